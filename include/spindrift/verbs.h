@@ -1,0 +1,125 @@
+/* Operations and completions: the plain data that crosses Spindrift's interface. Include spindrift.h. */
+#ifndef SPINDRIFT_VERBS_H
+#define SPINDRIFT_VERBS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum spindrift_status {
+    SPINDRIFT_OK = 0, /* for an operation: applied in full at the target */
+
+    /* From calls. */
+    SPINDRIFT_TRY_AGAIN = 1,        /* a queue is full: poll, then repeat the call */
+    SPINDRIFT_INVALID_ARGUMENT = 2, /* a field is out of range, or a setting is wrong */
+    SPINDRIFT_LIMIT_REACHED = 3,    /* no room for another peer, region or endpoint */
+    SPINDRIFT_NOT_FOUND = 4,        /* no such region, or no such operation under way */
+    SPINDRIFT_SYSTEM_ERROR = 5,     /* the port or the operating system refused */
+
+    /* The target refused. */
+    SPINDRIFT_BAD_KEY = 16,     /* the key names no region, or the region was revoked meanwhile */
+    SPINDRIFT_BAD_RANGE = 17,   /* outside the region */
+    SPINDRIFT_NO_RIGHT = 18,    /* the region does not allow this verb */
+    SPINDRIFT_MISALIGNED = 19,  /* an atomic's target is not aligned to its size */
+    SPINDRIFT_BAD_JOB = 20,     /* the target belongs to another job */
+    SPINDRIFT_NO_ENDPOINT = 21, /* the peer's address has no endpoint of that number */
+    SPINDRIFT_NO_RECEIVE = 22,  /* a send found no receive before its deadline */
+    SPINDRIFT_TOO_LONG = 23,    /* the message exceeds the receive that it met; both get this status */
+    SPINDRIFT_UNSUPPORTED = 24, /* the target lacks this operation */
+    SPINDRIFT_REMOTE_ERROR = 25,
+
+    /* Stopped early. Part of it may have been applied, and the target has confirmed that nothing more will land. */
+    SPINDRIFT_CANCELLED = 32,
+    SPINDRIFT_TIMED_OUT = 33,
+
+    /* Stopped without the target's word: any part of it may have been applied, or may still be. */
+    SPINDRIFT_CANCELLED_UNCONFIRMED = 48,
+    SPINDRIFT_TIMED_OUT_UNCONFIRMED = 49,
+    SPINDRIFT_PEER_TIMEOUT = 50, /* the peer was silent for peer-timeout */
+    SPINDRIFT_PEER_RESET = 51,   /* the peer restarted or gave up the connection; later operations start afresh */
+    SPINDRIFT_MTU_MISMATCH = 52, /* the ends differ in payload-mtu, or the path drops packets of that size */
+    SPINDRIFT_CLOSED = 53,       /* the endpoint was closed */
+} spindrift_status;
+
+typedef enum spindrift_verb {
+    SPINDRIFT_WRITE = 0,
+    SPINDRIFT_WRITE_NOTIFY = 1, /* once every byte is in place, the target gets a notification that holds `value` */
+    SPINDRIFT_READ = 2,
+    SPINDRIFT_SEND = 3,
+    SPINDRIFT_RECEIVE = 4, /* takes one message from any peer; receives are used oldest first */
+    SPINDRIFT_ATOMIC = 5,
+    SPINDRIFT_FETCH_ATOMIC = 6,
+    SPINDRIFT_FENCE = 7, /* later operations to this peer start once all earlier ones have ended, well or badly */
+    SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's write with notification has landed */
+} spindrift_verb;
+
+/* Floating-point types take add, min and max only. */
+typedef enum spindrift_atomic {
+    SPINDRIFT_ADD = 0,
+    SPINDRIFT_MIN = 1,
+    SPINDRIFT_MAX = 2,
+    SPINDRIFT_AND = 3,
+    SPINDRIFT_OR = 4,
+    SPINDRIFT_XOR = 5,
+    SPINDRIFT_SWAP = 6,
+    SPINDRIFT_COMPARE_SWAP = 7,
+} spindrift_atomic;
+
+typedef enum spindrift_type {
+    SPINDRIFT_UINT64 = 0,
+    SPINDRIFT_INT64 = 1,
+    SPINDRIFT_UINT32 = 2,
+    SPINDRIFT_INT32 = 3,
+    SPINDRIFT_FLOAT = 4,
+    SPINDRIFT_DOUBLE = 5,
+} spindrift_type;
+
+/* What peers may do to a region. Atomics need both rights. */
+enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2 };
+
+/* Flags of an operation. */
+enum { SPINDRIFT_PIECES = 1 /* `buffer` is an array of `length` pieces */ };
+
+/* Class 0 is the default, and a higher class is sent before a lower one. */
+enum { SPINDRIFT_TRAFFIC_CLASSES = 4 };
+
+/* A peer, as one endpoint knows it. */
+typedef uint32_t spindrift_peer;
+
+/* One part of a scattered operation. Sends and receives join their pieces in order and ignore `offset`. */
+typedef struct spindrift_piece {
+    void* buffer;
+    uint64_t length;
+    uint64_t offset; /* in the region, counted from the operation's offset */
+} spindrift_piece;
+
+/* Zero it, then set what the verb needs. Buffers and piece lists are lent until the completion. */
+typedef struct spindrift_op {
+    uint8_t verb;   /* spindrift_verb */
+    uint8_t atomic; /* spindrift_atomic */
+    uint8_t type;   /* spindrift_type */
+    uint8_t traffic_class;
+    uint32_t flags;
+    spindrift_peer peer;
+    uint32_t reserved; /* zero */
+    void* buffer;
+    uint64_t length;     /* bytes, at most 2^32 - 1 in all */
+    uint64_t key;        /* of the target's region */
+    uint64_t offset;     /* in that region */
+    uint64_t value;      /* an atomic's operand as a bit pattern in the low bits, or a notification's value */
+    uint64_t compare;    /* compare-and-swap stores `value` if the target equals this */
+    uint64_t timeout_ns; /* the deadline, counted from the post; zero for none */
+    uint64_t context;    /* returned in the completion; also names the operation to cancel */
+} spindrift_op;
+
+typedef struct spindrift_completion {
+    uint64_t context; /* a notification holds the region's key here */
+    uint64_t value;   /* a fetching atomic's old value, or a notification's value */
+    uint64_t offset;  /* where a notified write began */
+    uint32_t length;  /* bytes moved; for a receive that was too short, the bytes needed */
+    spindrift_peer peer;
+    uint16_t status; /* spindrift_status */
+    uint8_t verb;    /* spindrift_verb */
+    uint8_t reserved[5];
+} spindrift_completion;
+
+#endif

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace spindrift {
+
+// The one list of an endpoint's counters. The names are keys in JSON output, so they stay.
+#define SPINDRIFT_COUNTERS(X)                                                                      \
+    X(tx_packets, "Frames sent")                                                                   \
+    X(tx_bytes, "Bytes of whole frames sent")                                                      \
+    X(rx_packets, "Frames received, dropped ones included")                                        \
+    X(rx_bytes, "Bytes of whole frames received")                                                  \
+    X(retransmits, "Packets sent again")                                                           \
+    X(spurious_retransmits, "Packets taken for lost whose earlier copy then arrived")              \
+    X(timeouts, "Packets resent because the peer answered nothing, probes included")               \
+    X(probes, "Probes sent to find a lost tail")                                                   \
+    X(acks_sent, "ACKs sent")                                                                      \
+    X(acks_received, "ACKs received")                                                              \
+    X(nacks_sent, "NACKs sent")                                                                    \
+    X(nacks_received, "NACKs received")                                                            \
+    X(marks_received, "Packets that arrived with an ECN mark")                                     \
+    X(marks_echoed, "ACKs that reported a mark on one of our packets")                             \
+    X(trims_received, "Packets that arrived trimmed")                                              \
+    X(trims_echoed, "NACKs that reported one of our packets as trimmed")                           \
+    X(duplicates, "Packets that had arrived before")                                               \
+    X(cnps_sent, "CNPs sent")                                                                      \
+    X(cnps_received, "CNPs obeyed")                                                                \
+    X(credits_sent, "Credit packets sent")                                                         \
+    X(credits_received, "Credit packets received")                                                 \
+    X(connections_opened, "Connections opened by either end")                                      \
+    X(connections_closed, "Connections closed in order")                                           \
+    X(connections_failed, "Connections ended by a timeout, a restart or an error")                 \
+    X(requests_refused, "Packets answered with an error: a bad key, range, right or job")          \
+    X(sends_retried, "Sends repeated because no receive was posted")                               \
+    X(program_faults, "Congestion programs replaced by the default after a fault or a stall")      \
+    X(drop_foreign, "Dropped: not UET")                                                            \
+    X(drop_other_address, "Dropped: for another IP address")                                       \
+    X(drop_truncated, "Dropped: shorter than its headers claim")                                   \
+    X(drop_malformed, "Dropped: a header is invalid")                                              \
+    X(drop_crc, "Dropped: the CRC is wrong")                                                       \
+    X(drop_unsupported, "Dropped: valid UET of a kind that Spindrift does not serve")              \
+    X(drop_no_connection, "Dropped: it matches no connection")                                     \
+    X(drop_out_of_window, "Dropped: its PSN is outside the window")                                \
+    X(drop_stale_feedback, "Dropped: an ACK or NACK of nothing that is outstanding")               \
+    X(drop_no_resource, "Dropped or NACKed: a pool or a peer's share of it is used up")            \
+    X(drop_cnp_no_connection, "CNP refused: it matches no connection to its sender")               \
+    X(drop_cnp_psn, "CNP refused: its PSN was not sent recently, or is not after the last obeyed") \
+    X(drop_cnp_interval, "CNP refused: too soon after the last obeyed")                            \
+    X(replies_suppressed, "Replies withheld by the rate limit or a full queue")
+
+struct Counters {
+#define SPINDRIFT_FIELD(name, meaning) std::uint64_t name = 0;
+    SPINDRIFT_COUNTERS(SPINDRIFT_FIELD)
+#undef SPINDRIFT_FIELD
+};
+
+struct CounterInfo {
+    std::string_view name;
+    std::string_view meaning;
+    std::uint64_t Counters::*field;
+};
+
+inline constexpr std::array<CounterInfo, sizeof(Counters) / sizeof(std::uint64_t)> kCounters{{
+#define SPINDRIFT_INFO(name, meaning) {#name, meaning, &Counters::name},
+    SPINDRIFT_COUNTERS(SPINDRIFT_INFO)
+#undef SPINDRIFT_INFO
+}};
+
+}  // namespace spindrift

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spindrift/cc.h"
+
+namespace spindrift::cc {
+
+// A congestion controller or a path policy, built in or loaded. The engine cannot tell which.
+struct Program {
+    std::string name;
+    std::uint64_t (*sender)(spindrift_cc_sender*) = nullptr;
+    std::uint64_t (*receiver)(spindrift_cc_receiver*) = nullptr;
+    std::uint64_t (*path)(spindrift_cc_path*) = nullptr;
+    bool wants_cnps = false;  // an endpoint that runs it answers marks with CNPs
+
+    std::array<std::int64_t, SPINDRIFT_CC_PARAMETERS> parameters{};
+    std::vector<std::string> parameter_names;
+    std::vector<std::string> export_names;
+    std::shared_ptr<const void> code;  // keeps a loaded program's machine code mapped
+};
+
+using ProgramPtr = std::shared_ptr<const Program>;
+
+// Each takes a built-in's name or the path of an eBPF object, optionally followed by ":parameter=value,...".
+// An empty choice gives the default. They throw InputError.
+ProgramPtr controller(std::string_view choice = {});
+ProgramPtr path_policy(std::string_view choice = {});
+
+}  // namespace spindrift::cc

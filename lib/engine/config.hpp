@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+
+#include "base/address.hpp"
+#include "base/time.hpp"
+#include "cc/program.hpp"
+#include "spindrift/verbs.h"
+#include "wire/format.hpp"
+
+namespace spindrift::engine {
+
+// Every pool of an engine. Address space is reserved at start; a page costs memory once it has been used.
+struct Limits {
+    std::uint32_t operations = 16384;    // posted and not yet polled, receives included
+    std::uint32_t notifications = 4096;  // not yet polled
+    std::uint32_t regions = 16384;
+    std::uint32_t peers = 262144;
+    std::uint32_t connections = 8191;  // both those we open and those that peers open
+    std::uint32_t packets = 65536;     // unacknowledged, beyond the share that each connection has for itself
+};
+
+struct TrafficClass {
+    std::uint8_t dscp = 10;
+    double max_gbps = 0;  // zero for no limit
+};
+
+enum class CnpMode : std::uint8_t { as_controller_asks, on, off };
+
+struct Config {
+    IpAddress address;
+    MacAddress mac{};
+    MacAddress next_hop{};  // the destination of every frame; a port with several neighbours overwrites it
+    std::optional<std::uint16_t> vlan;
+    wire::Format format;
+
+    // Engines that share an address divide its connection ids, so that an id names its owner.
+    std::uint16_t endpoint = 0;
+    std::uint16_t endpoints = 1;
+    std::uint32_t job = 0;  // 24 bits
+
+    std::uint32_t payload_mtu = 4096;
+    double link_gbps = 100;
+    Duration base_rtt = std::chrono::microseconds{12};  // of the longest path, unloaded
+    Duration min_rtt{0};                                // a floor under every measured round trip
+    bool trimming = false;
+    std::optional<std::uint32_t> header_bytes;  // charge this overhead per packet in place of the real headers
+
+    std::array<TrafficClass, SPINDRIFT_TRAFFIC_CLASSES> classes{{{10}, {18}, {26}, {34}}};
+    std::uint8_t control_dscp = 46;
+    std::uint8_t cnp_dscp = 48;
+
+    cc::ProgramPtr controller;  // null for the default
+    cc::ProgramPtr paths;
+    CnpMode cnp = CnpMode::as_controller_asks;
+    Duration cnp_interval = std::chrono::microseconds{50};
+
+    Duration peer_timeout = std::chrono::seconds{5};
+    Duration idle_timeout = std::chrono::seconds{1};
+    Duration cancel_grace = std::chrono::milliseconds{50};  // how long a cancel waits for the target's word
+
+    Limits limits;
+    std::uint64_t seed = 1;
+    std::function<std::uint64_t()> draw_key;  // the source of region keys; if empty, the seed is
+};
+
+}  // namespace spindrift::engine

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/counters.hpp"
+#include "engine/config.hpp"
+
+namespace spindrift::engine {
+
+struct RxPacket {
+    Bytes frame;
+    // The earliest that it can have arrived: the port's timestamp, or when its queue was last seen empty.
+    // The time since then is the host's, and is kept out of congestion and loss decisions.
+    Time arrived;
+};
+
+struct TxSlot {
+    std::byte* data;            // lent by the port; holds at least max_frame() bytes
+    std::uint32_t length;       // set by the engine
+    std::uint32_t payload = 0;  // set by the engine: the user's bytes among them
+};
+
+struct PeerAddress {
+    IpAddress ip;
+    std::uint16_t endpoint = 0;  // 12 bits
+
+    friend bool operator==(const PeerAddress&, const PeerAddress&) = default;
+};
+
+struct Posted {
+    std::size_t accepted;
+    spindrift_status status;  // why the next operation was not accepted, if one remains
+};
+
+// One congestion context at one moment.
+struct FlowReport {
+    PeerAddress peer;
+    std::uint8_t traffic_class;
+    cc::ProgramPtr controller;
+    cc::ProgramPtr paths;
+    std::uint64_t window;
+    std::uint64_t rate;
+    std::uint64_t in_flight;
+    Duration min_rtt;
+    Duration smoothed_rtt;
+    std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
+    std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
+};
+
+// How much of each pool is taken. All zero once every completion is polled and every connection has closed.
+struct Usage {
+    std::size_t operations, connections, flows, window_pages, messages, reads;
+
+    friend bool operator==(const Usage&, const Usage&) = default;
+};
+
+struct Core;
+
+// One endpoint's protocol. Frames and the time go in; frames, completions and the next deadline come out.
+// It has no I/O, clock, thread or lock: one caller at a time, with a time that never goes back.
+// A turn of the caller's loop is receive, expire, post, transmit, poll.
+class Engine {
+public:
+    explicit Engine(Config config);  // throws InputError
+    Engine(Engine&&) noexcept;
+    Engine& operator=(Engine&&) noexcept;
+    ~Engine();
+
+    // The network's side.
+    void receive(std::span<const RxPacket> burst, Time now);  // borrows the bytes for this call only
+    void expire(Time now);
+    bool wants_transmit() const;
+    std::size_t transmit(std::span<TxSlot> slots, Time now);  // replies first, then data
+    Time next_deadline() const;                               // when expire() next has work, or kNever
+    std::size_t max_frame() const;
+
+    // The application's side.
+    std::optional<spindrift_peer> add_peer(const PeerAddress& address);  // one address always gives the same peer
+    std::optional<PeerAddress> address_of(spindrift_peer peer) const;
+    std::optional<std::uint64_t> add_region(MutableBytes memory, unsigned rights);  // gives its key
+    bool revoke(std::uint64_t key);  // from now on the memory is never touched
+    Posted post(std::span<const spindrift_op> operations, Time now);
+    std::size_t cancel(std::uint64_t context, Time now);  // every operation with this context; gives their number
+    std::size_t poll(std::span<spindrift_completion> completions);
+
+    // Fails all operations to an address, for a caller that has learnt that they cannot succeed.
+    void fail_peer(const IpAddress& address, spindrift_status status, Time now);
+    // Completes all operations with SPINDRIFT_CLOSED, revokes all regions and starts to close every connection.
+    // The engine still answers repeats of what it has executed.
+    void shut_down(Time now);
+    bool closing() const;  // whether a close that we sent is still unanswered
+
+    // Sets the controller or the path policy, whichever the program is, for peers in a prefix. The longest prefix
+    // wins. Gives what was set for exactly that prefix before, or null; setting null removes the prefix.
+    cc::ProgramPtr set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now);
+    cc::ProgramPtr set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now);
+    cc::ProgramPtr last_faulted_program() const;  // for a log line, when program_faults has risen
+
+    const Config& config() const;
+    const Counters& counters() const;
+    std::vector<FlowReport> flows() const;
+    Usage usage() const;
+
+private:
+    std::unique_ptr<Core> core_;
+};
+
+// What post() would say of the operation's own fields. Safe on any thread.
+spindrift_status check(const spindrift_op& operation);
+
+// Which of the engines at one address a frame belongs to; nothing if any of them can deal with it.
+std::optional<std::uint16_t> owner_of(Bytes frame, const Config& config);
+
+}  // namespace spindrift::engine

@@ -1,0 +1,25 @@
+project('spindrift', 'c', 'cpp',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-fvisibility=hidden', language: ['c', 'cpp'])
+add_project_arguments('-fvisibility-inlines-hidden', '-Wno-missing-field-initializers', language: 'cpp')
+
+public_includes = include_directories('include')
+internal_includes = include_directories('include', 'lib', '.')
+
+fmt_dep = dependency('fmt')
+threads_dep = dependency('threads')
+gtest_dep = dependency('gtest_main', required: get_option('tests'), include_type: 'system')
+benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), include_type: 'system')
+
+# Each folder depends only on those above it.
+subdir('lib/base')
+
+if gtest_dep.found()
+  subdir('tests')
+endif

@@ -1,0 +1,2 @@
+test('base', executable('base_test', 'address_test.cpp', dependencies: [base_dep, gtest_dep], override_options: test_options),
+  protocol: 'gtest')

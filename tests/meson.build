@@ -1,0 +1,4 @@
+# Optimising test bodies costs more build time than it saves in running them.
+test_options = ['optimization=0']
+
+subdir('base')
