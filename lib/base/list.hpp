@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cassert>
+
+namespace spindrift {
+
+template <typename T>
+struct Link {
+    T* previous = nullptr;  // null exactly when on no list; the front's is the back
+    T* next = nullptr;
+
+    bool linked() const { return previous != nullptr; }
+};
+
+// An intrusive list: it never allocates, and an object leaves it in constant time.
+template <typename T, Link<T> T::*Member>
+class List {
+public:
+    bool empty() const { return front_ == nullptr; }
+    T* front() const { return front_; }
+    static T* next(const T& object) { return (object.*Member).next; }
+
+    void push_back(T& object) {
+        assert(!link(object).linked());
+        if (empty()) {
+            link(object) = {&object, nullptr};
+            front_ = &object;
+            return;
+        }
+        T* back = link(*front_).previous;
+        link(object) = {back, nullptr};
+        link(*back).next = &object;
+        link(*front_).previous = &object;
+    }
+
+    void push_front(T& object) {
+        if (empty()) return push_back(object);
+        link(object) = {link(*front_).previous, front_};
+        link(*front_).previous = &object;
+        front_ = &object;
+    }
+
+    void remove(T& object) {
+        assert(link(object).linked());
+        const auto [previous, following] = link(object);
+        (&object == front_ ? front_ : link(*previous).next) = following;
+        if (front_ != nullptr) link(following != nullptr ? *following : *front_).previous = previous;
+        link(object) = {};
+    }
+
+    T* pop_front() {
+        T* object = front_;
+        if (object != nullptr) remove(*object);
+        return object;
+    }
+
+    void ensure(T& object) {
+        if (!link(object).linked()) push_back(object);
+    }
+    void discard(T& object) {
+        if (link(object).linked()) remove(object);
+    }
+
+    bool has_several() const { return front_ != nullptr && link(*front_).next != nullptr; }
+    // Sends the front to the back.
+    void rotate() {
+        if (has_several()) push_back(*pop_front());
+    }
+
+private:
+    static Link<T>& link(T& object) { return object.*Member; }
+
+    T* front_ = nullptr;
+};
+
+}  // namespace spindrift
