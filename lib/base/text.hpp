@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/time.hpp"
+
+namespace spindrift {
+
+// Values as people type them. Letter case and surrounding blanks do not matter. Each throws InputError with a text
+// that quotes the value and shows a good one; the caller adds whose value it was.
+std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
+double parse_number(std::string_view text, double least, double most);
+std::uint64_t parse_size(std::string_view text, std::uint64_t most);  // 4096, 4K, 4KiB, 1.5MiB: all powers of 1024
+Duration parse_duration(std::string_view text);                       // 50us, 1.5s
+
+// The shortest exact forms that the functions above read back.
+std::string format_size(std::uint64_t bytes);
+std::string format_duration(Duration duration);
+
+// The name that takes the fewest edits to reach, for "did you mean". Empty if there are none.
+std::string_view nearest_name(std::string_view wrong, std::span<const std::string_view> names);
+
+}  // namespace spindrift
