@@ -20,6 +20,12 @@ benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), incl
 # Each folder depends only on those above it.
 subdir('lib/base')
 
+subdir('apps')
+spindrift_tool = executable('spindrift', tool_sources,
+  cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: tool_deps,
+  install: true)
+
 if gtest_dep.found()
   subdir('tests')
 endif

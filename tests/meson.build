@@ -1,4 +1,6 @@
 # Optimising test bodies costs more build time than it saves in running them.
 test_options = ['optimization=0']
 
+subdir('support')
+
 subdir('base')

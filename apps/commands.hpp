@@ -1,0 +1,19 @@
+#pragma once
+
+#include "apps/frame/command.hpp"
+
+// The one list of subcommands, in the order of `spindrift --help`: the name, the function that makes the command
+// (defined in the command's own file), and a summary.
+// clang-format off
+#define SPINDRIFT_COMMANDS(X) \
+    X("version", make_version, "Print the version") \
+    /* end of the list */
+// clang-format on
+
+namespace spindrift::apps {
+
+#define SPINDRIFT_DECLARE(name, make, summary) std::unique_ptr<Command> make();
+SPINDRIFT_COMMANDS(SPINDRIFT_DECLARE)
+#undef SPINDRIFT_DECLARE
+
+}  // namespace spindrift::apps

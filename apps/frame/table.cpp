@@ -1,0 +1,49 @@
+#include "apps/frame/table.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace spindrift::apps {
+namespace {
+
+struct Column {
+    std::size_t width = 0;
+    bool figures = true;
+};
+
+bool is_figure(const std::string& cell) { return cell.empty() || cell == "-" || (cell[0] >= '0' && cell[0] <= '9'); }
+
+void measure(const Table::Row& row, std::vector<Column>& columns) {
+    columns.resize(std::max(columns.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) columns[i].width = std::max(columns[i].width, row[i].size());
+}
+
+std::string line_of(const Table::Row& row, const std::vector<Column>& columns) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+        const std::string padding(columns[i].width - row[i].size(), ' ');
+        line += columns[i].figures ? padding + row[i] : row[i] + padding;
+        line += "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    return line + '\n';
+}
+
+}  // namespace
+
+std::string Table::to_string() const {
+    std::vector<Column> columns;
+    measure(heading_, columns);
+    for (const Row& row : rows_) {
+        measure(row, columns);
+        for (std::size_t i = 0; i < row.size(); ++i) columns[i].figures &= is_figure(row[i]);
+    }
+    std::string text = heading_.empty() ? "" : line_of(heading_, columns);
+    for (const Row& row : rows_) text += line_of(row, columns);
+    return text;
+}
+
+void Table::print() const { fmt::print("{}", to_string()); }
+
+}  // namespace spindrift::apps
