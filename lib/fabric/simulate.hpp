@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "base/counters.hpp"
+#include "fabric/egress.hpp"
+#include "fabric/scenario.hpp"
+
+namespace spindrift::fabric {
+
+struct FlowResult {
+    std::optional<Picoseconds> completion_time;  // from its start until its source had a successful completion
+    std::string failure;                         // why there is none
+    bool mismatch = false;                       // it completed, yet its bytes were wrong
+};
+
+struct Result {
+    std::vector<FlowResult> flows;  // in the scenario's order
+    std::size_t completed = 0;
+    std::size_t mismatches = 0;
+
+    Picoseconds makespan{0};  // from time zero to the last completion
+    Picoseconds ideal{0};     // a lower bound on the makespan
+    Picoseconds max_fct{0}, mean_fct{0}, p99_fct{0};
+    Picoseconds base_rtt{0};  // of the longest path, unloaded
+    double fairness = 0;      // Jain's index of the completed flows' mean rates
+    double utilisation = 0;   // the share of the makespan for which the busiest link was sending
+
+    std::uint64_t data_packets = 0;  // sent by hosts, resends included
+    std::uint64_t link_losses = 0;   // frames that a lossy or dead link swallowed
+    std::uint64_t pauses = 0;
+    std::uint64_t watchdog_trips = 0;
+    EgressCounters switches;  // of all ports together
+    Counters hosts;           // of all engines together
+    std::string fault;        // the name of a congestion program that an engine had to replace
+
+    bool succeeded() const { return completed == flows.size() && mismatches == 0; }
+    double ratio_to_ideal() const { return in_microseconds(makespan) / in_microseconds(ideal); }
+};
+
+struct Progress {
+    Picoseconds now;
+    std::size_t flows_ended;
+    std::uint64_t bytes_delivered;  // payload, duplicates included
+};
+
+// Runs until every flow has ended or can no longer end. One scenario gives one result, bit for bit.
+// `report` is called many times a second. Throws InputError.
+Result simulate(const Scenario& scenario, const std::function<void(const Progress&)>& report = {});
+
+}  // namespace spindrift::fabric
