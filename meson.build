@@ -19,6 +19,7 @@ benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), incl
 
 # Each folder depends only on those above it.
 subdir('lib/base')
+subdir('lib/wire')
 
 subdir('apps')
 spindrift_tool = executable('spindrift', tool_sources,

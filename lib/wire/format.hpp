@@ -14,7 +14,7 @@ struct Format {
     std::uint16_t udp_port = 4793;
     std::uint8_t ip_protocol = 253;  // Of the IP-only form, which has no assigned number.
     std::uint8_t trimmed_dscp = 9;
-    std::uint8_t trimmed_last_hop_dscp = 11;
+    std::uint8_t trimmed_last_hop_dscp = 13;
 
     friend bool operator==(const Format&, const Format&) = default;
 };

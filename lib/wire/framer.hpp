@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+
+#include "wire/envelope.hpp"
+
+namespace spindrift::wire {
+
+// Both addresses are of one family.
+struct Route {
+    MacAddress source_mac{};
+    MacAddress destination_mac{};
+    std::optional<std::uint16_t> vlan;
+    IpAddress source;
+    IpAddress destination;
+};
+
+// What differs in the envelope from one packet to the next.
+struct Stamp {
+    std::uint16_t entropy = 0;
+    std::uint8_t dscp = 0;
+    Ecn ecn = Ecn::not_capable;
+};
+
+// The envelope of frames to one peer, worked out once. To make a frame in a port's buffer:
+//
+//     std::byte* at = write(framer.body(frame), Request{...});
+//     at = write(at, StandardRequest{...});
+//     length = framer.seal(frame, at, payload, {.entropy = 7, .dscp = 10});
+class Framer {
+public:
+    // The most that a frame adds to its PDS header, SES header and payload.
+    static constexpr std::size_t kMaxOverhead = kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + kCrcSize;
+
+    Framer() = default;
+    Framer(const Route& route, const Format& format);
+
+    std::byte* body(std::byte* frame) const { return frame + body_at_; }
+    std::size_t overhead() const { return std::size_t{body_at_} + trailer_size_; }
+    // What the receiver's Envelope::nominal_size() will be.
+    std::uint32_t nominal_size(std::size_t body_size) const {
+        return static_cast<std::uint32_t>(overhead() - ip_payload_at_ + body_size + kNominalOverhead);
+    }
+
+    // Completes a frame whose body has been written up to `end`: appends the payload, and adds the envelope, the CRC
+    // and the padding. Gives the frame's length.
+    [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
+        std::byte* const trailer = end + payload.size();
+        const auto length = static_cast<std::size_t>(trailer - frame) + trailer_size_;
+        const std::byte* const addresses = write_envelope(frame, length, stamp);
+        if (trailer_size_ != 0) {
+            store_be(trailer, Crc32c{}.add_just_written({addresses, end}).add_and_copy(end, payload).value());
+        } else {
+            Crc32c::copy_bytes(end, payload);
+        }
+        return pad_frame(frame, length);
+    }
+
+    // The same for a body that is all in place. Not inlined: for control traffic, and gathered payloads.
+    std::uint32_t seal(std::byte* frame, std::byte* end, Stamp stamp) const;
+
+private:
+    static constexpr std::uint8_t kHops = 64;
+
+    // Gives the position of the IP addresses.
+    [[gnu::always_inline]] std::byte* write_envelope(std::byte* frame, std::size_t length, Stamp stamp) const {
+        using namespace ip_field;
+        // A store through std::byte may alias any member, so each is read once, first.
+        const std::uint8_t protocol = protocol_;
+        const std::uint16_t udp_port = udp_port_;
+        const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
+        const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
+        std::byte* const payload = frame + ip_payload_at_;
+        std::byte* addresses = nullptr;
+        if (!v6_) [[likely]] {
+            std::byte* const ip = payload - kIpv4Size;
+            const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
+            const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
+            write_ethernet(frame, ip, kEtherTypeIpv4);
+            store_word(ip, kVersion(4), kHeaderWords(5), kTos(traffic_class), kTotalLength(total), kDontFragment(true));
+            store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
+            addresses = ip + kIpv4AddressesAt;
+            std::memcpy(addresses, addresses_.data(), 8);
+        } else {
+            std::byte* const ip = payload - kIpv6Size;
+            write_ethernet(frame, ip, kEtherTypeIpv6);
+            store_word(ip, kVersion(6), kTrafficClass(traffic_class), kPayloadLength(payload_size),
+                       kNextProtocol(protocol), kHopLimit(kHops));
+            addresses = ip + kIpv6AddressesAt;
+            std::memcpy(addresses, addresses_.data(), 32);
+        }
+        if (protocol == kProtocolUdp) [[likely]] {
+            store_word(payload, kSourcePort(stamp.entropy), kDestinationPort(udp_port), kUdpLength(payload_size));
+        } else {
+            store_word(payload, kEntropy(stamp.entropy));
+        }
+        return addresses;
+    }
+
+    // Without a VLAN, the EtherType and the IP header overwrite the tag.
+    void write_ethernet(std::byte* frame, std::byte* ip, std::uint16_t ether_type) const {
+        std::memcpy(frame, macs_and_tag_.data(), macs_and_tag_.size());
+        store_be(ip - 2, ether_type);
+    }
+
+    std::uint32_t constant_sum_ = 0;  // of the IPv4 header's words that never change
+    std::uint16_t udp_port_ = 0;
+    std::uint8_t protocol_ = 0;
+    std::uint8_t ip_payload_at_ = 0;
+    std::uint8_t body_at_ = 0;
+    std::uint8_t trailer_size_ = 0;
+    bool v6_ = false;
+    std::array<std::byte, 16> macs_and_tag_{};
+    std::array<std::byte, 32> addresses_{};
+};
+
+static_assert(sizeof(Framer) <= 64);
+
+}  // namespace spindrift::wire

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+
+#include "wire/envelope.hpp"
+#include "wire/pds.hpp"
+#include "wire/ses.hpp"
+
+// The second step of parsing: the PDS header, the SES header and the payload.
+namespace spindrift::wire {
+
+// Every header that `type`, `next_header` and the opcode announce is there in full; ask only for the views of those.
+// The length fields of SES are the peer's claims: the user of one compares it with the payload.
+struct Packet {
+    PdsType type;            // a trimmed ACK or NACK has lost its continuation, and shows as the plain type
+    NextHeader next_header;  // none if trimmed
+    const std::byte* pds;
+    const std::byte* ses;
+    const std::byte* extension;  // only a request of version 0 has one
+    Bytes payload;               // empty if trimmed
+
+    ConnectedView connected() const { return ConnectedView{pds}; }
+    SequencedView sequenced() const { return SequencedView{pds}; }
+    RequestView request() const { return RequestView{pds}; }
+    RequestCreditView request_credit() const { return RequestCreditView{pds + Request::kSize}; }
+    ControlView control() const { return ControlView{pds}; }
+    AckView ack() const { return AckView{pds}; }
+    SackView sack() const { return SackView{pds + Ack::kSize}; }
+    CcStateView cc_state() const { return CcStateView{pds + Ack::kSize + Sack::kSize}; }
+    ExtendedStateView extended_state() const { return ExtendedStateView{pds + Ack::kSize + Sack::kSize}; }
+    NackView nack() const { return NackView{pds}; }
+    RudiView rudi() const { return RudiView{pds}; }
+
+    SesRequestView ses_request() const { return SesRequestView{ses}; }
+    StandardRequestView standard_request() const { return StandardRequestView{ses}; }
+    MediumRequestView medium_request() const { return MediumRequestView{ses}; }
+    SmallRequestView small_request() const { return SmallRequestView{ses}; }
+    RendezvousView rendezvous() const { return RendezvousView{extension}; }
+    AtomicView atomic() const { return AtomicView{extension}; }
+    CompareSwapView compare_swap() const { return CompareSwapView{extension + Atomic::kSize}; }
+    SesResponseView ses_response() const { return SesResponseView{ses}; }
+    ResponseView response() const { return ResponseView{ses}; }
+    DataResponseView data_response() const { return DataResponseView{ses}; }
+    SmallDataResponseView small_data_response() const { return SmallDataResponseView{ses}; }
+};
+
+namespace detail {
+
+// What the first nine bits of a PDS header announce: its type, and its next header or control type.
+struct Shape {
+    Reject reject;
+    NextHeader next_header;
+    std::uint8_t ses_at;
+    std::uint8_t size;  // of the PDS header and the SES base header
+};
+inline constexpr Field<std::uint16_t, 0, 0, 9> kShapeIndex{};
+extern const std::array<Shape, 512> kShapes;
+
+constexpr PdsType type_after_trimming(PdsType type) {
+    if (type == PdsType::ack_cc || type == PdsType::ack_ccx) return PdsType::ack;
+    return type == PdsType::nack_ccx ? PdsType::nack : type;
+}
+
+}  // namespace detail
+
+// Takes the body alone, so that it can be one that was decrypted elsewhere. An unknown SES opcode or version is no
+// reason to reject: such a request gets an answer.
+[[gnu::always_inline]] inline Reject parse_body(Bytes body, bool trimmed, Packet& out) {
+    if (body.size() < Uud::kSize) [[unlikely]]
+        return Reject::truncated;
+    const std::byte* const pds = body.data();
+    const detail::Shape& shape = detail::kShapes[detail::kShapeIndex.read(pds)];
+    if (shape.reject != Reject::none) [[unlikely]]
+        return shape.reject;
+    out.type = pds_field::kType.read(pds);
+    out.pds = pds;
+    if (trimmed) [[unlikely]] {
+        out.type = detail::type_after_trimming(out.type);
+        const std::size_t needed = out.type == PdsType::ack    ? Ack::kSize
+                                   : out.type == PdsType::nack ? Nack::kSize
+                                                               : shape.ses_at;
+        out.next_header = NextHeader::none;
+        out.ses = out.extension = nullptr;
+        out.payload = {};
+        return body.size() < needed ? Reject::truncated : Reject::none;
+    }
+
+    std::size_t size = shape.size;
+    if (body.size() < size) [[unlikely]]
+        return Reject::truncated;
+    out.next_header = shape.next_header;
+    out.ses = pds + shape.ses_at;
+    out.extension = pds + size;
+    if (is_ses_request(out.next_header)) {
+        const Opcode opcode = out.ses_request().opcode();
+        if ((is_atomic(opcode) || is_rendezvous(opcode)) && out.ses_request().version() == 0) {
+            size += is_atomic(opcode) ? Atomic::kSize : Rendezvous::kSize;
+            if (body.size() < size) [[unlikely]]
+                return Reject::truncated;
+            if (is_atomic(opcode) && has_two_operands(out.atomic().opcode())) size += CompareSwap::kSize;
+            if (body.size() < size) [[unlikely]]
+                return Reject::truncated;
+        }
+    }
+    out.payload = body.subspan(size);
+    return Reject::none;
+}
+
+// Not for a CNP.
+[[gnu::always_inline]] inline Reject parse_packet(const Envelope& envelope, Packet& out) {
+    return parse_body(envelope.body, envelope.trimmed(), out);
+}
+
+}  // namespace spindrift::wire

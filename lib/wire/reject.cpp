@@ -1,0 +1,34 @@
+#include "wire/reject.hpp"
+
+namespace spindrift::wire {
+
+std::string_view describe(Reject reason) {
+    switch (reason) {
+        case Reject::none: return "accepted";
+        case Reject::foreign: return "not UET";
+        case Reject::fragment_or_options: return "an IP fragment, or IP options";
+        case Reject::truncated: return "shorter than its headers claim";
+        case Reject::bad_ip_header: return "invalid IP header";
+        case Reject::bad_ip_checksum: return "wrong IPv4 header checksum";
+        case Reject::bad_udp_length: return "wrong UDP length";
+        case Reject::bad_crc: return "wrong CRC";
+        case Reject::unknown_pds_type: return "unknown pds.type";
+        case Reject::unknown_control_type: return "unknown pds.ctl_type";
+        case Reject::bad_next_header: return "pds.next_hdr is not valid for this pds.type";
+        case Reject::encrypted: return "encrypted with TSS";
+    }
+    return {};
+}
+
+std::uint64_t Counters::*counter_of(Reject reason) {
+    switch (reason) {
+        case Reject::foreign:
+        case Reject::fragment_or_options: return &Counters::drop_foreign;
+        case Reject::truncated: return &Counters::drop_truncated;
+        case Reject::bad_crc: return &Counters::drop_crc;
+        case Reject::encrypted: return &Counters::drop_unsupported;
+        default: return &Counters::drop_malformed;
+    }
+}
+
+}  // namespace spindrift::wire
