@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace spindrift {
+
+struct TomlEntry {
+    std::string key;    // as normal_name() spells it; "table.key" inside a table
+    std::string value;  // as it would be typed after a flag; an array's items are joined by commas
+    std::string where;  // "FILE:LINE", for messages
+};
+
+// Every value of a TOML file of at most 1 MiB, in the file's order. Takes UTF-8 or UTF-16 and any line ending.
+// Throws InputError.
+std::vector<TomlEntry> read_toml(const std::string& path);
+
+}  // namespace spindrift

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/config.hpp"
+
+namespace spindrift::runtime {
+
+enum class Progress : std::uint8_t { automatic, in_line, worker };
+enum class Idle : std::uint8_t { automatic, spin, sleep };
+
+struct Faults {
+    double loss = 0, duplicate = 0, reorder = 0, corrupt = 0, mark = 0;
+    std::uint64_t seed = 1;
+
+    bool any() const { return loss + duplicate + reorder + corrupt + mark > 0; }
+};
+
+// What the user chose. An empty optional leaves the choice to the port.
+struct Settings {
+    std::vector<std::string> ports;  // one for each rail; none for the default
+    std::vector<std::string> eal;
+    std::optional<IpPrefix> address;
+    std::optional<IpAddress> gateway;
+
+    Progress progress = Progress::automatic;
+    Idle idle = Idle::automatic;
+    std::uint16_t workers = 1;
+    std::uint16_t endpoints = 0;  // at each end; zero for as many as workers
+    std::vector<unsigned> cpus;
+
+    std::optional<double> link_gbps;
+    std::optional<Duration> base_rtt;
+    std::optional<std::uint32_t> payload_mtu;
+    std::string cc;
+    std::string paths;
+    engine::Config engine;  // holds the settings that reach every engine as they are
+    Duration linger = std::chrono::milliseconds{100};
+
+    Faults faults;
+    std::string capture;
+    std::string stats_dir;
+    bool verbose = false;
+};
+
+// A row gives the flag --NAME, the TOML key NAME, the variable SPINDRIFT_NAME and a line of docs/settings.md.
+struct Setting {
+    std::string_view group;
+    std::string_view name;
+    std::string_view value;     // what it takes, such as TIME
+    std::string_view fallback;  // the default, as text for people
+    std::string_view help;
+    void (*apply)(Settings&, std::string_view text);  // throws InputError
+};
+
+std::span<const Setting> setting_table();
+
+using GivenSettings = std::vector<std::pair<std::string, std::string>>;  // names and values
+
+// `given` beats the environment, which beats the file that `config` names, which beats `defaults`.
+// Throws InputError, which says where a wrong name or value stood and offers the nearest valid name.
+Settings load_settings(const GivenSettings& given = {}, Settings defaults = {});
+
+// The value of the setting `eal` that stands for these arguments.
+std::string join_arguments(std::span<const std::string> arguments);
+
+}  // namespace spindrift::runtime
