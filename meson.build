@@ -21,6 +21,8 @@ benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), incl
 subdir('lib/base')
 subdir('lib/wire')
 
+subdir('lib/runtime')
+
 subdir('apps')
 spindrift_tool = executable('spindrift', tool_sources,
   cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),

@@ -64,16 +64,6 @@ void set_gateway(Settings& settings, Text text) {
     if (!settings.gateway) throw InputError{fmt::format("'{}' is not an address such as 198.18.1.254", text)};
 }
 
-void set_cpus(Settings& settings, Text text) {
-    settings.cpus.clear();
-    for (const Text range : split(text, ",; ")) {
-        const std::size_t dash = range.find('-');
-        const auto first = parse_count(range.substr(0, dash), 0, CPU_SETSIZE - 1);
-        const auto last = dash == Text::npos ? first : parse_count(range.substr(dash + 1), first, CPU_SETSIZE - 1);
-        for (auto cpu = first; cpu <= last; ++cpu) settings.cpus.push_back(static_cast<unsigned>(cpu));
-    }
-}
-
 void set_payload_mtu(Settings& settings, Text text) {
     const std::uint64_t bytes = parse_size(text, 8192);
     if (bytes < 256) throw InputError{fmt::format("'{}' is under the least payload, 256 bytes", text)};
@@ -121,7 +111,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.workers, t, 1, 64); }},
     {"Cores", "endpoints", "COUNT", "workers", "Endpoints that can be open at each end",
      [](Settings& s, Text t) { set_count(s.endpoints, t, 1, 64); }},
-    {"Cores", "cpus", "LIST", "the caller's", "CPUs that polling threads may be pinned to, such as 2-5,8", set_cpus},
+    {"Cores", "cpus", "LIST", "the caller's", "CPUs that polling threads may be pinned to, such as 2-5,8",
+     [](Settings& s, Text t) { s.cpus = parse_cpus(t); }},
     {"Cores", "idle", "auto|spin|sleep", "auto", "What a thread does without traffic; auto sleeps only if progress is auto",
      [](Settings& s, Text t) { set_choice(s.idle, t, {"auto", "spin", "sleep"}); }},
 
@@ -185,6 +176,17 @@ constexpr auto kSettings = std::to_array<Setting>({
 }  // namespace
 
 std::span<const Setting> setting_table() { return kSettings; }
+
+std::vector<unsigned> parse_cpus(std::string_view text) {
+    std::vector<unsigned> cpus;
+    for (const Text range : split(text, ",; ")) {
+        const std::size_t dash = range.find('-');
+        const auto first = parse_count(range.substr(0, dash), 0, CPU_SETSIZE - 1);
+        const auto last = dash == Text::npos ? first : parse_count(range.substr(dash + 1), first, CPU_SETSIZE - 1);
+        for (auto cpu = first; cpu <= last; ++cpu) cpus.push_back(static_cast<unsigned>(cpu));
+    }
+    return cpus;
+}
 
 std::string join_arguments(std::span<const std::string> arguments) {
     std::ostringstream joined;

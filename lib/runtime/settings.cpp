@@ -87,7 +87,7 @@ Assignments from_file(const std::string& path) {
     return found;
 }
 
-void apply(const Assignments& assignments, Settings& settings) {
+void assign(const Assignments& assignments, Settings& settings) {
     for (const auto& [setting, value, where] : assignments) {
         try {
             setting->apply(settings, value);
@@ -107,8 +107,8 @@ Settings load_settings(const GivenSettings& given, Settings defaults) {
     for (const Assignment& assignment : assignments) {
         if (assignment.setting->name == "config") file = assignment.value;
     }
-    if (!file.empty()) apply(from_file(file), defaults);
-    apply(assignments, defaults);
+    if (!file.empty()) assign(from_file(file), defaults);
+    assign(assignments, defaults);
     return defaults;
 }
 

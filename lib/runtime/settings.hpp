@@ -66,6 +66,8 @@ using GivenSettings = std::vector<std::pair<std::string, std::string>>;  // name
 // Throws InputError, which says where a wrong name or value stood and offers the nearest valid name.
 Settings load_settings(const GivenSettings& given = {}, Settings defaults = {});
 
+std::vector<unsigned> parse_cpus(std::string_view text);  // such as 2-5,8
+
 // The value of the setting `eal` that stands for these arguments.
 std::string join_arguments(std::span<const std::string> arguments);
 
