@@ -20,6 +20,7 @@ benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), incl
 # Each folder depends only on those above it.
 subdir('lib/base')
 subdir('lib/wire')
+subdir('lib/cc')
 
 subdir('lib/runtime')
 

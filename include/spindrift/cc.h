@@ -5,6 +5,10 @@
  * Times are nanoseconds, sizes are wire bytes with headers, and rates are bytes per second. Every output is clamped.
  * A hook returns SPINDRIFT_CC_OK. Zero, which is also how eBPF ends a division by zero, is a fault: the program is
  * then replaced by the default.
+ *
+ * The verifier refuses loops, calls that are not inlined, writable globals and indexes that it cannot bound. It walks
+ * every route through a hook, so each `if` in a row doubles its time; the helpers at the end of this file add no route.
+ * The structs grow only into their reserved words, and an object built for an older version keeps working.
  */
 #ifndef SPINDRIFT_CC_H
 #define SPINDRIFT_CC_H
@@ -131,5 +135,147 @@ struct spindrift_cc_path {
     int64_t parameters[SPINDRIFT_CC_PARAMETERS];
     int64_t exports[SPINDRIFT_CC_EXPORTS];
 };
+
+/* ---- Declaring a program ---- */
+
+#define SPINDRIFT_CC_NAME_SIZE 32
+
+/* A value that users set without recompiling: `--cc NAME:parameter=value`. */
+struct spindrift_cc_parameter {
+    char name[SPINDRIFT_CC_NAME_SIZE];
+    int64_t value;    /* the default */
+    int64_t min, max; /* what users may set; anything if both are 0 */
+};
+
+struct spindrift_cc_description {
+    uint32_t version;
+    uint32_t wants_cnps; /* an endpoint that runs the program answers ECN marks with CNPs */
+    char summary[120];
+    struct spindrift_cc_parameter parameters[SPINDRIFT_CC_PARAMETERS]; /* name the hooks' `parameters`, in order */
+    char exports[SPINDRIFT_CC_EXPORTS][SPINDRIFT_CC_NAME_SIZE];        /* name their `exports`, for the statistics */
+};
+
+/* A program is one file:
+ *
+ *     SPINDRIFT_CC_PROGRAM(.summary = "...", .parameters = {{"gain", 4, 1, 100}}, .exports = {"cuts"});
+ *     SPINDRIFT_CC_SENDER(cc) { ...; return SPINDRIFT_CC_OK; }
+ *
+ * A controller has a SENDER hook and, if it works with credit, a RECEIVER hook. A path policy has a PATH hook.
+ */
+#define SPINDRIFT_CC_SENDER(cc) SPINDRIFT_CC_HOOK(sender, cc)
+#define SPINDRIFT_CC_RECEIVER(cc) SPINDRIFT_CC_HOOK(receiver, cc)
+#define SPINDRIFT_CC_PATH(cc) SPINDRIFT_CC_HOOK(path, cc)
+
+/* Every function that a hook calls needs this. */
+#define SPINDRIFT_CC_INLINE static inline __attribute__((always_inline))
+
+/* A hook's `state`, or the receiver's `shared`, as a pointer to your own struct. Does not compile if that is too big.
+ */
+#define SPINDRIFT_CC_VIEW(type, words)                                                           \
+    ((type*)((void)sizeof(struct {                                                               \
+                 _Static_assert(sizeof(type) <= sizeof(words), #type " is larger than " #words); \
+                 int fits;                                                                       \
+             }),                                                                                 \
+             (words)))
+
+/* How Spindrift's own build finds the programs that it compiles natively. */
+struct spindrift_cc_builtin {
+    struct spindrift_cc_description description;
+    uint64_t (**sender)(struct spindrift_cc_sender*);
+    uint64_t (**receiver)(struct spindrift_cc_receiver*);
+    uint64_t (**path)(struct spindrift_cc_path*);
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names in declarations */
+#ifdef __bpf__
+#define SPINDRIFT_CC_PROGRAM(...)                \
+    __attribute__((section(".spindrift"), used)) \
+    const struct spindrift_cc_description spindrift_cc_program = {.version = SPINDRIFT_CC_VERSION, __VA_ARGS__}
+#define SPINDRIFT_CC_HOOK(hook, cc) \
+    __attribute__((section("spindrift/" #hook), used)) uint64_t spindrift_cc_on_##hook(struct spindrift_cc_##hook* cc)
+#else
+/* The three pointers are tentative definitions: each stays null unless its hook is defined. */
+#define SPINDRIFT_CC_PROGRAM(...)                                                                            \
+    static uint64_t (*spindrift_cc_sender_hook)(struct spindrift_cc_sender*);                                \
+    static uint64_t (*spindrift_cc_receiver_hook)(struct spindrift_cc_receiver*);                            \
+    static uint64_t (*spindrift_cc_path_hook)(struct spindrift_cc_path*);                                    \
+    const struct spindrift_cc_builtin SPINDRIFT_CC_SYMBOL = {{.version = SPINDRIFT_CC_VERSION, __VA_ARGS__}, \
+                                                             &spindrift_cc_sender_hook,                      \
+                                                             &spindrift_cc_receiver_hook,                    \
+                                                             &spindrift_cc_path_hook}
+#define SPINDRIFT_CC_HOOK(hook, cc)                                                                      \
+    static uint64_t spindrift_cc_on_##hook(struct spindrift_cc_##hook*);                                 \
+    static uint64_t (*spindrift_cc_##hook##_hook)(struct spindrift_cc_##hook*) = spindrift_cc_on_##hook; \
+    static uint64_t spindrift_cc_on_##hook(struct spindrift_cc_##hook* cc)
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* ---- Helpers. Each gives the same result built in and loaded. ---- */
+
+enum spindrift_cc_helper { SPINDRIFT_CC_HELPER_SQRT = 1, SPINDRIFT_CC_HELPER_DIVIDE = 2 };
+
+/* The square root, rounded down; and signed division, which eBPF lacks, rounded towards zero and 0 for a divisor of 0.
+ */
+#ifdef __bpf__
+static uint64_t (*const spindrift_cc_sqrt)(uint64_t value) = (void*)SPINDRIFT_CC_HELPER_SQRT;
+static int64_t (*const spindrift_cc_divide)(int64_t dividend, int64_t divisor) = (void*)SPINDRIFT_CC_HELPER_DIVIDE;
+#else
+#ifdef __cplusplus
+extern "C" {
+#endif
+uint64_t spindrift_cc_sqrt(uint64_t value);
+int64_t spindrift_cc_divide(int64_t dividend, int64_t divisor);
+#ifdef __cplusplus
+}
+#endif
+#endif
+
+/* Hides what is known about a value from clang, which would otherwise turn masks back into branches or drop them. */
+SPINDRIFT_CC_INLINE uint64_t spindrift_cc_opaque(uint64_t value) {
+#ifdef __bpf__
+    __asm__("" : "+r"(value));
+#endif
+    return value;
+}
+
+/* All ones if a < b, else zero. Like all that build on it, it takes signed or unsigned values of less than 2^62. */
+SPINDRIFT_CC_INLINE uint64_t spindrift_cc_below(int64_t a, int64_t b) {
+    return spindrift_cc_opaque((uint64_t)((int64_t)spindrift_cc_opaque((uint64_t)a - (uint64_t)b) >> 63));
+}
+
+/* `mask ? yes : no`, for a mask of all ones or zero. */
+SPINDRIFT_CC_INLINE int64_t spindrift_cc_select(uint64_t mask, int64_t yes, int64_t no) {
+    return no ^ ((yes ^ no) & (int64_t)mask);
+}
+
+SPINDRIFT_CC_INLINE int64_t spindrift_cc_min(int64_t a, int64_t b) {
+    return spindrift_cc_select(spindrift_cc_below(a, b), a, b);
+}
+
+SPINDRIFT_CC_INLINE int64_t spindrift_cc_max(int64_t a, int64_t b) {
+    return spindrift_cc_select(spindrift_cc_below(a, b), b, a);
+}
+
+SPINDRIFT_CC_INLINE int64_t spindrift_cc_clamp(int64_t value, int64_t least, int64_t most) {
+    return spindrift_cc_max(spindrift_cc_min(value, most), least);
+}
+
+/* An index that the verifier accepts, into an array whose length is a power of two. It wraps. */
+SPINDRIFT_CC_INLINE uint64_t spindrift_cc_index(uint64_t index, uint64_t length) {
+    return spindrift_cc_opaque(spindrift_cc_opaque(index) & (length - 1));
+}
+
+/* 64 random bits: `spindrift_cc_random(&cc->random)`. It is SplitMix64, so one seed gives one run. */
+SPINDRIFT_CC_INLINE uint64_t spindrift_cc_random(uint64_t* state) {
+    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
+    return bits ^ (bits >> 31);
+}
+
+/* The bytes that a rate carries in a time. Does not overflow up to 1600 Gb/s for a minute. */
+SPINDRIFT_CC_INLINE uint64_t spindrift_cc_bytes_in(uint64_t rate, uint64_t time) {
+    return rate / 1000 * time / 1000000;
+}
 
 #endif

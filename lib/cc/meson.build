@@ -1,0 +1,21 @@
+# Each is lib/cc/programs/NAME.c.
+cc_programs = [
+  'nscc', 'rccc', 'nscc+rccc', 'dcqcn', 'swift', 'fixed',
+  'reps', 'oblivious', 'bitmap', 'mixed', 'ecmp',
+]
+
+cc_builtins = []
+cc_native_objects = []
+foreach name : cc_programs
+  symbol = 'spindrift_cc_builtin_' + name.underscorify()
+  cc_builtins += 'BUILTIN(@0@, "@1@")'.format(symbol, name)
+  cc_native_objects += static_library(symbol, 'programs' / name + '.c',
+    c_args: ['-DSPINDRIFT_CC_SYMBOL=' + symbol, '-fno-strict-aliasing', '-Wno-missing-field-initializers'],
+    include_directories: public_includes,
+    build_by_default: false,
+  ).extract_all_objects(recursive: false)
+endforeach
+configure_file(input: 'builtins.inc.in', output: 'builtins.inc', configuration: {'BUILTINS': ' '.join(cc_builtins)})
+
+cc_lib = static_library('spindrift_cc', 'helpers.cpp', 'program.cpp', objects: cc_native_objects, dependencies: base_dep)
+cc_dep = declare_dependency(link_with: cc_lib, dependencies: base_dep)
