@@ -28,12 +28,6 @@ constexpr std::array<Unit, 6> kTimeUnits{{{"h", 3'600'000'000'000},
                                           {"us", 1'000},
                                           {"ns", 1}}};
 
-std::string lower_case(std::string_view text) {
-    std::string lower{text};
-    for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    return lower;
-}
-
 struct Quantity {
     double amount;
     std::string unit;
@@ -53,6 +47,12 @@ std::string in_largest_unit(std::uint64_t amount, std::span<const Unit> units) {
 }
 
 }  // namespace
+
+std::string lower_case(std::string_view text) {
+    std::string lower{text};
+    for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    return lower;
+}
 
 std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
     const std::string_view digits = trimmed(text);

@@ -21,6 +21,7 @@ bool parse_switch(std::string_view text);                             // on, tru
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices);  // gives the index
 
 std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);  // trimmed, none empty
 std::string normal_name(std::string_view name);  // Peer_Timeout becomes peer-timeout
 
