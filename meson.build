@@ -21,6 +21,9 @@ benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), incl
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/cc')
+# Meson builds a file only beside its source, so build/cc is a link.
+cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
+  depends: cc_objects, build_by_default: true)
 
 subdir('lib/runtime')
 

@@ -17,5 +17,20 @@ foreach name : cc_programs
 endforeach
 configure_file(input: 'builtins.inc.in', output: 'builtins.inc', configuration: {'BUILTINS': ' '.join(cc_builtins)})
 
-cc_lib = static_library('spindrift_cc', 'helpers.cpp', 'program.cpp', objects: cc_native_objects, dependencies: base_dep)
+# How a program becomes an eBPF object, here and in `spindrift cc build`. DPDK knows the instructions of v2, and -g
+# gives errors their source line.
+clang = find_program('clang')
+cc_bpf_flags = [
+  '-target', 'bpf', '-mcpu=v2', '-std=gnu11', '-O2', '-g', '-ffreestanding', '-nostdlibinc', '-fno-strict-aliasing',
+  '-fno-stack-protector', '-fno-crash-diagnostics', '-Wall', '-Werror=array-bounds', '-Werror=return-type', '-Werror=implicit-function-declaration',
+]
+subdir('programs')
+
+cc_host_deps = [dependency('libbpf'), dependency('libelf'), dependency('libdpdk', include_type: 'system'), threads_dep]
+cc_lib = static_library('spindrift_cc',
+  'helpers.cpp', 'program.cpp', 'ebpf/jit.cpp', 'ebpf/load.cpp', 'ebpf/object.cpp', 'ebpf/rehearsal.cpp',
+  objects: cc_native_objects,
+  dependencies: [base_dep, cc_host_deps],
+  # Only the programs run for each packet.
+  override_options: ['optimization=1'])
 cc_dep = declare_dependency(link_with: cc_lib, dependencies: base_dep)

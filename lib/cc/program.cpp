@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cc/ebpf/load.hpp"
 
 #define BUILTIN(symbol, name) extern "C" const spindrift_cc_builtin symbol;
 #include "builtins.inc"
@@ -52,6 +53,8 @@ bool same_name(std::string_view a, std::string_view b) {
     return std::ranges::equal(a, b, {}, fold, fold);
 }
 
+bool exists(std::string_view path) { return access(std::string{path}.c_str(), F_OK) == 0; }
+
 ProgramPtr make_builtin(std::string name, const spindrift_cc_builtin& builtin) {
     Program program = describe(std::move(name), builtin.description);
     program.sender = *builtin.sender;
@@ -66,6 +69,7 @@ ProgramPtr find(Kind kind, std::string_view name) {
         if (same_name(builtin->name, name)) return builtin;
         if (is(kind, *builtin)) names.emplace_back(builtin->name);
     }
+    if (name.find_first_of("/.") != std::string_view::npos || exists(name)) return ebpf::load(std::string{name});
     throw InputError{
         fmt::format("no {} is called '{}'; did you mean '{}'? Choose from {}, or give the path of an eBPF object",
                     name_of(kind), name, nearest_name(name, names), listed(names))};
@@ -122,8 +126,7 @@ ProgramPtr with_parameters(Program program, std::string_view list) {
 ProgramPtr choose(Kind kind, std::string_view choice) {
     // A colon may also be part of a file's path.
     std::size_t colon = choice.rfind(':');
-    if (colon != std::string_view::npos &&
-        (choice.find('/', colon) != std::string_view::npos || access(std::string{choice}.c_str(), F_OK) == 0)) {
+    if (colon != std::string_view::npos && (choice.find('/', colon) != std::string_view::npos || exists(choice))) {
         colon = std::string_view::npos;
     }
     std::string_view name = trimmed(choice.substr(0, colon));

@@ -11,10 +11,10 @@
 #define clamp spindrift_cc_clamp
 #define bytes_in spindrift_cc_bytes_in
 
-#define MICROSECOND INT64_C(1000)
-#define MILLISECOND INT64_C(1000000)
-#define SECOND INT64_C(1000000000)
-#define ONE INT64_C(65536) /* of a fixed-point fraction */
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+#define ONE UINT64_C(65536) /* of a fixed-point fraction */
 #define BYTES_PER_MEGABIT 125000
 
 /* All ones or zero. */

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace spindrift::cc::ebpf {
+
+struct Rehearsal {
+    enum class End : std::uint8_t { crashed, returned, threw, out_of_time };
+
+    End end;
+    std::string error;  // what it threw
+};
+
+// Runs `work` in a forked copy of this process and waits for it. That is the only way to stop foreign code that takes
+// too long, and to survive it if it crashes. The limit is on processor time, so a busy machine does not trip it.
+// None of the host's signal handlers runs in the copy; the host sees one SIGCHLD. Throws InputError if it cannot fork.
+Rehearsal rehearse(const std::function<void()>& work, std::chrono::milliseconds limit);
+
+}  // namespace spindrift::cc::ebpf
