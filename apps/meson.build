@@ -9,9 +9,9 @@ output_dep = declare_dependency(link_with: output_lib, dependencies: [base_dep, 
 # Reading a command line takes no time that matters, and optimising CLI11 takes half a minute.
 frame_lib = static_library('tool_frame',
   'frame/command_line.cpp', 'frame/flags.cpp', 'frame/interrupt.cpp', 'frame/setting_flags.cpp',
-  dependencies: [output_dep, cli11_dep],
+  dependencies: [output_dep, cli11_dep, settings_dep],
   override_options: ['optimization=0'])
-frame_dep = declare_dependency(link_with: frame_lib, dependencies: output_dep)
+frame_dep = declare_dependency(link_with: frame_lib, dependencies: [output_dep, settings_dep])
 
 # The root meson.build links these, so that the tool lands at the top of the build folder.
 tool_sources = files('main.cpp', 'version.cpp')

@@ -33,7 +33,8 @@ public:
         Reader read;
         bool repeats = false;
         bool required = false;
-        bool is_setting = false;
+        std::string implied;  // the value if none follows; empty if one must
+        std::string group;    // a heading in the help
     };
 
     // The returned flag may be adjusted until the next one is added.
@@ -69,7 +70,7 @@ private:
 // What the frame read on a subcommand's behalf.
 struct Invocation {
     bool json = false;                                          // standard output then holds JSON and nothing else
-    std::vector<std::pair<std::string, std::string>> settings;  // those given as flags: name, text
+    std::vector<std::pair<std::string, std::string>> settings;  // for load_settings(), with EAL's arguments
     std::vector<std::string> eal_arguments;
 };
 

@@ -90,7 +90,15 @@ void add_flag(CLI::App& parser, const Flags::Flag& flag) {
         if (positional && flag.repeats) option->expected(1, -1)->allow_extra_args()->take_all();
     }
     option->required(flag.required);
-    if (flag.is_setting) option->group("Settings (also SPINDRIFT_* variables, and keys of the --config file)");
+    if (!flag.group.empty()) option->group(flag.group);
+}
+
+void add_implied_values(Words& words, const Flags& flags) {
+    for (std::size_t i = 0; i < words.size(); ++i) {
+        const auto flag = std::ranges::find(flags.all(), words[i], &Flags::Flag::name);
+        const bool value_follows = i + 1 < words.size() && !is_flag(words[i + 1]);
+        if (flag != flags.all().end() && !flag->implied.empty() && !value_follows) words[i] += '=' + flag->implied;
+    }
 }
 
 void refuse_leftovers(const Words& leftovers, const Flags& flags) {
@@ -124,6 +132,10 @@ int run_command(const CommandInfo& info, Words words, Words eal_arguments) {
     parser.allow_extras();
     parser.get_formatter()->column_width(34);
     for (const Flags::Flag& flag : flags.all()) add_flag(parser, flag);
+    if (flags.takes_settings()) {
+        parser.footer("From --config on, each flag is also a TOML key and a variable, as in SPINDRIFT_PEER_TIMEOUT.");
+    }
+    add_implied_values(words, flags);
     std::ranges::reverse(words);  // the order that CLI11 takes
     try {
         parser.parse(std::move(words));

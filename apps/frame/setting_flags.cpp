@@ -1,10 +1,28 @@
 #include "apps/frame/setting_flags.hpp"
 
+#include <algorithm>
+
+#include "runtime/settings.hpp"
+
 namespace spindrift::apps {
 
 void add_setting_flags(Flags& flags, Invocation& invocation) {
-    const auto read = [&invocation](const std::string& text) { invocation.settings.emplace_back("config", text); };
-    flags.custom("--config", "FILE", read, "A TOML file of settings").is_setting = true;
+    if (!invocation.eal_arguments.empty()) {
+        invocation.settings.emplace_back("eal", runtime::join_arguments(invocation.eal_arguments));
+    }
+    for (const runtime::Setting& setting : runtime::setting_table()) {
+        const std::string name = "--" + std::string{setting.name};
+        // A subcommand's own flag of the same name takes the setting's place.
+        if (std::ranges::find(flags.all(), name, &Flags::Flag::name) != flags.all().end()) continue;
+        const auto read = [&invocation, &setting](const std::string& text) {
+            runtime::Settings trial;  // so that an error names the flag
+            setting.apply(trial, text);
+            invocation.settings.emplace_back(setting.name, text);
+        };
+        Flags::Flag& flag = flags.custom(name, std::string{setting.value}, read, std::string{setting.help});
+        flag.group = setting.group;
+        flag.implied = setting.value == "on|off" ? "on" : "";
+    }
 }
 
 }  // namespace spindrift::apps
