@@ -3,6 +3,11 @@
 #include <isa-l/crc.h>
 
 #include <array>
+#include <utility>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 namespace spindrift::wire {
 namespace {
@@ -13,29 +18,115 @@ std::uint32_t isal_add(std::uint32_t state, const std::byte* data, std::size_t s
 }
 
 std::uint32_t isal_copy(std::uint32_t state, std::byte* to, const std::byte* from, std::size_t size) {
-    Crc32c::copy_bytes(to, {from, size});
+    copy_payload(to, {from, size});
     return isal_add(state, to, size);
 }
 
-constexpr std::size_t kInlineBelow = 192;
+constexpr CrcKernel kPortable{"ISA-L", isal_add, isal_copy, 0};
+
+#if defined(__x86_64__)
+
+// The CRC instruction and the carry-less multiplier are separate units of about equal speed, so this kernel keeps both
+// busy. Of each 64-byte unit, the instruction sums the first half from zero. Adding that sum to the next four bytes
+// stands for the half, so the unit shrinks to one vector, and the multiplier folds the vectors together.
+// Memory is read once, in order, and no instruction chain is longer than four.
+constexpr std::size_t kVector = 32;
+constexpr std::size_t kUnit = 2 * kVector;
+constexpr std::size_t kLanes = 4;  // enough independent folds to hide the multiplier's latency
+constexpr std::size_t kStride = kLanes * kUnit;
+
+#define SPINDRIFT_VECTOR_CODE gnu::target("avx2,vpclmulqdq,pclmul")
+
+// x^n modulo the polynomial, bit-reflected.
+constexpr std::int64_t power_of_x(std::size_t n) {
+    std::uint32_t value = 0x8000'0000;
+    for (; n != 0; --n) value = value >> 1 ^ ((value & 1) != 0 ? 0x82f6'3b78 : 0);
+    return value;
+}
+
+// Moves `sum` forward by `Distance` bytes, and adds the vector that stands there.
+template <std::size_t Distance>
+[[SPINDRIFT_VECTOR_CODE, gnu::always_inline]] inline __m256i fold(__m256i sum, __m256i next) {
+    constexpr std::int64_t kLow = power_of_x(8 * Distance + 31);
+    constexpr std::int64_t kHigh = power_of_x(8 * Distance - 33);
+    const __m256i factors = _mm256_set_epi64x(kHigh, kLow, kHigh, kLow);
+    return _mm256_clmulepi64_epi128(sum, factors, 0x00) ^ next ^ _mm256_clmulepi64_epi128(sum, factors, 0x11);
+}
+
+template <bool Copy>
+[[SPINDRIFT_VECTOR_CODE, gnu::always_inline]] inline __m256i shrink(std::uint64_t state, std::byte* to,
+                                                                    const std::byte* from, std::size_t at) {
+    const __m256i second = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at + kVector));
+    if constexpr (Copy) {
+        const __m256i first = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + at));
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at), first);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at + kVector), second);
+        asm("" : "+r"(to));  // Reloading the words is faster than the extraction that the compiler would choose.
+    }
+    detail::crc_words<std::uint64_t, kVector>(state, (Copy ? to : from) + at);
+    return second ^ _mm256_zextsi128_si256(_mm_cvtsi64_si128(static_cast<std::int64_t>(state)));
+}
+
+// For at least kVector + kStride bytes.
+template <bool Copy>
+[[SPINDRIFT_VECTOR_CODE]] std::uint32_t mixed_copy(std::uint32_t state, std::byte* to, const std::byte* from,
+                                                   std::size_t size) {
+    const std::byte* const summed = Copy ? to : from;
+    std::size_t at = -reinterpret_cast<std::uintptr_t>(summed) % kVector;  // A store across two lines costs double.
+    if constexpr (Copy) {
+        std::memcpy(to, from, kVector);
+        std::memcpy(to + size - kUnit, from + size - kUnit, kUnit);
+    }
+    state = detail::crc_short<std::uint64_t>(state, summed, at);
+
+    __m256i lanes[kLanes];
+#pragma GCC unroll 4
+    for (__m256i& lane : lanes) {
+        lane = shrink<Copy>(std::exchange(state, 0), to, from, at);
+        at += kUnit;
+    }
+    while (at + kStride <= size) {
+#pragma GCC unroll 4
+        for (__m256i& lane : lanes) {
+            lane = fold<kStride>(lane, shrink<Copy>(0, to, from, at));
+            at += kUnit;
+        }
+    }
+    __m256i sum = fold<2 * kUnit>(fold<kUnit>(lanes[0], lanes[1]), fold<kUnit>(lanes[2], lanes[3]));
+    for (; at + kUnit <= size; at += kUnit) sum = fold<kUnit>(sum, shrink<Copy>(0, to, from, at));
+
+    state = detail::crc_short<std::uint64_t>(0, reinterpret_cast<const std::byte*>(&sum), kVector);
+    return detail::crc_short<std::uint64_t>(state, summed + at, (size - at) % kUnit);
+}
+
+std::uint32_t mixed_add(std::uint32_t state, const std::byte* data, std::size_t size) {
+    return mixed_copy<false>(state, nullptr, data, size);
+}
 
 constexpr std::array kKernels{
-    CrcKernel{"ISA-L", isal_add, isal_copy, 0},
-    CrcKernel{"ISA-L and SSE4.2", isal_add, isal_copy, kInlineBelow},
+    kPortable,
+    CrcKernel{"ISA-L and SSE4.2", isal_add, isal_copy, 192},
+    CrcKernel{"VPCLMULQDQ and SSE4.2", mixed_add, mixed_copy<true>, kVector + kStride},
 };
+
+std::size_t usable_kernels() {
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("sse4.2")) return 1;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq") ? 3 : 2;
+}
+
+#else
+
+constexpr std::array kKernels{kPortable};
+std::size_t usable_kernels() { return 1; }
+
+#endif
 
 }  // namespace
 
-std::span<const CrcKernel> crc_kernels() {
-    std::size_t usable = 1;
-#if defined(__x86_64__)
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("sse4.2")) usable = 2;
-#endif
-    return std::span{kKernels}.first(usable);
-}
+std::span<const CrcKernel> crc_kernels() { return std::span{kKernels}.first(usable_kernels()); }
 
-constinit CrcKernel Crc32c::kernel_ = kKernels.front();
+constinit CrcKernel Crc32c::kernel_ = kPortable;
 const bool Crc32c::kernel_chosen_ = (kernel_ = crc_kernels().back(), true);
 
 }  // namespace spindrift::wire

@@ -4,16 +4,69 @@
 
 namespace spindrift::wire {
 
-// How long runs are summed on this CPU. Both calls take and give the raw register: no seed, no final inversion.
+// How long runs are summed on one kind of CPU. Both calls take and give the raw register: no seed, no final inversion.
 struct CrcKernel {
     const char* name;
     std::uint32_t (*add)(std::uint32_t state, const std::byte* data, std::size_t size);
     std::uint32_t (*copy)(std::uint32_t state, std::byte* to, const std::byte* from, std::size_t size);
-    std::size_t inline_below;  // shorter runs use the CPU's CRC instruction in line; zero if it has none
+    std::size_t least;  // shorter runs are left to the CPU's CRC instruction; zero if it has none
 };
 
 // Those that this CPU can run, the fastest last.
 std::span<const CrcKernel> crc_kernels();
+
+// memcpy without the call for one or two words, and safe for an empty span.
+[[gnu::always_inline]] inline void copy_payload(std::byte* to, Bytes from) {
+    const std::size_t size = from.size();
+    if (size >= 8 && size <= 16) {
+        std::memcpy(to, from.data(), 8);
+        std::memcpy(to + size - 8, from.data() + size - 8, 8);
+    } else if (size != 0) {
+        std::memcpy(to, from.data(), size);
+    }
+}
+
+namespace detail {
+
+// Sums `Size` bytes with the CRC instruction, and gives the position after them.
+template <typename Word, std::size_t Size>
+[[gnu::always_inline]] inline const std::byte* crc_words([[maybe_unused]] std::uint64_t& state, const std::byte* at) {
+#if defined(__x86_64__)
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < Size; i += sizeof(Word)) {
+        Word word;
+        std::memcpy(&word, at + i, sizeof word);
+        // Assembly, because the intrinsics cannot be inlined into code that is built for any x86-64.
+        if constexpr (sizeof word == 8) {
+            asm("crc32q %1, %0" : "+r"(state) : "rm"(word));
+        } else if constexpr (sizeof word == 4) {
+            asm("crc32l %1, %k0" : "+r"(state) : "rm"(word));
+        } else if constexpr (sizeof word == 2) {
+            asm("crc32w %1, %k0" : "+r"(state) : "rm"(word));
+        } else {
+            asm("crc32b %1, %0" : "+r"(state) : "rm"(word));
+        }
+    }
+#endif
+    return at + Size;
+}
+
+// One test for each bit of the length, so that a header needs no loop.
+template <typename Word>
+[[gnu::always_inline]] inline std::uint32_t crc_short(std::uint64_t state, const std::byte* at, std::size_t size) {
+    for (std::size_t blocks = size / 64; blocks != 0; --blocks) at = crc_words<Word, 64>(state, at);
+    if ((size & 32) != 0) at = crc_words<Word, 32>(state, at);
+    if ((size & 16) != 0) at = crc_words<Word, 16>(state, at);
+    if ((size & 8) != 0) at = crc_words<Word, 8>(state, at);
+    if ((size & 4) != 0) at = crc_words<std::uint32_t, 4>(state, at);
+    if ((size & 3) != 0) [[unlikely]] {
+        if ((size & 2) != 0) at = crc_words<std::uint16_t, 2>(state, at);
+        if ((size & 1) != 0) crc_words<std::uint8_t, 1>(state, at);
+    }
+    return static_cast<std::uint32_t>(state);
+}
+
+}  // namespace detail
 
 // CRC-32C over any number of runs.
 class Crc32c {
@@ -26,69 +79,22 @@ public:
     // whose line another core often still holds; four-byte loads are served from the store buffer.
     [[gnu::always_inline]] Crc32c& add_just_written(Bytes bytes) { return add_by<std::uint32_t>(bytes); }
 
+    // Sums the copy and not the source, so the CRC is right even if another thread is changing the source.
     [[gnu::always_inline]] Crc32c& add_and_copy(std::byte* to, Bytes from) {
-        if (from.size() >= kernel_.inline_below) {
+        if (from.size() >= kernel_.least) {
             state_ = kernel_.copy(state_, to, from.data(), from.size());
-            return *this;
+        } else {
+            copy_payload(to, from);
+            state_ = detail::crc_short<std::uint64_t>(state_, to, from.size());
         }
-        copy_bytes(to, from);
-        return add(from);
-    }
-
-    // memcpy without the call for the sizes of one or two words, and safe for an empty span.
-    [[gnu::always_inline]] static void copy_bytes(std::byte* to, Bytes from) {
-        const std::size_t size = from.size();
-        if (size >= 8 && size <= 16) {
-            std::memcpy(to, from.data(), 8);
-            std::memcpy(to + size - 8, from.data() + size - 8, 8);
-        } else if (size != 0) {
-            std::memcpy(to, from.data(), size);
-        }
+        return *this;
     }
 
 private:
-    // Sums the next `Size` bytes, fully unrolled.
-    template <typename Word, std::size_t Size>
-    [[gnu::always_inline]] static void take([[maybe_unused]] std::uint64_t& state, const std::byte*& at) {
-#pragma GCC unroll 16
-        for (std::size_t i = 0; i < Size; i += sizeof(Word)) {
-            Word word;
-            std::memcpy(&word, at + i, sizeof word);
-            // Assembly, because the intrinsics cannot be inlined into code that is built for any x86-64.
-#if defined(__x86_64__)
-            if constexpr (sizeof word == 8) {
-                asm("crc32q %1, %0" : "+r"(state) : "rm"(word));
-            } else if constexpr (sizeof word == 4) {
-                asm("crc32l %1, %k0" : "+r"(state) : "rm"(word));
-            } else if constexpr (sizeof word == 2) {
-                asm("crc32w %1, %k0" : "+r"(state) : "rm"(word));
-            } else {
-                asm("crc32b %1, %0" : "+r"(state) : "rm"(word));
-            }
-#endif
-        }
-        at += Size;
-    }
-
     template <typename Word>
     [[gnu::always_inline]] Crc32c& add_by(Bytes bytes) {
-        const std::size_t size = bytes.size();
-        const std::byte* at = bytes.data();
-        if (size >= kernel_.inline_below) {
-            state_ = kernel_.add(state_, at, size);
-            return *this;
-        }
-        std::uint64_t state = state_;
-        for (std::size_t blocks = size / 64; blocks != 0; --blocks) take<Word, 64>(state, at);
-        if ((size & 32) != 0) take<Word, 32>(state, at);
-        if ((size & 16) != 0) take<Word, 16>(state, at);
-        if ((size & 8) != 0) take<Word, 8>(state, at);
-        if ((size & 4) != 0) take<std::uint32_t, 4>(state, at);
-        if ((size & 3) != 0) [[unlikely]] {
-            if ((size & 2) != 0) take<std::uint16_t, 2>(state, at);
-            if ((size & 1) != 0) take<std::uint8_t, 1>(state, at);
-        }
-        state_ = static_cast<std::uint32_t>(state);
+        state_ = bytes.size() >= kernel_.least ? kernel_.add(state_, bytes.data(), bytes.size())
+                                               : detail::crc_short<Word>(state_, bytes.data(), bytes.size());
         return *this;
     }
 

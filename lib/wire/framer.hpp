@@ -51,7 +51,7 @@ public:
         if (trailer_size_ != 0) {
             store_be(trailer, Crc32c{}.add_just_written({addresses, end}).add_and_copy(end, payload).value());
         } else {
-            Crc32c::copy_bytes(end, payload);
+            copy_payload(end, payload);
         }
         return pad_frame(frame, length);
     }
