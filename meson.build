@@ -36,3 +36,6 @@ spindrift_tool = executable('spindrift', tool_sources,
 if gtest_dep.found()
   subdir('tests')
 endif
+if benchmark_dep.found()
+  subdir('benchmarks')
+endif

@@ -6,6 +6,7 @@
 // (defined in the command's own file), and a summary.
 // clang-format off
 #define SPINDRIFT_COMMANDS(X) \
+    X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("version", make_version, "Print the version") \
     /* end of the list */
 // clang-format on

@@ -16,3 +16,6 @@ frame_dep = declare_dependency(link_with: frame_lib, dependencies: [output_dep, 
 # The root meson.build links these, so that the tool lands at the top of the build folder.
 tool_sources = files('main.cpp', 'version.cpp')
 tool_deps = [frame_dep]
+
+tool_sources += files('decode/capture_file.cpp', 'decode/decode.cpp', 'decode/summary.cpp')
+tool_deps += [wire_dep, dependency('libpcap')]

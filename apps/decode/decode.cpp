@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include "apps/decode/capture_file.hpp"
+#include "apps/decode/summary.hpp"
+#include "apps/frame/command.hpp"
+#include "apps/frame/json.hpp"
+#include "base/text.hpp"
+#include "wire/listing.hpp"
+
+namespace spindrift::apps {
+namespace {
+
+using wire::Reject;
+
+struct Decoded {
+    wire::Envelope envelope{};
+    wire::Packet packet{};
+    std::string error;
+
+    std::vector<wire::ListedField> fields() const {
+        return envelope.is_cnp() ? wire::list_cnp_fields(envelope) : wire::list_fields(envelope, packet);
+    }
+};
+
+Reject parse(Bytes frame, wire::Format format, Decoded& out) {
+    // An endpoint takes one form. A capture may hold both, and the IP protocol tells them apart.
+    if (const Reject reason = wire::parse_ip(frame, out.envelope); reason != Reject::none) return reason;
+    format.form = out.envelope.over_udp() ? wire::Form::udp : wire::Form::ip_only;
+    if (const Reject reason = wire::parse_envelope(frame, format, out.envelope); reason != Reject::none) return reason;
+    const Reject shape = out.envelope.is_cnp() ? Reject::none : wire::parse_packet(out.envelope, out.packet);
+    if (shape == Reject::encrypted) return shape;
+    // The IPv4 checksum goes unchecked: a capture is often taken before the NIC fills it in.
+    return wire::trailer_holds(out.envelope, format) ? shape : Reject::bad_crc;
+}
+
+Decoded decode(const CapturedFrame& frame, const wire::Format& format) {
+    Decoded decoded;
+    const Reject reason = parse(frame.bytes, format, decoded);
+    if (reason == Reject::truncated && frame.cut) {
+        decoded.error = "cut short by the capture's snapshot length";
+    } else if (reason != Reject::none) {
+        decoded.error = wire::describe(reason);
+    }
+    return decoded;
+}
+
+Json to_json(const Decoded& decoded, const CapturedFrame& frame) {
+    Json line;
+    if (!decoded.error.empty()) return line.set("error", decoded.error);
+    Json fields;
+    for (const auto& [name, value, is_signed] : decoded.fields()) {
+        fields.set(name, is_signed ? Json{static_cast<std::int64_t>(value)} : Json{value});
+    }
+    return line.set("fields", std::move(fields))
+        .set("time_ns", frame.time.count())
+        .set("source", decoded.envelope.source().to_string())
+        .set("destination", decoded.envelope.destination().to_string())
+        .set("payload_bytes", decoded.packet.payload.size())
+        .set("trimmed", decoded.envelope.trimmed());
+}
+
+class Decode final : public Command {
+public:
+    void declare(Flags& flags) override {
+        flags.text("FILE", path_, "FILE", "A pcap or pcapng file, or - for standard input");
+        flags.toggle("--fields", all_fields_, "Print every field of each frame");
+        const auto read_crc = [this](const std::string& text) {
+            format_.protection = parse_switch(text) ? wire::Protection::crc : wire::Protection::none;
+        };
+        flags.custom("--crc", "on|off", read_crc, "Whether packets end in a CRC").default_text = "on";
+        flags.count("--udp-port", format_.udp_port, 1, 65535, "UET's UDP destination port");
+        flags.count("--ip-protocol", format_.ip_protocol, 0, 255, "The protocol number of UET directly over IP");
+        flags.count("--trimmed-dscp", format_.trimmed_dscp, 0, 63, "The DSCP of a trimmed packet");
+        flags.count("--trimmed-last-hop-dscp", format_.trimmed_last_hop_dscp, 0, 63,
+                    "The DSCP of one that the last switch trimmed");
+    }
+
+    int run(const Invocation& invocation) override {
+        CaptureFile file{path_};
+        while (const auto frame = file.next()) {
+            const Decoded decoded = decode(*frame, format_);
+            if (frames_++ == 0) start_ = frame->time;
+            if (decoded.error.empty()) ++valid_;
+            invocation.json ? to_json(decoded, *frame).print() : print(decoded, *frame);
+        }
+        if (invocation.json) return kExitSuccess;
+        fmt::print("Frames: {}, valid: {}\n", frames_, valid_);
+        if (frames_ != 0 && valid_ == 0)
+            fmt::print("If this is UET, set --udp-port, --ip-protocol or --crc to match.\n");
+        return kExitSuccess;
+    }
+
+private:
+    void print(const Decoded& decoded, const CapturedFrame& frame) const {
+        fmt::print("{:6} {:12.9f}  ", frames_, std::chrono::duration<double>{frame.time - start_}.count());
+        if (!decoded.error.empty()) {
+            fmt::print("{}\n", decoded.error);
+            return;
+        }
+        const wire::Envelope& envelope = decoded.envelope;
+        fmt::print("{} > {}  {}\n", envelope.source().to_string(), envelope.destination().to_string(),
+                   envelope.is_cnp() ? summarise_cnp(envelope) : summarise(envelope, decoded.packet));
+        if (!all_fields_) return;
+        for (const auto& [name, value, is_signed] : decoded.fields()) {
+            if (is_signed || value < 10) {
+                fmt::print("{:8}{:28} {}\n", "", name, static_cast<std::int64_t>(value));
+            } else {
+                fmt::print("{:8}{:28} {} ({:#x})\n", "", name, value, value);
+            }
+        }
+    }
+
+    std::string path_;
+    bool all_fields_ = false;
+    wire::Format format_;
+    std::uint64_t frames_ = 0;
+    std::uint64_t valid_ = 0;
+    std::chrono::nanoseconds start_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_decode() { return std::make_unique<Decode>(); }
+
+}  // namespace spindrift::apps

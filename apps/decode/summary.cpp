@@ -1,0 +1,130 @@
+#include "apps/decode/summary.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "wire/cnp.hpp"
+
+namespace spindrift::apps {
+namespace {
+
+using namespace wire;
+
+// The names of codes from zero up, with a dash for a gap.
+constexpr std::string_view kPdsTypes =
+    "- TSS RUD_REQ ROD_REQ RUDI_REQ RUDI_RESP UUD_REQ ACK ACK_CC ACK_CCX NACK CP NACK_CCX RUD_CC_REQ ROD_CC_REQ";
+constexpr std::string_view kControlTypes =
+    "NOOP ACK_REQUEST CLEAR_COMMAND CLEAR_REQUEST CLOSE_COMMAND CLOSE_REQUEST PROBE CREDIT CREDIT_REQUEST NEGOTIATION";
+constexpr std::string_view kNackCodes =
+    "- TRIMMED TRIMMED_LASTHOP TRIMMED_ACK NO_PDC_AVAIL NO_CCC_AVAIL NO_BITMAP NO_PKT_BUFFER NO_GTD_DEL_AVAIL "
+    "NO_SES_MSG_AVAIL NO_RESOURCE PSN_OOR_WINDOW - ROD_OOO INV_DPDCID PDC_HDR_MISMATCH CLOSING CLOSING_IN_ERR "
+    "PKT_NOT_RCVD GTD_RESP_UNAVAIL ACK_WITH_DATA INVALID_SYN PDC_MODE_MISMATCH NEW_START_PSN RCVD_SES_PROCG "
+    "UNEXP_EVENT RCVR_INFER_LOSS";
+constexpr std::string_view kOpcodes =
+    "NO_OP WRITE READ ATOMIC FETCHING_ATOMIC SEND RENDEZVOUS_SEND DATAGRAM_SEND DEFERRABLE_SEND TAGGED_SEND "
+    "RENDEZVOUS_TSEND DEFERRABLE_TSEND DEFERRABLE_RTR TSEND_ATOMIC TSEND_FETCH_ATOMIC MSG_ERROR";
+constexpr std::string_view kResponseOpcodes = "DEFAULT_RESPONSE RESPONSE RESPONSE_W_DATA NO_RESPONSE";
+constexpr std::string_view kReturnCodes =
+    "NULL OK BAD_GENERATION DISABLED DISABLED_GEN NO_MATCH UNSUPPORTED_OP UNSUPPORTED_SIZE AT_INVALID AT_PERM "
+    "AT_ATS_ERROR AT_NO_TRANS AT_OUT_OF_RANGE HOST_POISONED HOST_UNSUCCESS_CMPL AMO_UNSUPPORTED_OP AMO_UNSUPPORTED_DT "
+    "AMO_UNSUPPORTED_SIZE AMO_UNALIGNED AMO_FP_NAN AMO_FP_UNDERFLOW AMO_FP_OVERFLOW AMO_FP_INEXACT PERM_VIOLATION "
+    "OP_VIOLATION BAD_INDEX BAD_PID BAD_JOB_ID BAD_MKEY BAD_ADDR CANCELLED UNDELIVERABLE UNCOR UNCOR_TRNSNT TOO_LONG "
+    "INITIATOR_ERROR DROPPED";
+constexpr std::string_view kAtomicOpcodes =
+    "MIN MAX SUM DIFF PROD LOR LAND BOR BAND LXOR BXOR READ WRITE CSWAP CSWAP_NE CSWAP_LE CSWAP_LT CSWAP_GE CSWAP_GT "
+    "MSWAP INVAL";
+constexpr std::string_view kDatatypes =
+    "INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 INT128 UINT128 FLOAT DOUBLE FLOAT_COMPLEX DOUBLE_COMPLEX "
+    "LONG_DOUBLE LONG_DOUBLE_COMPLEX BF16 FP16";
+
+template <const std::string_view& List, typename Code>
+std::string name(Code code) {
+    static const std::vector<std::string_view> names = split(List, " ");
+    const auto index = static_cast<std::size_t>(code);
+    return index < names.size() && names[index] != "-" ? std::string{names[index]} : fmt::format("{:#04x}", index);
+}
+
+std::string_view flag(bool set, std::string_view text) { return set ? text : ""; }
+
+std::string sequenced(SequencedView view) {
+    return fmt::format(" pdc {}>{} psn {}{}{}", view.spdcid(), view.syn() ? "syn" : std::to_string(view.dpdcid()),
+                       view.psn().raw, flag(view.retx(), " retx"), flag(view.ack_requested(), " ar"));
+}
+
+std::string acknowledgement(const Packet& packet) {
+    const AckView ack = packet.ack();
+    std::string text = fmt::format(" pdc {}>{} cack {}", ack.spdcid(), ack.dpdcid(), ack.cack_psn().raw);
+    text += ack.probe() ? fmt::format(" probe {}", ack.probe_opaque()) : fmt::format(" psn {}", ack.ack_psn().raw);
+    if (packet.type != PdsType::ack && packet.sack().bitmap() != 0) {
+        text += fmt::format(" sack {}:{:#x}", packet.sack().sack_psn(ack.cack_psn()).raw, packet.sack().bitmap());
+    }
+    return text + fmt::format("{}{}{}{}", flag(ack.retx(), " retx"), flag(ack.marked(), " marked"),
+                              flag(ack.request() == AckRequest::clear, " clear"),
+                              flag(ack.request() == AckRequest::close, " close"));
+}
+
+std::string delivery(const Packet& packet) {
+    switch (packet.type) {
+        case PdsType::ack:
+        case PdsType::ack_cc:
+        case PdsType::ack_ccx: return acknowledgement(packet);
+        case PdsType::nack:
+        case PdsType::nack_ccx:
+            return fmt::format(" {} pdc {}>{} psn {}", name<kNackCodes>(packet.nack().code()), packet.nack().spdcid(),
+                               packet.nack().dpdcid(), packet.nack().psn().raw);
+        case PdsType::control:
+            return fmt::format(" {}{} payload {}", name<kControlTypes>(packet.control().control_type()),
+                               sequenced(packet.control()), packet.control().payload());
+        case PdsType::rudi_request:
+        case PdsType::rudi_response: return fmt::format(" id {}", packet.rudi().packet_id());
+        case PdsType::uud_request: return {};
+        default: return sequenced(packet.request());
+    }
+}
+
+std::string request(const Packet& packet) {
+    const SesRequestView ses = packet.ses_request();
+    std::string text = name<kOpcodes>(ses.opcode());
+    if (is_atomic(ses.opcode()) && ses.version() == 0) {
+        text += fmt::format(" {} {}", name<kAtomicOpcodes>(packet.atomic().opcode()),
+                            name<kDatatypes>(packet.atomic().datatype()));
+    }
+    if (packet.next_header == NextHeader::request_standard) {
+        const StandardRequestView standard = packet.standard_request();
+        text += fmt::format(" msg {} at {} of {}", standard.message_id(), standard.message_offset(),
+                            standard.request_length());
+    }
+    return text + std::string{flag(ses.initiator_error(), " initiator-error")};
+}
+
+std::string response(const Packet& packet) {
+    std::string text = fmt::format("{} {}", name<kResponseOpcodes>(packet.ses_response().opcode()),
+                                   name<kReturnCodes>(packet.ses_response().return_code()));
+    if (packet.next_header == NextHeader::response)
+        return text + fmt::format(" msg {}", packet.response().message_id());
+    if (packet.next_header != NextHeader::response_data) return text;
+    const DataResponseView data = packet.data_response();
+    return text +
+           fmt::format(" msg {} at {} of {}", data.request_message_id(), data.message_offset(), data.modified_length());
+}
+
+}  // namespace
+
+std::string summarise(const Envelope& envelope, const Packet& packet) {
+    std::string text = name<kPdsTypes>(pds_field::kType.read(packet.pds)) + delivery(packet);
+    text += flag(envelope.marked(), " CE");
+    if (envelope.trimmed()) text += envelope.trimmed_at_last_hop() ? ", trimmed at the last hop" : ", trimmed";
+    if (packet.next_header != NextHeader::none) {
+        text += ", ";
+        text += is_ses_request(packet.next_header) ? request(packet) : response(packet);
+    }
+    if (!packet.payload.empty()) text += fmt::format(", {} B", packet.payload.size());
+    return text;
+}
+
+std::string summarise_cnp(const Envelope& envelope) {
+    const CnpView cnp{envelope};
+    return fmt::format("CNP qp {} psn {}", cnp.destination_qp(), cnp_field::kPsn.read(cnp.data()));
+}
+
+}  // namespace spindrift::apps

@@ -1,0 +1,129 @@
+#include <gtest/gtest.h>
+
+#include "tests/wire/vectors.hpp"
+#include "wire/cnp.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+constexpr std::uint32_t kEthernet = 1;
+
+std::string text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+std::string big_endian_words(std::initializer_list<std::size_t> values) {
+    Frame bytes(4 * values.size());
+    std::byte* at = bytes.data();
+    for (const std::size_t value : values) store_be(std::exchange(at, at + 4), static_cast<std::uint32_t>(value));
+    return text_of(bytes);
+}
+
+std::string pcap(const std::vector<Frame>& frames, std::uint32_t link_type = kEthernet, std::size_t snapshot = 65535) {
+    std::string file = big_endian_words({0xa1b2c3d4, 0x0002'0004, 0, 0, snapshot, link_type});
+    for (const Frame& frame : frames) {
+        const std::size_t kept = std::min(frame.size(), snapshot);
+        file += big_endian_words({1, 2, kept, frame.size()}) + text_of(Bytes{frame}.first(kept));
+    }
+    return file;
+}
+
+std::string pcapng(const std::vector<Frame>& frames) {
+    std::string file = big_endian_words({0x0a0d0d0a, 28, 0x1a2b3c4d, 0x0001'0000, ~0U, ~0U, 28});
+    file += big_endian_words({1, 20, kEthernet << 16, 65535, 20});
+    for (Frame frame : frames) {
+        const std::size_t size = frame.size();
+        frame.resize((size + 3) / 4 * 4);
+        file += big_endian_words({6, 32 + frame.size(), 0, 0, 0, size, size}) + text_of(frame);
+        file += big_endian_words({32 + frame.size()});
+    }
+    return file;
+}
+
+Outcome decode(const std::string& contents, const std::string& flags = "--json") {
+    const TemporaryFolder folder;
+    return run_tool("decode " + folder.write("capture", contents) + ' ' + flags);
+}
+
+TEST(Decode, GivesEveryVectorsFieldsFromBothFileFormats) {
+    std::vector<Frame> frames;
+    for (const Json& vector : frame_vectors()) frames.push_back(from_hex(vector["hex"].text()));
+    for (const std::string& file : {pcap(frames), pcapng(frames)}) {
+        const Outcome run = decode(file);
+        ASSERT_EQ(run.status, 0) << run;
+        const std::vector<Json> lines = run.json_lines();
+        ASSERT_EQ(lines.size(), frames.size());
+        for (std::size_t i = 0; i < lines.size(); ++i) {
+            const Json expected = frame_vectors()[i]["fields"];
+            const Json fields = lines[i]["fields"];
+            ASSERT_EQ(fields.keys().size(), expected.keys().size()) << i;
+            for (const std::string& key : expected.keys()) EXPECT_EQ(fields[key].dump(), expected[key].dump()) << key;
+        }
+    }
+    const Outcome text = decode(pcap(frames), "--fields");
+    for (const char* part :
+         {"192.0.2.1 > 198.51.100.2  RUD_REQ pdc 7>syn psn 305419896 ar, WRITE msg 258 at 0 of 4, 4 B",
+          "NACK RCVR_INFER_LOSS", "RESPONSE DROPPED", "FETCHING_ATOMIC MSWAP", "CP NEGOTIATION", "11259375 (0xabcdef)",
+          "Frames: 150, valid: 150"}) {
+        EXPECT_TRUE(text.prints(part)) << part;
+    }
+}
+
+TEST(Decode, SaysWhyAFrameIsNotUetAndGoesOn) {
+    const Frame good = vector_frame("first_write");
+    Frame damaged = good;
+    damaged[100] ^= std::byte{1};
+    Frame cnp(74);
+    wire::write_cnp(cnp.data(), {.source = IpAddress::v4(1), .destination = IpAddress::v4(2)}, {.destination_qp = 7},
+                    {});
+    const Outcome run =
+        decode(pcap({Frame(60), damaged, Frame{}, vector_frame("std_write_first"), cnp, good}, kEthernet, 200));
+    ASSERT_EQ(run.status, 0) << run;
+    const std::vector<Json> lines = run.json_lines();
+    ASSERT_EQ(lines.size(), 6U);
+    EXPECT_EQ(lines[0]["error"].text(), "not UET");
+    EXPECT_EQ(lines[1]["error"].text(), "wrong CRC");
+    EXPECT_EQ(lines[2]["error"].text(), "shorter than its headers claim");
+    EXPECT_EQ(lines[3]["error"].text(), "cut short by the capture's snapshot length");
+    EXPECT_EQ(lines[4]["fields"]["bth.dest_qp"].count(), 7U);
+    EXPECT_EQ(lines[5]["time_ns"].count(), 1'000'002'000U);
+}
+
+TEST(Decode, FollowsTheFabricsSettings) {
+    const std::string file = pcap({vector_frame("first_write")});
+    EXPECT_EQ(decode(file, "--json --crc off").json()["payload_bytes"].count(), 8U);
+    EXPECT_TRUE(decode(file, "--json --trimmed-dscp 10").json()["trimmed"].boolean());
+    EXPECT_TRUE(decode(file, "--udp-port 4739").prints("set --udp-port"));
+}
+
+TEST(Decode, ReadsCapturesWithoutEthernetHeaders) {
+    const Frame frame = vector_frame("ipv6_udp_write");
+    const std::pair<std::uint32_t, const char*> kinds[] = {
+        {101, ""}, {113, "000000010006020000000001000086dd"}, {276, "86dd000000000002000100060200000000010000"}};
+    for (const auto& [link_type, header] : kinds) {
+        Frame captured = from_hex(header);
+        captured.insert(captured.end(), frame.begin() + wire::kEthernetSize, frame.end());
+        EXPECT_EQ(decode(pcap({captured}, link_type)).json()["payload_bytes"].count(), 40U) << link_type;
+    }
+}
+
+TEST(Decode, ReadsStandardInput) {
+    const Outcome run = Process{tool("decode - --json"), pcap({vector_frame("first_write")})}.wait();
+    EXPECT_EQ(run.json()["source"].text(), "192.0.2.1") << run;
+}
+
+TEST(Decode, ExitsTwoOnABadFile) {
+    const std::string two = pcap({vector_frame("first_write"), vector_frame("first_write")});
+    const Outcome cut = decode(two.substr(0, two.size() - 1));
+    EXPECT_EQ(cut.json_lines().size(), 1U);
+    const std::pair<Outcome, const char*> cases[] = {{cut, "after frame 1"},
+                                                     {decode(""), "pcap or pcapng"},
+                                                     {decode("these are words, not packets"), "pcap or pcapng"},
+                                                     {decode(pcap({}, 105)), "802.11"},
+                                                     {run_tool("decode /no/such/file"), "No such file"}};
+    for (const auto& [run, cause] : cases) {
+        EXPECT_EQ(run.status, 2) << run;
+        EXPECT_TRUE(run.says(cause)) << run;
+    }
+}
+
+}  // namespace
+}  // namespace spindrift::testing
