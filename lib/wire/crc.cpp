@@ -63,7 +63,7 @@ template <bool Copy>
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + at + kVector), second);
         asm("" : "+r"(to));  // Reloading the words is faster than the extraction that the compiler would choose.
     }
-    detail::crc_words<std::uint64_t, kVector>(state, (Copy ? to : from) + at);
+    detail::crc_words<kVector>(state, (Copy ? to : from) + at);
     return second ^ _mm256_zextsi128_si256(_mm_cvtsi64_si128(static_cast<std::int64_t>(state)));
 }
 
@@ -77,7 +77,7 @@ template <bool Copy>
         std::memcpy(to, from, kVector);
         std::memcpy(to + size - kUnit, from + size - kUnit, kUnit);
     }
-    state = detail::crc_short<std::uint64_t>(state, summed, at);
+    state = detail::crc_short(state, summed, at);
 
     __m256i lanes[kLanes];
 #pragma GCC unroll 4
@@ -95,8 +95,8 @@ template <bool Copy>
     __m256i sum = fold<2 * kUnit>(fold<kUnit>(lanes[0], lanes[1]), fold<kUnit>(lanes[2], lanes[3]));
     for (; at + kUnit <= size; at += kUnit) sum = fold<kUnit>(sum, shrink<Copy>(0, to, from, at));
 
-    state = detail::crc_short<std::uint64_t>(0, reinterpret_cast<const std::byte*>(&sum), kVector);
-    return detail::crc_short<std::uint64_t>(state, summed + at, (size - at) % kUnit);
+    state = detail::crc_short(0, reinterpret_cast<const std::byte*>(&sum), kVector);
+    return detail::crc_short(state, summed + at, (size - at) % kUnit);
 }
 
 std::uint32_t mixed_add(std::uint32_t state, const std::byte* data, std::size_t size) {

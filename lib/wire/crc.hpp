@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/bytes.hpp"
+#include "wire/field.hpp"
 
 namespace spindrift::wire {
 
@@ -28,14 +28,29 @@ std::span<const CrcKernel> crc_kernels();
 
 namespace detail {
 
+enum class Loads : std::uint8_t { whole, halves };
+
+template <typename Word, Loads How>
+[[gnu::always_inline]] inline Word load_word(const std::byte* at) {
+    if constexpr (How == Loads::halves) {
+        std::uint64_t low = load_word<std::uint32_t, Loads::whole>(at);
+        asm("" : "+r"(low));  // or the compiler joins the two loads
+        return low | std::uint64_t{load_word<std::uint32_t, Loads::whole>(at + 4)} << 32;
+    } else {
+        Word word;
+        std::memcpy(&word, at, sizeof word);
+        return word;
+    }
+}
+
 // Sums `Size` bytes with the CRC instruction, and gives the position after them.
-template <typename Word, std::size_t Size>
+template <std::size_t Size, Loads How = Loads::whole>
 [[gnu::always_inline]] inline const std::byte* crc_words([[maybe_unused]] std::uint64_t& state, const std::byte* at) {
 #if defined(__x86_64__)
-#pragma GCC unroll 16
+    using Word = WordOf<Size>;
+#pragma GCC unroll 8
     for (std::size_t i = 0; i < Size; i += sizeof(Word)) {
-        Word word;
-        std::memcpy(&word, at + i, sizeof word);
+        const Word word = load_word<Word, How>(at + i);
         // Assembly, because the intrinsics cannot be inlined into code that is built for any x86-64.
         if constexpr (sizeof word == 8) {
             asm("crc32q %1, %0" : "+r"(state) : "rm"(word));
@@ -52,16 +67,16 @@ template <typename Word, std::size_t Size>
 }
 
 // One test for each bit of the length, so that a header needs no loop.
-template <typename Word>
+template <Loads How = Loads::whole>
 [[gnu::always_inline]] inline std::uint32_t crc_short(std::uint64_t state, const std::byte* at, std::size_t size) {
-    for (std::size_t blocks = size / 64; blocks != 0; --blocks) at = crc_words<Word, 64>(state, at);
-    if ((size & 32) != 0) at = crc_words<Word, 32>(state, at);
-    if ((size & 16) != 0) at = crc_words<Word, 16>(state, at);
-    if ((size & 8) != 0) at = crc_words<Word, 8>(state, at);
-    if ((size & 4) != 0) at = crc_words<std::uint32_t, 4>(state, at);
+    for (std::size_t blocks = size / 64; blocks != 0; --blocks) at = crc_words<64, How>(state, at);
+    if ((size & 32) != 0) at = crc_words<32, How>(state, at);
+    if ((size & 16) != 0) at = crc_words<16, How>(state, at);
+    if ((size & 8) != 0) at = crc_words<8, How>(state, at);
+    if ((size & 4) != 0) at = crc_words<4>(state, at);
     if ((size & 3) != 0) [[unlikely]] {
-        if ((size & 2) != 0) at = crc_words<std::uint16_t, 2>(state, at);
-        if ((size & 1) != 0) crc_words<std::uint8_t, 1>(state, at);
+        if ((size & 2) != 0) at = crc_words<2>(state, at);
+        if ((size & 1) != 0) crc_words<1>(state, at);
     }
     return static_cast<std::uint32_t>(state);
 }
@@ -73,11 +88,11 @@ class Crc32c {
 public:
     std::uint32_t value() const { return ~state_; }
 
-    [[gnu::always_inline]] Crc32c& add(Bytes bytes) { return add_by<std::uint64_t>(bytes); }
+    [[gnu::always_inline]] Crc32c& add(Bytes bytes) { return add_by<detail::Loads::whole>(bytes); }
 
     // For headers that were stored a moment ago. A load that spans two stores must wait for both to reach the cache,
-    // whose line another core often still holds; four-byte loads are served from the store buffer.
-    [[gnu::always_inline]] Crc32c& add_just_written(Bytes bytes) { return add_by<std::uint32_t>(bytes); }
+    // whose line another core often still holds; loads of half a word are served from the store buffer.
+    [[gnu::always_inline]] Crc32c& add_just_written(Bytes bytes) { return add_by<detail::Loads::halves>(bytes); }
 
     // Sums the copy and not the source, so the CRC is right even if another thread is changing the source.
     [[gnu::always_inline]] Crc32c& add_and_copy(std::byte* to, Bytes from) {
@@ -85,16 +100,16 @@ public:
             state_ = kernel_.copy(state_, to, from.data(), from.size());
         } else {
             copy_payload(to, from);
-            state_ = detail::crc_short<std::uint64_t>(state_, to, from.size());
+            state_ = detail::crc_short(state_, to, from.size());
         }
         return *this;
     }
 
 private:
-    template <typename Word>
+    template <detail::Loads How>
     [[gnu::always_inline]] Crc32c& add_by(Bytes bytes) {
         state_ = bytes.size() >= kernel_.least ? kernel_.add(state_, bytes.data(), bytes.size())
-                                               : detail::crc_short<Word>(state_, bytes.data(), bytes.size());
+                                               : detail::crc_short<How>(state_, bytes.data(), bytes.size());
         return *this;
     }
 

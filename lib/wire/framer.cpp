@@ -16,7 +16,7 @@ Framer::Framer(const Route& route, const Format& format)
     store_be(&macs_and_tag_[12], kEtherTypeVlan);
     store_be(&macs_and_tag_[14], route.vlan.value_or(0));
     const auto source_end = std::ranges::copy(route.source.bytes(), addresses_.begin()).out;
-    std::ranges::copy(route.destination.bytes(), source_end);
+    crc_of_addresses_.add({addresses_.begin(), std::ranges::copy(route.destination.bytes(), source_end).out});
 
     constexpr std::uint32_t kVersionAndFlags = 0x4500 + 0x4000;
     constant_sum_ = kVersionAndFlags + (kHops << 8 | protocol_) + sum_words(std::span{addresses_}.first(8));

@@ -47,9 +47,10 @@ public:
     [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
         std::byte* const trailer = end + payload.size();
         const auto length = static_cast<std::size_t>(trailer - frame) + trailer_size_;
-        const std::byte* const addresses = write_envelope(frame, length, stamp);
+        const std::byte* const ip_payload = write_envelope(frame, length, stamp);
         if (trailer_size_ != 0) {
-            store_be(trailer, Crc32c{}.add_just_written({addresses, end}).add_and_copy(end, payload).value());
+            Crc32c crc = crc_of_addresses_;
+            store_be(trailer, crc.add_just_written({ip_payload, end}).add_and_copy(end, payload).value());
         } else {
             copy_payload(end, payload);
         }
@@ -62,7 +63,7 @@ public:
 private:
     static constexpr std::uint8_t kHops = 64;
 
-    // Gives the position of the IP addresses.
+    // Gives the position after the IP header.
     [[gnu::always_inline]] std::byte* write_envelope(std::byte* frame, std::size_t length, Stamp stamp) const {
         using namespace ip_field;
         // A store through std::byte may alias any member, so each is read once, first.
@@ -71,7 +72,6 @@ private:
         const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
         const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
         std::byte* const payload = frame + ip_payload_at_;
-        std::byte* addresses = nullptr;
         if (!v6_) [[likely]] {
             std::byte* const ip = payload - kIpv4Size;
             const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
@@ -79,22 +79,20 @@ private:
             write_ethernet(frame, ip, kEtherTypeIpv4);
             store_word(ip, kVersion(4), kHeaderWords(5), kTos(traffic_class), kTotalLength(total), kDontFragment(true));
             store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
-            addresses = ip + kIpv4AddressesAt;
-            std::memcpy(addresses, addresses_.data(), 8);
+            std::memcpy(ip + kIpv4AddressesAt, addresses_.data(), 8);
         } else {
             std::byte* const ip = payload - kIpv6Size;
             write_ethernet(frame, ip, kEtherTypeIpv6);
             store_word(ip, kVersion(6), kTrafficClass(traffic_class), kPayloadLength(payload_size),
                        kNextProtocol(protocol), kHopLimit(kHops));
-            addresses = ip + kIpv6AddressesAt;
-            std::memcpy(addresses, addresses_.data(), 32);
+            std::memcpy(ip + kIpv6AddressesAt, addresses_.data(), 32);
         }
         if (protocol == kProtocolUdp) [[likely]] {
             store_word(payload, kSourcePort(stamp.entropy), kDestinationPort(udp_port), kUdpLength(payload_size));
         } else {
             store_word(payload, kEntropy(stamp.entropy));
         }
-        return addresses;
+        return payload;
     }
 
     // Without a VLAN, the EtherType and the IP header overwrite the tag.
@@ -103,6 +101,7 @@ private:
         store_be(ip - 2, ether_type);
     }
 
+    Crc32c crc_of_addresses_;
     std::uint32_t constant_sum_ = 0;  // of the IPv4 header's words that never change
     std::uint16_t udp_port_ = 0;
     std::uint8_t protocol_ = 0;
