@@ -5,3 +5,4 @@ subdir('support')
 
 subdir('base')
 subdir('wire')
+subdir('cc')

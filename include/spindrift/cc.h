@@ -188,8 +188,10 @@ struct spindrift_cc_builtin {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names in declarations */
 #ifdef __bpf__
-#define SPINDRIFT_CC_PROGRAM(...)                \
-    __attribute__((section(".spindrift"), used)) \
+/* libbpf refuses an object whose only constants clang has put into .rodata.cst32 or the like, hence the anchor. */
+#define SPINDRIFT_CC_PROGRAM(...)                                                        \
+    __attribute__((section(".rodata"), used)) static const char spindrift_cc_anchor = 0; \
+    __attribute__((section(".spindrift"), used))                                         \
     const struct spindrift_cc_description spindrift_cc_program = {.version = SPINDRIFT_CC_VERSION, __VA_ARGS__}
 #define SPINDRIFT_CC_HOOK(hook, cc) \
     __attribute__((section("spindrift/" #hook), used)) uint64_t spindrift_cc_on_##hook(struct spindrift_cc_##hook* cc)

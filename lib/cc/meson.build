@@ -19,11 +19,12 @@ configure_file(input: 'builtins.inc.in', output: 'builtins.inc', configuration: 
 
 # How a program becomes an eBPF object, here and in `spindrift cc build`. DPDK knows the instructions of v2, and -g
 # gives errors their source line.
-clang = find_program('clang')
 cc_bpf_flags = [
   '-target', 'bpf', '-mcpu=v2', '-std=gnu11', '-O2', '-g', '-ffreestanding', '-nostdlibinc', '-fno-strict-aliasing',
   '-fno-stack-protector', '-fno-crash-diagnostics', '-Wall', '-Werror=array-bounds', '-Werror=return-type', '-Werror=implicit-function-declaration',
 ]
+cc_bpf_command = [find_program('clang'), cc_bpf_flags, '-I' + meson.project_source_root() / 'include',
+                  '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 subdir('programs')
 
 cc_host_deps = [dependency('libbpf'), dependency('libelf'), dependency('libdpdk', include_type: 'system'), threads_dep]

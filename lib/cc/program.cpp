@@ -37,21 +37,13 @@ std::string_view name_of(Kind kind) {
 // A loaded object's strings need not end within their arrays.
 std::string text_of(std::span<const char> field) { return {field.data(), strnlen(field.data(), field.size())}; }
 
-std::string_view trimmed(std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 std::string listed(std::span<const std::string_view> names) {
     std::string list;
     for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
     return list;
 }
 
-bool same_name(std::string_view a, std::string_view b) {
-    const auto fold = [](unsigned char letter) { return letter == '_' ? '-' : std::tolower(letter); };
-    return std::ranges::equal(a, b, {}, fold, fold);
-}
+bool same_name(std::string_view a, std::string_view b) { return normal_name(a) == normal_name(b); }
 
 bool exists(std::string_view path) { return access(std::string{path}.c_str(), F_OK) == 0; }
 
@@ -79,7 +71,7 @@ std::int64_t parse_value(std::string_view name, std::string_view text) {
     std::int64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     if (error == std::errc{} && end == text.data() + text.size()) return value;
-    if (name.ends_with("-ns") || name.ends_with("_ns")) return parse_duration(text).count();
+    if (normal_name(name).ends_with("-ns")) return parse_duration(text).count();
     if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0) {
         throw InputError{fmt::format("'{}' is not a whole number of 64 bits", text)};
     }
@@ -112,11 +104,7 @@ void set_parameter(Program& program, std::string_view assignment) {
 
 ProgramPtr with_parameters(Program program, std::string_view list) {
     try {
-        for (std::size_t start = 0; start < list.size();) {
-            const std::size_t end = std::min(list.find(',', start), list.size());
-            set_parameter(program, list.substr(start, end - start));
-            start = end + 1;
-        }
+        for (const std::string_view assignment : split(list, ",")) set_parameter(program, assignment);
     } catch (const InputError& error) {
         throw InputError{fmt::format("{}: {}", program.name, error.what())};
     }

@@ -3,8 +3,7 @@ cc_data_dir = get_option('datadir') / 'spindrift/cc'
 cc_objects = []
 foreach name : cc_programs
   cc_objects += custom_target(input: name + '.c', output: name + '.bpf.o', depfile: name + '.bpf.d',
-    command: [clang, cc_bpf_flags, '-I' + meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@',
-              '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    command: cc_bpf_command,
     install: true, install_dir: cc_data_dir)
 endforeach
 

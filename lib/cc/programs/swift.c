@@ -66,7 +66,10 @@ INLINE void note_congestion(struct state* s, const struct spindrift_cc_sender* c
 INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
     s->timeouts = 0;
     note_congestion(s, cc, has_flag(&cc->event, SPINDRIFT_CC_MARKED));
+    const uint64_t assumed = s->pipe.bdp;
     pipe_measure(&s->pipe, cc);
+    /* A path that proves longer than configured gets the rest of its first window, not one packet a round trip. */
+    s->window += max(s->pipe.bdp - assumed, 0) * ONE / cc->link.mtu & ~nonzero(s->congested_until);
     const uint64_t sample = min(value_or(cc->event.rtt, s->rtt), SECOND);
     s->rtt = (3 * s->rtt + sample) / 4;
 
