@@ -26,6 +26,7 @@ cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/pr
   depends: cc_objects, build_by_default: true)
 
 subdir('lib/runtime')
+subdir('drivers')
 
 subdir('apps')
 spindrift_tool = executable('spindrift', tool_sources,

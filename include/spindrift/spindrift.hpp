@@ -199,6 +199,7 @@ public:
         Error::unless_ok(spindrift_node_open(&options, &opened));
         node_.reset(opened, spindrift_node_close);
     }
+    explicit Node(std::shared_ptr<spindrift_node> opened) : node_{std::move(opened)} {}
     spindrift_node* get() const { return node_.get(); }
     Endpoint open_endpoint() { return Endpoint{node_}; }
     spindrift_node_info info() const {

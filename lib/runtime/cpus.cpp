@@ -1,9 +1,8 @@
 #include "runtime/cpus.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sched.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,14 +40,12 @@ bool on_numa_node(unsigned cpu, int node) {
     return access(fmt::format("/sys/devices/system/cpu/cpu{}/node{}", cpu, node).c_str(), F_OK) == 0;
 }
 
-// The name of an abstract socket is a lock that needs no file or privilege, and that dies with its process.
-int try_claim(unsigned cpu) {
-    sockaddr_un name{.sun_family = AF_UNIX};
-    fmt::format_to(&name.sun_path[1], "spindrift-cpu-{}", cpu);
-    const int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (claim < 0 || bind(claim, reinterpret_cast<const sockaddr*>(&name), sizeof name) == 0) return claim;
-    close(claim);
-    return -1;
+// A lock on one byte of /dev/null needs no privilege, leaves nothing behind, and holds across network namespaces.
+Descriptor try_claim(unsigned cpu) {
+    constexpr off_t kFirstByte = 0x5350'494e;  // far from any that another program might lock
+    Descriptor claim{open("/dev/null", O_WRONLY | O_CLOEXEC)};
+    const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kFirstByte + cpu, .l_len = 1};
+    return fcntl(claim.get(), F_OFD_SETLK, &byte) == 0 ? std::move(claim) : Descriptor{};
 }
 
 void run_on(std::span<const unsigned> cpus) {
@@ -80,19 +77,15 @@ std::vector<unsigned> polling_cpus(const Settings& settings, int numa_node) {
     return cpus;
 }
 
-CpuClaim::CpuClaim(std::span<const unsigned> cpus) {
-    for (const unsigned& cpu : cpus) {
-        socket_ = try_claim(cpu);
+CpuClaim::CpuClaim(std::span<const unsigned> cpus, bool pin) {
+    for (const unsigned& cpu : cpus.first(pin ? cpus.size() : 0)) {
+        claim_ = try_claim(cpu);
         if (pinned()) {
             cpus = {&cpu, 1};
             break;
         }
     }
     run_on(cpus);
-}
-
-CpuClaim::~CpuClaim() {
-    if (pinned()) close(socket_);
 }
 
 }  // namespace spindrift::runtime

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "runtime/settings.hpp"
 
 namespace spindrift::runtime {
@@ -14,18 +15,15 @@ std::vector<unsigned> caller_cpus();
 std::vector<unsigned> polling_cpus(const Settings& settings, int numa_node = -1);
 
 // Pins the calling thread to the first of these CPUs that no other Spindrift thread on this host holds, and holds it.
-// If all are held, the thread may run on any of them.
+// If all are held, or without `pin`, the thread may run on any of them.
 class CpuClaim {
 public:
-    explicit CpuClaim(std::span<const unsigned> cpus);
-    CpuClaim(const CpuClaim&) = delete;
-    CpuClaim& operator=(const CpuClaim&) = delete;
-    ~CpuClaim();
+    explicit CpuClaim(std::span<const unsigned> cpus, bool pin = true);
 
-    bool pinned() const { return socket_ >= 0; }
+    bool pinned() const { return static_cast<bool>(claim_); }
 
 private:
-    int socket_ = -1;
+    Descriptor claim_;
 };
 
 }  // namespace spindrift::runtime

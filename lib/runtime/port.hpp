@@ -36,6 +36,18 @@ struct PortCounters {
 #undef SPINDRIFT_FIELD
 };
 
+struct PortCounterInfo {
+    std::string_view name;
+    std::string_view meaning;
+    std::uint64_t PortCounters::*field;
+};
+
+inline constexpr std::array<PortCounterInfo, sizeof(PortCounters) / sizeof(std::uint64_t)> kPortCounters{{
+#define SPINDRIFT_INFO(name, meaning) {#name, meaning, &PortCounters::name},
+    SPINDRIFT_PORT_COUNTERS(SPINDRIFT_INFO)
+#undef SPINDRIFT_INFO
+}};
+
 // One queue pair, for one caller at a time. A turn is receive, then lend and transmit as often as needed, then release.
 // Faults, capture, rails and neighbours are ports that wrap another, so what is not asked for costs nothing.
 class alignas(kCacheLine) Port {
@@ -106,9 +118,8 @@ struct PortInfo {
     std::optional<IpPrefix> address;     // the port's own choice, which stands in for the setting
     std::uint32_t mtu = 1500;            // the largest IP packet
     double link_gbps = 10;               // these two are defaults for the settings of the same name
-    Duration base_rtt = std::chrono::microseconds{50};
+    Duration base_rtt = std::chrono::microseconds{100};
     int numa_node = -1;
-    bool loops_back = false;  // it receives what it sends, so both ends share it
 };
 
 // One end of a link. It has a queue for each worker if the device can, and always at least one.

@@ -1,0 +1,181 @@
+#include "drivers/dpdk/device.hpp"
+
+#include <fmt/core.h>
+#include <rte_bus.h>
+#include <rte_dev.h>
+#include <rte_ethdev.h>
+
+#include "base/error.hpp"
+#include "drivers/dpdk/eal.hpp"
+#include "drivers/dpdk/pool.hpp"
+#include "drivers/dpdk/queue.hpp"
+
+namespace spindrift::dpdk {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint16_t kDescriptors = 1024;
+constexpr std::uint32_t kBuffersPerQueue = 4608;  // a driver's fill and completion rings may hold 2048 each
+constexpr std::uint64_t kAddressHashes = RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV4_OTHER | RTE_ETH_RSS_NONFRAG_IPV6_OTHER;
+constexpr std::uint64_t kPortHashes = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_NONFRAG_IPV6_UDP;
+
+Capabilities capabilities_of(const rte_eth_dev_info& device, bool hardware) {
+    Capabilities can{.queues = std::min(device.max_rx_queues, device.max_tx_queues), .max_mtu = UINT16_MAX};
+    if (!hardware) return can;  // what a virtual device offers, it does in software and at a greater cost
+    can.max_mtu = std::min<std::uint32_t>(device.max_mtu, device.max_rx_pktlen - runtime::kLinkHeaderBytes - 8);
+    can.rss_on_addresses = (device.flow_type_rss_offloads & kAddressHashes) != 0;
+    can.rss_on_ports = (device.flow_type_rss_offloads & kPortHashes) != 0;
+    can.rx_checksum = (device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM) != 0;
+    can.timestamps = (device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0;
+    can.fast_free = (device.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0;
+    return can;
+}
+
+rte_eth_conf configuration_for(const Choices& choices, const rte_eth_dev_info& device) {
+    rte_eth_conf configuration{};
+    if (choices.spread != Spread::one_queue) {
+        configuration.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+        configuration.rx_adv_conf.rss_conf.rss_hf =
+            device.flow_type_rss_offloads & (choices.spread == Spread::by_addresses ? kAddressHashes : kPortHashes);
+    }
+    if (choices.rx_checksum) configuration.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_IPV4_CKSUM;
+    if (choices.timestamps) configuration.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+    if (choices.fast_free) configuration.txmode.offloads |= RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
+    return configuration;
+}
+
+}  // namespace
+
+std::shared_ptr<Device> Device::plug(const std::string& arguments) {
+    const auto lock = lock_control();
+    const std::string name = arguments.substr(0, arguments.find(','));
+    std::uint16_t port = 0;
+    if (rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0) return std::make_shared<Device>(port, false);
+    const int result = rte_dev_probe(arguments.c_str());
+    if (result == 0 && rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0) return std::make_shared<Device>(port, true);
+    throw InputError{fmt::format("DPDK cannot open '{}': {}. Check its name and arguments, and run `spindrift doctor`",
+                                 arguments, failure_reason(result == 0 ? ENODEV : result))};
+}
+
+Device::Device(std::uint16_t port, bool fresh) : port_{port} {
+    const auto lock = lock_control();
+    rte_eth_dev_info device{};
+    check(rte_eth_dev_info_get(port_, &device), "query");
+    name_ = rte_dev_name(device.device);
+    driver_ = device.driver_name;
+    hardware_ = std::string_view{rte_bus_name(rte_dev_bus(device.device))} != "vdev";
+
+    // An owned port is left out when the host program goes through its ports.
+    rte_eth_dev_owner owner{.name = "spindrift"};
+    check(rte_eth_dev_owner_new(&owner.id), "claim");
+    if ((!fresh && device.nb_rx_queues != 0) || rte_eth_dev_owner_set(port_, &owner) != 0) {
+        throw InputError{fmt::format("DPDK port {} is already in use in this process: name another", name_)};
+    }
+    owner_ = owner.id;
+}
+
+Device::~Device() {
+    const auto lock = lock_control();
+    rte_eth_dev_info device{};
+    rte_eth_dev_info_get(port_, &device);
+    if (driver_ == "net_ring") discard_waiting_frames(port_, static_cast<std::uint16_t>(pools_.size()));
+    rte_eth_dev_stop(port_);
+    rte_eth_dev_owner_delete(owner_);
+    rte_eth_dev_close(port_);
+    rte_dev_remove(device.device);
+}
+
+void Device::check(int result, const char* action) const {
+    if (result < 0) throw InputError{fmt::format("cannot {} DPDK port {}: {}", action, name_, failure_reason(result))};
+}
+
+void Device::configure(const Plan& plan) {
+    const auto lock = lock_control();
+    rte_eth_dev_info device{};
+    check(rte_eth_dev_info_get(port_, &device), "query");
+    workers_ = plan.workers;
+    choices_ = negotiate(capabilities_of(device, hardware_), std::min(plan.workers, plan.most_queues), plan.mtu);
+
+    rte_eth_conf configuration = configuration_for(choices_, device);
+    if (hardware_) configuration.rxmode.mtu = choices_.mtu;
+    check(rte_eth_dev_configure(port_, choices_.queues, choices_.queues, &configuration), "configure");
+    std::uint16_t rx_descriptors = kDescriptors;
+    std::uint16_t tx_descriptors = kDescriptors;
+    check(rte_eth_dev_adjust_nb_rx_tx_desc(port_, &rx_descriptors, &tx_descriptors), "size the rings of");
+
+    const int node = rte_eth_dev_socket_id(port_);
+    // NICs round their buffers down to whole KiB.
+    const std::uint32_t frame_bytes = std::max(plan.buffer_bytes, RTE_ALIGN_CEIL(choices_.mtu + 32, 1024U));
+    for (std::uint16_t queue = 0; queue < choices_.queues; ++queue) {
+        pools_.push_back(plan.pool ? plan.pool
+                                   : std::make_shared<Pool>(kBuffersPerQueue, frame_bytes, hardware_ ? std::optional{node} : std::nullopt));
+        check(rte_eth_rx_queue_setup(port_, queue, rx_descriptors, node, nullptr, pools_.back()->get()), "set up a queue of");
+        check(rte_eth_tx_queue_setup(port_, queue, tx_descriptors, node, nullptr), "set up a queue of");
+    }
+    if (!plan.start) return;
+    check(rte_eth_dev_start(port_), "start");
+    if (!hardware_) return;
+    rte_eth_allmulticast_enable(port_);  // IPv6 finds its neighbours by multicast
+    std::uint64_t ticks = 0;
+    choices_.timestamps = choices_.timestamps && rte_eth_read_clock(port_, &ticks) == 0;
+}
+
+std::unique_ptr<runtime::Port> Device::open_queue(std::uint16_t rx, std::uint16_t tx) {
+    return make_queue(shared_from_this(), pools_.at(rx)->get(), rx, tx);
+}
+
+runtime::LinkEnd Device::open_end() {
+    runtime::LinkEnd end{info(), {}};
+    for (std::uint16_t queue = 0; queue < choices_.queues; ++queue) end.queues.push_back(open_queue(queue, queue));
+    return end;
+}
+
+runtime::PortInfo Device::info() const {
+    runtime::PortInfo info{.mtu = choices_.mtu};
+    info.description = fmt::format("{} ({})", interface_ ? driver_ + " on " + interface_->name() : hardware_ ? name_ : driver_,
+                                   describe(choices_, workers_));
+    rte_ether_addr mac{};
+    rte_eth_macaddr_get(port_, &mac);
+    std::memcpy(info.mac.data(), mac.addr_bytes, info.mac.size());
+    if (hardware_) {
+        rte_eth_link link{};
+        const bool known = rte_eth_link_get_nowait(port_, &link) == 0 && link.link_speed != RTE_ETH_SPEED_NUM_NONE &&
+                           link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+        if (known) info.link_gbps = link.link_speed / 1000.0;
+        info.base_rtt = 12us;
+        info.numa_node = rte_eth_dev_socket_id(port_);
+    }
+    return info;
+}
+
+std::string Device::interface_name() const {
+    rte_eth_dev_info device{};
+    std::array<char, IFNAMSIZ> name{};
+    if (rte_eth_dev_info_get(port_, &device) == 0) if_indextoname(device.if_index, name.data());
+    return name.data();
+}
+
+bool Device::link_up() const {
+    if (interface_) return interface_->running();
+    rte_eth_link link{};
+    return rte_eth_link_get_nowait(port_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort& port) {
+    drivers::Interface interface{port.interface};
+    interface.require_up();
+    const MacAddress mac = interface.mac();
+    const std::uint32_t mtu = std::min(interface.mtu(), port.most_mtu);
+
+    start_eal(EalArguments{settings.eal}, false);
+    const auto device = Device::plug(unique_name(port.driver) + "," + port.arguments);
+    device->keep(port.resource);
+    device->watch(std::move(interface));
+    device->configure({.workers = settings.workers, .most_queues = port.queues, .mtu = mtu, .buffer_bytes = port.buffer_bytes});
+    runtime::LinkEnd end = device->open_end();
+    end.info.mac = mac;
+    return end;
+}
+
+}  // namespace spindrift::dpdk

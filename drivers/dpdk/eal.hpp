@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace spindrift::dpdk {
+
+// The user's EAL arguments, sorted by who acts on them.
+struct EalArguments {
+    explicit EalArguments(std::span<const std::string> given);  // throws InputError
+
+    // All that EAL is started with: the rest, and what keeps it from pinning, locking or probing anything unasked.
+    std::vector<std::string> command_line(bool hardware, std::span<const unsigned> cpus) const;
+
+    std::vector<std::string> vdevs;    // these two are plugged in later, so that a running EAL can take them too
+    std::vector<std::string> allowed;  // PCI devices
+    std::vector<std::string> rest;
+};
+
+// Starts EAL for the life of the process, unless it is up already. `hardware` asks for hugepages and the PCI bus.
+// Throws InputError, and then does so on every later call: EAL cannot be started twice.
+void start_eal(const EalArguments& arguments, bool hardware);
+
+// DPDK's control calls are not thread-safe. Taking this also forgets DPDK's earlier complaints.
+std::unique_lock<std::recursive_mutex> lock_control();
+
+// What DPDK logged as an error under the current lock, or else the text of this code.
+std::string failure_reason(int code);
+
+// DPDK's objects share one name space in a process.
+std::string unique_name(std::string_view stem);
+
+}  // namespace spindrift::dpdk

@@ -1,0 +1,265 @@
+#include "drivers/dpdk/queue.hpp"
+
+#include <rte_ethdev.h>
+#include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.hpp"
+#include "runtime/clock.hpp"
+
+namespace spindrift::dpdk {
+namespace {
+
+using namespace std::chrono_literals;
+using runtime::kBurst;
+using runtime::kCacheLine;
+using runtime::RxPacket;
+using runtime::TxSlot;
+
+constexpr std::uint32_t kCacheSize = 64;
+
+// Where a frame starts in a buffer of our pools. Knowing it saves a miss on the mbuf before the miss on the frame.
+std::byte* frame_of(rte_mbuf* buffer) { return reinterpret_cast<std::byte*>(buffer + 1) + RTE_PKTMBUF_HEADROOM; }
+
+void prefetch_to_write(const void* line) {
+#if defined(__x86_64__)
+    asm volatile("prefetchw (%0)" : : "r"(line));  // the builtin needs a build flag; CPUs without it ignore it
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+class Queue : public runtime::Port {
+public:
+    Queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
+        : port_{device->port()}, rx_{rx}, tx_{tx},
+          max_frame_{device->choices().mtu + runtime::kLinkHeaderBytes}, pool_{pool},
+          cache_{rte_mempool_cache_create(kCacheSize, pool->socket_id)}, device_{std::move(device)} {
+        if (cache_ == nullptr) throw InputError{"EAL has no memory left for a queue: give it more with -m"};
+    }
+
+    ~Queue() override {
+        Queue::release();
+        rte_pktmbuf_free_bulk(kept_.data(), kept_count_);
+        rte_pktmbuf_free_bulk(ready_.data() + first_ready_, end_ready_ - first_ready_);
+        rte_mempool_cache_flush(cache_, pool_);
+        rte_mempool_cache_free(cache_);
+    }
+
+    std::span<const RxPacket> receive(Time now) override {
+        if (kept_count_ != 0) [[unlikely]] send(kept_.data(), std::exchange(kept_count_, 0));
+        received_count_ = rte_eth_rx_burst(port_, rx_, received_.data(), kBurst);
+        const Time arrived = arrival_.after_poll(now, received_count_ < kBurst);
+        for (rte_mbuf* buffer : received()) {
+            __builtin_prefetch(buffer);
+            __builtin_prefetch(frame_of(buffer));
+            __builtin_prefetch(frame_of(buffer) + kCacheLine);
+        }
+        // Of a chain, which only an oversized frame makes, the engine sees the first part and drops it as cut short.
+        RxPacket* packet = packets_.data();
+        for (rte_mbuf* buffer : received()) *packet++ = {{rte_pktmbuf_mtod(buffer, std::byte*), buffer->data_len}, arrived};
+        return {packets_.data(), packet};
+    }
+
+    void release() override {
+        const bool plain = std::ranges::all_of(received(), [this](const rte_mbuf* buffer) {
+            return buffer->pool == pool_ && buffer->nb_segs == 1 && buffer->refcnt == 1 && RTE_MBUF_DIRECT(buffer);
+        });
+        if (plain) [[likely]] {
+            rte_mempool_generic_put(pool_, reinterpret_cast<void**>(received_.data()), received_count_, cache_);
+        } else {
+            rte_pktmbuf_free_bulk(received_.data(), received_count_);
+        }
+        received_count_ = 0;
+    }
+
+    std::span<TxSlot> lend() override {
+        if (kept_count_ != 0) [[unlikely]] return {};
+        if (end_ready_ - first_ready_ < kBurst) [[unlikely]] refill();
+        return {slots_.data() + first_ready_, std::min<std::size_t>(end_ready_ - first_ready_, kBurst)};
+    }
+
+    void transmit(std::size_t count, Time /*now*/) override {
+        rte_mbuf** const buffers = ready_.data() + first_ready_;
+        std::uint16_t fitting = 0;
+        for (std::size_t i = 0; i < count; ++i) {
+            rte_mbuf* const buffer = buffers[i];
+            const std::uint32_t length = slots_[first_ready_ + i].length;
+            if (length > max_frame_) [[unlikely]] {  // TAP would stall on it, and AF_PACKET would claim to have sent it
+                ++oversized_;
+                rte_pktmbuf_free(buffer);
+                continue;
+            }
+            buffer->data_off = RTE_PKTMBUF_HEADROOM;
+            buffer->ol_flags = 0;
+            buffer->pkt_len = length;
+            buffer->data_len = static_cast<std::uint16_t>(length);
+            buffers[fitting++] = buffer;
+        }
+        first_ready_ += static_cast<std::uint32_t>(count);
+        if (fitting != 0) send(buffers, fitting);
+        prepare(count);
+    }
+
+    bool drained() const override { return kept_count_ == 0; }
+    bool link_up() override { return device_->link_up(); }
+
+    void add_counters(runtime::PortCounters& totals) const override {
+        totals.tx_deferred += deferred_;
+        totals.drop_oversize += oversized_;
+    }
+
+protected:
+    std::span<rte_mbuf*> received() { return {received_.data(), received_count_}; }
+    std::span<RxPacket> packets() { return packets_; }
+    const Device& device() const { return *device_; }
+
+private:
+    void send(rte_mbuf** buffers, std::uint16_t count) {
+        const std::uint16_t sent = rte_eth_tx_burst(port_, tx_, buffers, count);
+        if (sent == count) [[likely]] return;
+        if (buffers != kept_.data()) ++deferred_;
+        kept_count_ = static_cast<std::uint16_t>(count - sent);
+        std::memmove(kept_.data(), buffers + sent, kept_count_ * sizeof(rte_mbuf*));
+    }
+
+    // Readies buffers for the next burst while this one travels: another core may hold their lines.
+    void prepare(std::size_t count) {
+        if (end_ready_ - first_ready_ < kBurst) refill();
+        const std::size_t end = std::min<std::size_t>(first_ready_ + count, end_ready_);
+        for (std::size_t i = first_ready_; i < end; ++i) {
+            prefetch_to_write(ready_[i]);
+            prefetch_to_write(slots_[i].data);
+            prefetch_to_write(slots_[i].data + kCacheLine);
+        }
+    }
+
+    void refill() {
+        const std::uint32_t left = end_ready_ - first_ready_;
+        std::memmove(ready_.data(), ready_.data() + first_ready_, left * sizeof(rte_mbuf*));
+        const bool got = rte_mempool_generic_get(pool_, reinterpret_cast<void**>(&ready_[left]), kBurst, cache_) == 0;
+        first_ready_ = 0;
+        end_ready_ = got ? left + std::uint32_t{kBurst} : left;
+        for (std::uint32_t i = 0; i < end_ready_; ++i) slots_[i].data = frame_of(ready_[i]);
+    }
+
+    const std::uint16_t port_;
+    const std::uint16_t rx_;
+    const std::uint16_t tx_;
+    std::uint16_t received_count_ = 0;
+    std::uint16_t kept_count_ = 0;
+    const std::uint32_t max_frame_;
+    std::uint32_t first_ready_ = 0;
+    std::uint32_t end_ready_ = 0;
+    runtime::ArrivalBound arrival_;
+    rte_mempool* const pool_;
+    rte_mempool_cache* const cache_;
+
+    std::array<rte_mbuf*, kBurst> received_{};
+    std::array<RxPacket, kBurst> packets_{};
+    std::array<rte_mbuf*, 2 * kBurst> ready_{};
+    std::array<TxSlot, 2 * kBurst> slots_{};
+    std::array<rte_mbuf*, kBurst> kept_{};
+    std::uint64_t deferred_ = 0;
+    std::uint64_t oversized_ = 0;
+    std::shared_ptr<Device> device_;
+};
+
+// Over a kernel interface. While that is down, frames are dropped: AF_PACKET would fill its ring and then block.
+class KernelQueue final : public Queue {
+public:
+    using Queue::Queue;
+
+    void transmit(std::size_t count, Time now) override {
+        if (now >= next_check_) {
+            up_ = link_up();
+            next_check_ = now + 1ms;
+        }
+        if (up_) return Queue::transmit(count, now);
+        dropped_ += count;
+    }
+
+    void add_counters(runtime::PortCounters& totals) const override {
+        Queue::add_counters(totals);
+        totals.drop_port += dropped_;
+    }
+
+private:
+    Time next_check_{};
+    bool up_ = true;
+    std::uint64_t dropped_ = 0;
+};
+
+// Over a NIC that checks IP checksums, stamps frames with their arrival, or both.
+class OffloadQueue final : public Queue {
+public:
+    OffloadQueue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
+        : Queue{std::move(device), pool, rx, tx} {
+        if (!this->device().choices().timestamps || rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_) != 0) return;
+        const runtime::Clock clock;
+        const Time start = clock.now();
+        const std::uint64_t first = device_ticks();
+        std::this_thread::sleep_for(10ms);
+        const auto elapsed = static_cast<double>((clock.now() - start).count());
+        tick_ns_ = elapsed / static_cast<double>(std::max<std::uint64_t>(device_ticks() - first, 1));
+    }
+
+    std::span<const RxPacket> receive(Time now) override {
+        const std::span<const RxPacket> all = Queue::receive(now);
+        const std::uint64_t ticks = stamped_ != 0 && !all.empty() ? device_ticks() : 0;
+        std::size_t good = 0;
+        for (std::size_t i = 0; i < all.size(); ++i) {
+            const rte_mbuf* buffer = received()[i];
+            if ((buffer->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD) continue;
+            RxPacket& packet = packets()[good++] = all[i];
+            if ((buffer->ol_flags & stamped_) == 0) continue;
+            const std::uint64_t stamp = *RTE_MBUF_DYNFIELD(buffer, stamp_at_, const rte_mbuf_timestamp_t*);
+            const Duration age{static_cast<std::int64_t>(static_cast<double>(ticks - std::min(stamp, ticks)) * tick_ns_)};
+            packet.arrived = std::max(packet.arrived, now - age);
+        }
+        dropped_ += all.size() - good;
+        if (good == 0 && !all.empty()) release();
+        return packets().first(good);
+    }
+
+    void add_counters(runtime::PortCounters& totals) const override {
+        Queue::add_counters(totals);
+        totals.drop_port += dropped_;
+    }
+
+private:
+    std::uint64_t device_ticks() const {
+        std::uint64_t ticks = 0;
+        rte_eth_read_clock(device().port(), &ticks);
+        return ticks;
+    }
+
+    int stamp_at_ = 0;
+    std::uint64_t stamped_ = 0;  // the flag of a frame that has a stamp
+    double tick_ns_ = 0;
+    std::uint64_t dropped_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx) {
+    if (device->interface()) return std::make_unique<KernelQueue>(std::move(device), pool, rx, tx);
+    if (device->choices().rx_checksum || device->choices().timestamps) {
+        return std::make_unique<OffloadQueue>(std::move(device), pool, rx, tx);
+    }
+    return std::make_unique<Queue>(std::move(device), pool, rx, tx);
+}
+
+void discard_waiting_frames(std::uint16_t port, std::uint16_t queues) {
+    std::array<rte_mbuf*, kBurst> buffers{};
+    for (std::uint16_t queue = 0; queue < queues; ++queue) {
+        while (const std::uint16_t count = rte_eth_rx_burst(port, queue, buffers.data(), kBurst)) {
+            rte_pktmbuf_free_bulk(buffers.data(), count);
+        }
+    }
+}
+
+}  // namespace spindrift::dpdk

@@ -1,0 +1,77 @@
+#include "drivers/link.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "drivers/dpdk/eal.hpp"
+#include "drivers/dpdk/ports.hpp"
+#include "runtime/log.hpp"
+#include "runtime/rails.hpp"
+
+namespace spindrift::drivers {
+namespace {
+
+using runtime::Link;
+using runtime::LinkEnd;
+using runtime::Settings;
+
+// A kind of port with one end in this process.
+struct Kind {
+    std::string_view form;  // with what must follow the name
+    LinkEnd (*open)(const Settings&, std::string_view argument);
+
+    std::string_view name() const { return form.substr(0, form.find(':')); }
+};
+
+constexpr auto kKinds = std::to_array<Kind>({
+    {"af_packet:IFACE", dpdk::open_af_packet},
+    {"dpdk:DEVICE", dpdk::open_named},
+    {"memif:SOCKET", dpdk::open_memif},
+    {"tap:IFACE", dpdk::open_tap},
+});
+
+LinkEnd open_end(const Settings& settings, std::string_view port) {
+    if (dpdk::is_pci_address(port)) return dpdk::open_named(settings, port);
+    const std::size_t colon = std::min(port.find(':'), port.size());
+    const std::string_view argument = port.substr(std::min(colon + 1, port.size()));
+    std::vector<std::string_view> names{"ring"};
+    std::string forms;
+    for (const Kind& kind : kKinds) {
+        if (normal_name(kind.name()) == normal_name(port.substr(0, colon))) {
+            if (!argument.empty() || kind.form == kind.name()) return kind.open(settings, argument);
+            throw InputError{fmt::format("port: '{}' is incomplete: write {}", port, kind.form)};
+        }
+        names.push_back(kind.name());
+        forms.append(kind.form).append(", ");
+    }
+    throw InputError{fmt::format("port: '{}' is not ring, tap, {}or a PCI address; did you mean '{}'?", port, forms,
+                                 nearest_name(port.substr(0, colon), names))};
+}
+
+Link open_rail(const Settings& settings, std::string_view port) {
+    if (normal_name(port) == "ring") return dpdk::open_ring_pair(settings);
+    if (normal_name(port) == "tap") return dpdk::open_tap_pair(settings);
+    Link link;
+    link.push_back(open_end(settings, port));
+    return link;
+}
+
+}  // namespace
+
+Link open_link(const Settings& settings) {
+    if (settings.verbose) runtime::set_verbose(true);
+    const dpdk::EalArguments eal{settings.eal};
+    if (!eal.vdevs.empty() || !eal.allowed.empty()) {
+        if (settings.ports.empty()) return dpdk::open_eal_devices(settings);
+        throw InputError{"both the setting port and the EAL arguments name a device: remove one"};
+    }
+    if (settings.ports.empty()) return dpdk::open_ring_pair(settings);
+    std::vector<Link> rails;
+    for (const std::string& port : settings.ports) rails.push_back(open_rail(settings, port));
+    return runtime::join_rails(std::move(rails));
+}
+
+}  // namespace spindrift::drivers

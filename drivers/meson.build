@@ -1,0 +1,18 @@
+dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
+# The one driver that is called by name; EAL loads the others as plug-ins.
+net_ring_dep = cpp.find_library('rte_net_ring', dirs: dpdk_dep.get_variable('libdir'))
+
+dpdk_lib = static_library('spindrift_dpdk',
+  'dpdk/capabilities.cpp', 'dpdk/device.cpp', 'dpdk/eal.cpp', 'dpdk/memif.cpp', 'dpdk/pool.cpp', 'dpdk/ports.cpp',
+  'dpdk/queue.cpp', 'interface.cpp',
+  cpp_args: '-DALLOW_EXPERIMENTAL_API',
+  dependencies: [settings_dep, dpdk_dep, net_ring_dep])
+
+driver_libs = [dpdk_lib]
+
+link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: layers_dep)
+link_dep = declare_dependency(link_with: link_lib, dependencies: layers_dep)
+
+# Everything under the public interface.
+node_lib = static_library('spindrift_node', 'node.cpp', dependencies: [link_dep, runtime_dep])
+node_dep = declare_dependency(link_with: node_lib, dependencies: [link_dep, runtime_dep])

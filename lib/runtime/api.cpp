@@ -1,0 +1,308 @@
+#include "runtime/api.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "runtime/log.hpp"
+#include "runtime/names.hpp"
+
+namespace spindrift::runtime {
+namespace {
+
+thread_local std::array<char, 1024> last_error{};
+
+// Cuts the text to fit.
+void copy_text(std::string_view text, std::span<char> to) { to[text.copy(to.data(), to.size() - 1)] = '\0'; }
+
+spindrift_status fail(spindrift_status status, std::string_view why) {
+    copy_text(why, last_error);
+    return status;
+}
+
+// No exception may reach a caller in C.
+template <typename Call>
+spindrift_status guarded(Call&& call) noexcept {
+    try {
+        return call();
+    } catch (const InputError& error) {
+        return fail(SPINDRIFT_INVALID_ARGUMENT, error.what());
+    } catch (const std::bad_alloc&) {
+        return fail(SPINDRIFT_SYSTEM_ERROR, "out of memory: lower the max- settings, or allow the process more");
+    } catch (const std::exception& error) {
+        return fail(SPINDRIFT_SYSTEM_ERROR, error.what());
+    }
+}
+
+template <typename... Pointers>
+void require(const Pointers*... pointers) {
+    if (((pointers == nullptr) || ...)) throw InputError{"an argument is null"};
+}
+
+void require_size(std::size_t given, std::size_t known) {
+    if (given < known) throw InputError{"set the structure's `size` to its sizeof"};
+}
+
+void require_kind(spindrift_program_kind kind) {
+    if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY) throw InputError{"there is no such kind of program"};
+}
+
+GivenSettings given_in(const spindrift_node_options* options) {
+    GivenSettings given;
+    if (options == nullptr) return given;
+    require_size(options->size, sizeof *options);
+    const Bytes newer = Bytes{reinterpret_cast<const std::byte*>(options), options->size}.subspan(sizeof *options);
+    if (std::ranges::any_of(newer, [](std::byte byte) { return byte != std::byte{0}; })) {
+        throw InputError{"the options use fields of a newer Spindrift: upgrade the library"};
+    }
+    if (options->setting_count != 0) require(options->settings);
+    for (const auto& [name, value] : std::span{options->settings, options->setting_count}) {
+        require(name, value);
+        given.emplace_back(name, value);
+    }
+    return given;
+}
+
+engine::PeerAddress address_of(const Endpoint& endpoint) { return {endpoint.config().address, endpoint.config().endpoint}; }
+
+spindrift_status add_peer(Endpoint& endpoint, const engine::PeerAddress& address, spindrift_peer& peer) {
+    const IpAddress& own = endpoint.config().address;
+    if (address.ip.is_v4() != own.is_v4()) {
+        throw InputError{fmt::format("peer {} cannot be reached from {}: use one IP version", to_text(address), own.to_string())};
+    }
+    const auto added = endpoint.control([&](engine::Engine& engine, Time) { return engine.add_peer(address); });
+    if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
+    peer = *added;
+    return SPINDRIFT_OK;
+}
+
+spindrift_flow to_flow(const engine::FlowReport& report) {
+    spindrift_flow flow{.traffic_class = report.traffic_class,
+                        .window = report.window,
+                        .in_flight = report.in_flight,
+                        .min_rtt_ns = static_cast<std::uint64_t>(report.min_rtt.count()),
+                        .smoothed_rtt_ns = static_cast<std::uint64_t>(report.smoothed_rtt.count())};
+    copy_text(to_text(report.peer), flow.peer);
+    copy_text(report.controller->name, flow.controller);
+    copy_text(report.paths->name, flow.paths);
+    return flow;
+}
+
+}  // namespace
+
+spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node, Link (*open_link)(const Settings&)) {
+    return guarded([&] {
+        require(node);
+        const Settings settings = load_programs(load_settings(given_in(options)));
+        *node = new spindrift_node{settings, open_link(settings)};
+        return SPINDRIFT_OK;
+    });
+}
+
+}  // namespace spindrift::runtime
+
+using namespace spindrift;
+using namespace spindrift::runtime;
+
+const char* spindrift_version() { return SPINDRIFT_VERSION; }
+
+const char* spindrift_last_error() { return last_error.data(); }
+
+void spindrift_set_log_sink(spindrift_log_sink sink, void* user) { set_log_sink(sink, user); }
+
+void spindrift_node_close(spindrift_node* node) { delete node; }
+
+spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node_info* info) {
+    return guarded([&] {
+        require(node, info);
+        require_size(info->size, sizeof *info);
+        const engine::Config& config = node->config(0);
+        *info = {.size = sizeof *info,
+                 .ends = static_cast<std::uint32_t>(node->ends()),
+                 .endpoints = config.endpoints,
+                 .payload_mtu = config.payload_mtu,
+                 .link_gbps = config.link_gbps,
+                 .base_rtt_ns = static_cast<std::uint64_t>(config.base_rtt.count()),
+                 .description = node->description().c_str()};
+        return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoint** endpoint) {
+    return guarded([&] {
+        require(node, endpoint);
+        Endpoint* opened = node->open_endpoint();
+        if (opened == nullptr) return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
+        const std::scoped_lock lock{node->mutex};
+        node->handles.push_back({*opened, *node, to_text(address_of(*opened))});
+        *endpoint = &node->handles.back();
+        return SPINDRIFT_OK;
+    });
+}
+
+void spindrift_endpoint_shut_down(spindrift_endpoint* endpoint) { endpoint->endpoint.shut_down(); }
+
+void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
+    if (endpoint == nullptr) return;
+    spindrift_node& node = endpoint->node;
+    guarded([&] {
+        node.close_endpoint(endpoint->endpoint);
+        return SPINDRIFT_OK;
+    });
+    const std::scoped_lock lock{node.mutex};
+    node.handles.remove_if([&](const spindrift_endpoint& handle) { return &handle == endpoint; });
+}
+
+const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint) { return endpoint->address.c_str(); }
+
+spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* address, spindrift_peer* peer) {
+    return guarded([&] {
+        require(endpoint, address, peer);
+        return add_peer(endpoint->endpoint, parse_peer(address), *peer);
+    });
+}
+
+spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer, char address[SPINDRIFT_ADDRESS_SIZE]) {
+    return guarded([&] {
+        require(endpoint, address);
+        const auto known = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.address_of(peer); });
+        if (!known) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such peer");
+        copy_text(to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
+        return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* memory, size_t length, unsigned rights, spindrift_region* region) {
+    return guarded([&] {
+        require(endpoint, region);
+        if (length != 0) require(memory);
+        if (rights == 0 || rights > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
+            throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
+        }
+        const MutableBytes bytes{static_cast<std::byte*>(memory), length};
+        const auto key = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.add_region(bytes, rights); });
+        if (!key) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another region: revoke one, or raise max-regions");
+        *region = {*key, to_handle({address_of(endpoint->endpoint), *key, length, static_cast<std::uint8_t>(rights)})};
+        return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t key) {
+    return guarded([&] {
+        require(endpoint);
+        const bool found = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
+        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no region with that key");
+    });
+}
+
+spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spindrift_region_handle* handle, spindrift_remote* remote) {
+    return guarded([&] {
+        require(endpoint, handle, remote);
+        const RegionName region = parse_handle(*handle);
+        *remote = {.rights = region.rights, .key = region.key, .length = region.length};
+        return add_peer(endpoint->endpoint, region.owner, remote->peer);
+    });
+}
+
+size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operations, size_t count, spindrift_status* status) {
+    const engine::Posted posted = endpoint->endpoint.post({operations, count});
+    if (status != nullptr) *status = posted.status;
+    return posted.accepted;
+}
+
+size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity) {
+    return endpoint->endpoint.poll({completions, capacity});
+}
+
+size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity, uint64_t timeout_ns) {
+    return endpoint->endpoint.wait({completions, capacity}, Duration{std::min<uint64_t>(timeout_ns, INT64_MAX)});
+}
+
+spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
+    return endpoint->endpoint.cancel(context) == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
+}
+
+spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_program_kind kind, const char* choice, const char* peers) {
+    return guarded([&] {
+        require(endpoint, choice);
+        require_kind(kind);
+        const auto prefix = peers == nullptr ? IpPrefix{} : IpPrefix::parse(trimmed(peers));
+        if (!prefix) throw InputError{fmt::format("'{}' is not a prefix such as 198.18.1.0/24", peers)};
+        endpoint->endpoint.swap_program(kind, *prefix, kind == SPINDRIFT_CONTROLLER ? cc::controller(choice) : cc::path_policy(choice));
+        return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_program_roll_back(spindrift_endpoint* endpoint, spindrift_program_kind kind) {
+    return guarded([&] {
+        require(endpoint);
+        require_kind(kind);
+        return endpoint->endpoint.roll_back_program(kind) ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "there is no swap to undo");
+    });
+}
+
+size_t spindrift_counter_count() { return kCounterCount; }
+
+const char* spindrift_counter_name(size_t index) { return index < kCounterCount ? kCounterNames.at(index).data() : nullptr; }
+
+void spindrift_counters_read(spindrift_endpoint* endpoint, uint64_t* values, size_t count) {
+    const CounterValues all = endpoint->endpoint.counters();
+    for (size_t i = 0; i < count; ++i) values[i] = i < all.size() ? all.at(i) : 0;
+}
+
+spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char* name, uint64_t* value) {
+    return guarded([&] {
+        require(endpoint, name, value);
+        const auto* found = std::ranges::find(kCounterNames, name);
+        if (found == kCounterNames.end()) {
+            return fail(SPINDRIFT_NOT_FOUND, fmt::format("'{}' is not a counter; did you mean '{}'?", name, nearest_name(name, kCounterNames)));
+        }
+        *value = endpoint->endpoint.counters().at(found - kCounterNames.begin());
+        return SPINDRIFT_OK;
+    });
+}
+
+size_t spindrift_flows_read(spindrift_endpoint* endpoint, spindrift_flow* flows, size_t size, size_t capacity) {
+    std::vector<engine::FlowReport> reports;
+    guarded([&] {
+        reports = endpoint->endpoint.control([](engine::Engine& engine, Time) { return engine.flows(); });
+        for (size_t i = 0; i < std::min(capacity, reports.size()); ++i) {
+            const spindrift_flow flow = to_flow(reports[i]);
+            std::byte* entry = reinterpret_cast<std::byte*>(flows) + i * size;
+            std::memset(entry, 0, size);
+            std::memcpy(entry, &flow, std::min(size, sizeof flow));
+        }
+        return SPINDRIFT_OK;
+    });
+    return reports.size();
+}
+
+const char* spindrift_status_text(spindrift_status status) {
+    switch (status) {
+        case SPINDRIFT_OK: return "ok";
+        case SPINDRIFT_TRY_AGAIN: return "a queue is full: poll and try again";
+        case SPINDRIFT_INVALID_ARGUMENT: return "invalid argument";
+        case SPINDRIFT_LIMIT_REACHED: return "a limit was reached";
+        case SPINDRIFT_NOT_FOUND: return "not found";
+        case SPINDRIFT_SYSTEM_ERROR: return "the operating system refused";
+        case SPINDRIFT_BAD_KEY: return "the key names no region";
+        case SPINDRIFT_BAD_RANGE: return "outside the region";
+        case SPINDRIFT_NO_RIGHT: return "the region does not allow this";
+        case SPINDRIFT_MISALIGNED: return "the atomic's target is misaligned";
+        case SPINDRIFT_BAD_JOB: return "the target belongs to another job";
+        case SPINDRIFT_NO_ENDPOINT: return "the peer has no such endpoint";
+        case SPINDRIFT_NO_RECEIVE: return "the peer posted no receive in time";
+        case SPINDRIFT_TOO_LONG: return "the message is longer than the receive";
+        case SPINDRIFT_UNSUPPORTED: return "the target lacks this operation";
+        case SPINDRIFT_REMOTE_ERROR: return "the target reported an error";
+        case SPINDRIFT_CANCELLED: return "cancelled";
+        case SPINDRIFT_TIMED_OUT: return "the deadline passed";
+        case SPINDRIFT_CANCELLED_UNCONFIRMED: return "cancelled, without the target's confirmation";
+        case SPINDRIFT_TIMED_OUT_UNCONFIRMED: return "the deadline passed, without the target's confirmation";
+        case SPINDRIFT_PEER_TIMEOUT: return "the peer was silent for peer-timeout";
+        case SPINDRIFT_PEER_RESET: return "the peer restarted or gave up the connection";
+        case SPINDRIFT_MTU_MISMATCH: return "the ends or the path disagree on the MTU: check payload-mtu";
+        case SPINDRIFT_CLOSED: return "the endpoint was closed";
+    }
+    return "unknown status";
+}

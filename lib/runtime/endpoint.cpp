@@ -1,0 +1,234 @@
+#include "runtime/endpoint.hpp"
+
+#include <fmt/core.h>
+#include <sys/random.h>
+
+#include "runtime/log.hpp"
+
+namespace spindrift::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kQuickBurst = 2;  // is over too soon to be worth another reading of the clock
+constexpr Duration kAbsence = 50us;
+constexpr unsigned kCatchUpBursts = 128;
+constexpr std::size_t kSwapsRemembered = 16;
+
+std::uint64_t secret_number() {
+    std::uint64_t number = 0;
+    while (getrandom(&number, sizeof number, 0) != sizeof number) {
+        if (errno != EINTR) throw std::system_error{errno, std::generic_category(), "getrandom"};
+    }
+    return number;
+}
+
+}  // namespace
+
+// Gives whether a frame came or went.
+[[gnu::always_inline]] inline bool Endpoint::turn() {
+    const Time before = now_;
+    const std::span<const RxPacket> burst = port_->receive(read_clock());
+    if (burst.empty()) {
+        if (now_ < quiet_until_) [[likely]] return false;
+        catching_up_ = 0;
+        engine_->expire(now_);
+        const bool sent = transmit();
+        quiet_until_ = sent || engine_->wants_transmit() ? Time{} : engine_->next_deadline();
+        if (counters_->program_faults != program_faults_seen_) [[unlikely]] report_program_fault();
+        return sent;
+    }
+
+    // After an absence the answers may be waiting further down the queue, so the timers wait for it to empty.
+    if (now_ - before > kAbsence && catching_up_ == 0) [[unlikely]] catching_up_ = kCatchUpBursts;
+    const bool long_burst = burst.size() > kQuickBurst;
+    quiet_until_ = {};
+    engine_->receive(burst, long_burst ? read_clock() : now_);
+    if (long_burst) read_clock();
+    if (catching_up_ == 0 || --catching_up_ == 0) engine_->expire(now_);
+    transmit();
+    port_->release();
+    return true;
+}
+
+[[gnu::always_inline]] inline bool Endpoint::transmit() {
+    if (!engine_->wants_transmit()) return false;
+    const std::span<TxSlot> slots = port_->lend();
+    if (slots.empty()) [[unlikely]] return false;
+    const std::size_t count = engine_->transmit(slots, now_);
+    port_->transmit(count, now_);
+    return count != 0;
+}
+
+engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
+    if (queues_) return queues_->post(operations);
+    const std::scoped_lock lock{lock_};
+    // A post ends an absence as much as a poll does, and the next turn must still know of it.
+    const Time before = now_;
+    if (read_clock() - before > kAbsence) [[unlikely]] catching_up_ = kCatchUpBursts;
+    const engine::Posted posted = engine_->post(operations, now_);
+    quiet_until_ = {};
+    transmit();
+    return posted;
+}
+
+// Leaves in `completions` only those that it filled.
+[[gnu::always_inline]] inline Endpoint::Turn Endpoint::poll_into(std::span<spindrift_completion>& completions) {
+    const std::scoped_lock lock{lock_};
+    polls_.store(polls() + 1, std::memory_order_relaxed);
+    const bool worked = turn();
+    completions = completions.first(engine_->poll(completions));
+    if (!completions.empty()) quiet_until_ = {};
+    return {worked, now_, quiet_until_};
+}
+
+std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
+    if (!queues_) {
+        poll_into(completions);
+        return completions.size();
+    }
+    const std::size_t count = queues_->poll(completions);
+    if (count == 0 && options_.crowded) std::this_thread::yield();
+    return count;
+}
+
+std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration timeout) {
+    Idler idler{options_.idle};
+    pollfd arrival{queues_ ? -1 : descriptor(), POLLIN, 0};
+    for (Time end = kNever;;) {
+        std::span<spindrift_completion> filled = completions;
+        Turn turn;
+        if (queues_) {
+            filled = filled.first(queues_->poll(filled));
+            turn.now = clock_.now();
+        } else {
+            turn = poll_into(filled);
+        }
+        if (end == kNever) end = turn.now + std::min(timeout, kNever - turn.now - 1ns);
+        if (!filled.empty() || turn.now >= end) return filled.size();
+        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {&arrival, 1});
+    }
+}
+
+std::optional<Endpoint::Turn> Endpoint::serve() {
+    const std::scoped_lock lock{lock_};
+    if (!engine_) return std::nullopt;
+    bool worked = turn();
+    if (queues_) {
+        worked |= queues_->deliver(*engine_);
+        if (queues_->submit(*engine_, now_)) {
+            worked = true;
+            transmit();
+        }
+        if (worked) quiet_until_ = {};
+    }
+    return Turn{worked, now_, quiet_until_};
+}
+
+void Endpoint::submit_waiting() {
+    while (queues_ && queues_->submit(*engine_, now_)) {
+    }
+}
+
+std::size_t Endpoint::cancel(std::uint64_t context) {
+    return control([&](engine::Engine& engine, Time now) {
+        submit_waiting();
+        const std::size_t count = engine.cancel(context, now);
+        transmit();
+        return count;
+    });
+}
+
+void Endpoint::fail_peer(const IpAddress& peer, spindrift_status status) {
+    engine_->fail_peer(peer, status, now_);
+    quiet_until_ = {};
+}
+
+void Endpoint::open() {
+    engine::Config config = options_.config;
+    config.seed = secret_number();  // keeps this life's sequence numbers apart from the last one's
+    config.draw_key = secret_number;
+    engine::Engine engine{std::move(config)};
+    auto queues = options_.has_worker ? std::make_unique<WorkerQueues>(options_.config.limits.operations) : nullptr;
+
+    const std::scoped_lock lock{lock_};
+    counters_ = &engine_.emplace(std::move(engine)).counters();
+    queues_ = std::move(queues);
+    quiet_until_ = {};
+    program_faults_seen_ = 0;
+    port_->add_counters(port_counters_at_open_ = {});
+}
+
+void Endpoint::shut_down() {
+    control([this](engine::Engine& engine, Time now) {
+        submit_waiting();
+        engine.shut_down(now);
+    });
+}
+
+// A peer whose last ACK was lost will ask again, so there is reason to stay while any connection remains.
+void Endpoint::linger(Duration longest) {
+    Idler idler{{.naps = true}};
+    const Time end = clock_.now() + longest;
+    for (;;) {
+        const Turn turn = *serve();
+        const bool done = control([this](engine::Engine& engine, Time /*now*/) {
+            return !engine.closing() && !engine.wants_transmit() && engine.usage().connections == 0 && port_->drained();
+        });
+        if (done || turn.now >= end) return;
+        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {});
+    }
+}
+
+CounterValues Endpoint::close(Duration longest_linger) {
+    shut_down();
+    linger(longest_linger);
+    const CounterValues final_counts = counters();
+    const std::scoped_lock lock{lock_};
+    if (counters_->program_faults != program_faults_seen_) report_program_fault();
+    engine_.reset();
+    queues_.reset();
+    swaps_ = {};
+    return final_counts;
+}
+
+CounterValues Endpoint::counters() {
+    return control([this](const engine::Engine& engine, Time /*now*/) {
+        PortCounters port;
+        port_->add_counters(port);
+        return values_of(engine.counters(), port, port_counters_at_open_);
+    });
+}
+
+// One line for the first fault, and then one each time that their number has doubled.
+void Endpoint::report_program_fault() {
+    const std::uint64_t earlier = std::exchange(program_faults_seen_, counters_->program_faults);
+    if (std::bit_width(earlier) == std::bit_width(program_faults_seen_)) return;
+    const cc::ProgramPtr program = engine_->last_faulted_program();
+    log_warning(fmt::format("congestion program '{}' faulted or stalled, and the default has taken over (program_faults is {})",
+                            program ? program->name : "", program_faults_seen_));
+}
+
+cc::ProgramPtr Endpoint::set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program) {
+    return control([&](engine::Engine& engine, Time now) {
+        return kind == SPINDRIFT_CONTROLLER ? engine.set_controller(peers, program, now) : engine.set_paths(peers, program, now);
+    });
+}
+
+void Endpoint::swap_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program) {
+    const std::scoped_lock lock{swapping_};
+    std::deque<Swap>& swaps = swaps_.at(kind);
+    swaps.push_back({peers, set_program(kind, peers, std::move(program))});
+    if (swaps.size() > kSwapsRemembered) swaps.pop_front();
+}
+
+bool Endpoint::roll_back_program(spindrift_program_kind kind) {
+    const std::scoped_lock lock{swapping_};
+    std::deque<Swap>& swaps = swaps_.at(kind);
+    if (swaps.empty()) return false;
+    set_program(kind, swaps.back().peers, swaps.back().earlier);
+    swaps.pop_back();
+    return true;
+}
+
+}  // namespace spindrift::runtime

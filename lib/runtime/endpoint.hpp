@@ -1,0 +1,100 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "runtime/clock.hpp"
+#include "runtime/idler.hpp"
+#include "runtime/spin_lock.hpp"
+#include "runtime/statistics.hpp"
+#include "runtime/worker_queues.hpp"
+#include "spindrift/spindrift.h"
+
+namespace spindrift::runtime {
+
+// An engine, its port, and the loop that joins them. The loop is the same whoever turns it: the application inside
+// poll(), a helper thread, or a worker. Each holds the lock for one turn, so that control calls fit between turns.
+// The object lasts as long as its node; the engine, from open() to close().
+class alignas(kCacheLine) Endpoint {
+public:
+    struct Options {
+        engine::Config config;
+        bool has_worker = false;
+        Idler::Policy idle;
+        bool crowded = false;  // there are more polling threads than cores
+    };
+
+    Endpoint(Options options, Clock clock) : clock_{std::move(clock)}, options_{std::move(options)} {}
+    void attach(std::unique_ptr<Port> port) { port_ = std::move(port); }
+
+    void open();  // throws InputError
+    void shut_down();
+    CounterValues close(Duration longest_linger);  // gives the final counts
+
+    engine::Posted post(std::span<const spindrift_op> operations);
+    std::size_t poll(std::span<spindrift_completion> completions);
+    std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
+    std::size_t cancel(std::uint64_t context);
+
+    // What a turn tells the thread that took it.
+    struct Turn {
+        bool worked = false;
+        Time now{};
+        Time next_deadline = kNever;
+    };
+    std::optional<Turn> serve();  // for a worker or a helper; nothing if the endpoint is closed
+    std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
+    int descriptor() const { return port_->descriptor(); }
+
+    // Runs an action on the engine between two turns.
+    template <typename Action>
+    auto control(Action&& action) {
+        const std::scoped_lock lock{lock_};
+        quiet_until_ = {};
+        return action(*engine_, read_clock());
+    }
+    // For a layer of this endpoint's port, during a turn.
+    void fail_peer(const IpAddress& peer, spindrift_status status);
+
+    void swap_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
+    bool roll_back_program(spindrift_program_kind kind);
+    CounterValues counters();
+    const engine::Config& config() const { return options_.config; }
+
+private:
+    struct Swap {
+        IpPrefix peers;
+        cc::ProgramPtr earlier;
+    };
+
+    Time read_clock() { return now_ = std::max(now_, clock_.now()); }
+    bool turn();
+    bool transmit();
+    Turn poll_into(std::span<spindrift_completion>& completions);
+    void submit_waiting();
+    void linger(Duration longest);
+    void report_program_fault();
+    cc::ProgramPtr set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
+
+    // Written on every turn.
+    SpinLock lock_;
+    std::atomic<std::uint64_t> polls_{0};  // by the application; tells the helper to keep away
+    Time now_{};
+    Time quiet_until_{};  // until then the engine has nothing to do, unless a frame or a call comes
+    unsigned catching_up_ = 0;
+    std::uint64_t program_faults_seen_ = 0;
+    const Counters* counters_ = nullptr;
+    std::optional<engine::Engine> engine_;
+
+    // Only read on every turn, and with a worker also by the application.
+    alignas(kCacheLine) std::unique_ptr<Port> port_;
+    std::unique_ptr<WorkerQueues> queues_;
+    Clock clock_;
+    Options options_;
+
+    PortCounters port_counters_at_open_;
+    std::mutex swapping_;
+    std::array<std::deque<Swap>, 2> swaps_;  // by kind, oldest first
+};
+
+}  // namespace spindrift::runtime

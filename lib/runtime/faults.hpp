@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/port.hpp"
+#include "runtime/settings.hpp"
+
+namespace spindrift::runtime {
+
+// Loses, repeats, delays, damages and marks frames in both directions. One seed gives one fate to each frame in turn.
+std::unique_ptr<Port> with_faults(std::unique_ptr<Port> lower, const Faults& faults, std::uint32_t frame_bytes);
+
+}  // namespace spindrift::runtime

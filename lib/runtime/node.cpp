@@ -1,0 +1,131 @@
+#include "runtime/node.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "runtime/capture.hpp"
+#include "runtime/cpus.hpp"
+#include "runtime/faults.hpp"
+#include "runtime/log.hpp"
+#include "runtime/plan.hpp"
+#include "runtime/sharing.hpp"
+#include "runtime/worker.hpp"
+
+namespace spindrift::runtime {
+namespace {
+
+cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std::string_view), const std::string& choice) {
+    try {
+        return load(choice);
+    } catch (const InputError& error) {
+        throw InputError{fmt::format("{}: {}", setting, error.what())};
+    }
+}
+
+Idler::Policy idle_policy(const Settings& settings, bool crowded) {
+    Idler::Policy policy;
+    policy.naps = settings.idle == Idle::sleep || (settings.idle == Idle::automatic && settings.progress == Progress::automatic);
+    if (crowded) policy.spin = std::chrono::microseconds{2};
+    return policy;
+}
+
+}  // namespace
+
+Settings load_programs(Settings settings) {
+    if (!settings.engine.controller) settings.engine.controller = load_program("cc", cc::controller, settings.cc);
+    if (!settings.engine.paths) settings.engine.paths = load_program("paths", cc::path_policy, settings.paths);
+    return settings;
+}
+
+Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{load_programs(settings)} {
+    for (std::size_t number = 0; number < link.size(); ++number) {
+        auto& [info, queues] = link[number];
+        const IpPrefix address = address_of_end(settings_, link, number);
+        End& end = ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
+        if (end.config.endpoints == 1) continue;
+        const auto owner = [config = end.config](Bytes frame) { return engine::owner_of(frame, config); };
+        end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints, owner);
+    }
+    const std::vector<unsigned> cpus = polling_cpus(settings_, port_info(0).numa_node);
+    if (!settings_.stats_dir.empty()) prepare_stats_dir(settings_.stats_dir);
+    if (!settings_.capture.empty()) capture_ = open_capture(settings_.capture, clock.now());
+
+    const bool has_workers = settings_.progress == Progress::worker;
+    const bool crowded = ends() * settings_.workers + (has_workers ? 1 : 0) > caller_cpus().size();
+    const Idler::Policy idle = idle_policy(settings_, crowded);
+    for (std::uint16_t number = 0; number < config(0).endpoints; ++number) {
+        for (std::size_t end = 0; end < ends(); ++end) {
+            Endpoint::Options options{config(end), has_workers, idle, crowded};
+            options.config.endpoint = number;
+            const Seat& seat = seats_.emplace_back(Seat{end, std::make_unique<Endpoint>(std::move(options), clock)});
+            const auto& shared = ends_[end].shared;
+            seat.endpoint->attach(stack_layers(shared ? shared->port_for(number) : std::move(link[end].queues[0]), seat));
+        }
+    }
+
+    description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description, config(0).payload_mtu,
+                               config(0).link_gbps, format_duration(config(0).base_rtt));
+    log_info(description_);
+    if (settings_.progress != Progress::in_line) start_threads(cpus, idle, clock);
+}
+
+Node::~Node() {
+    for (const Seat& seat : seats_) {
+        if (seat.open) seat.endpoint->shut_down();
+    }
+    for (const Seat& seat : seats_) {
+        if (seat.open) close_endpoint(*seat.endpoint);
+    }
+    for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+// From the wire up. The first end stands for the link, so that a frame meets each fault, and the capture, once.
+std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat& seat) const {
+    const End& end = ends_[seat.end];
+    if (seat.end == 0 && settings_.faults.any()) {
+        Faults faults = settings_.faults;
+        faults.seed += seat.endpoint->config().endpoint;
+        port = with_faults(std::move(port), faults, end.info.mtu + kLinkHeaderBytes);
+    }
+    if (seat.end == 0 && capture_) port = with_capture(std::move(port), capture_);
+    return port;
+}
+
+void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock) {
+    const bool pinned = settings_.progress == Progress::worker;
+    std::vector<std::vector<Endpoint*>> shares(ends() * settings_.workers);
+    for (std::size_t i = 0; i < seats_.size(); ++i) shares[i % shares.size()].push_back(seats_[i].endpoint.get());
+    for (const std::vector<Endpoint*>& share : shares) {
+        Worker worker{pinned ? Worker::Role::worker : Worker::Role::helper, share, idle, clock};
+        threads_.emplace_back([worker = std::move(worker), pinned, cpus](const std::stop_token& stop) mutable {
+            pthread_setname_np(pthread_self(), pinned ? "spindrift-work" : "spindrift-help");
+            const CpuClaim claim{cpus, pinned};
+            worker.run(stop);
+        });
+    }
+}
+
+void Node::set_open(Seat& seat, bool open) {
+    seat.open = open;
+    if (const auto& shared = ends_[seat.end].shared) shared->set_open(seat.endpoint->config().endpoint, open);
+}
+
+Endpoint* Node::open_endpoint() {
+    const std::scoped_lock lock{seating_};
+    const auto seat = std::ranges::find(seats_, false, &Seat::open);
+    if (seat == seats_.end()) return nullptr;
+    seat->endpoint->open();
+    set_open(*seat, true);
+    return seat->endpoint.get();
+}
+
+void Node::close_endpoint(Endpoint& endpoint) {
+    const CounterValues counters = endpoint.close(settings_.linger);
+    if (!settings_.stats_dir.empty()) add_to_stats_file(settings_.stats_dir, counters);
+    const std::scoped_lock lock{seating_};
+    set_open(*std::ranges::find(seats_, &endpoint, [](const Seat& seat) { return seat.endpoint.get(); }), false);
+}
+
+}  // namespace spindrift::runtime

@@ -1,0 +1,62 @@
+#include "runtime/plan.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "wire/envelope.hpp"
+
+namespace spindrift::runtime {
+namespace {
+
+constexpr std::uint32_t kUsualPayload = 4096;
+constexpr std::uint32_t kLeastPayload = 256;
+constexpr std::uint32_t kPayloadStep = 64;     // so that each packet's payload starts a cache line
+constexpr std::uint32_t kLargestUetHeaders = 60;  // a PDS request with credit state, and a standard SES request
+
+IpAddress next_address(const IpAddress& address) {
+    std::array<std::byte, 16> bytes{};
+    const std::size_t size = address.bytes().size();
+    std::memcpy(bytes.data(), address.bytes().data(), size);
+    store_be(&bytes.at(size - 4), load_be<std::uint32_t>(&bytes.at(size - 4)) + 1);
+    return address.is_v4() ? IpAddress::v4_at(bytes.data()) : IpAddress::v6_at(bytes.data());
+}
+
+std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const IpAddress& address) {
+    const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) + wire::kUdpSize +
+                                                     kLargestUetHeaders + wire::kCrcSize);
+    const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);
+    const std::uint32_t payload = settings.payload_mtu.value_or(std::clamp(room / kPayloadStep * kPayloadStep, kLeastPayload, kUsualPayload));
+    if (payload <= room) return payload;
+    throw InputError{fmt::format("payload-mtu {} needs an MTU of {}, and the port's is {}: raise the MTU, or lower payload-mtu",
+                                 payload, payload + overhead, port.mtu)};
+}
+
+}  // namespace
+
+IpPrefix address_of_end(const Settings& settings, const Link& link, std::size_t end) {
+    if (link.at(end).info.address) return *link[end].info.address;
+    if (!settings.address && link.size() == 1) {
+        throw InputError{"this port has one end here and needs the setting address, such as 198.18.1.1/24"};
+    }
+    IpPrefix prefix = settings.address.value_or(*IpPrefix::parse("198.18.0.1/24"));
+    if (end == 1) prefix.address = next_address(prefix.address);
+    return prefix;
+}
+
+engine::Config engine_config(const Settings& settings, const PortInfo& port, const IpAddress& address) {
+    engine::Config config = settings.engine;
+    config.address = address;
+    config.mac = port.mac;
+    config.next_hop = port.peer_mac.value_or(MacAddress{});
+    config.endpoints = settings.endpoints == 0 ? settings.workers : settings.endpoints;
+    if (config.endpoints < settings.workers) {
+        throw InputError{"endpoints is less than workers: an endpoint lives on one worker, so some would have nothing to do"};
+    }
+    config.payload_mtu = payload_mtu(settings, port, address);
+    config.link_gbps = settings.link_gbps.value_or(port.link_gbps);
+    // The hosts' own delay is kept out of RTT samples, yet the window has to cover it.
+    config.base_rtt = config.min_rtt = settings.base_rtt.value_or(port.base_rtt);
+    return config;
+}
+
+}  // namespace spindrift::runtime

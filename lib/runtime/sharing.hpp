@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/inbox.hpp"
+
+namespace spindrift::runtime {
+
+// Lets the endpoints at one address share a device's queues, however many it has and wherever it puts each frame.
+// An endpoint polls one queue, and any that nobody has polled lately. What belongs to another goes to its inbox.
+class SharedQueues {
+public:
+    using Owner = std::function<std::optional<std::uint16_t>(Bytes frame)>;
+
+    SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints, Owner owner);
+    ~SharedQueues();
+
+    std::unique_ptr<Port> port_for(std::uint16_t endpoint);  // must not outlive this object
+    // Frames for an endpoint that is not open stay with whoever found them, who tells the sender so.
+    void set_open(std::uint16_t endpoint, bool open);
+
+private:
+    struct Queue;
+    struct Member;
+    class Branch;
+
+    std::vector<Queue> queues_;
+    std::vector<Member> members_;
+    Owner owner_;
+};
+
+}  // namespace spindrift::runtime

@@ -1,0 +1,57 @@
+#include "runtime/statistics.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <map>
+#include <mutex>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "runtime/log.hpp"
+
+namespace spindrift::runtime {
+namespace {
+
+// A reader sees the old file or the new, never a part.
+bool replace_file(const std::string& path, const std::string& text) {
+    const std::string draft = path + ".part";
+    FILE* file = std::fopen(draft.c_str(), "we");
+    if (file == nullptr) return false;
+    const bool written = std::fputs(text.c_str(), file) >= 0;
+    return std::fclose(file) == 0 && written && std::rename(draft.c_str(), path.c_str()) == 0;
+}
+
+}  // namespace
+
+CounterValues values_of(const Counters& engine, const PortCounters& port, const PortCounters& port_at_start) {
+    CounterValues values{};
+    std::size_t at = 0;
+    for (const auto& counter : kCounters) values.at(at++) = engine.*counter.field;
+    for (const auto& counter : kPortCounters) values.at(at++) = port.*counter.field - port_at_start.*counter.field;
+    return values;
+}
+
+void prepare_stats_dir(const std::string& folder) {
+    const std::string inside = folder + "/";
+    for (std::size_t slash = 0; (slash = inside.find('/', slash + 1)) != std::string::npos;) mkdir(inside.substr(0, slash).c_str(), 0777);
+    if (access(inside.c_str(), W_OK | X_OK) == 0) return;
+    throw InputError{fmt::format("stats-dir: cannot write in '{}': {}", folder, error_text())};
+}
+
+void add_to_stats_file(const std::string& folder, const CounterValues& values) {
+    static constinit std::mutex mutex;
+    static auto* const totals_by_path = new std::map<std::string, CounterValues>;  // a static node closes after main()
+    const std::scoped_lock lock{mutex};
+    const std::string path = fmt::format("{}/{}.json", folder, getpid());
+    CounterValues& totals = (*totals_by_path)[path];
+    std::string members;
+    for (std::size_t i = 0; i < kCounterCount; ++i) {
+        members += fmt::format("{}\"{}\": {}", i == 0 ? "" : ", ", kCounterNames.at(i), totals.at(i) += values.at(i));
+    }
+    if (!replace_file(path, fmt::format("{{\"counters\": {{{}}}}}\n", members))) {
+        log_warning(fmt::format("stats-dir: cannot write '{}': {}", path, error_text()));
+    }
+}
+
+}  // namespace spindrift::runtime

@@ -1,0 +1,58 @@
+#include "runtime/worker_queues.hpp"
+
+namespace spindrift::runtime {
+
+engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
+    engine::Posted posted{0, SPINDRIFT_OK};
+    while (posted.accepted < operations.size() && posted.status == SPINDRIFT_OK) {
+        const auto rest = operations.subspan(posted.accepted);
+        const std::span<spindrift_op> slots = operations_.writable(rest.size());
+        const std::size_t allowed = most_operations_ - (posted_ - completed_.load(std::memory_order_acquire));
+        const std::size_t room = std::min({rest.size(), slots.size(), allowed});
+        if (room == 0) posted.status = SPINDRIFT_TRY_AGAIN;
+        std::size_t count = 0;
+        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) slots[count] = rest[count];
+        operations_.commit(count);
+        posted_ += count;
+        posted.accepted += count;
+    }
+    return posted;
+}
+
+std::size_t WorkerQueues::poll(std::span<spindrift_completion> completions) {
+    const std::span<spindrift_completion> waiting = completions_.readable();
+    const std::size_t count = std::min(waiting.size(), completions.size());
+    if (count == 0) return 0;
+    std::size_t completed = completed_.load(std::memory_order_relaxed);
+    for (std::size_t i = 0; i < count; ++i) {
+        completions[i] = waiting[i];
+        if (waiting[i].verb != SPINDRIFT_NOTIFICATION) ++completed;
+    }
+    completions_.consume(count);
+    completed_.store(completed, std::memory_order_release);
+    return count;
+}
+
+bool WorkerQueues::submit(engine::Engine& engine, Time now) {
+    const std::span<spindrift_op> waiting = operations_.readable();
+    if (waiting.empty()) return false;
+    auto [accepted, status] = engine.post(waiting, now);
+    // Only the engine can tell that a peer is unknown or the endpoint shut down. By then the refusal is a completion.
+    if (accepted < waiting.size() && status != SPINDRIFT_TRY_AGAIN) {
+        if (const auto room = completions_.writable(); !room.empty()) {
+            const spindrift_op& refused = waiting[accepted++];
+            room[0] = {.context = refused.context, .peer = refused.peer, .status = static_cast<std::uint16_t>(status), .verb = refused.verb};
+            completions_.commit(1);
+        }
+    }
+    operations_.consume(accepted);
+    return accepted != 0;
+}
+
+bool WorkerQueues::deliver(engine::Engine& engine) {
+    const std::size_t count = engine.poll(completions_.writable(kBurst));
+    completions_.commit(count);
+    return count != 0;
+}
+
+}  // namespace spindrift::runtime
