@@ -132,7 +132,8 @@ void require_capability(unsigned capability, std::string_view capability_name, s
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     syscall(SYS_capget, &header, sets.data());
     if ((sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0) return;
-    throw InputError{fmt::format("port {} needs {}: run as root, or choose port ring, udp or memif", port, capability_name)};
+    throw InputError{
+        fmt::format("port {} needs {}: run as root, or choose port ring, udp or memif", port, capability_name)};
 }
 
 }  // namespace spindrift::drivers

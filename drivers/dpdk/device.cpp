@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr std::uint16_t kDescriptors = 1024;
 constexpr std::uint32_t kBuffersPerQueue = 4608;  // a driver's fill and completion rings may hold 2048 each
-constexpr std::uint64_t kAddressHashes = RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV4_OTHER | RTE_ETH_RSS_NONFRAG_IPV6_OTHER;
+constexpr std::uint64_t kAddressHashes =
+    RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6 | RTE_ETH_RSS_NONFRAG_IPV4_OTHER | RTE_ETH_RSS_NONFRAG_IPV6_OTHER;
 constexpr std::uint64_t kPortHashes = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS_NONFRAG_IPV6_UDP;
 
 Capabilities capabilities_of(const rte_eth_dev_info& device, bool hardware) {
@@ -53,7 +54,8 @@ std::shared_ptr<Device> Device::plug(const std::string& arguments) {
     std::uint16_t port = 0;
     if (rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0) return std::make_shared<Device>(port, false);
     const int result = rte_dev_probe(arguments.c_str());
-    if (result == 0 && rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0) return std::make_shared<Device>(port, true);
+    if (result == 0 && rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0)
+        return std::make_shared<Device>(port, true);
     throw InputError{fmt::format("DPDK cannot open '{}': {}. Check its name and arguments, and run `spindrift doctor`",
                                  arguments, failure_reason(result == 0 ? ENODEV : result))};
 }
@@ -109,8 +111,10 @@ void Device::configure(const Plan& plan) {
     const std::uint32_t frame_bytes = std::max(plan.buffer_bytes, RTE_ALIGN_CEIL(choices_.mtu + 32, 1024U));
     for (std::uint16_t queue = 0; queue < choices_.queues; ++queue) {
         pools_.push_back(plan.pool ? plan.pool
-                                   : std::make_shared<Pool>(kBuffersPerQueue, frame_bytes, hardware_ ? std::optional{node} : std::nullopt));
-        check(rte_eth_rx_queue_setup(port_, queue, rx_descriptors, node, nullptr, pools_.back()->get()), "set up a queue of");
+                                   : std::make_shared<Pool>(kBuffersPerQueue, frame_bytes,
+                                                            hardware_ ? std::optional{node} : std::nullopt));
+        check(rte_eth_rx_queue_setup(port_, queue, rx_descriptors, node, nullptr, pools_.back()->get()),
+              "set up a queue of");
         check(rte_eth_tx_queue_setup(port_, queue, tx_descriptors, node, nullptr), "set up a queue of");
     }
     if (!plan.start) return;
@@ -133,7 +137,10 @@ runtime::LinkEnd Device::open_end() {
 
 runtime::PortInfo Device::info() const {
     runtime::PortInfo info{.mtu = choices_.mtu};
-    info.description = fmt::format("{} ({})", interface_ ? driver_ + " on " + interface_->name() : hardware_ ? name_ : driver_,
+    info.description = fmt::format("{} ({})",
+                                   interface_  ? driver_ + " on " + interface_->name()
+                                   : hardware_ ? name_
+                                               : driver_,
                                    describe(choices_, workers_));
     rte_ether_addr mac{};
     rte_eth_macaddr_get(port_, &mac);
@@ -163,7 +170,7 @@ bool Device::link_up() const {
 }
 
 runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort& port) {
-    drivers::Interface interface{port.interface};
+    drivers::Interface interface { port.interface };
     interface.require_up();
     const MacAddress mac = interface.mac();
     const std::uint32_t mtu = std::min(interface.mtu(), port.most_mtu);
@@ -172,7 +179,8 @@ runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort&
     const auto device = Device::plug(unique_name(port.driver) + "," + port.arguments);
     device->keep(port.resource);
     device->watch(std::move(interface));
-    device->configure({.workers = settings.workers, .most_queues = port.queues, .mtu = mtu, .buffer_bytes = port.buffer_bytes});
+    device->configure(
+        {.workers = settings.workers, .most_queues = port.queues, .mtu = mtu, .buffer_bytes = port.buffer_bytes});
     runtime::LinkEnd end = device->open_end();
     end.info.mac = mac;
     return end;

@@ -20,7 +20,7 @@ public:
     struct Plan {
         std::uint16_t workers = 1;
         std::uint16_t most_queues = UINT16_MAX;
-        std::uint32_t mtu = 1500;       // a virtual device is simply given frames of this size
+        std::uint32_t mtu = 1500;        // a virtual device is simply given frames of this size
         std::uint32_t buffer_bytes = 0;  // if the driver wants more than a frame
         std::shared_ptr<Pool> pool;      // for all queues; otherwise each gets its own
         bool start = true;

@@ -123,9 +123,10 @@ void start_eal(const EalArguments& arguments, bool hardware) {
         if (const std::string reason = initialise(state.command_line); !reason.empty()) {
             std::string given;
             for (const std::string& word : state.given) given += " " + word;
-            state.failure = fmt::format("DPDK's EAL did not start{}{}: {}. {}", given.empty() ? "" : " with", given, reason,
-                                        hardware ? "A PCI port needs hugepages and VFIO: run `spindrift doctor`"
-                                                 : "Check the EAL arguments; none are needed");
+            state.failure =
+                fmt::format("DPDK's EAL did not start{}{}: {}. {}", given.empty() ? "" : " with", given, reason,
+                            hardware ? "A PCI port needs hugepages and VFIO: run `spindrift doctor`"
+                                     : "Check the EAL arguments; none are needed");
         }
     }
     if (!state.failure.empty()) throw InputError{state.failure};

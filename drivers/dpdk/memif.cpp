@@ -45,7 +45,8 @@ public:
     }
     Descriptor listen() const {
         Descriptor listener = open();
-        return bind(listener.get(), raw(), size_) == 0 && ::listen(listener.get(), 16) == 0 ? std::move(listener) : Descriptor{};
+        return bind(listener.get(), raw(), size_) == 0 && ::listen(listener.get(), 16) == 0 ? std::move(listener)
+                                                                                            : Descriptor{};
     }
 
 private:
@@ -81,20 +82,25 @@ bool forward(const Descriptor& from, const Descriptor& to) {
 class Meeting {
 public:
     explicit Meeting(std::string path) : path_{std::move(path)}, address_{path_, false} {
-        if (path_.size() > sizeof(sockaddr_un::sun_path) - 2) throw InputError{fmt::format("memif socket '{}' is too long: the most is 106 bytes", path_)};
+        if (path_.size() > sizeof(sockaddr_un::sun_path) - 2)
+            throw InputError{fmt::format("memif socket '{}' is too long: the most is 106 bytes", path_)};
         const std::size_t slash = path_.rfind('/');
-        const Descriptor folder{open(slash == std::string::npos ? "." : path_.substr(0, slash + 1).c_str(), O_RDONLY | O_CLOEXEC)};
+        const Descriptor folder{
+            open(slash == std::string::npos ? "." : path_.substr(0, slash + 1).c_str(), O_RDONLY | O_CLOEXEC)};
         if (folder) within(1s, [&] { return flock(folder.get(), LOCK_EX | LOCK_NB) == 0; });  // both may start at once
 
         first_ = address_.connect();
         if (first_) return;
         const bool abandoned = errno == ECONNREFUSED;
         if (struct stat file{}; lstat(path_.c_str(), &file) == 0) {
-            if (!S_ISSOCK(file.st_mode)) throw InputError{fmt::format("'{}' exists and is not a socket: name another path for memif", path_)};
+            if (!S_ISSOCK(file.st_mode))
+                throw InputError{fmt::format("'{}' exists and is not a socket: name another path for memif", path_)};
             if (abandoned) unlink(path_.c_str());
         }
         listener_ = address_.listen();
-        if (!listener_) throw InputError{fmt::format("cannot make memif socket '{}': {}; name a path in a folder that you may write", path_, error_text())};
+        if (!listener_)
+            throw InputError{fmt::format(
+                "cannot make memif socket '{}': {}; name a path in a folder that you may write", path_, error_text())};
     }
     Meeting(const Meeting&) = delete;
     Meeting& operator=(const Meeting&) = delete;
@@ -122,8 +128,11 @@ private:
 class MemifPort final : public runtime::PortLayer {
 public:
     MemifPort(std::unique_ptr<Meeting> meeting, std::shared_ptr<Device> device, const std::string& private_name)
-        : PortLayer{device->open_queue(0, 0)}, meeting_{std::move(meeting)}, device_{std::move(device)},
-          private_address_{private_name, true}, private_listener_{meeting_->listens() ? Descriptor{} : private_address_.listen()},
+        : PortLayer{device->open_queue(0, 0)},
+          meeting_{std::move(meeting)},
+          device_{std::move(device)},
+          private_address_{private_name, true},
+          private_listener_{meeting_->listens() ? Descriptor{} : private_address_.listen()},
           relay_{[this](const std::stop_token& stop) { run(stop); }} {
         if (!meeting_->listens()) within(1s, [this] { return link_up(); });
     }
@@ -206,8 +215,9 @@ runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view 
     std::random_device entropy;
     const std::string private_name = fmt::format("spindrift-memif-{:08x}{:08x}", entropy(), entropy());
     const std::uint32_t mtu = memory_port_mtu(settings);
-    const auto device = Device::plug(fmt::format("{},role={},socket={},bsize={},rsize=9", unique_name("net_memif"),
-                                                 listens ? "server" : "client", private_name, mtu + runtime::kCacheLine));
+    const auto device =
+        Device::plug(fmt::format("{},role={},socket={},bsize={},rsize=9", unique_name("net_memif"),
+                                 listens ? "server" : "client", private_name, mtu + runtime::kCacheLine));
     // Both processes would have to agree on a number of queues.
     device->configure({.workers = settings.workers, .most_queues = 1, .mtu = mtu, .start = listens});
 

@@ -30,27 +30,31 @@ bool populate_from_ordinary_memory(rte_mempool* pool) {
     if (memory == nullptr) return false;
     madvise(memory, bytes, MADV_HUGEPAGE);
     const auto give_back = [](rte_mempool_memhdr* /*chunk*/, void* address) { std::free(address); };
-    if (rte_mempool_populate_iova(pool, static_cast<char*>(memory), RTE_BAD_IOVA, bytes, give_back, memory) > 0) return true;
+    if (rte_mempool_populate_iova(pool, static_cast<char*>(memory), RTE_BAD_IOVA, bytes, give_back, memory) > 0)
+        return true;
     std::free(memory);
     return false;
 }
 
 }  // namespace
 
-Pool::Pool(std::uint32_t buffers, std::uint32_t frame_bytes, std::optional<int> hardware_node) : pool_{nullptr, free_pool} {
+Pool::Pool(std::uint32_t buffers, std::uint32_t frame_bytes, std::optional<int> hardware_node)
+    : pool_{nullptr, free_pool} {
     const auto lock = lock_control();
-    rte_pktmbuf_pool_private layout{.mbuf_data_room_size = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_bytes)};
-    pool_.reset(rte_mempool_create_empty(unique_name("pool").c_str(), buffers, sizeof(rte_mbuf) + layout.mbuf_data_room_size,
-                                         kLcoreCache, sizeof layout, hardware_node.value_or(SOCKET_ID_ANY),
-                                         hardware_node ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG));
+    rte_pktmbuf_pool_private layout{.mbuf_data_room_size =
+                                        static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_bytes)};
+    pool_.reset(rte_mempool_create_empty(
+        unique_name("pool").c_str(), buffers, sizeof(rte_mbuf) + layout.mbuf_data_room_size, kLcoreCache, sizeof layout,
+        hardware_node.value_or(SOCKET_ID_ANY), hardware_node ? 0 : RTE_MEMPOOL_F_NO_IOVA_CONTIG));
     if (pool_) {
         // A stack hands out the buffers that are still in cache, where a ring would go through them all.
-        if (rte_mempool_set_ops_byname(get(), "stack", nullptr) != 0) rte_mempool_set_ops_byname(get(), "ring_mp_mc", nullptr);
+        if (rte_mempool_set_ops_byname(get(), "stack", nullptr) != 0)
+            rte_mempool_set_ops_byname(get(), "ring_mp_mc", nullptr);
         rte_pktmbuf_pool_init(get(), &layout);
     }
     if (!pool_ || !(hardware_node ? rte_mempool_populate_default(get()) > 0 : populate_from_ordinary_memory(get()))) {
-        throw InputError{fmt::format("no memory for {} packet buffers: {}; give EAL more, or use fewer workers", buffers,
-                                     failure_reason(ENOMEM))};
+        throw InputError{fmt::format("no memory for {} packet buffers: {}; give EAL more, or use fewer workers",
+                                     buffers, failure_reason(ENOMEM))};
     }
     rte_mempool_obj_iter(get(), rte_pktmbuf_init, nullptr);
 }

@@ -54,13 +54,15 @@ std::shared_ptr<Pool> ring_pool(const Settings& settings, unsigned ring_frames) 
 
 LinkEnd ring_end(const Device& device, const Settings& settings, std::uint16_t queues, std::uint32_t number) {
     LinkEnd end{{.mac = local_mac(number), .mtu = device.choices().mtu}, {}};
-    end.info.description = fmt::format("net_ring ({})", describe({.queues = queues, .mtu = end.info.mtu}, settings.workers));
+    end.info.description =
+        fmt::format("net_ring ({})", describe({.queues = queues, .mtu = end.info.mtu}, settings.workers));
     describe_memory_port(end.info);
     return end;
 }
 
 std::shared_ptr<rte_ring> make_ring() {
-    rte_ring* ring = rte_ring_create(unique_name("ring").c_str(), kRingFrames, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    rte_ring* ring =
+        rte_ring_create(unique_name("ring").c_str(), kRingFrames, SOCKET_ID_ANY, RING_F_SP_ENQ | RING_F_SC_DEQ);
     if (ring == nullptr) throw InputError{"cannot make a ring: " + failure_reason(rte_errno)};
     return {ring, rte_ring_free};
 }
@@ -76,7 +78,8 @@ Link open_looped_ring(const Settings& settings, const std::string& arguments) {
     constexpr std::uint16_t kFar = 8;  // keeps the driver's counters for the two queues on separate cache lines
     constexpr unsigned kDriverRingFrames = 1024;
     const auto device = Device::plug(arguments);
-    device->configure({.workers = kFar + 1, .mtu = memory_port_mtu(settings), .pool = ring_pool(settings, kDriverRingFrames)});
+    device->configure(
+        {.workers = kFar + 1, .mtu = memory_port_mtu(settings), .pool = ring_pool(settings, kDriverRingFrames)});
     LinkEnd first = ring_end(*device, settings, 1, 1);
     LinkEnd second = ring_end(*device, settings, 1, 2);
     first.queues.push_back(device->open_queue(0, kFar));
@@ -92,11 +95,12 @@ void await_link(const Device& device, Duration patience) {
 std::shared_ptr<Device> tap_device(const Settings& settings, const std::string& arguments) {
     drivers::require_capability(CAP_NET_ADMIN, "CAP_NET_ADMIN", "tap");
     if (access("/dev/net/tun", R_OK | W_OK) != 0) {
-        throw InputError{fmt::format("port tap needs /dev/net/tun: {}; load the tun module, or choose port ring", error_text())};
+        throw InputError{
+            fmt::format("port tap needs /dev/net/tun: {}; load the tun module, or choose port ring", error_text())};
     }
     start_eal(EalArguments{settings.eal}, false);
     auto device = Device::plug(arguments);
-    drivers::Interface interface{device->interface_name()};
+    drivers::Interface interface { device->interface_name() };
     interface.set_queue_length(kKernelQueueFrames);
     const std::uint32_t mtu = std::min(interface.mtu(), kEthernetMtu);  // the driver takes no more
     device->watch(std::move(interface));
@@ -135,7 +139,9 @@ std::optional<std::string> pci_name(std::string_view text) {
 
 }  // namespace
 
-std::uint32_t memory_port_mtu(const Settings& settings) { return std::max(settings.payload_mtu.value_or(0), 4096U) + kHeaderRoom; }
+std::uint32_t memory_port_mtu(const Settings& settings) {
+    return std::max(settings.payload_mtu.value_or(0), 4096U) + kHeaderRoom;
+}
 
 void describe_memory_port(runtime::PortInfo& info) {
     info.link_gbps = 200;
@@ -165,7 +171,9 @@ Link open_ring_pair(const Settings& settings) {
     return cabled(std::move(link[0]), std::move(link[1]));
 }
 
-Link open_tap_pair(const Settings& settings) { return join_taps(settings, unique_name("net_tap"), unique_name("net_tap")); }
+Link open_tap_pair(const Settings& settings) {
+    return join_taps(settings, unique_name("net_tap"), unique_name("net_tap"));
+}
 
 Link open_eal_devices(const Settings& settings) {
     const EalArguments arguments{settings.eal};
@@ -176,10 +184,12 @@ Link open_eal_devices(const Settings& settings) {
     };
     if (devices.empty()) return {};
     if (devices.size() > 2) {
-        throw InputError{"the EAL arguments name more than two devices: give one for each end, or list rails in the setting port"};
+        throw InputError{
+            "the EAL arguments name more than two devices: give one for each end, or list rails in the setting port"};
     }
     if (all_are("net_ring")) {
-        if (devices.size() == 2) runtime::log_warning(devices[0] + " carries both ends, so " + devices[1] + " is not used");
+        if (devices.size() == 2)
+            runtime::log_warning(devices[0] + " carries both ends, so " + devices[1] + " is not used");
         start_eal(arguments, false);
         return open_looped_ring(settings, devices[0]);
     }
@@ -190,7 +200,8 @@ Link open_eal_devices(const Settings& settings) {
 }
 
 LinkEnd open_tap(const Settings& settings, std::string_view interface) {
-    if (interface.size() >= IFNAMSIZ) throw InputError{fmt::format("'{}' is too long for an interface: the most is 15 bytes", interface)};
+    if (interface.size() >= IFNAMSIZ)
+        throw InputError{fmt::format("'{}' is too long for an interface: the most is 15 bytes", interface)};
     return tap_end(settings, fmt::format("{},iface={}", unique_name("net_tap"), interface));
 }
 
@@ -200,7 +211,8 @@ LinkEnd open_af_packet(const Settings& settings, std::string_view interface) {
     drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_packet");
     const std::uint32_t slot = std::bit_ceil(mtu + kHeaderRoom);
     return open_vdev(settings, {.driver = "net_af_packet",
-                                .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface, slot, 1 << 16, 2048),
+                                .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface, slot,
+                                                         1 << 16, 2048),
                                 .interface = std::string{interface},
                                 .most_mtu = mtu,
                                 .buffer_bytes = slot});
@@ -216,9 +228,11 @@ LinkEnd open_named(const Settings& settings, std::string_view device) {
     start_eal(EalArguments{settings.eal}, pci.has_value());
     const auto opened = Device::plug(pci.value_or(std::string{name}).append(device.substr(name.size())));
     // Jumbo frames only when asked for: the network may not carry them.
-    const std::uint32_t mtu = settings.payload_mtu ? std::max(kEthernetMtu, *settings.payload_mtu + kHeaderRoom) : kEthernetMtu;
+    const std::uint32_t mtu =
+        settings.payload_mtu ? std::max(kEthernetMtu, *settings.payload_mtu + kHeaderRoom) : kEthernetMtu;
     opened->configure({.workers = settings.workers, .mtu = mtu});
-    if (settings.ports.size() > 1) rte_eth_promiscuous_enable(opened->port());  // rails share the first one's MAC address
+    if (settings.ports.size() > 1)
+        rte_eth_promiscuous_enable(opened->port());  // rails share the first one's MAC address
     if (opened->hardware()) await_link(*opened, 9s);
     return opened->open_end();
 }

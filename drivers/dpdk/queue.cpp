@@ -35,9 +35,13 @@ void prefetch_to_write(const void* line) {
 class Queue : public runtime::Port {
 public:
     Queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
-        : port_{device->port()}, rx_{rx}, tx_{tx},
-          max_frame_{device->choices().mtu + runtime::kLinkHeaderBytes}, pool_{pool},
-          cache_{rte_mempool_cache_create(kCacheSize, pool->socket_id)}, device_{std::move(device)} {
+        : port_{device->port()},
+          rx_{rx},
+          tx_{tx},
+          max_frame_{device->choices().mtu + runtime::kLinkHeaderBytes},
+          pool_{pool},
+          cache_{rte_mempool_cache_create(kCacheSize, pool->socket_id)},
+          device_{std::move(device)} {
         if (cache_ == nullptr) throw InputError{"EAL has no memory left for a queue: give it more with -m"};
     }
 
@@ -50,7 +54,8 @@ public:
     }
 
     std::span<const RxPacket> receive(Time now) override {
-        if (kept_count_ != 0) [[unlikely]] send(kept_.data(), std::exchange(kept_count_, 0));
+        if (kept_count_ != 0) [[unlikely]]
+            send(kept_.data(), std::exchange(kept_count_, 0));
         received_count_ = rte_eth_rx_burst(port_, rx_, received_.data(), kBurst);
         const Time arrived = arrival_.after_poll(now, received_count_ < kBurst);
         for (rte_mbuf* buffer : received()) {
@@ -60,7 +65,8 @@ public:
         }
         // Of a chain, which only an oversized frame makes, the engine sees the first part and drops it as cut short.
         RxPacket* packet = packets_.data();
-        for (rte_mbuf* buffer : received()) *packet++ = {{rte_pktmbuf_mtod(buffer, std::byte*), buffer->data_len}, arrived};
+        for (rte_mbuf* buffer : received())
+            *packet++ = {{rte_pktmbuf_mtod(buffer, std::byte*), buffer->data_len}, arrived};
         return {packets_.data(), packet};
     }
 
@@ -77,8 +83,10 @@ public:
     }
 
     std::span<TxSlot> lend() override {
-        if (kept_count_ != 0) [[unlikely]] return {};
-        if (end_ready_ - first_ready_ < kBurst) [[unlikely]] refill();
+        if (kept_count_ != 0) [[unlikely]]
+            return {};
+        if (end_ready_ - first_ready_ < kBurst) [[unlikely]]
+            refill();
         return {slots_.data() + first_ready_, std::min<std::size_t>(end_ready_ - first_ready_, kBurst)};
     }
 
@@ -120,7 +128,8 @@ protected:
 private:
     void send(rte_mbuf** buffers, std::uint16_t count) {
         const std::uint16_t sent = rte_eth_tx_burst(port_, tx_, buffers, count);
-        if (sent == count) [[likely]] return;
+        if (sent == count) [[likely]]
+            return;
         if (buffers != kept_.data()) ++deferred_;
         kept_count_ = static_cast<std::uint16_t>(count - sent);
         std::memmove(kept_.data(), buffers + sent, kept_count_ * sizeof(rte_mbuf*));
@@ -198,7 +207,8 @@ class OffloadQueue final : public Queue {
 public:
     OffloadQueue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
         : Queue{std::move(device), pool, rx, tx} {
-        if (!this->device().choices().timestamps || rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_) != 0) return;
+        if (!this->device().choices().timestamps || rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_) != 0)
+            return;
         const runtime::Clock clock;
         const Time start = clock.now();
         const std::uint64_t first = device_ticks();
@@ -217,7 +227,8 @@ public:
             RxPacket& packet = packets()[good++] = all[i];
             if ((buffer->ol_flags & stamped_) == 0) continue;
             const std::uint64_t stamp = *RTE_MBUF_DYNFIELD(buffer, stamp_at_, const rte_mbuf_timestamp_t*);
-            const Duration age{static_cast<std::int64_t>(static_cast<double>(ticks - std::min(stamp, ticks)) * tick_ns_)};
+            const Duration age{
+                static_cast<std::int64_t>(static_cast<double>(ticks - std::min(stamp, ticks)) * tick_ns_)};
             packet.arrived = std::max(packet.arrived, now - age);
         }
         dropped_ += all.size() - good;
@@ -245,7 +256,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<runtime::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx) {
+std::unique_ptr<runtime::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx,
+                                          std::uint16_t tx) {
     if (device->interface()) return std::make_unique<KernelQueue>(std::move(device), pool, rx, tx);
     if (device->choices().rx_checksum || device->choices().timestamps) {
         return std::make_unique<OffloadQueue>(std::move(device), pool, rx, tx);

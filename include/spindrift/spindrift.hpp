@@ -66,8 +66,8 @@ inline Op fence(Peer peer) { return transfer(SPINDRIFT_FENCE, {peer, 0, 0, 0}, 0
 
 // T is a 32- or 64-bit integer, float or double.
 template <typename T>
-    requires(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8))
-Op atomic(const Remote& at, uint64_t offset, spindrift_atomic kind, T operand, T compare = {}) {
+requires(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8)) Op
+    atomic(const Remote& at, uint64_t offset, spindrift_atomic kind, T operand, T compare = {}) {
     constexpr bool kWide = sizeof(T) == 8;
     using Bits = std::conditional_t<kWide, uint64_t, uint32_t>;
     Op op = transfer(SPINDRIFT_ATOMIC, at, offset, {});

@@ -35,7 +35,8 @@ void flatten(const toml::table& table, const std::string& prefix, const std::str
             continue;
         }
         if (const auto* array = node.as_array()) {
-            for (const auto& item : *array) entry.value += (entry.value.empty() ? "" : ",") + scalar_text(item, entry.where);
+            for (const auto& item : *array)
+                entry.value += (entry.value.empty() ? "" : ",") + scalar_text(item, entry.where);
         } else {
             entry.value = scalar_text(node, entry.where);
         }
@@ -50,8 +51,9 @@ std::vector<TomlEntry> read_toml(const std::string& path) {
     try {
         flatten(toml::parse(read_text_file(path, kLargestFile)), "", path, by_line);
     } catch (const toml::parse_error& error) {
-        throw InputError{fmt::format(R"({}:{}: {}. Each line is key = value, with text and units in quotes: base-rtt = "50us")",
-                                     path, error.source().begin.line, error.description())};
+        throw InputError{
+            fmt::format(R"({}:{}: {}. Each line is key = value, with text and units in quotes: base-rtt = "50us")",
+                        path, error.source().begin.line, error.description())};
     }
     std::vector<TomlEntry> entries;
     std::set<std::string> seen;

@@ -44,7 +44,8 @@ void require_size(std::size_t given, std::size_t known) {
 }
 
 void require_kind(spindrift_program_kind kind) {
-    if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY) throw InputError{"there is no such kind of program"};
+    if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY)
+        throw InputError{"there is no such kind of program"};
 }
 
 GivenSettings given_in(const spindrift_node_options* options) {
@@ -63,12 +64,15 @@ GivenSettings given_in(const spindrift_node_options* options) {
     return given;
 }
 
-engine::PeerAddress address_of(const Endpoint& endpoint) { return {endpoint.config().address, endpoint.config().endpoint}; }
+engine::PeerAddress address_of(const Endpoint& endpoint) {
+    return {endpoint.config().address, endpoint.config().endpoint};
+}
 
 spindrift_status add_peer(Endpoint& endpoint, const engine::PeerAddress& address, spindrift_peer& peer) {
     const IpAddress& own = endpoint.config().address;
     if (address.ip.is_v4() != own.is_v4()) {
-        throw InputError{fmt::format("peer {} cannot be reached from {}: use one IP version", to_text(address), own.to_string())};
+        throw InputError{
+            fmt::format("peer {} cannot be reached from {}: use one IP version", to_text(address), own.to_string())};
     }
     const auto added = endpoint.control([&](engine::Engine& engine, Time) { return engine.add_peer(address); });
     if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
@@ -90,7 +94,8 @@ spindrift_flow to_flow(const engine::FlowReport& report) {
 
 }  // namespace
 
-spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node, Link (*open_link)(const Settings&)) {
+spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node,
+                           Link (*open_link)(const Settings&)) {
     return guarded([&] {
         require(node);
         const Settings settings = load_programs(load_settings(given_in(options)));
@@ -132,7 +137,8 @@ spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoin
     return guarded([&] {
         require(node, endpoint);
         Endpoint* opened = node->open_endpoint();
-        if (opened == nullptr) return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
+        if (opened == nullptr)
+            return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
         const std::scoped_lock lock{node->mutex};
         node->handles.push_back({*opened, *node, to_text(address_of(*opened))});
         *endpoint = &node->handles.back();
@@ -162,17 +168,20 @@ spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* ad
     });
 }
 
-spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer, char address[SPINDRIFT_ADDRESS_SIZE]) {
+spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer,
+                                        char address[SPINDRIFT_ADDRESS_SIZE]) {
     return guarded([&] {
         require(endpoint, address);
-        const auto known = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.address_of(peer); });
+        const auto known =
+            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.address_of(peer); });
         if (!known) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such peer");
         copy_text(to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
         return SPINDRIFT_OK;
     });
 }
 
-spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* memory, size_t length, unsigned rights, spindrift_region* region) {
+spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* memory, size_t length, unsigned rights,
+                                         spindrift_region* region) {
     return guarded([&] {
         require(endpoint, region);
         if (length != 0) require(memory);
@@ -180,7 +189,8 @@ spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* mem
             throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
         }
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
-        const auto key = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.add_region(bytes, rights); });
+        const auto key =
+            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.add_region(bytes, rights); });
         if (!key) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another region: revoke one, or raise max-regions");
         *region = {*key, to_handle({address_of(endpoint->endpoint), *key, length, static_cast<std::uint8_t>(rights)})};
         return SPINDRIFT_OK;
@@ -195,7 +205,8 @@ spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t 
     });
 }
 
-spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spindrift_region_handle* handle, spindrift_remote* remote) {
+spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spindrift_region_handle* handle,
+                                         spindrift_remote* remote) {
     return guarded([&] {
         require(endpoint, handle, remote);
         const RegionName region = parse_handle(*handle);
@@ -204,7 +215,8 @@ spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spi
     });
 }
 
-size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operations, size_t count, spindrift_status* status) {
+size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operations, size_t count,
+                      spindrift_status* status) {
     const engine::Posted posted = endpoint->endpoint.post({operations, count});
     if (status != nullptr) *status = posted.status;
     return posted.accepted;
@@ -214,7 +226,8 @@ size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* comple
     return endpoint->endpoint.poll({completions, capacity});
 }
 
-size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity, uint64_t timeout_ns) {
+size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
+                      uint64_t timeout_ns) {
     return endpoint->endpoint.wait({completions, capacity}, Duration{std::min<uint64_t>(timeout_ns, INT64_MAX)});
 }
 
@@ -222,13 +235,15 @@ spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context
     return endpoint->endpoint.cancel(context) == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
 }
 
-spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_program_kind kind, const char* choice, const char* peers) {
+spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_program_kind kind, const char* choice,
+                                        const char* peers) {
     return guarded([&] {
         require(endpoint, choice);
         require_kind(kind);
         const auto prefix = peers == nullptr ? IpPrefix{} : IpPrefix::parse(trimmed(peers));
         if (!prefix) throw InputError{fmt::format("'{}' is not a prefix such as 198.18.1.0/24", peers)};
-        endpoint->endpoint.swap_program(kind, *prefix, kind == SPINDRIFT_CONTROLLER ? cc::controller(choice) : cc::path_policy(choice));
+        endpoint->endpoint.swap_program(
+            kind, *prefix, kind == SPINDRIFT_CONTROLLER ? cc::controller(choice) : cc::path_policy(choice));
         return SPINDRIFT_OK;
     });
 }
@@ -237,13 +252,16 @@ spindrift_status spindrift_program_roll_back(spindrift_endpoint* endpoint, spind
     return guarded([&] {
         require(endpoint);
         require_kind(kind);
-        return endpoint->endpoint.roll_back_program(kind) ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "there is no swap to undo");
+        return endpoint->endpoint.roll_back_program(kind) ? SPINDRIFT_OK
+                                                          : fail(SPINDRIFT_NOT_FOUND, "there is no swap to undo");
     });
 }
 
 size_t spindrift_counter_count() { return kCounterCount; }
 
-const char* spindrift_counter_name(size_t index) { return index < kCounterCount ? kCounterNames.at(index).data() : nullptr; }
+const char* spindrift_counter_name(size_t index) {
+    return index < kCounterCount ? kCounterNames.at(index).data() : nullptr;
+}
 
 void spindrift_counters_read(spindrift_endpoint* endpoint, uint64_t* values, size_t count) {
     const CounterValues all = endpoint->endpoint.counters();
@@ -255,7 +273,8 @@ spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char
         require(endpoint, name, value);
         const auto* found = std::ranges::find(kCounterNames, name);
         if (found == kCounterNames.end()) {
-            return fail(SPINDRIFT_NOT_FOUND, fmt::format("'{}' is not a counter; did you mean '{}'?", name, nearest_name(name, kCounterNames)));
+            return fail(SPINDRIFT_NOT_FOUND, fmt::format("'{}' is not a counter; did you mean '{}'?", name,
+                                                         nearest_name(name, kCounterNames)));
         }
         *value = endpoint->endpoint.counters().at(found - kCounterNames.begin());
         return SPINDRIFT_OK;

@@ -22,6 +22,7 @@ struct spindrift_node : spindrift::runtime::Node {
 namespace spindrift::runtime {
 
 // spindrift_node_open(), for whoever links in the drivers.
-spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node, Link (*open_link)(const Settings&));
+spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node,
+                           Link (*open_link)(const Settings&));
 
 }  // namespace spindrift::runtime

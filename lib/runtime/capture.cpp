@@ -15,12 +15,14 @@ namespace spindrift::runtime {
 class CaptureFile {
 public:
     CaptureFile(std::string path, Time now)
-        : path_{std::move(path)}, to_wall_clock_{std::chrono::system_clock::now().time_since_epoch() - now.time_since_epoch()} {
+        : path_{std::move(path)},
+          to_wall_clock_{std::chrono::system_clock::now().time_since_epoch() - now.time_since_epoch()} {
         FILE* file = std::fopen(path_.c_str(), "wbe");
         if (file == nullptr) throw InputError{fmt::format("capture: cannot write '{}': {}", path_, error_text())};
         std::setvbuf(file, buffer_.data(), _IOFBF, buffer_.size());
         dumper_.reset(pcap_dump_fopen(format_.get(), file));
-        if (!dumper_) throw InputError{fmt::format("capture: cannot write '{}': {}", path_, pcap_geterr(format_.get()))};
+        if (!dumper_)
+            throw InputError{fmt::format("capture: cannot write '{}': {}", path_, pcap_geterr(format_.get()))};
     }
     CaptureFile(const CaptureFile&) = delete;
     CaptureFile& operator=(const CaptureFile&) = delete;
@@ -51,7 +53,8 @@ namespace {
 
 class CapturingPort final : public PortLayer {
 public:
-    CapturingPort(std::unique_ptr<Port> lower, std::shared_ptr<CaptureFile> file) : PortLayer{std::move(lower)}, file_{std::move(file)} {}
+    CapturingPort(std::unique_ptr<Port> lower, std::shared_ptr<CaptureFile> file)
+        : PortLayer{std::move(lower)}, file_{std::move(file)} {}
 
     std::span<const RxPacket> receive(Time now) override {
         const auto burst = lower().receive(now);
@@ -73,7 +76,9 @@ private:
 
 }  // namespace
 
-std::shared_ptr<CaptureFile> open_capture(const std::string& path, Time now) { return std::make_shared<CaptureFile>(path, now); }
+std::shared_ptr<CaptureFile> open_capture(const std::string& path, Time now) {
+    return std::make_shared<CaptureFile>(path, now);
+}
 
 std::unique_ptr<Port> with_capture(std::unique_ptr<Port> lower, std::shared_ptr<CaptureFile> file) {
     return std::make_unique<CapturingPort>(std::move(lower), std::move(file));

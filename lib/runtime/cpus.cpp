@@ -44,7 +44,7 @@ bool on_numa_node(unsigned cpu, int node) {
 Descriptor try_claim(unsigned cpu) {
     constexpr off_t kFirstByte = 0x5350'494e;  // far from any that another program might lock
     Descriptor claim{open("/dev/null", O_WRONLY | O_CLOEXEC)};
-    const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kFirstByte + cpu, .l_len = 1};
+    const struct flock byte { .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kFirstByte + cpu, .l_len = 1 };
     return fcntl(claim.get(), F_OFD_SETLK, &byte) == 0 ? std::move(claim) : Descriptor{};
 }
 
@@ -71,7 +71,9 @@ std::vector<unsigned> polling_cpus(const Settings& settings, int numa_node) {
     std::vector<unsigned> cpus = caller_cpus();
     if (!wanted.empty()) {
         std::erase_if(cpus, [&](unsigned cpu) { return std::ranges::find(wanted, cpu) == wanted.end(); });
-        if (cpus.empty()) throw InputError{"this process may use none of the CPUs named by cpus or by EAL's -l: see `taskset -cp $$`"};
+        if (cpus.empty())
+            throw InputError{
+                "this process may use none of the CPUs named by cpus or by EAL's -l: see `taskset -cp $$`"};
     }
     if (numa_node >= 0) std::ranges::stable_partition(cpus, [&](unsigned cpu) { return on_numa_node(cpu, numa_node); });
     return cpus;

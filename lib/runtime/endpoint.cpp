@@ -30,17 +30,20 @@ std::uint64_t secret_number() {
     const Time before = now_;
     const std::span<const RxPacket> burst = port_->receive(read_clock());
     if (burst.empty()) {
-        if (now_ < quiet_until_) [[likely]] return false;
+        if (now_ < quiet_until_) [[likely]]
+            return false;
         catching_up_ = 0;
         engine_->expire(now_);
         const bool sent = transmit();
         quiet_until_ = sent || engine_->wants_transmit() ? Time{} : engine_->next_deadline();
-        if (counters_->program_faults != program_faults_seen_) [[unlikely]] report_program_fault();
+        if (counters_->program_faults != program_faults_seen_) [[unlikely]]
+            report_program_fault();
         return sent;
     }
 
     // After an absence the answers may be waiting further down the queue, so the timers wait for it to empty.
-    if (now_ - before > kAbsence && catching_up_ == 0) [[unlikely]] catching_up_ = kCatchUpBursts;
+    if (now_ - before > kAbsence && catching_up_ == 0) [[unlikely]]
+        catching_up_ = kCatchUpBursts;
     const bool long_burst = burst.size() > kQuickBurst;
     quiet_until_ = {};
     engine_->receive(burst, long_burst ? read_clock() : now_);
@@ -54,7 +57,8 @@ std::uint64_t secret_number() {
 [[gnu::always_inline]] inline bool Endpoint::transmit() {
     if (!engine_->wants_transmit()) return false;
     const std::span<TxSlot> slots = port_->lend();
-    if (slots.empty()) [[unlikely]] return false;
+    if (slots.empty()) [[unlikely]]
+        return false;
     const std::size_t count = engine_->transmit(slots, now_);
     port_->transmit(count, now_);
     return count != 0;
@@ -65,7 +69,8 @@ engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
     const std::scoped_lock lock{lock_};
     // A post ends an absence as much as a poll does, and the next turn must still know of it.
     const Time before = now_;
-    if (read_clock() - before > kAbsence) [[unlikely]] catching_up_ = kCatchUpBursts;
+    if (read_clock() - before > kAbsence) [[unlikely]]
+        catching_up_ = kCatchUpBursts;
     const engine::Posted posted = engine_->post(operations, now_);
     quiet_until_ = {};
     transmit();
@@ -205,13 +210,15 @@ void Endpoint::report_program_fault() {
     const std::uint64_t earlier = std::exchange(program_faults_seen_, counters_->program_faults);
     if (std::bit_width(earlier) == std::bit_width(program_faults_seen_)) return;
     const cc::ProgramPtr program = engine_->last_faulted_program();
-    log_warning(fmt::format("congestion program '{}' faulted or stalled, and the default has taken over (program_faults is {})",
-                            program ? program->name : "", program_faults_seen_));
+    log_warning(
+        fmt::format("congestion program '{}' faulted or stalled, and the default has taken over (program_faults is {})",
+                    program ? program->name : "", program_faults_seen_));
 }
 
 cc::ProgramPtr Endpoint::set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program) {
     return control([&](engine::Engine& engine, Time now) {
-        return kind == SPINDRIFT_CONTROLLER ? engine.set_controller(peers, program, now) : engine.set_paths(peers, program, now);
+        return kind == SPINDRIFT_CONTROLLER ? engine.set_controller(peers, program, now)
+                                            : engine.set_paths(peers, program, now);
     });
 }
 

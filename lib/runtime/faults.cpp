@@ -16,7 +16,11 @@ constexpr Duration kLongestDelay = 20us;
 class FaultyWire {
 public:
     FaultyWire(const Faults& faults, std::uint64_t seed, std::uint32_t frame_bytes, PortCounters& counters)
-        : faults_{faults}, random_{seed}, frame_bytes_{frame_bytes}, storage_(kBuffers * frame_bytes), counters_{counters} {
+        : faults_{faults},
+          random_{seed},
+          frame_bytes_{frame_bytes},
+          storage_(kBuffers * frame_bytes),
+          counters_{counters} {
         for (std::size_t i = 0; i < kBuffers; ++i) free_.push_back(&storage_[i * frame_bytes]);
         ready_.reserve(kBuffers);
         delayed_.reserve(kBuffers);
@@ -37,7 +41,8 @@ public:
     }
 
     void pop(std::size_t count) {
-        for (const RxPacket& packet : std::span{ready_}.first(count)) free_.push_back(const_cast<std::byte*>(packet.frame.data()));
+        for (const RxPacket& packet : std::span{ready_}.first(count))
+            free_.push_back(const_cast<std::byte*>(packet.frame.data()));
         ready_.erase(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(count));
     }
 
@@ -101,8 +106,10 @@ private:
 class FaultyPort final : public PortLayer {
 public:
     FaultyPort(std::unique_ptr<Port> lower, const Faults& faults, std::uint32_t frame_bytes)
-        : PortLayer{std::move(lower)}, in_{faults, faults.seed, frame_bytes, counters_},
-          out_{faults, ~faults.seed, frame_bytes, counters_}, scratch_{frame_bytes} {}
+        : PortLayer{std::move(lower)},
+          in_{faults, faults.seed, frame_bytes, counters_},
+          out_{faults, ~faults.seed, frame_bytes, counters_},
+          scratch_{frame_bytes} {}
 
     std::span<const RxPacket> receive(Time now) override {
         flush(now);

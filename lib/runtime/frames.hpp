@@ -12,7 +12,8 @@ inline bool is_network_control(Bytes frame) {
     wire::IpView ip{};
     if (wire::parse_ip(frame, ip) != wire::Reject::none) {
         wire::EthernetView ethernet{};
-        return wire::parse_ethernet(frame, ethernet) == wire::Reject::none && ethernet.ether_type == wire::kEtherTypeArp;
+        return wire::parse_ethernet(frame, ethernet) == wire::Reject::none &&
+               ethernet.ether_type == wire::kEtherTypeArp;
     }
     if (ip.protocol != (ip.v6 ? kIcmpv6 : kIcmp) || ip.payload_size == 0) return false;
     const auto type = std::to_integer<unsigned>(ip.payload[0]);

@@ -23,7 +23,8 @@ public:
         }
         if (room.size() < needed) return false;
         std::memcpy(bytes_of(room[0]) + sizeof(Header), packet.frame.data(), packet.frame.size());
-        write(room, {packet.arrived, static_cast<std::uint32_t>(packet.frame.size()), static_cast<std::uint32_t>(needed)});
+        write(room,
+              {packet.arrived, static_cast<std::uint32_t>(packet.frame.size()), static_cast<std::uint32_t>(needed)});
         return true;
     }
 
@@ -33,8 +34,9 @@ public:
         std::size_t count = 0;
         for (taken_ = 0; taken_ < waiting.size() && count < kBurst;) {
             Header header;
-            std::memcpy(&header, &waiting[taken_], sizeof header);
-            if (header.size != 0) burst_[count++] = {{bytes_of(waiting[taken_]) + sizeof header, header.size}, header.arrived};
+            std::memcpy(&header, bytes_of(waiting[taken_]), sizeof header);
+            if (header.size != 0)
+                burst_[count++] = {{bytes_of(waiting[taken_]) + sizeof header, header.size}, header.arrived};
             taken_ += header.lines;
         }
         if (count == 0) release();

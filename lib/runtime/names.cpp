@@ -25,7 +25,8 @@ constexpr std::byte kFormatIpv6{0x16};
 }  // namespace
 
 std::string to_text(const engine::PeerAddress& address) {
-    return address.endpoint == 0 ? address.ip.to_string() : fmt::format("{}#{}", address.ip.to_string(), address.endpoint);
+    return address.endpoint == 0 ? address.ip.to_string()
+                                 : fmt::format("{}#{}", address.ip.to_string(), address.endpoint);
 }
 
 engine::PeerAddress parse_peer(std::string_view text) {
@@ -58,7 +59,8 @@ RegionName parse_handle(const spindrift_region_handle& handle) {
     if (bytes[kFormatAt] != kFormatIpv4 && bytes[kFormatAt] != kFormatIpv6) {
         throw InputError{"this region handle comes from a newer Spindrift: upgrade this one"};
     }
-    const IpAddress ip = bytes[kFormatAt] == kFormatIpv4 ? IpAddress::v4_at(&bytes[kAddressAt]) : IpAddress::v6_at(&bytes[kAddressAt]);
+    const IpAddress ip =
+        bytes[kFormatAt] == kFormatIpv4 ? IpAddress::v4_at(&bytes[kAddressAt]) : IpAddress::v6_at(&bytes[kAddressAt]);
     return {{ip, load_be<std::uint16_t>(&bytes[kEndpointAt])},
             load_be<std::uint64_t>(&bytes[kKeyAt]),
             load_be<std::uint64_t>(&bytes[kLengthAt]),

@@ -16,7 +16,8 @@
 namespace spindrift::runtime {
 namespace {
 
-cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std::string_view), const std::string& choice) {
+cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std::string_view),
+                            const std::string& choice) {
     try {
         return load(choice);
     } catch (const InputError& error) {
@@ -26,7 +27,8 @@ cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std
 
 Idler::Policy idle_policy(const Settings& settings, bool crowded) {
     Idler::Policy policy;
-    policy.naps = settings.idle == Idle::sleep || (settings.idle == Idle::automatic && settings.progress == Progress::automatic);
+    policy.naps =
+        settings.idle == Idle::sleep || (settings.idle == Idle::automatic && settings.progress == Progress::automatic);
     if (crowded) policy.spin = std::chrono::microseconds{2};
     return policy;
 }
@@ -43,7 +45,8 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
     for (std::size_t number = 0; number < link.size(); ++number) {
         auto& [info, queues] = link[number];
         const IpPrefix address = address_of_end(settings_, link, number);
-        End& end = ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
+        End& end =
+            ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
         if (end.config.endpoints == 1) continue;
         const auto owner = [config = end.config](Bytes frame) { return engine::owner_of(frame, config); };
         end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints, owner);
@@ -61,12 +64,13 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
             options.config.endpoint = number;
             const Seat& seat = seats_.emplace_back(Seat{end, std::make_unique<Endpoint>(std::move(options), clock)});
             const auto& shared = ends_[end].shared;
-            seat.endpoint->attach(stack_layers(shared ? shared->port_for(number) : std::move(link[end].queues[0]), seat));
+            seat.endpoint->attach(
+                stack_layers(shared ? shared->port_for(number) : std::move(link[end].queues[0]), seat));
         }
     }
 
-    description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description, config(0).payload_mtu,
-                               config(0).link_gbps, format_duration(config(0).base_rtt));
+    description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description,
+                               config(0).payload_mtu, config(0).link_gbps, format_duration(config(0).base_rtt));
     log_info(description_);
     if (settings_.progress != Progress::in_line) start_threads(cpus, idle, clock);
 }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint32_t kUsualPayload = 4096;
 constexpr std::uint32_t kLeastPayload = 256;
-constexpr std::uint32_t kPayloadStep = 64;     // so that each packet's payload starts a cache line
+constexpr std::uint32_t kPayloadStep = 64;        // so that each packet's payload starts a cache line
 constexpr std::uint32_t kLargestUetHeaders = 60;  // a PDS request with credit state, and a standard SES request
 
 IpAddress next_address(const IpAddress& address) {
@@ -22,13 +22,15 @@ IpAddress next_address(const IpAddress& address) {
 }
 
 std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const IpAddress& address) {
-    const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) + wire::kUdpSize +
-                                                     kLargestUetHeaders + wire::kCrcSize);
+    const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
+                                                     wire::kUdpSize + kLargestUetHeaders + wire::kCrcSize);
     const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);
-    const std::uint32_t payload = settings.payload_mtu.value_or(std::clamp(room / kPayloadStep * kPayloadStep, kLeastPayload, kUsualPayload));
+    const std::uint32_t payload =
+        settings.payload_mtu.value_or(std::clamp(room / kPayloadStep * kPayloadStep, kLeastPayload, kUsualPayload));
     if (payload <= room) return payload;
-    throw InputError{fmt::format("payload-mtu {} needs an MTU of {}, and the port's is {}: raise the MTU, or lower payload-mtu",
-                                 payload, payload + overhead, port.mtu)};
+    throw InputError{
+        fmt::format("payload-mtu {} needs an MTU of {}, and the port's is {}: raise the MTU, or lower payload-mtu",
+                    payload, payload + overhead, port.mtu)};
 }
 
 }  // namespace
@@ -50,7 +52,8 @@ engine::Config engine_config(const Settings& settings, const PortInfo& port, con
     config.next_hop = port.peer_mac.value_or(MacAddress{});
     config.endpoints = settings.endpoints == 0 ? settings.workers : settings.endpoints;
     if (config.endpoints < settings.workers) {
-        throw InputError{"endpoints is less than workers: an endpoint lives on one worker, so some would have nothing to do"};
+        throw InputError{
+            "endpoints is less than workers: an endpoint lives on one worker, so some would have nothing to do"};
     }
     config.payload_mtu = payload_mtu(settings, port, address);
     config.link_gbps = settings.link_gbps.value_or(port.link_gbps);

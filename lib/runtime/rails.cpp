@@ -28,7 +28,8 @@ public:
 
     std::span<const RxPacket> receive(Time now) override {
         now_ = now;
-        if (now >= next_check_) [[unlikely]] check_links(now);
+        if (now >= next_check_) [[unlikely]]
+            check_links(now);
         for (std::size_t tried = 0; tried < rails_.size(); ++tried) {
             receiving_ = receiving_ + 1 == rails_.size() ? 0 : receiving_ + 1;
             if (const auto burst = rails_[receiving_].port->receive(now); !burst.empty()) return burst;

@@ -55,7 +55,8 @@ void set_eal(Settings& settings, Text text) {
 
 void set_address(Settings& settings, Text text) {
     settings.address = IpPrefix::parse(trimmed(text));
-    if (!settings.address) throw InputError{fmt::format("'{}' is not an address such as 198.18.1.1/24 or fd00::1/64", text)};
+    if (!settings.address)
+        throw InputError{fmt::format("'{}' is not an address such as 198.18.1.1/24 or fd00::1/64", text)};
     if (text.find('/') == Text::npos) settings.address->length = settings.address->address.is_v4() ? 24 : 64;
 }
 
@@ -77,7 +78,8 @@ void set_class_dscp(Settings& settings, Text text) {
 
 void set_class_gbps(Settings& settings, Text text) {
     const auto items = one_per_class(text);
-    for (std::size_t i = 0; i < items.size(); ++i) settings.engine.classes.at(i).max_gbps = parse_number(items[i], 0, 1e4);
+    for (std::size_t i = 0; i < items.size(); ++i)
+        settings.engine.classes.at(i).max_gbps = parse_number(items[i], 0, 1e4);
 }
 
 // clang-format off

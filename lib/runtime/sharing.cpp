@@ -20,7 +20,9 @@ struct SharedQueues::Member {
 class SharedQueues::Branch final : public Port {
 public:
     Branch(SharedQueues& shared, std::uint16_t endpoint)
-        : shared_{shared}, endpoint_{endpoint}, home_{shared.queues_[endpoint % shared.queues_.size()]},
+        : shared_{shared},
+          endpoint_{endpoint},
+          home_{shared.queues_[endpoint % shared.queues_.size()]},
           inbox_{*shared.members_[endpoint].inbox} {
         neglected_.reserve(shared.queues_.size());
     }
@@ -73,7 +75,8 @@ private:
         next_survey_ = now + kNeglect;
         neglected_.clear();
         for (Queue& queue : shared_.queues_) {
-            if (&queue != &home_ && now - queue.polled_at.load(std::memory_order_relaxed) > kNeglect) neglected_.push_back(&queue);
+            if (&queue != &home_ && now - queue.polled_at.load(std::memory_order_relaxed) > kNeglect)
+                neglected_.push_back(&queue);
         }
     }
 
@@ -147,8 +150,12 @@ SharedQueues::SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint1
 
 SharedQueues::~SharedQueues() = default;
 
-std::unique_ptr<Port> SharedQueues::port_for(std::uint16_t endpoint) { return std::make_unique<Branch>(*this, endpoint); }
+std::unique_ptr<Port> SharedQueues::port_for(std::uint16_t endpoint) {
+    return std::make_unique<Branch>(*this, endpoint);
+}
 
-void SharedQueues::set_open(std::uint16_t endpoint, bool open) { members_.at(endpoint).open.store(open, std::memory_order_relaxed); }
+void SharedQueues::set_open(std::uint16_t endpoint, bool open) {
+    members_.at(endpoint).open.store(open, std::memory_order_relaxed);
+}
 
 }  // namespace spindrift::runtime

@@ -19,7 +19,8 @@ class SpinLock {
 public:
     bool try_lock() { return waiters_.load(std::memory_order_relaxed) == 0 && take(); }
     void lock() {
-        if (!try_lock()) [[unlikely]] wait();
+        if (!try_lock()) [[unlikely]]
+            wait();
     }
     void unlock() { held_.store(false, std::memory_order_release); }
 

@@ -10,8 +10,7 @@ namespace spindrift::runtime {
 // A bounded queue from one thread to another. Each side works in place on a run of slots, and looks at the other
 // side's cache line only when its own copy of it has run out.
 template <typename T, std::size_t Capacity>
-    requires(std::has_single_bit(Capacity))
-class SpscRing {
+requires(std::has_single_bit(Capacity)) class SpscRing {
 public:
     // Free slots, up to the end of the array.
     std::span<T> writable(std::size_t wanted = 1) {

@@ -11,7 +11,8 @@ engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
         const std::size_t room = std::min({rest.size(), slots.size(), allowed});
         if (room == 0) posted.status = SPINDRIFT_TRY_AGAIN;
         std::size_t count = 0;
-        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) slots[count] = rest[count];
+        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count)
+            slots[count] = rest[count];
         operations_.commit(count);
         posted_ += count;
         posted.accepted += count;
@@ -41,7 +42,10 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     if (accepted < waiting.size() && status != SPINDRIFT_TRY_AGAIN) {
         if (const auto room = completions_.writable(); !room.empty()) {
             const spindrift_op& refused = waiting[accepted++];
-            room[0] = {.context = refused.context, .peer = refused.peer, .status = static_cast<std::uint16_t>(status), .verb = refused.verb};
+            room[0] = {.context = refused.context,
+                       .peer = refused.peer,
+                       .status = static_cast<std::uint16_t>(status),
+                       .verb = refused.verb};
             completions_.commit(1);
         }
     }
