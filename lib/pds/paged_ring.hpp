@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "base/pool.hpp"
+#include "wire/pds.hpp"
+
+namespace spindrift::pds {
+
+using wire::Psn;
+
+inline constexpr std::uint32_t kPagePsns = 64;  // one bit of a word each, as in a SACK
+inline constexpr std::uint32_t kRingPages = 128;
+// Short of the ring's 8192, because a window rarely starts at the edge of a page.
+inline constexpr std::uint32_t kWindowPsns = kRingPages * kPagePsns - wire::kPacketsPerMpr;
+
+constexpr std::uint32_t page_of(Psn psn) { return psn.raw / kPagePsns % kRingPages; }
+constexpr std::uint32_t slot_of(Psn psn) { return psn.raw % kPagePsns; }
+constexpr std::uint64_t bit_of(Psn psn) { return std::uint64_t{1} << slot_of(psn); }
+constexpr Psn page_start(Psn psn) { return {psn.raw - slot_of(psn)}; }
+constexpr std::uint64_t low_bits(std::uint32_t count) {
+    return count >= 64 ? ~std::uint64_t{0} : (std::uint64_t{1} << count) - 1;
+}
+
+template <typename Page>
+struct PagePool {
+    PagePool(std::uint32_t rings, std::uint32_t shared_psns)
+        : shared{(shared_psns + kPagePsns - 1) / kPagePsns}, pages{rings + shared} {}
+
+    std::uint32_t shared;  // pages left beyond the one that each ring has for itself
+    Pool<Page> pages;
+};
+
+// State for each PSN of a window, in pages borrowed while they are needed: any connection can fill a long path, and
+// thousands of quiet ones cost little. Every ring can get the page of its oldest PSN, so none can starve another.
+template <typename Page>
+class PagedRing {
+public:
+    explicit PagedRing(PagePool<Page>& pool) : pool_{pool} {}
+    PagedRing(const PagedRing&) = delete;
+    PagedRing& operator=(const PagedRing&) = delete;
+    ~PagedRing() { clear(); }
+
+    bool empty() const { return count_ == 0; }
+    Page* find(Psn psn) const { return pages_[page_of(psn)]; }
+    bool can_hold(Psn psn, Psn oldest) const {
+        return pool_.shared > 0 || find(psn) != nullptr || may_use_own(psn, oldest);
+    }
+
+    Page& hold(Psn psn, Psn oldest) {
+        assert(can_hold(psn, oldest));
+        Page*& page = pages_[page_of(psn)];
+        if (page == nullptr) {
+            page = pool_.pages.acquire();
+            ++count_;
+            if (may_use_own(psn, oldest)) {
+                own_ = page;
+            } else {
+                --pool_.shared;
+            }
+        }
+        return *page;
+    }
+
+    void release(Psn psn) {
+        Page* page = std::exchange(pages_[page_of(psn)], nullptr);
+        if (page == nullptr) return;
+        if (page == own_) {
+            own_ = nullptr;
+        } else {
+            ++pool_.shared;
+        }
+        --count_;
+        pool_.pages.release(*page);
+    }
+
+    void clear() {
+        for (Psn psn{0}; !empty(); psn += kPagePsns) release(psn);
+    }
+
+private:
+    bool may_use_own(Psn psn, Psn oldest) const { return own_ == nullptr && page_of(psn) == page_of(oldest); }
+
+    PagePool<Page>& pool_;
+    Page* own_ = nullptr;
+    std::uint32_t count_ = 0;
+    std::array<Page*, kRingPages> pages_{};
+};
+
+}  // namespace spindrift::pds

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "pds/paged_ring.hpp"
+#include "pds/response.hpp"
+
+namespace spindrift::pds {
+
+struct ResponsePage {
+    std::uint64_t stored = 0;
+    std::array<Response, kPagePsns> responses;
+};
+
+enum class [[nodiscard]] Arrival : std::uint8_t{fresh, duplicate, cleared, beyond_window};
+
+// The receiving half of a connection: which PSNs have been executed, and the responses that must not be forgotten.
+class ReceiveWindow {
+public:
+    ReceiveWindow(PagePool<ResponsePage>& pool, Psn start) : responses_{pool} { restart(start); }
+
+    void restart(Psn start) {
+        responses_.clear();
+        arrived_ = {};
+        cack_ = clear_ = highest_ = start - 1;
+        held_ = 0;
+    }
+
+    // Everything up to here was executed, and has no response that the sender may still lack.
+    Psn cack() const { return cack_; }
+    Psn highest() const { return highest_; }
+    // Packets that have arrived beyond CACK.
+    std::uint32_t held() const { return held_; }
+    bool stores_responses() const { return !responses_.empty(); }
+
+    Arrival classify(Psn psn) const {
+        const std::int32_t ahead = psn - cack_;
+        if (ahead > static_cast<std::int32_t>(kWindowPsns)) return Arrival::beyond_window;
+        if (ahead > 0) return has_arrived(psn) ? Arrival::duplicate : Arrival::fresh;
+        return psn - clear_ > 0 ? Arrival::duplicate : Arrival::cleared;
+    }
+
+    // Asked before executing, since any packet may turn out to need it.
+    bool can_store(Psn psn) const { return responses_.can_hold(psn, cack_ + 1); }
+
+    void accept(Psn psn) {
+        if (held_ == 0 && psn == cack_ + 1) [[likely]] {
+            cack_ = highest_ = psn;
+            return;
+        }
+        mark(psn);
+        advance();
+    }
+
+    void accept(Psn psn, const Response& guaranteed) {
+        ResponsePage& page = responses_.hold(psn, cack_ + 1);
+        page.stored |= bit_of(psn);
+        page.responses[slot_of(psn)] = guaranteed;
+        mark(psn);
+    }
+
+    const Response* stored(Psn psn) const {
+        const ResponsePage* page = psn - cack_ > 0 ? responses_.find(psn) : nullptr;
+        return page != nullptr && (page->stored & bit_of(psn)) != 0 ? &page->responses[slot_of(psn)] : nullptr;
+    }
+
+    // The sender has every result up to `psn`. It cannot have that of a packet which never arrived.
+    void clear_through(Psn psn) {
+        if (psn - clear_ <= 0) return;
+        if (psn - cack_ > 0) [[unlikely]] {
+            while (cack_ != psn && held_ > 0 && has_arrived(cack_ + 1)) forget(cack_ + 1);
+            advance();
+        }
+        clear_ = psn - cack_ > 0 ? cack_ : psn;
+    }
+
+    // Bit i says whether `first` + i has arrived. `first` is at most 63 before CACK.
+    std::uint64_t sack(Psn first) const {
+        const std::int32_t covered = cack_ + 1 - first;
+        if (first - highest_ > 0) return 0;
+        std::uint64_t bits = arrived_[page_of(first)] >> slot_of(first);
+        if (slot_of(first) != 0) bits |= arrived_[page_of(first + kPagePsns)] << (64 - slot_of(first));
+        return covered > 0 ? bits | low_bits(static_cast<std::uint32_t>(covered)) : bits;
+    }
+
+private:
+    bool has_arrived(Psn psn) const { return (arrived_[page_of(psn)] & bit_of(psn)) != 0; }
+
+    void mark(Psn psn) {
+        arrived_[page_of(psn)] |= bit_of(psn);
+        ++held_;
+        if (psn - highest_ > 0) highest_ = psn;
+    }
+
+    void forget(Psn psn) {
+        if (ResponsePage* page = responses_.find(psn)) {
+            page->stored &= ~bit_of(psn);
+            if (page->stored == 0) responses_.release(psn);
+        }
+        arrived_[page_of(psn)] &= ~bit_of(psn);
+        --held_;
+        cack_ = psn;
+    }
+
+    void advance() {
+        while (has_arrived(cack_ + 1) && stored(cack_ + 1) == nullptr) forget(cack_ + 1);
+    }
+
+    Psn cack_{};
+    Psn clear_{};
+    Psn highest_{};
+    std::uint32_t held_ = 0;
+    PagedRing<ResponsePage> responses_;
+    std::array<std::uint64_t, kRingPages> arrived_{};  // beyond CACK only
+};
+
+}  // namespace spindrift::pds
