@@ -1,0 +1,61 @@
+#include "ses/atomics.hpp"
+
+#include <atomic>
+
+namespace spindrift::ses {
+namespace {
+
+using enum wire::AtomicOpcode;
+
+// `T` orders the values; `Bits` holds them, so that integer sums wrap.
+template <typename T, typename Bits>
+Bits combine(wire::AtomicOpcode opcode, Bits old, Bits operand, Bits compare) {
+    const auto target = std::bit_cast<T>(old);
+    const auto value = std::bit_cast<T>(operand);
+    switch (opcode) {
+        case min: return value < target ? operand : old;
+        case max: return value > target ? operand : old;
+        case sum:
+            if constexpr (std::is_floating_point_v<T>) return std::bit_cast<Bits>(target + value);
+            return old + operand;
+        case bit_and: return old & operand;
+        case bit_or: return old | operand;
+        case bit_xor: return old ^ operand;
+        case write: return operand;
+        case swap_if_equal: return old == compare ? operand : old;
+        default: return old;
+    }
+}
+
+template <typename T>
+std::uint64_t update(wire::AtomicOpcode opcode, std::byte* element, std::uint64_t operand, std::uint64_t compare) {
+    using Bits = wire::WordOf<sizeof(T)>;
+    const std::atomic_ref<Bits> target{*reinterpret_cast<Bits*>(element)};
+    Bits old = target.load(std::memory_order_relaxed);
+    while (!target.compare_exchange_weak(
+        old, combine<T>(opcode, old, static_cast<Bits>(operand), static_cast<Bits>(compare)))) {
+    }
+    return old;
+}
+
+}  // namespace
+
+bool is_served(wire::AtomicOpcode opcode, wire::Datatype datatype) {
+    if (wire::is_one_of<min, max, sum, read, write>(opcode)) return true;
+    const bool floating = datatype == wire::Datatype::float32 || datatype == wire::Datatype::float64;
+    return !floating && wire::is_one_of<bit_and, bit_or, bit_xor, swap_if_equal>(opcode);
+}
+
+std::uint64_t apply_atomic(wire::AtomicOpcode opcode, wire::Datatype datatype, std::byte* element,
+                           std::uint64_t operand, std::uint64_t compare) {
+    switch (datatype) {
+        case wire::Datatype::int32: return update<std::int32_t>(opcode, element, operand, compare);
+        case wire::Datatype::uint32: return update<std::uint32_t>(opcode, element, operand, compare);
+        case wire::Datatype::int64: return update<std::int64_t>(opcode, element, operand, compare);
+        case wire::Datatype::float32: return update<float>(opcode, element, operand, compare);
+        case wire::Datatype::float64: return update<double>(opcode, element, operand, compare);
+        default: return update<std::uint64_t>(opcode, element, operand, compare);
+    }
+}
+
+}  // namespace spindrift::ses

@@ -1,0 +1,242 @@
+#include "ses/initiator.hpp"
+
+namespace spindrift::ses {
+namespace {
+
+using namespace std::chrono_literals;
+using Phase = Operation::Phase;
+
+constexpr Duration kFirstSendRetry = 10us;
+constexpr std::uint8_t kMostRetryDoublings = 8;
+
+spindrift_status status_of(wire::ReturnCode code) {
+    using enum wire::ReturnCode;
+    switch (code) {
+        case null:
+        case ok: return SPINDRIFT_OK;
+        case bad_key: return SPINDRIFT_BAD_KEY;
+        case bad_address: return SPINDRIFT_BAD_RANGE;
+        case op_violation: return SPINDRIFT_NO_RIGHT;
+        case atomic_unaligned: return SPINDRIFT_MISALIGNED;
+        case bad_job_id:
+        case permission_violation: return SPINDRIFT_BAD_JOB;
+        case bad_pid: return SPINDRIFT_NO_ENDPOINT;
+        case no_match: return SPINDRIFT_NO_RECEIVE;
+        case too_long: return SPINDRIFT_TOO_LONG;
+        case unsupported_size: return SPINDRIFT_MTU_MISMATCH;
+        case unsupported_op:
+        case atomic_unsupported_op:
+        case atomic_unsupported_datatype:
+        case atomic_unsupported_size: return SPINDRIFT_UNSUPPORTED;
+        default: return SPINDRIFT_REMOTE_ERROR;
+    }
+}
+
+// A stop that came too late to void anything leaves a success, and the user must hear of that.
+spindrift_status outcome_of(const Operation& operation) {
+    if (operation.whole && operation.error == SPINDRIFT_OK) return SPINDRIFT_OK;
+    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
+    if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
+    if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
+    return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
+}
+
+}  // namespace
+
+Initiator::Initiator(const Settings& settings, Completions& completions, Counters& counters)
+    : settings_{settings},
+      completions_{completions},
+      counters_{counters},
+      operations_{settings.operations},
+      shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
+      reads_{shared_reads_ + settings.connections},
+      timers_{settings.operations} {}
+
+bool Initiator::may_read_more(const Lane& lane) const {
+    const Operation& operation = *lane.queue.front();
+    if (!operation.is_read() || operation.halted()) return true;
+    return lane.reads_due < settings_.reads_per_lane && (operation.offset != 0 || reads_.size() < shared_reads_);
+}
+
+void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    const wire::ReturnCode code = ack.ses_response().return_code();
+    if (code == wire::ReturnCode::ok || code == wire::ReturnCode::null) [[likely]] {
+        if (cargo.kind == kAnswered) take_answer(operation, cargo, ack.payload);
+        return close_one(operation, now);
+    }
+    if (code == wire::ReturnCode::initiator_error && operation.halted()) {
+        operation.whole = false;
+    } else {
+        refuse(operation, status_of(code));
+    }
+    if (cargo.kind == kLongRead) {
+        Read* read = find_read(cargo.message_id, *operation.lane);
+        if (read != nullptr && read->operation == &operation && read->due > 0) close_read_packet(*read, now);
+    }
+    close_one(operation, now);
+}
+
+void Initiator::take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data) {
+    if (data.size() != cargo.length) return refuse(operation, SPINDRIFT_REMOTE_ERROR);
+    if (!operation.is_read()) {
+        operation.fetched = load_element(data);
+    } else if (!operation.reported && !data.empty()) {
+        std::memcpy(operation.message(cargo.piece).buffer, data.data(), data.size());
+    }
+}
+
+Initiator::Read* Initiator::find_read(std::uint16_t message_id, const Lane& lane) const {
+    Read* read = reads_.find(message_id - kReadIds);
+    return read != nullptr && read->operation->lane == &lane ? read : nullptr;
+}
+
+bool Initiator::place(Lane& lane, const wire::Packet& packet, Time now) {
+    if (packet.next_header != wire::NextHeader::response_data) return false;
+    const wire::DataResponseView header = packet.data_response();
+    Read* read = find_read(header.request_message_id(), lane);
+    if (read == nullptr || read->due == 0) return false;
+
+    Operation& operation = *read->operation;
+    const std::uint32_t offset = header.message_offset();
+    if (const spindrift_status status = status_of(header.return_code()); status != SPINDRIFT_OK) {
+        refuse(operation, status);
+    } else if (offset >= read->length) {
+        refuse(operation, SPINDRIFT_REMOTE_ERROR);
+    } else if (packet.payload.size() != std::min(read->length - offset, settings_.payload_mtu)) {
+        // The first request of a read states no size, so each end goes by its own payload MTU.
+        refuse(operation, SPINDRIFT_MTU_MISMATCH);
+    } else if (!operation.reported) {
+        std::memcpy(read->buffer + offset, packet.payload.data(), packet.payload.size());
+    }
+    close_read_packet(*read, now);
+    return true;
+}
+
+void Initiator::close_read_packet(Read& read, Time now) {
+    Operation& operation = *read.operation;
+    --operation.lane->reads_due;
+    if (--read.due == 0 && !read.requesting) reads_.release(read);
+    if (!operation.lane->queue.empty()) woken_.ensure(*operation.lane);
+    close_one(operation, now);
+}
+
+void Initiator::refuse(Operation& operation, spindrift_status status) {
+    if (operation.error == SPINDRIFT_OK) operation.error = static_cast<std::uint8_t>(status);
+    halt(operation);
+}
+
+// A partly sent message stays queued, for the packet that ends it.
+void Initiator::halt(Operation& operation) {
+    if (operation.phase != Phase::queued || operation.offset != 0) return;
+    count_sent(operation, operation.unsent);
+    dequeue(operation);
+}
+
+void Initiator::conclude(Operation& operation, Time now) {
+    if (operation.whole && operation.error == SPINDRIFT_OK) [[likely]]
+        return finish(operation, SPINDRIFT_OK);
+    if (!operation.halted()) return enqueue(operation, 0);
+    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
+    if (unmatched && operation.stopped == SPINDRIFT_OK) return retry_send(operation, now);
+    finish(operation, outcome_of(operation));
+}
+
+void Initiator::retry_send(Operation& operation, Time now) {
+    ++counters_.sends_retried;
+    if (operation.deadline == kNever) operation.deadline = now + settings_.send_patience;
+    timers_.arm_by(operation, std::min(now + kFirstSendRetry * (1 << operation.retries), operation.deadline));
+    if (operation.retries < kMostRetryDoublings) ++operation.retries;
+    operation.phase = Phase::backing_off;
+    operation.error = SPINDRIFT_OK;
+    operation.whole = false;
+    operation.piece = 0;
+}
+
+std::size_t Initiator::cancel(std::uint64_t context, Time now) {
+    std::size_t count = 0;
+    operations_.for_each([&](Operation& operation) {
+        if (operation.request.context != context || operation.reported) return;
+        ++count;
+        if (operation.stopped == SPINDRIFT_OK) stop(operation, SPINDRIFT_CANCELLED, now);
+    });
+    return count;
+}
+
+void Initiator::stop(Operation& operation, spindrift_status reason, Time now) {
+    operation.stopped = static_cast<std::uint8_t>(reason);
+    // A fence stays in its place even so: what follows it was promised to wait.
+    if (operation.lane == nullptr) return report(operation, reason);
+    halt(operation);
+    if (operation.open == 0 && operation.phase != Phase::queued) return finish(operation, outcome_of(operation));
+    woken_.ensure(*operation.lane);
+    timers_.disarm(operation);
+    timers_.arm_by(operation, now + settings_.cancel_grace);
+}
+
+void Initiator::expire(Time now) {
+    timers_.expire(now, [&](Operation& operation, Time) { on_timer(operation, now); });
+}
+
+void Initiator::on_timer(Operation& operation, Time now) {
+    if (operation.stopped != SPINDRIFT_OK) {
+        const bool cancelled = operation.stopped == SPINDRIFT_CANCELLED;
+        report(operation, cancelled ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED);
+    } else if (now >= operation.deadline) {
+        stop(operation, SPINDRIFT_TIMED_OUT, now);
+    } else {
+        enqueue(operation, operation.size);
+        timers_.arm_by(operation, operation.deadline);
+    }
+}
+
+void Initiator::fail(Lane& lane, Scope scope, spindrift_status status) {
+    if (lane.operations != 0) {
+        reads_.for_each([&](Read& read) {
+            if (read.operation->lane == &lane) reads_.release(read);
+        });
+        operations_.for_each([&](Operation& operation) {
+            if (operation.lane != &lane || (scope == Scope::begun && operation.open == 0 && operation.offset == 0))
+                return;
+            operation.offset = 0;
+            halt(operation);
+            finish(operation, status);
+        });
+    }
+    lane.reads_due = 0;
+    woken_.discard(lane);
+}
+
+void Initiator::release_held(Ordering& ordering) {
+    while (Operation* operation = ordering.held.front()) {
+        if (operation->lane == nullptr && ordering.under_way > 0) return;
+        if (operation->lane == nullptr) {
+            finish(*operation, SPINDRIFT_OK);
+        } else {
+            ordering.held.remove(*operation);
+            start(*operation);
+        }
+    }
+}
+
+void Initiator::report(Operation& operation, spindrift_status status) {
+    operation.reported = true;
+    timers_.disarm(operation);
+    completions_.push({.context = operation.request.context,
+                       .value = operation.fetched,
+                       .length = status == SPINDRIFT_OK ? operation.size : 0,
+                       .peer = operation.request.peer,
+                       .status = static_cast<std::uint16_t>(status),
+                       .verb = operation.request.verb});
+    Ordering& ordering = *operation.ordering;
+    if (operation.phase != Phase::held && --ordering.under_way == 0 && !ordering.held.empty()) release_held(ordering);
+}
+
+void Initiator::finish(Operation& operation, spindrift_status status) {
+    if (!operation.reported) report(operation, status);
+    if (operation.phase == Phase::held) operation.ordering->held.remove(operation);
+    if (operation.lane != nullptr) --operation.lane->operations;
+    operations_.release(operation);
+}
+
+}  // namespace spindrift::ses

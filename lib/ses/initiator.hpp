@@ -1,0 +1,172 @@
+#pragma once
+
+#include "base/counters.hpp"
+#include "base/pool.hpp"
+#include "pds/send_window.hpp"
+#include "ses/completions.hpp"
+#include "ses/operation.hpp"
+#include "ses/settings.hpp"
+#include "ses/validate.hpp"
+#include "wire/packet.hpp"
+
+namespace spindrift::ses {
+
+// The life of operations, from the post to the one completion: cuts them into packets and collects the results.
+class Initiator {
+public:
+    // Ids of long reads name their slot, and have the top bit set to keep them apart from all others.
+    static constexpr std::uint32_t kReadIds = 0x8000;
+
+    Initiator(const Settings& settings, Completions& completions, Counters& counters);
+
+    bool full() const { return operations_.full(); }
+    void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
+        Operation& operation = *operations_.acquire(request, lane, &ordering, deadline_of(request, now), size);
+        if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
+        if (lane != nullptr) ++lane->operations;
+        if (lane != nullptr && ordering.held.empty()) [[likely]]
+            return start(operation);
+        ordering.held.push_back(operation);
+        release_held(ordering);
+    }
+    std::size_t cancel(std::uint64_t context, Time now);
+
+    // Lanes that have gained work since they were last taken.
+    Lane* take_woken() { return woken_.pop_front(); }
+    bool has_packet(const Lane& lane) const {
+        return !lane.queue.empty() && (lane.reads_due == 0 || may_read_more(lane));
+    }
+    void take_packet(Lane& lane, pds::Cargo& cargo);
+
+    // The result of a packet: a default response, or the one that `ack` carries.
+    void settle(const pds::Cargo& cargo, Time now) {
+        Operation& operation = *static_cast<Operation*>(cargo.owner);
+        if (cargo.kind == kAnswered) [[unlikely]]
+            refuse(operation, SPINDRIFT_REMOTE_ERROR);
+        close_one(operation, now);
+    }
+    void settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now);
+    // A packet of read data. Gives false if nothing on this lane asked for it.
+    bool place(Lane& lane, const wire::Packet& packet, Time now);
+
+    // The lane's connection has ended, and none of its packets will be settled.
+    enum class Scope : std::uint8_t { begun, all };
+    void fail(Lane& lane, Scope scope, spindrift_status status);
+
+    Time next_deadline() const { return timers_.next(); }
+    void expire(Time now);
+
+    std::size_t operations() const { return operations_.size(); }
+    std::size_t reads() const { return reads_.size(); }
+
+private:
+    // A message of a long read, from its first request to its last data.
+    struct Read {
+        Operation* operation;
+        std::byte* buffer;
+        std::uint32_t length;
+        std::uint32_t due = 0;  // packets
+        bool requesting = true;
+    };
+
+    void start(Operation& operation) {
+        ++operation.ordering->under_way;
+        enqueue(operation, operation.size);
+    }
+    void enqueue(Operation& operation, std::uint32_t bytes) {
+        Lane& lane = *operation.lane;
+        operation.phase = Operation::Phase::queued;
+        operation.unsent = bytes;
+        lane.unsent_bytes += bytes;
+        if (operation.is_read()) lane.unsent_reads += bytes;
+        ++lane.queued;
+        lane.queue.push_back(operation);
+        woken_.ensure(lane);
+    }
+    void close_one(Operation& operation, Time now) {
+        if (--operation.open == 0 && operation.phase == Operation::Phase::draining) conclude(operation, now);
+    }
+
+    static void dequeue(Operation& operation);
+    static void count_sent(Operation& operation, std::uint32_t bytes);
+    static void refuse(Operation& operation, spindrift_status status);
+    static void halt(Operation& operation);
+    bool may_read_more(const Lane& lane) const;
+    void take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data);
+    Read* find_read(std::uint16_t message_id, const Lane& lane) const;
+    void close_read_packet(Read& read, Time now);
+    void conclude(Operation& operation, Time now);
+    void retry_send(Operation& operation, Time now);
+    void stop(Operation& operation, spindrift_status reason, Time now);
+    void on_timer(Operation& operation, Time now);
+    void release_held(Ordering& ordering);
+    void report(Operation& operation, spindrift_status status);
+    void finish(Operation& operation, spindrift_status status);
+
+    const Settings& settings_;
+    Completions& completions_;
+    Counters& counters_;
+    Pool<Operation> operations_;
+    std::uint32_t shared_reads_;  // a lane that has no read under way can always start one beyond these
+    Pool<Read> reads_;
+    Timers<Operation, &Operation::timer> timers_;
+    List<Lane, &Lane::woken> woken_;
+};
+
+inline void Initiator::count_sent(Operation& operation, std::uint32_t bytes) {
+    operation.unsent -= bytes;
+    operation.lane->unsent_bytes -= bytes;
+    if (operation.is_read()) operation.lane->unsent_reads -= bytes;
+}
+
+inline void Initiator::dequeue(Operation& operation) {
+    operation.lane->queue.remove(operation);
+    --operation.lane->queued;
+    operation.phase = Operation::Phase::draining;
+    operation.offset = 0;
+}
+
+inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
+    Operation& operation = *lane.queue.front();
+    ++operation.open;
+    if (operation.halted()) [[unlikely]] {
+        cargo = {&operation,           operation.piece, operation.offset, operation.offset + operation.unsent,
+                 operation.message_id, kMessageEnd};
+        if (Read* read = find_read(operation.message_id, lane)) {
+            read->requesting = false;
+            if (read->due == 0) reads_.release(*read);
+        }
+        count_sent(operation, operation.unsent);
+        return dequeue(operation);
+    }
+
+    const spindrift_piece message = operation.message(operation.piece);
+    const auto length = static_cast<std::uint32_t>(message.length);
+    const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
+    const bool ends_message = operation.offset + size == length;
+    PacketKind kind = operation.is_read() || operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? kAnswered : kPlain;
+    if (operation.is_long_read(length)) {
+        if (operation.offset == 0) {
+            const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
+            operation.message_id = static_cast<std::uint16_t>(kReadIds | reads_.index_of(read));
+        }
+        Read& read = reads_[operation.message_id - kReadIds];
+        read.requesting = !ends_message;
+        ++read.due;
+        ++lane.reads_due;
+        ++operation.open;
+        kind = kLongRead;
+    } else if (operation.offset == 0) {
+        operation.message_id = ++lane.next_message_id % kReadIds;
+    }
+    cargo = {&operation, operation.piece, operation.offset, length, operation.message_id, kind};
+
+    count_sent(operation, size);
+    operation.offset = ends_message ? 0 : operation.offset + size;
+    if (!ends_message || ++operation.piece < operation.messages()) return;
+    // A scattered write notifies with a message of its own, once all the others have landed.
+    operation.whole = !operation.notifies_with(operation.piece) || !has_pieces(operation.request);
+    dequeue(operation);
+}
+
+}  // namespace spindrift::ses

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "wire/packet.hpp"
+
+namespace spindrift::ses {
+
+// A packet of a request, whichever of the three layouts it came in. All of it is the peer's claim.
+struct Request {
+    wire::Opcode opcode;
+    bool standard;  // the other layouts have no message id, and are answered by PSN
+    bool first = true;
+    bool last = true;
+    bool has_value = false;
+    std::uint16_t message_id = 0;
+    std::uint16_t asked = 0;  // by a read's later packets
+    std::uint32_t length = 0;
+    std::uint32_t message_offset = 0;
+    std::uint64_t buffer_offset = 0;
+    std::uint64_t key = 0;  // the small layout has none, so it reaches no region
+    std::uint64_t value = 0;
+
+    bool alone() const { return first && last; }
+    bool notifies() const { return has_value && opcode == wire::Opcode::write; }
+    bool holds(std::size_t bytes) const { return message_offset + bytes <= length && (!alone() || bytes == length); }
+};
+
+[[gnu::always_inline]] inline Request request_of(const wire::Packet& packet) {
+    Request request{.opcode = packet.ses_request().opcode(),
+                    .standard = packet.next_header == wire::NextHeader::request_standard,
+                    .buffer_offset = packet.ses_request().buffer_offset()};
+    if (request.standard) [[likely]] {
+        const wire::StandardRequestView header = packet.standard_request();
+        request.first = header.start_of_message();
+        request.last = header.end_of_message();
+        request.has_value = request.first && header.has_header_data();
+        request.message_id = header.message_id();
+        request.length = header.request_length();
+        request.key = header.match_bits();
+        if (request.has_value) request.value = header.header_data();
+        if (!request.first) {
+            request.asked = header.payload_length();
+            request.message_offset = header.message_offset();
+        }
+    } else if (packet.next_header == wire::NextHeader::request_medium) {
+        const wire::MediumRequestView header = packet.medium_request();
+        request.length = header.request_length();
+        request.key = header.match_bits();
+        request.has_value = header.has_header_data();
+        if (request.has_value) request.value = std::exchange(request.buffer_offset, 0);
+    } else {
+        request.length = packet.small_request().request_length();
+    }
+    return request;
+}
+
+// Which endpoint at its address sent a packet: Spindrift puts its number in `ses.initiator`.
+inline std::uint16_t sending_endpoint(const wire::Packet& packet) {
+    const bool named = packet.next_header == wire::NextHeader::request_standard ||
+                       packet.next_header == wire::NextHeader::request_medium;
+    return named ? packet.medium_request().initiator() & 0xfff : 0;
+}
+
+}  // namespace spindrift::ses

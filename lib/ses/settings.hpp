@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/bytes.hpp"
+#include "base/time.hpp"
+#include "wire/codes.hpp"
+
+namespace spindrift::ses {
+
+struct Settings {
+    std::uint32_t job;
+    std::uint16_t endpoint;
+    std::uint32_t payload_mtu;
+    std::uint32_t operations;
+    std::uint32_t connections;
+    std::uint32_t packets;
+    std::uint32_t reads_per_lane;  // packets of read data that one connection may have asked for
+    Duration cancel_grace;
+    Duration send_patience;  // how long a send without a deadline waits for a receive
+};
+
+// The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.
+struct Body {
+    std::byte* end;
+    Bytes payload;
+    std::uint32_t user_bytes;
+    wire::NextHeader header = wire::NextHeader::request_standard;
+};
+
+}  // namespace spindrift::ses

@@ -1,0 +1,267 @@
+#include "ses/target.hpp"
+
+#include "ses/atomics.hpp"
+
+namespace spindrift::ses {
+namespace {
+
+using wire::Opcode;
+
+constexpr std::uint32_t kMessagesPerConnection = 256;  // they are searched in a list
+
+// The first `shared` objects go to whoever asks. Each connection can always have one more, so none can be starved.
+template <typename T>
+bool may_take(const Pool<T>& pool, std::uint32_t shared, std::uint32_t taken, std::uint32_t quota) {
+    return taken == 0 || (taken < quota && pool.size() < shared);
+}
+
+void answer_with(pds::Response& response, const Request& request, std::uint32_t size) {
+    response.header = request.standard ? wire::NextHeader::response_data : wire::NextHeader::response_data_small;
+    response.length = request.length;
+    response.data_size = static_cast<std::uint8_t>(size);
+}
+
+}  // namespace
+
+Target::Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions)
+    : settings_{settings},
+      regions_{regions},
+      receives_{receives},
+      completions_{completions},
+      messages_{settings.packets + settings.connections},
+      replies_{settings.packets + settings.connections} {}
+
+inline Target::Code Target::admit(const wire::Packet& packet) const {
+    const wire::SesRequestView header = packet.ses_request();
+    if (header.version() != 0) return Code::unsupported_op;
+    if (header.job_id() != settings_.job) return Code::bad_job_id;
+    if (header.pid_on_fep() != settings_.endpoint) return Code::bad_pid;
+    return header.initiator_error() ? Code::initiator_error : Code::ok;
+}
+
+// Checks the range of the whole message, so that no packet of a bad one touches a byte.
+inline Target::Code Target::locate(const Request& request, std::uint64_t length, unsigned rights,
+                                   std::byte*& at) const {
+    const Region* region = regions_.find(request.key);
+    if (region == nullptr) return Code::bad_key;
+    if ((region->rights & rights) != rights) return Code::op_violation;
+    if (!region->spans(request.buffer_offset, length) || request.message_offset > length) return Code::bad_address;
+    at = region->memory.data() + request.buffer_offset + request.message_offset;
+    return Code::ok;
+}
+
+inline Target::Code Target::write(const Request& request, Bytes payload) const {
+    std::byte* at = nullptr;
+    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_WRITE, at); code != Code::ok) return code;
+    if (!request.holds(payload.size())) return Code::bad_address;
+    wire::copy_payload(at, payload);
+    return Code::ok;
+}
+
+Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response) {
+    const Request request = request_of(packet);
+    response.header = wire::NextHeader::response;
+    response.message_id = request.message_id;
+    response.length = 0;
+    response.data_size = 0;
+
+    Code code = admit(packet);
+    if (request.opcode == Opcode::write && request.alone() && !request.has_value) [[likely]] {
+        if (code == Code::ok) code = write(request, packet.payload);
+    } else {
+        if (!has_room(inbox, request)) return Verdict::busy;
+        Message lone{.length = request.length};
+        Message* message = request.alone() ? &lone : find_or_open(inbox, request);
+        if (message == nullptr) return Verdict::busy;
+        if (code == Code::ok) code = message->error;
+        if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
+        count(inbox, *message, request, packet, code);
+    }
+    response.code = code;
+    return code == Code::ok && response.header == wire::NextHeader::response ? Verdict::done : Verdict::guaranteed;
+}
+
+bool Target::has_room(const Inbox& inbox, const Request& request) const {
+    if (request.notifies()) return completions_.has_notification_room();
+    return request.opcode != Opcode::read || may_take(replies_, settings_.packets, inbox.reply_count, pds::kWindowPsns);
+}
+
+Message* Target::find_or_open(Inbox& inbox, const Request& request) {
+    for (Message* message = inbox.messages.front(); message != nullptr; message = message->link.next) {
+        if (message->id == request.message_id) return message;
+    }
+    if (!may_take(messages_, settings_.packets, inbox.message_count, kMessagesPerConnection)) return nullptr;
+    Message* message = messages_.acquire();
+    message->id = request.message_id;
+    message->length = request.length;
+    inbox.messages.push_front(*message);
+    ++inbox.message_count;
+    return message;
+}
+
+Target::Code Target::apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
+                           pds::Response& response) {
+    if (request.opcode == Opcode::message_error) return Code::initiator_error;
+    if (request.length != message.length) return Code::bad_address;
+    switch (request.opcode) {
+        case Opcode::no_op: return Code::ok;
+        case Opcode::write: return write(request, packet.payload);
+        case Opcode::read: return read(inbox, request, packet.request().psn(), response);
+        case Opcode::atomic:
+        case Opcode::fetching_atomic: return update(request, packet, response);
+        case Opcode::send:
+        case Opcode::deferrable_send: return deliver(inbox, message, request, packet.payload);
+        default: return Code::unsupported_op;
+    }
+}
+
+Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response) {
+    std::byte* at = nullptr;
+    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
+    const std::uint32_t rest = request.length - request.message_offset;
+    const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
+    if (size > rest) return Code::bad_address;
+    if (size > settings_.payload_mtu || (request.last && size != rest)) return Code::unsupported_size;
+
+    if (request.length <= pds::kMaxAckData) {
+        wire::copy_payload(response.data.data(), {at, size});
+        answer_with(response, request, size);
+        return Code::ok;
+    }
+    inbox.unsent.push_back(*replies_.acquire(request.key, request.buffer_offset + request.message_offset,
+                                             request.message_offset, request.length, static_cast<std::uint16_t>(size),
+                                             request.message_id, request.standard, psn));
+    inbox.unsent_bytes += size;
+    ++inbox.reply_count;
+    return Code::ok;
+}
+
+Body Target::write_reply(std::byte* at, const pds::Cargo& cargo) const {
+    const auto& reply = *static_cast<const ReadReply*>(cargo.owner);
+    const Region* region = regions_.find(reply.key);
+    const bool readable = region != nullptr && region->spans(reply.offset, reply.size);
+    const Code code = readable ? Code::ok : Code::bad_key;
+    const std::uint16_t size = readable ? reply.size : 0;
+    if (reply.standard) {
+        at = wire::write(at, wire::DataResponse{.return_code = code,
+                                                .response_message_id = reply.message_id,
+                                                .job_id = settings_.job,
+                                                .request_message_id = reply.message_id,
+                                                .payload_length = size,
+                                                .modified_length = readable ? reply.message_length : 0,
+                                                .message_offset = reply.message_offset});
+    } else {
+        at = wire::write(at, wire::SmallDataResponse{.return_code = code,
+                                                     .payload_length = size,
+                                                     .job_id = settings_.job,
+                                                     .request_psn = reply.request_psn});
+    }
+    return {at, readable ? region->memory.subspan(reply.offset, size) : Bytes{}, size,
+            reply.standard ? wire::NextHeader::response_data : wire::NextHeader::response_data_small};
+}
+
+Target::Code Target::update(const Request& request, const wire::Packet& packet, pds::Response& response) const {
+    const wire::AtomicOpcode opcode = packet.atomic().opcode();
+    const wire::Datatype datatype = packet.atomic().datatype();
+    const std::uint32_t size = size_of(datatype);
+    const bool swaps = wire::has_two_operands(opcode);
+    const bool fetches = request.opcode == Opcode::fetching_atomic;
+    if (size == 0) return Code::atomic_unsupported_datatype;
+    if (!is_served(opcode, datatype)) return Code::atomic_unsupported_op;
+    const Bytes operands = swaps ? Bytes{} : packet.payload;
+    if ((swaps || fetches) && !request.alone()) return Code::atomic_unsupported_size;
+    if (!swaps && ((operands.size() & (size - 1)) != 0 || (fetches && operands.size() != size))) {
+        return Code::atomic_unsupported_size;
+    }
+
+    std::byte* at = nullptr;
+    const Code code =
+        locate(request, swaps ? size : request.length, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, at);
+    if (code != Code::ok) return code;
+    if (!swaps && !request.holds(operands.size())) return Code::bad_address;
+    if ((reinterpret_cast<std::uintptr_t>(at) & (size - 1)) != 0) return Code::atomic_unaligned;
+
+    std::uint64_t old = 0;
+    if (swaps) old = apply_atomic(opcode, datatype, at, packet.compare_swap().swap(), packet.compare_swap().compare());
+    for (std::size_t done = 0; done < operands.size(); done += size) {
+        old = apply_atomic(opcode, datatype, at + done, load_element(operands.subspan(done, size)), 0);
+    }
+    if (fetches) {
+        store_element({response.data.data(), size}, old);
+        answer_with(response, request, size);
+    }
+    return Code::ok;
+}
+
+Target::Code Target::deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload) {
+    if (!request.holds(payload.size())) return Code::bad_address;
+    if (message.packets == 0) receives_.match(message.receive);
+    if (message.receive == nullptr) return Code::no_match;
+    inbox.peer_reported = true;
+    if (request.length > message.receive->capacity) {
+        receives_.complete(*message.receive,
+                           {.length = request.length, .peer = inbox.peer, .status = SPINDRIFT_TOO_LONG});
+        return Code::too_long;
+    }
+    message.receive->place(request.message_offset, payload);
+    return Code::ok;
+}
+
+void Target::count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code) {
+    if (code != Code::ok) {
+        if (message.error == Code::ok) message.error = code;
+        undo(message);
+    } else if (request.has_value && !message.has_first) {
+        message.completion = {.context = request.key, .value = request.value, .offset = request.buffer_offset};
+        message.notifies = request.notifies();
+        if (message.notifies) completions_.claim_notification();
+    }
+    message.placed += packet.payload.size();
+    ++message.packets;
+    if (request.first) message.first = packet.request().psn();
+    if (request.last) message.last = packet.request().psn();
+    message.has_first |= request.first;
+    message.has_last |= request.last;
+    if (message.has_first && message.has_last && message.packets > message.last.raw - message.first.raw) {
+        conclude(inbox, message);
+    }
+}
+
+void Target::conclude(Inbox& inbox, Message& message) {
+    if (message.placed == message.length) {
+        spindrift_completion completion = message.completion;
+        completion.length = message.length;
+        completion.peer = inbox.peer;
+        if (message.receive != nullptr) receives_.complete(*message.receive, completion);
+        if (std::exchange(message.notifies, false)) {
+            completion.verb = SPINDRIFT_NOTIFICATION;
+            completions_.push(completion);
+            inbox.peer_reported = true;
+        }
+    }
+    close(inbox, message);
+}
+
+void Target::undo(Message& message) {
+    if (message.receive != nullptr) receives_.put_back(*message.receive);
+    if (std::exchange(message.notifies, false)) completions_.release_notification();
+}
+
+void Target::close(Inbox& inbox, Message& message) {
+    undo(message);
+    if (!message.link.linked()) return;
+    inbox.messages.remove(message);
+    --inbox.message_count;
+    messages_.release(message);
+}
+
+void Target::abandon(Inbox& inbox) {
+    while (!inbox.messages.empty()) close(inbox, *inbox.messages.front());
+    while (!inbox.unsent.empty()) {
+        pds::Cargo cargo{};
+        take_packet(inbox, cargo);
+        settle(inbox, cargo);
+    }
+}
+
+}  // namespace spindrift::ses

@@ -1,0 +1,111 @@
+#pragma once
+
+#include "base/counters.hpp"
+#include "pds/response.hpp"
+#include "pds/send_window.hpp"
+#include "ses/receives.hpp"
+#include "ses/regions.hpp"
+#include "ses/request.hpp"
+#include "ses/settings.hpp"
+
+namespace spindrift::ses {
+
+// A message of which some packets have arrived. It has consecutive PSNs, so it is over when all from its first to its
+// last are in, whatever their order, and whether or not the sender voided them or cut it short.
+struct Message {
+    Link<Message> link;
+    std::uint16_t id = 0;
+    wire::ReturnCode error = wire::ReturnCode::ok;
+    bool has_first = false;
+    bool has_last = false;
+    bool notifies = false;  // and has claimed room for that
+    wire::Psn first{};
+    wire::Psn last{};
+    std::uint32_t packets = 0;
+    std::uint32_t length = 0;
+    std::uint64_t placed = 0;
+    spindrift_completion completion{};
+    Receive* receive = nullptr;
+};
+
+// One packet of read data that is owed. It names its region by key, which is looked up for every transmission.
+struct ReadReply {
+    std::uint64_t key;
+    std::uint64_t offset;  // in the region
+    std::uint32_t message_offset;
+    std::uint32_t message_length;
+    std::uint16_t size;
+    std::uint16_t message_id;
+    bool standard;
+    wire::Psn request_psn;
+    Link<ReadReply> link;
+};
+
+// What one connection's peer has under way here.
+struct Inbox {
+    spindrift_peer peer = 0;
+    bool peer_reported = false;  // the user may have seen `peer` in a completion
+    std::uint32_t message_count = 0;
+    std::uint32_t reply_count = 0;  // unsent, or sent and not settled
+    std::uint64_t unsent_bytes = 0;
+    List<Message, &Message::link> messages;
+    List<ReadReply, &ReadReply::link> unsent;
+};
+
+enum class [[nodiscard]] Verdict : std::uint8_t{
+    done,        // with a default response
+    guaranteed,  // with a response that must be kept until the sender has it
+    busy,        // not executed: the sender must try again
+};
+
+// Executes requests, each packet by itself as it arrives, straight into its final place.
+class Target {
+public:
+    Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions);
+
+    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response);
+
+    static void take_packet(Inbox& inbox, pds::Cargo& cargo) {
+        ReadReply& reply = *inbox.unsent.pop_front();
+        inbox.unsent_bytes -= reply.size;
+        cargo = {.owner = &reply};
+    }
+    Body write_reply(std::byte* at, const pds::Cargo& cargo) const;
+    void settle(Inbox& inbox, const pds::Cargo& cargo) {
+        replies_.release(*static_cast<ReadReply*>(cargo.owner));
+        --inbox.reply_count;
+    }
+
+    // The connection has ended. Replies that were sent are the caller's to settle.
+    void abandon(Inbox& inbox);
+
+    std::size_t messages() const { return messages_.size(); }
+    std::size_t replies() const { return replies_.size(); }
+
+private:
+    using Code = wire::ReturnCode;
+
+    bool has_room(const Inbox& inbox, const Request& request) const;
+    Message* find_or_open(Inbox& inbox, const Request& request);
+    Code admit(const wire::Packet& packet) const;
+    Code apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
+               pds::Response& response);
+    Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
+    Code write(const Request& request, Bytes payload) const;
+    Code read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response);
+    Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
+    Code deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload);
+    void count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
+    void conclude(Inbox& inbox, Message& message);
+    void undo(Message& message);
+    void close(Inbox& inbox, Message& message);
+
+    const Settings& settings_;
+    const Regions& regions_;
+    Receives& receives_;
+    Completions& completions_;
+    Pool<Message> messages_;
+    Pool<ReadReply> replies_;
+};
+
+}  // namespace spindrift::ses
