@@ -25,6 +25,9 @@ subdir('lib/cc')
 cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
   depends: cc_objects, build_by_default: true)
 
+subdir('lib/pds')
+subdir('lib/ses')
+subdir('lib/engine')
 subdir('lib/runtime')
 subdir('drivers')
 

@@ -1,0 +1,66 @@
+#include "engine/cnp.hpp"
+
+#include "engine/outbound.hpp"
+#include "engine/replies.hpp"
+#include "wire/cnp.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+// What a sender can get through while one CNP waits out its interval and crosses the fabric.
+constexpr std::uint32_t kRecentPsns = 2 * pds::kWindowPsns;
+
+}  // namespace
+
+void note_mark(Core& core, Connection& connection, Psn psn, Time now) {
+    ++core.counters.marks_received;
+    const CnpMode mode = core.config.cnp;
+    if (mode == CnpMode::off ||
+        (mode == CnpMode::as_controller_asks && !connection.flow.congestion.controller()->wants_cnps))
+        return;
+    if (!connection.cnp_timer.armed() || psn - connection.marked_psn > 0) connection.marked_psn = psn;
+    if (now < connection.next_cnp) return core.cnp_timers.arm_by(connection, connection.next_cnp);
+    core.cnp_timers.disarm(connection);
+    send_cnp(core, connection, now);
+}
+
+void send_cnp(Core& core, Connection& connection, Time now) {
+    Reply* reply = next_reply(core);
+    if (reply == nullptr) return;
+    const Flow& flow = connection.flow;
+    reply->length = wire::write_cnp(
+        reply->frame.data(), core.route_to(flow.peer.address.ip),
+        {.destination_qp = connection.peer_id, .psn = connection.marked_psn},
+        {flow.port_of(static_cast<std::uint8_t>(core.random.next())), core.config.cnp_dscp, wire::Ecn::capable});
+    connection.next_cnp = now + core.config.cnp_interval;
+    ++core.counters.cnps_sent;
+}
+
+void take_cnp(Core& core, const wire::Envelope& envelope, Time now) {
+    const wire::CnpView cnp{envelope};
+    Connection* connection = core.connection_for(cnp.destination_qp(), envelope);
+    if (connection == nullptr) {
+        ++core.counters.drop_cnp_no_connection;
+        return;
+    }
+    // Ages, because a PSN that was obeyed long ago may be more than half the number space behind.
+    const Psn newest = connection->out.next() - 1;
+    const Psn psn = cnp.psn_up_to(newest);
+    if (newest.raw - psn.raw >= std::min(kRecentPsns, newest.raw - connection->obeyed_psn.raw)) {
+        ++core.counters.drop_cnp_psn;
+        return;
+    }
+    if (now < connection->next_cnp_obeyed) {
+        ++core.counters.drop_cnp_interval;
+        return;
+    }
+    connection->obeyed_psn = psn;
+    // An honest receiver sends one per interval, and jitter brings some of those a little closer.
+    connection->next_cnp_obeyed = now + core.config.cnp_interval - core.config.cnp_interval / 8;
+    ++core.counters.cnps_received;
+    update_demand(core, connection->flow);
+    connection->flow.congestion.on_cnp(now);
+    reschedule(core, connection->flow, now);
+}
+
+}  // namespace spindrift::engine

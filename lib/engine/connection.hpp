@@ -1,0 +1,96 @@
+#pragma once
+
+#include "engine/peers.hpp"
+#include "pds/credit_pacer.hpp"
+#include "pds/unreported.hpp"
+#include "ses/target.hpp"
+#include "wire/framer.hpp"
+
+namespace spindrift::engine {
+
+using wire::Psn;
+
+// A packet delivery context (PDC). The initiator sends requests on it, and the target sends read data back.
+struct Connection : ses::Lane {
+    enum class Role : std::uint8_t { initiator, target };
+    enum class State : std::uint8_t {
+        opening,  // the target's id is not known yet
+        open,
+        closing,  // an initiator has sent the close command; a target has asked for it
+    };
+
+    Connection(Flow& owner, Role as, Psn first, pds::PagePool<pds::SentPage>& sent_pages,
+               pds::PagePool<pds::ResponsePage>& response_pages)
+        : flow{owner}, role{as}, start{first}, out{sent_pages, first}, in{response_pages, first} {}
+
+    bool initiates() const { return role == Role::initiator; }
+    // Whether we depend on hearing from the peer.
+    bool waiting() const { return !out.empty() || out.owes_clear() || reads_due > 0 || awaits_close(); }
+    bool awaits_close() const { return initiates() && state == State::closing; }
+
+    Flow& flow;
+    Role role;
+    State state = State::opening;
+    std::uint16_t id = 0;
+    std::uint16_t peer_id = 0;
+    std::uint16_t last_size = 0;  // stands in for the next packet's, to test the congestion window before building it
+    Psn start;
+    std::uint32_t unasked_bytes = 0;   // sent since we last asked for an ACK
+    std::uint64_t received_bytes = 0;  // for pds.rcvd_bytes
+
+    Time last_sent{};  // a packet with a PSN, or a probe
+    Time last_heard{};
+    Time last_progress{};  // since then, the oldest thing that we wait for has not moved
+    Time loss_check = kNever;
+    Time paused_until{};      // by a NACK; zero when not paused
+    std::uint8_t probes = 0;  // since the peer last reported an arrival
+    std::uint8_t pauses = 0;
+
+    Link<Connection> ready;  // it has a packet to send
+    Link<Connection> owing;  // it owes an ACK
+    Timer recovery_timer;
+    pds::Unreported unreported;
+    pds::SendWindow out;
+    pds::ReceiveWindow in;
+    ses::Inbox inbox;
+
+    Link<Connection> sibling;
+    Connection* next_in_bucket = nullptr;
+    Timer idle_timer;
+    Time asked_to_close{};
+
+    // Congestion notification: what we last sent or will send, and what we last obeyed.
+    Timer cnp_timer;
+    Time next_cnp{};
+    Psn marked_psn{};
+    Time next_cnp_obeyed{};
+    Psn obeyed_psn{};
+};
+
+// All traffic with one peer in one class, under one congestion context. It lives while it has a connection.
+struct Flow : pds::CreditAccount {
+    // Messages never interleave on a connection, so those of one packet get their own and do not wait for bulk.
+    enum Size : std::uint8_t { kSmall, kBulk };
+
+    Flow(Peer& with, std::uint8_t in_class, const wire::Framer& envelope, pds::CongestionHost& host,
+         const cc::ProgramPtr& controller, const cc::ProgramPtr& paths, Time now)
+        : peer{with}, traffic_class{in_class}, framer{envelope}, congestion{host, controller, paths, now} {}
+
+    std::uint16_t port_of(std::uint8_t entropy) const { return first_port | entropy; }
+
+    Peer& peer;
+    std::uint8_t traffic_class;
+    std::uint8_t context_id = 0;  // pds.ccc_id
+    std::uint16_t first_port = 0;
+    std::array<Connection*, 2> lanes{};
+    Connection* credit_route = nullptr;  // where the peer last asked for credit
+    List<Connection, &Connection::ready> ready;
+    List<Connection, &Connection::sibling> connections;
+    std::uint32_t inbound = 0;  // connections that the peer opened
+    Link<Flow> turn;
+    Timer timer;
+    wire::Framer framer;
+    pds::Congestion congestion;
+};
+
+}  // namespace spindrift::engine

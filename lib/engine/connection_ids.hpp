@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+namespace spindrift::engine {
+
+// An endpoint's share of the connection ids at its address. An id names its endpoint, and within that share it is a
+// slot number turned by a random amount. Zero is no id.
+class ConnectionIds {
+public:
+    static constexpr std::uint32_t share(std::uint32_t endpoints) { return 0xffff / endpoints; }
+    static constexpr std::uint32_t endpoint_of(std::uint16_t id, std::uint32_t endpoints) {
+        return (id - 1U) / share(endpoints);
+    }
+
+    ConnectionIds(std::uint32_t endpoint, std::uint32_t endpoints, std::uint64_t random)
+        : count_{share(endpoints)}, first_{1 + endpoint * count_}, turn_{static_cast<std::uint32_t>(random % count_)} {}
+
+    std::uint16_t id_of(std::uint32_t slot) const {
+        return static_cast<std::uint16_t>(first_ + (slot + turn_) % count_);
+    }
+    // For an id that is not ours, a slot that no pool has.
+    std::uint32_t slot_of(std::uint32_t id) const {
+        const std::uint32_t turned = id - first_;
+        if (turned >= count_) return ~std::uint32_t{0};
+        return turned >= turn_ ? turned - turn_ : turned + count_ - turn_;
+    }
+
+private:
+    std::uint32_t count_;
+    std::uint32_t first_;
+    std::uint32_t turn_;
+};
+
+}  // namespace spindrift::engine

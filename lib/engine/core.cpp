@@ -1,0 +1,114 @@
+#include "engine/core.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+constexpr std::uint32_t kMostConnections = 16384;
+constexpr std::uint32_t kMostObjects = 1 << 24;
+constexpr std::uint32_t kQueuedReplies = 2048;
+
+void require(bool holds, std::string_view rule) {
+    if (!holds) throw InputError{fmt::format("{}; change that setting", rule)};
+}
+
+Config checked(Config config) {
+    const Limits& limits = config.limits;
+    require(config.payload_mtu >= 256 && config.payload_mtu <= 8192 && config.payload_mtu % 8 == 0,
+            "payload-mtu must be a multiple of 8 from 256 to 8192, and the standard's are 1024, 2048, 4096 and 8192");
+    require(config.link_gbps >= 0.001 && config.link_gbps <= 10'000, "link-gbps must be from 0.001 to 10000");
+    require(config.base_rtt > Duration::zero() && config.base_rtt <= std::chrono::seconds{1},
+            "base-rtt must be above zero and at most 1s");
+    for (const Duration timeout :
+         {config.peer_timeout, config.idle_timeout, config.cancel_grace, config.cnp_interval}) {
+        require(timeout > Duration::zero() && timeout <= std::chrono::days{365},
+                "peer-timeout, idle-timeout, cancel-grace and cnp-interval must be above zero and at most a year");
+    }
+    require(config.job < 1U << 24, "job must be below 16777216");
+    require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
+    require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");
+    require(limits.connections >= 1 && limits.connections <= kMostConnections,
+            "the limit on connections must be from 1 to 16384");
+    for (const std::uint32_t limit :
+         {limits.operations, limits.notifications, limits.regions, limits.peers, limits.packets}) {
+        require(limit >= 1 && limit <= kMostObjects,
+                "the limits on operations, notifications, regions, peers and packets must be from 1 to 16777216");
+    }
+    for (const TrafficClass& each : config.classes) {
+        require(each.dscp < 64 && each.dscp != config.format.trimmed_dscp &&
+                    each.dscp != config.format.trimmed_last_hop_dscp,
+                "a class's DSCP must be below 64, and not one that marks a trimmed packet");
+        require(each.max_gbps == 0 || (each.max_gbps >= 0.001 && each.max_gbps <= 10'000),
+                "a class's rate limit must be from 0.001 to 10000 Gb/s, or 0 for none");
+    }
+
+    if (config.controller == nullptr) config.controller = cc::controller();
+    if (config.paths == nullptr) config.paths = cc::path_policy();
+    require(config.controller->sender != nullptr && config.paths->path != nullptr,
+            "cc must be a congestion controller, and paths a path policy");
+    if (!config.draw_key) config.draw_key = [keys = Random{~config.seed}]() mutable { return keys.next(); };
+    config.limits.connections = std::min(limits.connections, ConnectionIds::share(config.endpoints));
+    return config;
+}
+
+spindrift_cc_link link_of(const Config& config) {
+    const wire::Framer framer{{.source = config.address, .destination = config.address}, config.format};
+    const std::uint32_t headers = framer.nominal_size(wire::Request::kSize + wire::StandardRequest::kSize);
+    return {.rate = static_cast<std::uint64_t>(config.link_gbps * 1e9 / 8),
+            .base_rtt = static_cast<std::uint64_t>(config.base_rtt.count()),
+            .mtu = config.payload_mtu + config.header_bytes.value_or(headers),
+            .payload = config.payload_mtu,
+            .trimming = config.trimming ? 1U : 0U};
+}
+
+ses::Settings ses_settings_of(const Config& config) {
+    // A read takes a round trip to ask and another to be acknowledged, behind a window that is already queued.
+    const double packets_per_rtt =
+        config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
+    return {.job = config.job,
+            .endpoint = config.endpoint,
+            .payload_mtu = config.payload_mtu,
+            .operations = config.limits.operations,
+            .connections = config.limits.connections,
+            .packets = config.limits.packets,
+            .reads_per_lane =
+                static_cast<std::uint32_t>(std::clamp<double>(4 * packets_per_rtt, 256, pds::kWindowPsns / 2.0)),
+            .cancel_grace = config.cancel_grace,
+            .send_patience = config.peer_timeout};
+}
+
+}  // namespace
+
+Core::Core(Config settings)
+    : config{checked(std::move(settings))},
+      random{config.seed},
+      ids{config.endpoint, config.endpoints, random.next()},
+      salt{random.next()},
+      congestion{link_of(config), counters, random},
+      controllers{config.controller},
+      path_policies{config.paths},
+      credit{congestion, config.controller},
+      sent_pages{config.limits.connections, config.limits.packets},
+      response_pages{config.limits.connections, config.limits.packets},
+      ses_settings{ses_settings_of(config)},
+      completions{config.limits.operations, config.limits.notifications},
+      regions{config.limits.regions, config.draw_key},
+      receives{config.limits.operations, completions},
+      initiator{ses_settings, completions, counters},
+      target{ses_settings, regions, receives, completions},
+      peers{config.limits.peers, salt},
+      flows{config.limits.connections},
+      connections{config.limits.connections},
+      by_opening{config.limits.connections},
+      ended(4 * std::size_t{config.limits.connections}),
+      scheduler{config},
+      replies{kQueuedReplies},
+      flow_timers{config.limits.connections},
+      recovery_timers{config.limits.connections},
+      idle_timers{config.limits.connections},
+      cnp_timers{config.limits.connections} {}
+
+}  // namespace spindrift::engine

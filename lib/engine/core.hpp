@@ -1,0 +1,77 @@
+#pragma once
+
+#include "engine/connection_ids.hpp"
+#include "engine/program_table.hpp"
+#include "engine/scheduler.hpp"
+#include "ses/initiator.hpp"
+
+namespace spindrift::engine {
+
+// A finished frame without user data, waiting for a transmit slot.
+struct Reply {
+    static constexpr std::size_t kLargest = 140;
+    std::uint32_t length;
+    std::array<std::byte, kLargest> frame;
+};
+
+// The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
+// inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, cnp and lifecycle.
+struct Core {
+    explicit Core(Config settings);
+
+    wire::Route route_to(const IpAddress& peer) const {
+        return {config.mac, config.next_hop, config.vlan, config.address, peer};
+    }
+
+    // The connection that a packet names, if the packet comes from its peer's address.
+    Connection* connection_for(std::uint32_t id, const wire::Envelope& envelope) const {
+        Connection* connection = connections.find(ids.slot_of(id));
+        return connection != nullptr && connection->flow.peer.address.ip == envelope.source() ? connection : nullptr;
+    }
+
+    // The size of a packet as congestion control counts it.
+    std::uint32_t charge_for(std::uint32_t nominal_size, std::size_t user_bytes) const {
+        return config.header_bytes ? *config.header_bytes + static_cast<std::uint32_t>(user_bytes) : nominal_size;
+    }
+
+    const Config config;
+    Counters counters;
+    Random random;
+    ConnectionIds ids;
+    std::uint64_t salt;  // keeps hash chains out of a sender's control
+    bool shut = false;
+    std::uint32_t inbound_connections = 0;
+    Time stranger_budget{};  // replies without a connection are paid for by moving this forward
+
+    pds::CongestionHost congestion;
+    ProgramTable controllers;
+    ProgramTable path_policies;
+    pds::CreditPacer credit;
+    pds::PagePool<pds::SentPage> sent_pages;
+    pds::PagePool<pds::ResponsePage> response_pages;
+
+    const ses::Settings ses_settings;
+    ses::Completions completions;
+    ses::Regions regions;
+    ses::Receives receives;
+    ses::Initiator initiator;
+    ses::Target target;
+
+    Peers peers;
+    Pool<Flow> flows;
+    Pool<Connection> connections;
+    HashIndex<Connection, &Connection::next_in_bucket> by_opening;  // those that peers opened
+    // Hashes of such connections that have ended, so that a late copy of an opening packet does not run again.
+    std::vector<std::uint64_t> ended;
+
+    Scheduler scheduler;
+    Fifo<Reply> replies;
+    List<Connection, &Connection::owing> owing;
+
+    Timers<Flow, &Flow::timer> flow_timers;
+    Timers<Connection, &Connection::recovery_timer> recovery_timers;
+    Timers<Connection, &Connection::idle_timer> idle_timers;
+    Timers<Connection, &Connection::cnp_timer> cnp_timers;
+};
+
+}  // namespace spindrift::engine

@@ -1,0 +1,225 @@
+#include "engine/engine.hpp"
+
+#include "engine/cnp.hpp"
+#include "engine/inbound.hpp"
+#include "engine/lifecycle.hpp"
+#include "engine/outbound.hpp"
+#include "engine/recovery.hpp"
+#include "engine/replies.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
+    const std::optional<std::uint32_t> size = ses::validated_size(request);
+    if (!size) return SPINDRIFT_INVALID_ARGUMENT;
+    if (core.shut) return SPINDRIFT_CLOSED;
+    if (!core.completions.has_operation_room()) return SPINDRIFT_TRY_AGAIN;
+
+    if (request.verb == SPINDRIFT_RECEIVE) {
+        core.completions.claim_operation();
+        core.receives.post(request, *size, now);
+        return SPINDRIFT_OK;
+    }
+    Peer* peer = core.peers.find(request.peer);
+    if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
+    if (core.initiator.full()) return SPINDRIFT_TRY_AGAIN;
+    Connection* lane = nullptr;
+    if (request.verb != SPINDRIFT_FENCE) {
+        const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
+        lane = lane_for(core, *peer, request.traffic_class, small ? Flow::kSmall : Flow::kBulk, now);
+        if (lane == nullptr) return SPINDRIFT_TRY_AGAIN;
+    }
+    core.completions.claim_operation();
+    core.initiator.post(request, *size, lane, peer->ordering, now);
+    return SPINDRIFT_OK;
+}
+
+void abort_initiated(Core& core, const IpPrefix& peers, spindrift_status status, bool politely, Time now) {
+    core.connections.for_each([&](Connection& connection) {
+        if (connection.initiates() && !connection.awaits_close() && peers.contains(connection.flow.peer.address.ip)) {
+            abort_connection(core, connection, status, politely, now);
+        }
+    });
+}
+
+// Changes the table, and restarts each flow for which it now names another program.
+template <typename Restart>
+cc::ProgramPtr change_program(Core& core, ProgramTable& table, const IpPrefix& peers, cc::ProgramPtr program, Time now,
+                              Restart restart) {
+    const ProgramTable before = table;
+    cc::ProgramPtr replaced = table.set(peers, std::move(program));
+    core.flows.for_each([&](Flow& flow) {
+        const cc::ProgramPtr& chosen = table.find(flow.peer.address.ip);
+        if (chosen == before.find(flow.peer.address.ip)) return;
+        (flow.congestion.*restart)(chosen, now);
+        reschedule(core, flow, now);
+    });
+    return replaced;
+}
+
+}  // namespace
+
+Engine::Engine(Config config) : core_{std::make_unique<Core>(std::move(config))} {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+void Engine::receive(std::span<const RxPacket> burst, Time now) {
+    Core& core = *core_;
+    core.counters.rx_packets += burst.size();
+    for (const RxPacket& packet : burst) {
+        core.counters.rx_bytes += packet.frame.size();
+        take_frame(core, packet, now);
+    }
+}
+
+void Engine::expire(Time now) {
+    if (now < next_deadline()) [[likely]]
+        return;
+    Core& core = *core_;
+    core.idle_timers.expire(now, [&](Connection& connection, Time) { on_idle_timer(core, connection, now); });
+    core.recovery_timers.expire(
+        now, [&](Connection& connection, Time due) { on_recovery_timer(core, connection, due, now); });
+    core.cnp_timers.expire(now, [&](Connection& connection, Time) { send_cnp(core, connection, now); });
+    core.flow_timers.expire(now, [&](Flow& flow, Time) {
+        update_demand(core, flow);
+        flow.congestion.expire(now);
+        reschedule(core, flow, now);
+    });
+    while (core.credit.next_turn() <= now) {
+        if (pds::CreditAccount* account = core.credit.take_turn(now)) queue_credit(core, static_cast<Flow&>(*account));
+    }
+    core.scheduler.expire(now);
+    core.receives.expire(now);
+    core.initiator.expire(now);
+    reschedule_woken(core, now);
+}
+
+Time Engine::next_deadline() const {
+    const Core& core = *core_;
+    const Time of_connections =
+        std::min(std::min(core.idle_timers.next(), core.recovery_timers.next()), core.cnp_timers.next());
+    const Time of_flows =
+        std::min(std::min(core.flow_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
+    const Time of_operations = std::min(core.receives.next_deadline(), core.initiator.next_deadline());
+    return std::min(std::min(of_connections, of_flows), of_operations);
+}
+
+bool Engine::wants_transmit() const {
+    return core_->scheduler.has_flow() || !core_->owing.empty() || !core_->replies.empty();
+}
+
+std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) { return fill_slots(*core_, slots, now); }
+
+std::size_t Engine::max_frame() const {
+    const Config& config = core_->config;
+    const wire::Framer framer{core_->route_to(config.address), config.format};
+    return framer.overhead() + wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize +
+           config.payload_mtu;
+}
+
+std::optional<spindrift_peer> Engine::add_peer(const PeerAddress& address) {
+    if (address.ip.is_v4() != core_->config.address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
+    Peer* peer = core_->peers.find_or_add(address);
+    if (peer == nullptr) return std::nullopt;
+    peer->known_to_user = true;
+    return core_->peers.id_of(*peer);
+}
+
+std::optional<PeerAddress> Engine::address_of(spindrift_peer peer) const {
+    const Peer* found = core_->peers.find(peer);
+    return found != nullptr ? std::optional{found->address} : std::nullopt;
+}
+
+std::optional<std::uint64_t> Engine::add_region(MutableBytes memory, unsigned rights) {
+    return core_->shut ? std::nullopt : core_->regions.add(memory, rights);
+}
+
+bool Engine::revoke(std::uint64_t key) { return core_->regions.revoke(key); }
+
+Posted Engine::post(std::span<const spindrift_op> operations, Time now) {
+    Posted posted{0, SPINDRIFT_OK};
+    for (const spindrift_op& operation : operations) {
+        posted.status = post_one(*core_, operation, now);
+        if (posted.status != SPINDRIFT_OK) break;
+        ++posted.accepted;
+    }
+    reschedule_woken(*core_, now);
+    return posted;
+}
+
+std::size_t Engine::cancel(std::uint64_t context, Time now) {
+    const std::size_t count = core_->receives.cancel(context) + core_->initiator.cancel(context, now);
+    reschedule_woken(*core_, now);
+    return count;
+}
+
+std::size_t Engine::poll(std::span<spindrift_completion> completions) { return core_->completions.poll(completions); }
+
+void Engine::fail_peer(const IpAddress& address, spindrift_status status, Time now) {
+    abort_initiated(*core_, {address, static_cast<unsigned>(8 * address.bytes().size())}, status, true, now);
+}
+
+void Engine::shut_down(Time now) {
+    core_->shut = true;
+    core_->regions.revoke_all();
+    core_->receives.fail_all(SPINDRIFT_CLOSED);
+    abort_initiated(*core_, {}, SPINDRIFT_CLOSED, true, now);
+}
+
+bool Engine::closing() const {
+    bool unanswered = false;
+    core_->connections.for_each([&](const Connection& connection) { unanswered |= connection.awaits_close(); });
+    return unanswered;
+}
+
+cc::ProgramPtr Engine::set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
+    // There is one credit pacer, for all peers.
+    if (peers.length == 0) core_->credit.set_program(program != nullptr ? program : core_->config.controller);
+    return change_program(*core_, core_->controllers, peers, std::move(program), now, &pds::Congestion::set_controller);
+}
+
+cc::ProgramPtr Engine::set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
+    return change_program(*core_, core_->path_policies, peers, std::move(program), now, &pds::Congestion::set_paths);
+}
+
+cc::ProgramPtr Engine::last_faulted_program() const { return core_->congestion.last_faulted; }
+
+const Config& Engine::config() const { return core_->config; }
+const Counters& Engine::counters() const { return core_->counters; }
+
+std::vector<FlowReport> Engine::flows() const {
+    std::vector<FlowReport> reports;
+    core_->flows.for_each([&](const Flow& flow) {
+        const pds::Congestion& congestion = flow.congestion;
+        reports.push_back({.peer = flow.peer.address,
+                           .traffic_class = flow.traffic_class,
+                           .controller = congestion.controller(),
+                           .paths = congestion.paths(),
+                           .window = congestion.window(),
+                           .rate = congestion.pacer().rate(),
+                           .in_flight = congestion.in_flight(),
+                           .min_rtt = congestion.round_trip().least(),
+                           .smoothed_rtt = congestion.round_trip().smoothed(),
+                           .controller_exports = std::to_array(congestion.sender_view().exports),
+                           .path_exports = std::to_array(congestion.path_view().exports)});
+    });
+    return reports;
+}
+
+Usage Engine::usage() const {
+    const Core& core = *core_;
+    return {.operations = core.initiator.operations() + core.receives.size() + core.completions.size(),
+            .connections = core.connections.size(),
+            .flows = core.flows.size(),
+            .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
+            .messages = core.target.messages(),
+            .reads = core.initiator.reads() + core.target.replies()};
+}
+
+spindrift_status check(const spindrift_op& operation) {
+    return ses::validated_size(operation) ? SPINDRIFT_OK : SPINDRIFT_INVALID_ARGUMENT;
+}
+
+}  // namespace spindrift::engine

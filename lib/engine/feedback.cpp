@@ -1,0 +1,218 @@
+#include "engine/feedback.hpp"
+
+#include "engine/lifecycle.hpp"
+#include "engine/outbound.hpp"
+#include "engine/recovery.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+using wire::NackCode;
+using State = Connection::State;
+
+constexpr std::uint16_t kServiceTooLong = 0xffff;
+
+// Until the target's id is known, any will do, and the PSNs alone vouch for the packet.
+Connection* connection_of(Core& core, const wire::Envelope& envelope, wire::ConnectedView header, bool may_lack_id) {
+    Connection* connection = core.connection_for(header.dpdcid(), envelope);
+    if (connection != nullptr) [[likely]] {
+        if (header.spdcid() == 0 ? may_lack_id
+                                 : header.spdcid() == connection->peer_id || connection->state == State::opening) {
+            return connection;
+        }
+    }
+    ++core.counters.drop_no_connection;
+    return nullptr;
+}
+
+Duration sample_rtt(const Core& core, Flow& flow, const pds::Sent& sent, Duration host_delay, Time now) {
+    const Duration measured = std::max({now - sent.at, core.config.min_rtt, Duration{1}});
+    return flow.congestion.round_trip().sample(measured, host_delay);
+}
+
+// What the ACK says of the one packet that caused it.
+void describe_trigger(Core& core, Connection& connection, const wire::Packet& packet, Time arrived, Time now,
+                      pds::Signal& signal, pds::Arrivals& arrivals) {
+    const wire::AckView ack = packet.ack();
+    const pds::Sent& sent = connection.out[ack.ack_psn()];
+    const bool has_nscc_state = packet.type == wire::PdsType::ack_cc && packet.sack().cc_type() == wire::CcType::nscc;
+    const std::uint16_t service = has_nscc_state ? packet.cc_state().service_time() : 0;
+    if (has_nscc_state) signal.penalty = packet.cc_state().window_penalty();
+    if (sent.resent) [[unlikely]] {
+        signal.flags |= SPINDRIFT_CC_RESENT;
+        arrivals.spurious += sent.doubted && !ack.retx() ? 1 : 0;
+    }
+    if (!sent.answered_by(ack.retx())) [[unlikely]]
+        return;
+    connection.out.note_delivered(sent);
+    signal.entropy = sent.entropy;
+    if (service == kServiceTooLong) return;
+    signal.rtt = sample_rtt(core, connection.flow, sent, Duration{128 * service} + (now - arrived), now);
+}
+
+// The response goes first, so that the cumulative ACK cannot pass an error off as a success.
+void settle(Core& core, Connection& connection, const wire::Packet& packet, bool has_trigger, Time now,
+            pds::Arrivals& arrivals) {
+    const wire::AckView ack = packet.ack();
+    pds::SendWindow& window = connection.out;
+    const auto by_default = [&](const pds::Cargo& cargo) {
+        if (connection.initiates()) return core.initiator.settle(cargo, now);
+        core.target.settle(connection.inbox, cargo);
+    };
+    if (has_trigger && packet.next_header != wire::NextHeader::none &&
+        packet.ses_response().opcode() != wire::ResponseOpcode::no_response) {
+        // Older packets first, or operations would complete out of order on a link that keeps it.
+        if (ack.ack_psn() != window.oldest() && ack.ack_psn() - ack.cack_psn() <= 0) {
+            window.settle_through(ack.ack_psn() - 1, arrivals, by_default);
+        }
+        window.settle(ack.ack_psn(), arrivals, [&](const pds::Cargo& cargo) {
+            if (connection.initiates()) return core.initiator.settle(cargo, packet, now);
+            by_default(cargo);
+        });
+    }
+    const bool selective = packet.type != wire::PdsType::ack;
+    window.note_cack(ack.cack_psn(), selective ? packet.sack().mpr() : 0);
+    window.settle_through(ack.cack_psn(), arrivals, by_default);
+    if (selective) window.sack(packet.sack().sack_psn(ack.cack_psn()), packet.sack().bitmap(), arrivals);
+}
+
+bool is_fatal(NackCode code) {
+    using enum NackCode;
+    return code == experimental_fatal ||
+           wire::is_one_of<invalid_dpdcid, pdc_header_mismatch, closing, closing_in_error,
+                           guaranteed_response_unavailable, invalid_syn, pdc_mode_mismatch, unexpected_event>(code);
+}
+
+bool is_shortage(NackCode code) {
+    using enum NackCode;
+    return code == experimental_normal || code == experimental_error ||
+           wire::is_one_of<no_pdc_available, no_ccc_available, no_bitmap, no_packet_buffer,
+                           no_guaranteed_delivery_available, no_ses_message_available, no_resource, psn_out_of_window>(
+               code);
+}
+
+bool asks_for_resend(NackCode code) {
+    using enum NackCode;
+    return wire::is_one_of<trimmed_ack, packet_not_received, ack_with_data, receiver_inferred_loss>(code);
+}
+
+void take_trim(Core& core, Connection& connection, wire::NackView nack, Time arrived, Time now) {
+    const pds::Sent& sent = connection.out[nack.psn()];
+    ++core.counters.trims_echoed;
+    const pds::Signal signal{
+        .kind = SPINDRIFT_CC_NACK,
+        .flags = SPINDRIFT_CC_TRIMMED | pds::flag_if(nack.marked(), SPINDRIFT_CC_MARKED) |
+                 pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT) |
+                 pds::flag_if(nack.code() == NackCode::trimmed_last_hop, SPINDRIFT_CC_LAST_HOP),
+        .bytes = sent.size,
+        .entropy = sent.entropy,
+        // A trimmed packet jumps the queues, so its time tells the controller of the path and is no guide to loss.
+        .rtt = now == arrived && sent.answered_by(nack.retx()) ? std::max(now - sent.at, core.config.min_rtt)
+                                                               : Duration{}};
+    connection.out.mark_lost(nack.psn());
+    update_demand(core, connection.flow);
+    connection.flow.congestion.on_missing(signal, now);
+}
+
+}  // namespace
+
+void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+    const wire::AckView ack = packet.ack();
+    Connection* found = connection_of(core, envelope, ack, false);
+    if (found == nullptr) return;
+    Connection& connection = *found;
+    pds::SendWindow& window = connection.out;
+    ++core.counters.acks_received;
+    if (connection.awaits_close()) [[unlikely]] {
+        if (!ack.probe() && ack.ack_psn() == window.next()) release_closed(core, connection, now);
+        return;
+    }
+    if (!window.is_recent(ack.cack_psn()) || (!ack.probe() && !window.has_sent(ack.ack_psn()))) [[unlikely]] {
+        ++core.counters.drop_stale_feedback;
+        return;
+    }
+    hear(connection, ack.spdcid(), now);
+
+    pds::Signal signal{.kind = SPINDRIFT_CC_ACK};
+    pds::Arrivals arrivals;
+    const bool has_trigger = !ack.probe() && window.is_open(ack.ack_psn());
+    if (has_trigger) describe_trigger(core, connection, packet, arrived, now, signal, arrivals);
+    if (ack.probe()) window.note_probe_answered(ack.probe_opaque());
+    settle(core, connection, packet, has_trigger, now, arrivals);
+    if (window.advance()) {
+        connection.last_progress = now;
+        connection.pauses = 0;
+    }
+
+    Flow& flow = connection.flow;
+    if (ack.marked()) {
+        ++core.counters.marks_echoed;
+        signal.flags |= SPINDRIFT_CC_MARKED;
+    }
+    if (arrivals.spurious > 0) [[unlikely]] {
+        core.counters.spurious_retransmits += arrivals.spurious;
+        flow.congestion.round_trip().note_spurious_loss();
+    }
+    // An ACK with no news is a copy, and each transmission feeds congestion control once.
+    if (arrivals.bytes > 0 || has_trigger) {
+        signal.bytes = arrivals.bytes;
+        update_demand(core, flow);
+        flow.congestion.on_ack(signal, now);
+        connection.probes = 0;
+    }
+    if (packet.type == wire::PdsType::ack_cc && packet.sack().cc_type() == wire::CcType::credit) [[unlikely]] {
+        take_credit(core, flow, packet.cc_state().credit(), now);
+    }
+    if (connection.waiting()) follow_up(core, connection, now);
+    reschedule(core, connection, now);
+    reschedule_woken(core, now);
+    if (ack.request() == wire::AckRequest::close) [[unlikely]]
+        close_if_at_rest(core, connection, now);
+}
+
+void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, Time arrived, Time now) {
+    Connection* found = connection_of(core, envelope, nack, true);
+    if (found == nullptr) return;
+    Connection& connection = *found;
+    const NackCode code = nack.code();
+    const Psn psn = nack.psn();
+    ++core.counters.nacks_received;
+
+    if (is_fatal(code) && !nack.of_rudi()) {
+        // The target has freed a connection whose close we had to repeat.
+        if (connection.awaits_close() && psn == connection.out.next()) return release_closed(core, connection, now);
+        if (take_ping_answer(core, connection, psn, now)) return;
+        if (connection.waiting() && !connection.awaits_close() && connection.out.is_outstanding_or_clear(psn)) {
+            return fail_connection(core, connection, SPINDRIFT_PEER_RESET, now);
+        }
+    }
+    const bool trimmed = code == NackCode::trimmed || code == NackCode::trimmed_last_hop;
+    if (nack.of_rudi() || !(trimmed || is_shortage(code) || asks_for_resend(code)) || !connection.out.in_flight(psn) ||
+        (!asks_for_resend(code) && connection.out[psn].resent != nack.retx())) {
+        ++core.counters.drop_stale_feedback;
+        return;
+    }
+
+    hear(connection, nack.spdcid(), now);
+    connection.probes = 0;
+    if (trimmed) {
+        take_trim(core, connection, nack, arrived, now);
+    } else {
+        connection.out[psn].doubted |= asks_for_resend(code);
+        connection.out.mark_lost(psn);
+        connection.flow.congestion.withdraw(connection.out[psn].size);
+        if (is_shortage(code)) pause(core, connection, now);
+    }
+    // The packet reached a peer that is alive, so it is neither dead nor behind a path that drops this size.
+    if (!asks_for_resend(code)) connection.last_progress = now;
+    reschedule(core, connection, now);
+}
+
+void take_credit(Core& core, Flow& flow, std::uint32_t units, Time now) {
+    ++core.counters.credits_received;
+    update_demand(core, flow);
+    flow.congestion.on_credit(units, now);
+    reschedule(core, flow, now);
+}
+
+}  // namespace spindrift::engine

@@ -1,0 +1,294 @@
+#include "engine/inbound.hpp"
+
+#include "engine/cnp.hpp"
+#include "engine/feedback.hpp"
+#include "engine/lifecycle.hpp"
+#include "engine/outbound.hpp"
+#include "engine/recovery.hpp"
+#include "engine/replies.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+using wire::ControlType;
+using wire::NackCode;
+using wire::PdsType;
+using State = Connection::State;
+
+pds::Trigger trigger_of(const wire::Envelope& envelope, wire::SequencedView header, Time arrived) {
+    return {.psn = header.psn(),
+            .entropy = envelope.entropy(),
+            .arrived = arrived,
+            .marked = envelope.marked(),
+            .retx = header.retx()};
+}
+
+// The connection of a request or control packet, if it has one already.
+Connection* find_connection(const Core& core, const wire::Envelope& envelope, wire::SequencedView header) {
+    if (header.syn()) [[unlikely]]
+        return find_opened(core, envelope.source(), header);
+    Connection* connection = core.connection_for(header.dpdcid(), envelope);
+    if (connection == nullptr) return nullptr;
+    // Read data may overtake the ACK that would have told us the target's id.
+    const bool from_peer = connection->state == State::opening
+                               ? header.spdcid() != 0 && connection->in.classify(header.psn()) == pds::Arrival::fresh
+                               : connection->peer_id == header.spdcid();
+    return from_peer ? connection : nullptr;
+}
+
+void refuse_stray(Core& core, const wire::Envelope& envelope, wire::SequencedView header, Time now) {
+    ++core.counters.drop_no_connection;
+    const bool id_in_use = core.connections.find(core.ids.slot_of(header.dpdcid())) != nullptr;
+    queue_stray_nack(core, envelope, header, id_in_use ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid, now);
+}
+
+void ask_credit(Core& core, Connection& connection, std::uint8_t ccc_id, std::uint32_t target,
+                const pds::Signal& signal, Time now) {
+    Flow& flow = connection.flow;
+    flow.credit_route = &connection;
+    if (core.credit.on_request(flow, ccc_id, target, signal, now)) queue_credit(core, flow);
+}
+
+void take_credit_target(Core& core, Connection& connection, const wire::Envelope& envelope, const wire::Packet& packet,
+                        Time now) {
+    const pds::Signal signal{.kind = SPINDRIFT_CC_DATA,
+                             .flags = pds::flag_if(envelope.marked(), SPINDRIFT_CC_MARKED) |
+                                      pds::flag_if(envelope.trimmed(), SPINDRIFT_CC_TRIMMED) |
+                                      pds::flag_if(envelope.trimmed_at_last_hop(), SPINDRIFT_CC_LAST_HOP),
+                             .bytes = core.charge_for(envelope.nominal_size(), packet.payload.size())};
+    ask_credit(core, connection, packet.request_credit().ccc_id(), packet.request_credit().credit_target(), signal,
+               now);
+}
+
+// Nothing has verified a trimmed packet, so it opens nothing and marks nothing as received.
+void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+    ++core.counters.trims_received;
+    const wire::RequestView header = packet.request();
+    const NackCode code = envelope.trimmed_at_last_hop() ? NackCode::trimmed_last_hop : NackCode::trimmed;
+    Connection* connection = find_connection(core, envelope, header);
+    if (connection == nullptr || connection->state == State::opening)
+        return queue_stray_nack(core, envelope, header, code, now);
+    const pds::Arrival arrival = connection->in.classify(header.psn());
+    if (arrival == pds::Arrival::beyond_window || arrival == pds::Arrival::cleared) {
+        ++core.counters.drop_out_of_window;
+        return;
+    }
+    queue_nack(core, *connection, code, trigger_of(envelope, header, now));
+    if (packet.type == PdsType::rud_cc_request) take_credit_target(core, *connection, envelope, packet, now);
+}
+
+// Answers a PSN that was executed before, with the response that it had then.
+void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
+    if (!connection.unreported.empty()) queue_ack(core, connection, now);
+    connection.unreported.add(trigger, 0, true, connection.in);
+    queue_ack(core, connection, now, connection.in.stored(trigger.psn));
+}
+
+// Gives whether the PSN is new, and deals with it if it is not.
+bool screen(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
+    const pds::Arrival arrival = connection.in.classify(trigger.psn);
+    if (arrival == pds::Arrival::fresh) [[likely]] {
+        if (!connection.unreported.can_add(trigger.psn, connection.in)) queue_ack(core, connection, now);
+        return true;
+    }
+    ++(arrival == pds::Arrival::beyond_window ? core.counters.drop_out_of_window : core.counters.duplicates);
+    if (arrival == pds::Arrival::duplicate) repeat_ack(core, connection, trigger, now);
+    return false;
+}
+
+void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger, std::uint32_t size, bool asked,
+                 const pds::Response* guaranteed, Time now) {
+    if (guaranteed != nullptr) {
+        connection.in.accept(trigger.psn, *guaranteed);
+    } else {
+        connection.in.accept(trigger.psn);
+    }
+    connection.received_bytes += size;
+    const bool due = connection.unreported.add(trigger, size, asked, connection.in);
+    // While a stored response holds CACK back, only an ACK of its own can settle a packet.
+    if (trigger.marked || trigger.retx || connection.in.stores_responses()) {
+        queue_ack(core, connection, now, guaranteed);
+    } else if (due) {
+        core.owing.ensure(connection);
+    }
+}
+
+// Gives whether the packet was accepted.
+bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger, std::uint32_t size,
+             Time now) {
+    pds::Response response;
+    const bool can_store = connection.in.can_store(trigger.psn);
+    const ses::Verdict verdict =
+        can_store ? core.target.execute(connection.inbox, packet, response) : ses::Verdict::busy;
+    if (verdict == ses::Verdict::busy) [[unlikely]] {
+        ++core.counters.drop_no_resource;
+        queue_nack(core, connection, can_store ? NackCode::no_resource : NackCode::no_guaranteed_delivery_available,
+                   trigger);
+        return false;
+    }
+    if (response.code != wire::ReturnCode::ok) [[unlikely]] {
+        const bool mere_retry =
+            response.code == wire::ReturnCode::no_match || response.code == wire::ReturnCode::initiator_error;
+        core.counters.requests_refused += mere_retry ? 0 : 1;
+    }
+    const bool asked = packet.request().ack_requested() || packet.request().syn();
+    acknowledge(core, connection, trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
+    if (!connection.inbox.unsent.empty() && !connection.ready.linked()) reschedule(core, connection, now);
+    return true;
+}
+
+void take_read_data(Core& core, Connection& connection, const wire::Packet& packet, const pds::Trigger& trigger,
+                    std::uint32_t size, Time now) {
+    if (core.initiator.place(connection, packet, now)) {
+        connection.last_progress = now;
+    } else {
+        ++core.counters.drop_malformed;
+    }
+    acknowledge(core, connection, trigger, size, packet.request().ack_requested(), nullptr, now);
+    reschedule_woken(core, now);
+}
+
+// The connection of a packet that takes a PSN. An opening packet makes one.
+Connection* connection_of(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+    const wire::SequencedView header = packet.sequenced();
+    if (Connection* connection = find_connection(core, envelope, header)) [[likely]]
+        return connection;
+    if (header.syn()) return accept_connection(core, envelope, packet, now);
+    refuse_stray(core, envelope, header, now);
+    return nullptr;
+}
+
+void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+    const wire::RequestView header = packet.request();
+    const bool forward = wire::is_ses_request(packet.next_header);
+    Connection* connection = forward || !header.syn() ? connection_of(core, envelope, packet, now) : nullptr;
+    if (connection == nullptr || connection->initiates() == forward) [[unlikely]] {
+        core.counters.drop_malformed += connection != nullptr || (!forward && header.syn()) ? 1 : 0;
+        return;
+    }
+    hear(*connection, header.spdcid(), now);
+
+    pds::Trigger trigger = trigger_of(envelope, header, arrived);
+    if (packet.next_header == wire::NextHeader::request_standard)
+        trigger.message_id = packet.standard_request().message_id();
+    if (!screen(core, *connection, trigger, now)) return;
+    connection->in.clear_through(header.clear_psn());
+    if (!forward) {
+        take_read_data(core, *connection, packet, trigger, envelope.nominal_size(), now);
+    } else if (!execute(core, *connection, packet, trigger, envelope.nominal_size(), now)) {
+        return;
+    }
+    if (trigger.marked) [[unlikely]]
+        note_mark(core, *connection, trigger.psn, now);
+    if (packet.type == PdsType::rud_cc_request) take_credit_target(core, *connection, envelope, packet, now);
+}
+
+void take_ack_request(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
+    const pds::Arrival arrival = connection.in.classify(trigger.psn);
+    if (arrival == pds::Arrival::duplicate) repeat_ack(core, connection, trigger, now);
+    if (arrival == pds::Arrival::fresh) queue_nack(core, connection, NackCode::packet_not_received, trigger);
+}
+
+void take_close(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
+    if (connection.initiates() || connection.in.classify(trigger.psn) != pds::Arrival::fresh) {
+        ++core.counters.drop_out_of_window;
+        return;
+    }
+    repeat_ack(core, connection, trigger, now);
+    release_closed(core, connection, now);
+}
+
+void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+    using enum ControlType;
+    const wire::ControlView header = packet.control();
+    const ControlType type = header.control_type();
+    const bool may_open = type == noop || type == negotiation;
+    if (may_open ? header.is_rod() : header.syn()) {
+        ++core.counters.drop_unsupported;
+        return;
+    }
+    const bool expects_answer = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
+    Connection* found =
+        expects_answer ? connection_of(core, envelope, packet, now) : find_connection(core, envelope, header);
+    if (found == nullptr || (found->state == State::opening && !expects_answer)) {
+        core.counters.drop_no_connection += expects_answer ? 0 : 1;
+        return;
+    }
+    Connection& connection = *found;
+    hear(connection, header.spdcid(), now);
+    pds::Trigger trigger = trigger_of(envelope, header, arrived);
+    trigger.has_response = type == ack_request;
+
+    switch (type) {
+        case noop:
+        case negotiation:
+        case close_request:
+            if (screen(core, connection, trigger, now)) acknowledge(core, connection, trigger, 0, true, nullptr, now);
+            if (type == close_request) close_if_at_rest(core, connection, now);
+            return;
+        case ack_request:
+            trigger.message_id = static_cast<std::uint16_t>(header.payload() | header.payload() >> 16);
+            return take_ack_request(core, connection, trigger, now);
+        case clear_command:
+            // The sender may be waiting for the CACK that this frees.
+            connection.in.clear_through(Psn{header.payload()});
+            return queue_status(core, connection, wire::AckRequest::none);
+        case clear_request: return send_clear(core, connection);
+        case close_command: return take_close(core, connection, trigger, now);
+        case probe: return queue_probe_answer(core, connection, header, trigger.entropy, now);
+        case credit: return take_credit(core, connection.flow, header.payload() >> 8, now);
+        case credit_request:
+            return ask_credit(core, connection, static_cast<std::uint8_t>(header.payload() >> 24),
+                              header.payload() & 0xff'ffff, {.kind = SPINDRIFT_CC_DATA}, now);
+    }
+}
+
+// Spindrift delivers in RUD mode only. A peer that tries ROD is told so; the other modes have no way to be told.
+void take_other(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+    ++core.counters.drop_unsupported;
+    if (packet.type == PdsType::rod_request || packet.type == PdsType::rod_cc_request) {
+        queue_stray_nack(core, envelope, packet.sequenced(), NackCode::pdc_mode_mismatch, now);
+    }
+}
+
+}  // namespace
+
+void take_frame(Core& core, const RxPacket& frame, Time now) {
+    const Config& config = core.config;
+    wire::Envelope envelope;
+    wire::Packet packet;
+    wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
+    if (reject == wire::Reject::none) reject = verify(envelope, config.format);
+    if (reject == wire::Reject::none && !envelope.is_cnp()) reject = parse_packet(envelope, packet);
+    if (reject != wire::Reject::none) [[unlikely]] {
+        ++(core.counters.*wire::counter_of(reject));
+        return;
+    }
+    if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
+        ++core.counters.drop_other_address;
+        return;
+    }
+    if (envelope.is_cnp()) [[unlikely]]
+        return take_cnp(core, envelope, now);
+
+    if (packet.type == PdsType::rud_request || packet.type == PdsType::rud_cc_request) {
+        if (envelope.trimmed()) [[unlikely]]
+            return take_trimmed(core, envelope, packet, now);
+        return take_request(core, envelope, packet, frame.arrived, now);
+    }
+    if (envelope.trimmed()) [[unlikely]] {
+        ++core.counters.drop_truncated;
+        return;
+    }
+    switch (packet.type) {
+        case PdsType::ack:
+        case PdsType::ack_cc:
+        case PdsType::ack_ccx: return take_ack(core, envelope, packet, frame.arrived, now);
+        case PdsType::nack:
+        case PdsType::nack_ccx: return take_nack(core, envelope, packet.nack(), frame.arrived, now);
+        case PdsType::control: return take_control(core, envelope, packet, frame.arrived, now);
+        default: return take_other(core, envelope, packet, now);
+    }
+}
+
+}  // namespace spindrift::engine

@@ -1,0 +1,292 @@
+#include "engine/lifecycle.hpp"
+
+#include "engine/outbound.hpp"
+#include "engine/recovery.hpp"
+#include "engine/replies.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+using Role = Connection::Role;
+using State = Connection::State;
+using Scope = ses::Initiator::Scope;
+
+constexpr std::uint32_t kInboundPerFlow = 64;
+constexpr std::uint16_t kDynamicPorts = 0xc000;
+
+std::uint64_t opening_hash(const Core& core, const IpAddress& source, std::uint16_t peer_id, Psn start) {
+    return source.hash(core.salt ^ (std::uint64_t{peer_id} << 32 | start.raw));
+}
+
+Psn random_psn(Core& core) { return {static_cast<std::uint32_t>(core.random.next())}; }
+
+// The caller has seen that a connection is free, and there are as many flows as connections.
+Connection& add_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Role role, Psn start, Time now) {
+    Flow*& flow = peer.flows[traffic_class];
+    if (flow == nullptr) {
+        const IpAddress& ip = peer.address.ip;
+        flow = core.flows.acquire(peer, traffic_class, wire::Framer{core.route_to(ip), core.config.format},
+                                  core.congestion, core.controllers.find(ip), core.path_policies.find(ip), now);
+        flow->first_port = static_cast<std::uint16_t>(kDynamicPorts | (core.random.next() & 0x3f00));
+        flow->context_id = static_cast<std::uint8_t>(core.random.next());
+    }
+    Connection& connection = *core.connections.acquire(*flow, role, start, core.sent_pages, core.response_pages);
+    connection.id = core.ids.id_of(core.connections.index_of(connection));
+    connection.target_endpoint = peer.address.endpoint;
+    connection.obeyed_psn = start - 1;
+    connection.last_sent = connection.last_heard = connection.last_progress = now;
+    flow->connections.push_back(connection);
+    core.idle_timers.arm_by(connection, now + core.config.idle_timeout);
+    ++core.counters.connections_opened;
+    return connection;
+}
+
+// Forgets the packets that are outstanding. Their operations are the caller's to fail.
+void drop_window(Core& core, Connection& connection, Psn next) {
+    connection.out.for_each_open([&](const pds::Sent& sent, bool in_flight) {
+        if (in_flight) connection.flow.congestion.withdraw(sent.size);
+        if (!connection.initiates()) core.target.settle(connection.inbox, sent.cargo);
+    });
+    connection.out.restart(next);
+    connection.loss_check = kNever;
+    connection.paused_until = {};
+    connection.probes = connection.pauses = 0;
+    connection.flow.ready.discard(connection);
+}
+
+void leave_lanes(Connection& connection) {
+    std::ranges::replace(connection.flow.lanes, &connection, static_cast<Connection*>(nullptr));
+}
+
+void release_flow(Core& core, Flow& flow) {
+    Peer& peer = flow.peer;
+    core.scheduler.remove(flow);
+    core.flow_timers.disarm(flow);
+    core.credit.remove(flow);
+    peer.flows[flow.traffic_class] = nullptr;
+    core.flows.release(flow);
+    core.peers.forget_if_unused(peer);
+}
+
+void release(Core& core, Connection& connection, Time now) {
+    Flow& flow = connection.flow;
+    drop_window(core, connection, connection.start);
+    if (!connection.initiates()) {
+        const std::uint64_t hash = opening_hash(core, flow.peer.address.ip, connection.peer_id, connection.start);
+        core.by_opening.remove(hash, connection);
+        core.ended[hash % core.ended.size()] = hash;
+        core.target.abandon(connection.inbox);
+        flow.peer.known_to_user |= connection.inbox.peer_reported;
+        --flow.inbound;
+        --core.inbound_connections;
+    }
+    leave_lanes(connection);
+    if (flow.credit_route == &connection) flow.credit_route = nullptr;
+    flow.connections.remove(connection);
+    core.owing.discard(connection);
+    core.recovery_timers.disarm(connection);
+    core.idle_timers.disarm(connection);
+    core.cnp_timers.disarm(connection);
+    core.connections.release(connection);
+    if (flow.connections.empty()) return release_flow(core, flow);
+    reschedule(core, flow, now);
+}
+
+// Starts the connection again under a new first PSN, for operations that have sent nothing yet.
+void reopen(Core& core, Connection& connection, Time now) {
+    connection.start = random_psn(core);
+    drop_window(core, connection, connection.start);
+    connection.in.restart(connection.start);
+    connection.unreported = {};
+    connection.state = State::opening;
+    connection.peer_id = 0;
+    connection.received_bytes = 0;
+    connection.obeyed_psn = connection.start - 1;
+    connection.last_sent = connection.last_progress = now;
+    core.owing.discard(connection);
+    core.cnp_timers.disarm(connection);
+    ++core.counters.connections_opened;
+    reschedule(core, connection, now);
+}
+
+// For an initiator with no operations. The close command takes the next PSN, and clears all before it.
+void begin_close(Core& core, Connection& connection, Time now) {
+    if (connection.state == State::opening) return release_closed(core, connection, now);
+    drop_window(core, connection, connection.out.next());
+    leave_lanes(connection);
+    connection.state = State::closing;
+    connection.last_sent = connection.last_progress = now;
+    core.idle_timers.disarm(connection);
+    send_close(core, connection);
+    watch(core, connection);
+    reschedule(core, connection.flow, now);
+}
+
+void make_room(Core& core, Time now) {
+    Connection* oldest = core.idle_timers.earliest();
+    if (oldest == nullptr) return;
+    // To the back of the line, so that the next attempt looks at another.
+    core.idle_timers.disarm(*oldest);
+    core.idle_timers.arm_by(*oldest, now + core.config.idle_timeout);
+    if (oldest->initiates()) return close_if_at_rest(core, *oldest, now);
+    queue_status(core, *oldest, wire::AckRequest::close);
+}
+
+std::uint8_t class_of(const Config& config, std::uint8_t dscp) {
+    const auto* found = std::ranges::find(config.classes, dscp, &TrafficClass::dscp);
+    return found == config.classes.end() ? 0 : static_cast<std::uint8_t>(found - config.classes.begin());
+}
+
+bool heard_since(const Peer& peer, Time since) {
+    return std::ranges::any_of(peer.flows, [&](const Flow* flow) {
+        const Connection* each = flow != nullptr ? flow->connections.front() : nullptr;
+        while (each != nullptr && (each->state == State::opening || each->last_heard <= since))
+            each = each->sibling.next;
+        return each != nullptr;
+    });
+}
+
+// One peer's death must not cost each of its connections, and each fence, another timeout.
+void abort_peer(Core& core, const Peer& peer, spindrift_status status, Time now) {
+    for (std::size_t traffic_class = 0; traffic_class < peer.flows.size(); ++traffic_class) {
+        for (const Flow::Size size : {Flow::kSmall, Flow::kBulk}) {
+            const Flow* flow = peer.flows[traffic_class];
+            if (flow != nullptr && flow->lanes[size] != nullptr)
+                abort_connection(core, *flow->lanes[size], status, false, now);
+        }
+    }
+}
+
+// The initiator closes an idle connection. If it does not, it is asked to, and then taken for dead.
+void on_target_idle(Core& core, Connection& connection, Time now) {
+    const Time ask_at = connection.last_heard + 2 * core.config.idle_timeout;
+    if (now < ask_at) {
+        connection.state = State::open;
+        core.idle_timers.arm_by(connection, ask_at);
+    } else if (connection.state != State::closing || connection.last_heard > connection.asked_to_close) {
+        connection.state = State::closing;
+        connection.asked_to_close = now;
+        queue_status(core, connection, wire::AckRequest::close);
+        core.idle_timers.arm_by(connection, now + core.config.peer_timeout);
+    } else {
+        fail_connection(core, connection, SPINDRIFT_PEER_TIMEOUT, now);
+    }
+}
+
+}  // namespace
+
+Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now) {
+    peer.known_to_user = true;
+    // We were not polled while it went idle, so the target may have given it up.
+    if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[size] != nullptr) {
+        begin_close(core, *flow->lanes[size], now);
+    }
+    if (core.connections.full()) {
+        make_room(core, now);
+        return nullptr;
+    }
+    Connection& connection = add_connection(core, peer, traffic_class, Role::initiator, random_psn(core), now);
+    connection.flow.lanes[size] = &connection;
+    return &connection;
+}
+
+Connection* find_opened(const Core& core, const IpAddress& source, wire::SequencedView header) {
+    return core.by_opening.find(opening_hash(core, source, header.spdcid(), header.start_psn()),
+                                [&](const Connection& each) {
+                                    return each.start == header.start_psn() && each.peer_id == header.spdcid() &&
+                                           each.flow.peer.address.ip == source;
+                                });
+}
+
+Connection* accept_connection(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+    const wire::SequencedView header = packet.sequenced();
+    const std::uint64_t hash = opening_hash(core, envelope.source(), header.spdcid(), header.start_psn());
+    if (header.spdcid() == 0 || core.ended[hash % core.ended.size()] == hash) {
+        ++core.counters.drop_no_connection;
+        queue_stray_nack(core, envelope, header, wire::NackCode::invalid_syn, now);
+        return nullptr;
+    }
+
+    // Peers may take three quarters of the pool, so that they can never keep us from opening our own.
+    const std::uint32_t capacity = core.connections.capacity();
+    const bool room = !core.connections.full() && core.inbound_connections < capacity - capacity / 4;
+    const std::uint8_t traffic_class = class_of(core.config, envelope.dscp());
+    Peer* peer = room ? core.peers.find_or_add({envelope.source(), ses::sending_endpoint(packet)}) : nullptr;
+    if (peer == nullptr ||
+        (peer->flows[traffic_class] != nullptr && peer->flows[traffic_class]->inbound == kInboundPerFlow)) {
+        ++core.counters.drop_no_resource;
+        queue_stray_nack(core, envelope, header, wire::NackCode::no_pdc_available, now);
+        if (!room) make_room(core, now);
+        return nullptr;
+    }
+    Connection& connection = add_connection(core, *peer, traffic_class, Role::target, header.start_psn(), now);
+    connection.state = State::open;
+    connection.peer_id = header.spdcid();
+    connection.inbox.peer = core.peers.id_of(*peer);
+    core.by_opening.insert(hash, connection);
+    ++connection.flow.inbound;
+    ++core.inbound_connections;
+    return &connection;
+}
+
+void on_idle_timer(Core& core, Connection& connection, Time now) {
+    if (!connection.initiates()) return on_target_idle(core, connection, now);
+    const Time idle_at = connection.last_sent + core.config.idle_timeout;
+    core.idle_timers.arm_by(connection, now < idle_at ? idle_at : now + core.config.idle_timeout);
+    if (now < idle_at) return;
+    if (connection.operations == 0) return begin_close(core, connection, now);
+    // Its operations wait behind a fence or a rate limit, for so long that the target may give the connection up.
+    if (connection.state == State::open && !connection.waiting() && !connection.mid_message()) {
+        send_close(core, connection);
+        ++core.counters.connections_closed;
+        reopen(core, connection, now);
+    }
+}
+
+void close_if_at_rest(Core& core, Connection& connection, Time now) {
+    if (connection.initiates() && connection.state == State::open && connection.operations == 0)
+        begin_close(core, connection, now);
+}
+
+void send_close(Core& core, const Connection& connection) {
+    queue_control(core, connection,
+                  {.control_type = wire::ControlType::close_command,
+                   .retx = connection.probes > 0,
+                   .ack_requested = true,
+                   .psn = connection.out.next()});
+}
+
+void release_closed(Core& core, Connection& connection, Time now) {
+    ++core.counters.connections_closed;
+    release(core, connection, now);
+}
+
+void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now) {
+    const Peer& peer = connection.flow.peer;
+    if (!connection.initiates() || connection.awaits_close()) {
+        ++core.counters.connections_failed;
+        release(core, connection, now);
+    } else if (status == SPINDRIFT_PEER_TIMEOUT && !heard_since(peer, now - core.config.peer_timeout / 2)) {
+        abort_peer(core, peer, status, now);
+    } else if (status != SPINDRIFT_PEER_RESET || connection.state == State::opening) {
+        abort_connection(core, connection, status, true, now);
+    } else {
+        ++core.counters.connections_failed;
+        core.initiator.fail(connection, Scope::begun, status);
+        reopen(core, connection, now);
+        reschedule_woken(core, now);
+    }
+}
+
+void abort_connection(Core& core, Connection& connection, spindrift_status status, bool politely, Time now) {
+    core.initiator.fail(connection, Scope::all, status);
+    if (politely) {
+        begin_close(core, connection, now);
+    } else {
+        ++core.counters.connections_failed;
+        release(core, connection, now);
+    }
+    reschedule_woken(core, now);
+}
+
+}  // namespace spindrift::engine

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/core.hpp"
+
+// Opening, closing and failing connections, and the flows that hold them.
+namespace spindrift::engine {
+
+// Null if the pool is empty; an idle connection then starts to close, to make room.
+Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now);
+
+// The connection for a new operation.
+inline Connection* lane_for(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now) {
+    const Flow* flow = peer.flows[traffic_class];
+    Connection* connection = flow != nullptr ? flow->lanes[size] : nullptr;
+    if (connection != nullptr &&
+        (connection->operations != 0 || now - connection->last_sent < core.config.idle_timeout)) [[likely]] {
+        return connection;
+    }
+    return open_connection(core, peer, traffic_class, size, now);
+}
+
+// A peer's connection is named by its address, its id and its first PSN, so a new life of the peer never meets its old
+// one.
+Connection* find_opened(const Core& core, const IpAddress& source, wire::SequencedView header);
+// Null, with a NACK or a counter, if it is refused.
+Connection* accept_connection(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now);
+
+void on_idle_timer(Core& core, Connection& connection, Time now);
+void close_if_at_rest(Core& core, Connection& connection, Time now);
+void send_close(Core& core, const Connection& connection);
+
+// Each of these may free the connection and its flow.
+void release_closed(Core& core, Connection& connection, Time now);
+void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now);
+// Fails every operation of an initiator's connection, begun or not, and tells the target if `politely`.
+void abort_connection(Core& core, Connection& connection, spindrift_status status, bool politely, Time now);
+
+}  // namespace spindrift::engine

@@ -1,0 +1,173 @@
+#include "engine/replies.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Generous, because every opening packet that an incast gets trimmed is a stray too.
+constexpr Duration kStrayInterval = 200ns;
+constexpr int kStrayBurst = 32768;
+
+static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::Ack::kSize + wire::Sack::kSize +
+                                     wire::NsccState::kSize + wire::DataResponse::kSize + pds::kMaxAckData);
+
+std::uint16_t random_port(Core& core, const Flow& flow) {
+    return flow.port_of(static_cast<std::uint8_t>(core.random.next()));
+}
+
+[[gnu::always_inline]] inline std::byte* write_state(std::byte* at, const Connection& connection, wire::Ack ack,
+                                                     Psn sack_psn, Duration service) {
+    const pds::ReceiveWindow& window = connection.in;
+    ack.cack_psn = window.cack();
+    ack.spdcid = connection.id;
+    ack.dpdcid = connection.peer_id;
+    at = write(at, ack);
+    at = write(at, wire::Sack{.mpr = pds::kWindowPsns / wire::kPacketsPerMpr,
+                              .sack_psn_offset = static_cast<std::int16_t>(sack_psn - window.cack()),
+                              .bitmap = window.sack(sack_psn)});
+    return write(
+        at, wire::NsccState{
+                .service_time = static_cast<std::uint16_t>(std::clamp<std::int64_t>(service.count() / 128, 0, 0xffff)),
+                .received_bytes = static_cast<std::uint32_t>((connection.received_bytes + 255) >> 8),
+                .out_of_order_count = static_cast<std::uint16_t>(window.held())});
+}
+
+std::byte* write_response(std::byte* at, const pds::Response& response, Psn psn, std::uint32_t job) {
+    if (response.header == wire::NextHeader::response) {
+        return write(at, wire::Response{.opcode = wire::ResponseOpcode::response,
+                                        .return_code = response.code,
+                                        .message_id = response.message_id,
+                                        .job_id = job});
+    }
+    if (response.header == wire::NextHeader::response_data) {
+        at = write(at, wire::DataResponse{.response_message_id = response.message_id,
+                                          .job_id = job,
+                                          .request_message_id = response.message_id,
+                                          .payload_length = response.data_size,
+                                          .modified_length = response.length});
+    } else {
+        at =
+            write(at, wire::SmallDataResponse{.payload_length = response.data_size, .job_id = job, .request_psn = psn});
+    }
+    wire::copy_payload(at, {response.data.data(), response.data_size});
+    return at + response.data_size;
+}
+
+void queue_state(Core& core, const Connection& connection, const wire::Ack& ack, Psn sack_psn, std::uint16_t entropy) {
+    Reply* reply = next_reply(core);
+    if (reply == nullptr) return;
+    const wire::Framer& framer = connection.flow.framer;
+    std::byte* const end = write_state(framer.body(reply->frame.data()), connection, ack, sack_psn, {});
+    reply->length = framer.seal(reply->frame.data(), end, {entropy, core.config.control_dscp});
+    ++core.counters.acks_sent;
+}
+
+void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy) {
+    Reply* reply = next_reply(core);
+    if (reply == nullptr) return;
+    std::byte* const end = write(framer.body(reply->frame.data()), nack);
+    reply->length = framer.seal(reply->frame.data(), end, {entropy, core.config.control_dscp});
+    ++core.counters.nacks_sent;
+}
+
+}  // namespace
+
+Reply* next_reply(Core& core) {
+    if (!core.replies.full()) return &core.replies.push();
+    ++core.counters.replies_suppressed;
+    return nullptr;
+}
+
+std::uint32_t write_ack(Core& core, Connection& connection, std::byte* frame, Time now, const pds::Response* response) {
+    const pds::Trigger trigger = connection.unreported.latest();
+    const wire::NextHeader plain = trigger.has_response ? wire::NextHeader::response : wire::NextHeader::none;
+    const wire::Ack ack{.next_header = response != nullptr ? response->header : plain,
+                        .marked = trigger.marked,
+                        .retx = trigger.retx,
+                        .request = response != nullptr ? wire::AckRequest::clear : wire::AckRequest::none,
+                        .ack_psn_offset = static_cast<std::int16_t>(trigger.psn - connection.in.cack())};
+    core.owing.discard(connection);
+    ++core.counters.acks_sent;
+
+    const wire::Framer& framer = connection.flow.framer;
+    std::byte* at = write_state(framer.body(frame), connection, ack, connection.unreported.report(connection.in),
+                                now - trigger.arrived);
+    if (response != nullptr) {
+        at = write_response(at, *response, trigger.psn, core.config.job);
+    } else if (trigger.has_response) {
+        at = write(at, wire::Response{.message_id = trigger.message_id, .job_id = core.config.job});
+    }
+    return framer.seal(frame, at, {}, {trigger.entropy, core.config.control_dscp});
+}
+
+void queue_ack(Core& core, Connection& connection, Time now, const pds::Response* response) {
+    if (Reply* reply = next_reply(core)) {
+        reply->length = write_ack(core, connection, reply->frame.data(), now, response);
+    } else {
+        // A later ACK must not pass this packet's response off as a default.
+        connection.unreported.report(connection.in);
+        core.owing.discard(connection);
+    }
+}
+
+void queue_status(Core& core, Connection& connection, wire::AckRequest request) {
+    queue_state(core, connection, {.request = request}, connection.in.cack(), random_port(core, connection.flow));
+}
+
+void queue_probe_answer(Core& core, Connection& connection, wire::ControlView probe, std::uint16_t entropy, Time now) {
+    if (!connection.unreported.empty()) queue_ack(core, connection, now);
+    const Psn cack = connection.in.cack();
+    const std::int32_t wanted = std::clamp<std::int32_t>(Psn{probe.payload()} - cack, 0, pds::kWindowPsns);
+    queue_state(core, connection, {.probe = true, .probe_opaque = probe.probe_opaque()}, cack + wanted, entropy);
+}
+
+void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger) {
+    queue_nack(core, connection.flow.framer,
+               {.marked = trigger.marked,
+                .retx = trigger.retx,
+                .code = code,
+                .psn = trigger.psn,
+                .spdcid = connection.id,
+                .dpdcid = connection.peer_id},
+               trigger.entropy);
+}
+
+void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::SequencedView packet, wire::NackCode code,
+                      Time now) {
+    if (core.stranger_budget > now + kStrayBurst * kStrayInterval) {
+        ++core.counters.replies_suppressed;
+        return;
+    }
+    core.stranger_budget = std::max(core.stranger_budget, now) + kStrayInterval;
+    queue_nack(core, wire::Framer{core.route_to(envelope.source()), core.config.format},
+               {.marked = envelope.marked(),
+                .retx = packet.retx(),
+                .code = code,
+                .psn = packet.psn(),
+                .dpdcid = packet.spdcid()},
+               envelope.entropy());
+}
+
+void queue_control(Core& core, const Connection& connection, wire::Control control) {
+    Reply* reply = next_reply(core);
+    if (reply == nullptr) return;
+    const Flow& flow = connection.flow;
+    control.spdcid = connection.id;
+    control.dpdcid = connection.peer_id;
+    // A question about lost packets waits in their queues. If it overtook them, its answer would condemn them.
+    const bool asks =
+        control.control_type == wire::ControlType::probe || control.control_type == wire::ControlType::ack_request;
+    const std::uint8_t dscp = asks ? core.config.classes[flow.traffic_class].dscp : core.config.control_dscp;
+    std::byte* const end = write(flow.framer.body(reply->frame.data()), control);
+    reply->length = flow.framer.seal(reply->frame.data(), end, {random_port(core, flow), dscp});
+}
+
+void queue_credit(Core& core, const Flow& flow) {
+    if (flow.credit_route == nullptr) return;
+    queue_control(core, *flow.credit_route,
+                  {.control_type = wire::ControlType::credit, .payload = pds::narrow_credit(flow.granted) << 8});
+    ++core.counters.credits_sent;
+}
+
+}  // namespace spindrift::engine

@@ -1,0 +1,38 @@
+#include "engine/connection_ids.hpp"
+#include "engine/engine.hpp"
+#include "wire/cnp.hpp"
+#include "wire/packet.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+constexpr std::uint32_t kNoOwner = ~std::uint32_t{0};
+
+std::uint32_t named_endpoint(Bytes frame, const Config& config) {
+    using enum wire::PdsType;
+    wire::Envelope envelope;
+    wire::Packet packet;
+    if (parse_envelope(frame, config.format, envelope) != wire::Reject::none) return kNoOwner;
+    if (envelope.is_cnp()) {
+        return ConnectionIds::endpoint_of(static_cast<std::uint16_t>(wire::CnpView{envelope}.destination_qp()),
+                                          config.endpoints);
+    }
+    if (parse_packet(envelope, packet) != wire::Reject::none) return kNoOwner;
+    if (wire::is_one_of<rudi_request, rudi_response, uud_request>(packet.type)) return kNoOwner;
+    const bool answers = wire::is_one_of<ack, ack_cc, ack_ccx, nack, nack_ccx>(packet.type);
+    if (answers || !packet.sequenced().syn())
+        return ConnectionIds::endpoint_of(packet.connected().dpdcid(), config.endpoints);
+    // All opening packets of a connection must meet in one engine, even those for an endpoint that does not exist.
+    if (envelope.trimmed()) return kNoOwner;
+    const bool named = wire::is_ses_request(packet.next_header) && packet.ses_request().pid_on_fep() < config.endpoints;
+    return named ? packet.ses_request().pid_on_fep() : 0;
+}
+
+}  // namespace
+
+std::optional<std::uint16_t> owner_of(Bytes frame, const Config& config) {
+    const std::uint32_t endpoint = named_endpoint(frame, config);
+    return endpoint < config.endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
+}
+
+}  // namespace spindrift::engine
