@@ -6,6 +6,9 @@
 // (defined in the command's own file), and a summary.
 // clang-format off
 #define SPINDRIFT_COMMANDS(X) \
+    X("loopback", make_loopback, "Run verified traffic between two endpoints, with live statistics") \
+    X("perf", make_perf, "Measure the latency and the throughput of one operation") \
+    X("perf serve", make_perf_serve, "Be the other end for `perf --peer`") \
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("version", make_version, "Print the version") \
     /* end of the list */

@@ -19,3 +19,12 @@ tool_deps = [frame_dep]
 
 tool_sources += files('decode/capture_file.cpp', 'decode/decode.cpp', 'decode/summary.cpp')
 tool_deps += [wire_dep, dependency('libpcap')]
+
+traffic_lib = static_library('tool_traffic',
+  'traffic/buffer.cpp', 'traffic/checker.cpp', 'traffic/client.cpp', 'traffic/control.cpp', 'traffic/inbox.cpp',
+  'traffic/loads.cpp', 'traffic/polling.cpp', 'traffic/raw.cpp', 'traffic/report.cpp', 'traffic/server.cpp',
+  'traffic/station.cpp', 'traffic/testbed.cpp',
+  dependencies: [frame_dep, node_dep])
+traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, node_dep])
+tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')
+tool_deps += traffic_dep

@@ -45,6 +45,7 @@ public:
     Flag& number(std::string name, double& target, double least, double most, std::string help);
     Flag& size(std::string name, std::uint64_t& target, std::uint64_t most, std::string help);  // 4096, 4K, 1MiB
     Flag& time(std::string name, Duration& target, std::string help);                           // 50us, 2s
+    Flag& seconds(std::string name, Duration& target, std::string help);  // 0.5, or a time; above zero
 
     template <std::unsigned_integral Count>
     Flag& count(std::string name, Count& target, std::uint64_t least, std::uint64_t most, std::string help) {

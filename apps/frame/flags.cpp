@@ -66,6 +66,19 @@ Flags::Flag& Flags::time(std::string name, Duration& target, std::string help) {
     return flag;
 }
 
+Flags::Flag& Flags::seconds(std::string name, Duration& target, std::string help) {
+    using Seconds = std::chrono::duration<double>;
+    const auto read = [&target](const std::string& text) {
+        target = text.ends_with('s') || text.ends_with("min") || text.ends_with('h')
+                     ? parse_duration(text)
+                     : std::chrono::round<Duration>(Seconds{parse_number(text, 0, 1e9)});
+        if (target == Duration{0}) throw InputError{fmt::format("'{}' is no time at all; give one such as 0.5", text)};
+    };
+    Flag& flag = custom(std::move(name), "SECONDS", read, std::move(help));
+    if (target > Duration{0}) flag.default_text = fmt::format("{}", Seconds{target}.count());
+    return flag;
+}
+
 Flags::Flag& Flags::whole_number(std::string name, std::function<void(std::uint64_t)> store, std::uint64_t fallback,
                                  std::uint64_t least, std::uint64_t most, std::string help) {
     auto read = [store = std::move(store), least, most](const std::string& text) {

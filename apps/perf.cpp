@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include "apps/traffic/report.hpp"
+#include "apps/traffic/testbed.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace spindrift::apps {
+namespace {
+
+using namespace std::chrono_literals;
+using Sizes = std::vector<std::uint64_t>;
+
+// "4K", a list such as "8,64,4K", or a range such as "8..1MiB", which doubles.
+Sizes parse_sizes(std::string_view text) {
+    Sizes sizes;
+    for (const std::string_view item : split(text, ",;")) {
+        const std::size_t dots = item.find("..");
+        const std::uint64_t first = parse_size(item.substr(0, dots), Work::kMaxSize);
+        const std::uint64_t last = dots == item.npos ? first : parse_size(item.substr(dots + 2), Work::kMaxSize);
+        if (last < first) throw InputError{fmt::format("'{}' runs backwards; put the smaller size first", item)};
+        for (std::uint64_t size = first; size < last; size = std::max<std::uint64_t>(1, 2 * size))
+            sizes.push_back(size);
+        sizes.push_back(last);
+    }
+    if (sizes.empty()) throw InputError{fmt::format("'{}' is not a size such as 4096, 4K, 4KiB or 1MiB", text)};
+    return sizes;
+}
+
+void check(const Work& work) {
+    if (work.is_atomic() && work.size != 4 && work.size != 8) {
+        throw InputError{fmt::format("--size: {} works on 4 or 8 bytes, not {}.", work.name(), work.size)};
+    }
+    if (work.verify && work.operation != Operation::raw && work.slot_bytes() > Work::kMaxSize) {
+        throw InputError{
+            "--verify gives each operation in flight its own memory, and --size times --depth must stay under 4GiB."};
+    }
+}
+
+double ops_per_second(const Tally& tally) {
+    return tally.count() == 0 ? 0 : static_cast<double>(tally.count()) / seconds_in(tally.elapsed);
+}
+
+double gbit_per_second(const Work& work, const Tally& tally) {
+    return ops_per_second(tally) * static_cast<double>(work.size) * 8e-9;
+}
+
+Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
+    const Histogram& latency = tally.latency;
+    Json json;
+    json.set("op", run.work.name()).set("size", run.work.size).set("depth", run.work.depth);
+    json.set("count", tally.count()).set("errors", tally.errors).set("mismatches", tally.mismatches);
+    json.set("ops_per_s", ops_per_second(tally)).set("gbit_per_s", gbit_per_second(run.work, tally));
+    json.set("latency_ns", Json{}
+                               .set("p50", latency.percentile(0.5))
+                               .set("p99", latency.percentile(0.99))
+                               .set("p999", latency.percentile(0.999))
+                               .set("max", latency.max()));
+    json.set("counters", apps::to_json(tally.counters));
+    json.set("seconds", seconds_in(tally.elapsed)).set("rate", run.rate).set("verified", run.work.verify);
+    return json.set("setup", setup);
+}
+
+// Fixed widths, so that each row of a sweep can appear as soon as it is measured.
+constexpr std::string_view kRow = "{:>8} {:>11} {:>11} {:>8} {:>10} {:>10} {:>10} {:>10} {:>7} {:>7} {:>7}\n";
+
+void print_heading(const Run& run, const std::string& setup) {
+    fmt::print("{}, depth {}{}\n{}\nLatency is a round trip in microseconds, from {} to its completion.\n\n",
+               run.work.name(), run.work.depth, run.work.verify ? ", verified" : "", setup,
+               run.rate > 0 ? fmt::format("when each of {} operations a second is due", run.rate) : "each post");
+    fmt::print(kRow, "size", "count", "ops/s", "Gb/s", "p50", "p99", "p999", "max", "resent", "errors", "wrong");
+    std::fflush(stdout);
+}
+
+void print_row(const Work& work, const Tally& tally) {
+    const auto at = [&](double share) {
+        return fmt::format("{:.3f}", static_cast<double>(tally.latency.percentile(share)) / 1e3);
+    };
+    fmt::print(kRow, format_size(work.size), tally.count(), fmt::format("{:.0f}", ops_per_second(tally)),
+               fmt::format("{:.3f}", gbit_per_second(work, tally)), at(0.5), at(0.99), at(0.999), at(1),
+               tally.counters.at("retransmits"), tally.errors, tally.mismatches);
+    std::fflush(stdout);
+}
+
+class Perf final : public Command {
+public:
+    void declare(Flags& flags) override {
+        flags.choice("OP", operation_, {kOperationNames.begin(), kOperationNames.end()}, "What to measure");
+        const auto read_sizes = [this](const std::string& text) { sizes_ = parse_sizes(text); };
+        flags.custom("--size", "SIZE", read_sizes, "Bytes in an operation; 8,64,4K or 8..1MiB sweeps").default_text =
+            format_size(Work{}.size);
+        flags.toggle("--sweep", sweep_, "Without --size, double from 8 bytes to 1MiB");
+        flags.count("--depth", run_.work.depth, 1, Work::kMaxDepth, "Operations in flight");
+        flags.seconds("--seconds", run_.duration, "How long to measure each size");
+        flags.time("--warm-up", run_.warm_up, "How long to run before that");
+        flags.number("--rate", run_.rate, 1, 1e9,
+                     "Start this many operations a second, and time each from when it is due");
+        flags.toggle("--verify", run_.work.verify, "Check every byte and every returned value");
+        flags.text("--peer", peer_, "ADDRESS", "Where `spindrift perf serve` runs; without it, both ends are here");
+        flags.settings();
+    }
+
+    int run(const Invocation& invocation) override {
+        Work& work = run_.work;
+        work.operation =
+            static_cast<Operation>(std::ranges::find(kOperationNames, operation_) - kOperationNames.begin());
+        if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB");
+        for (const std::uint64_t size : sizes_) check({work.operation, size, work.depth, work.verify});
+
+        catch_interrupts();
+        Testbed testbed{settings_for(invocation), peer_};
+        if (!invocation.json) print_heading(run_, testbed.description());
+        Json results = Json::array();
+        Tally faults;
+        for (const std::uint64_t size : sizes_) {
+            work.size = size;
+            Tally tally;
+            for (const auto& [name, value] : testbed.endpoints()[0].counters()) tally.counters[name] = 0;
+            testbed.run(run_, tally);
+            faults.add_faults_of(tally);
+            results.push(to_json(run_, tally, testbed.description()));
+            if (!invocation.json) print_row(work, tally);
+            if (!invocation.json && sizes_.size() == 1) {
+                fmt::print("\n");
+                print_counters(tally.counters);
+            }
+            if (interrupted() || tally.errors > 0) break;
+        }
+        if (invocation.json) (sizes_.size() == 1 ? results.items()[0] : results).print();
+        return conclude(faults);
+    }
+
+private:
+    runtime::Settings settings_for(const Invocation& invocation) const {
+        runtime::Settings settings = tool_settings(invocation);
+        if (run_.work.operation != Operation::raw) return settings;
+        if (settings.faults.any() || !settings.capture.empty()) {
+            throw InputError{"raw measures the bare port, below link faults and capture. Leave those settings out."};
+        }
+        // No thread of the runtime's may touch the port, and every frame must reach the first queue.
+        settings.progress = runtime::Progress::in_line;
+        settings.workers = settings.endpoints = 1;
+        return settings;
+    }
+
+    std::string operation_;
+    Sizes sizes_;
+    bool sweep_ = false;
+    Run run_{.duration = 2s, .warm_up = 20ms};
+    std::string peer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_perf() { return std::make_unique<Perf>(); }
+
+}  // namespace spindrift::apps

@@ -1,0 +1,106 @@
+#include "apps/traffic/testbed.hpp"
+
+#include <fmt/core.h>
+
+#include "apps/traffic/raw.hpp"
+#include "base/error.hpp"
+
+namespace spindrift::apps {
+namespace {
+
+using namespace std::chrono_literals;
+using runtime::Progress;
+
+IpAddress ip_of(std::string_view endpoint_address) {
+    return IpAddress::parse(endpoint_address.substr(0, endpoint_address.find('#'))).value();
+}
+
+}  // namespace
+
+Testbed::Testbed(runtime::Settings settings, const std::string& peer)
+    : station_{std::move(settings)}, far_address_{peer} {
+    if (station_.has_both_ends() && !peer.empty()) {
+        throw InputError{"--peer needs a port with one end here, such as --port udp or --port af_xdp:IFACE."};
+    }
+    if (!station_.has_both_ends() && peer.empty()) {
+        throw InputError{
+            "this port is one end of a link. Run `spindrift perf serve` at the other end and `spindrift perf OP "
+            "--peer ADDRESS` here, or take --port ring or --port tap."};
+    }
+    endpoints_.push_back(station_.open_endpoint());
+    if (station_.has_both_ends()) {
+        endpoints_.push_back(station_.open_endpoint());
+        far_address_ = endpoints_[1].address();
+        server_ = std::make_unique<Server>(endpoints_[1], Server::Options{.single_client = true});
+    }
+
+    try {
+        client_.emplace(endpoints_[0], Client::Options{.server_address = far_address_,
+                                                       .peer_timeout = station_.settings().engine.peer_timeout,
+                                                       .in_process = server_.get(),
+                                                       .drives_server = server_ && one_thread()});
+    } catch (const Error& error) {
+        throw InputError{fmt::format("--peer: {}", error.what())};
+    }
+    const std::vector<unsigned> cpus = server_ ? station_.cpus() : station_.chosen_cpus();
+    if (!cpus.empty()) claim_.emplace(cpus);
+}
+
+// Workers do the polling themselves, and need the cores.
+bool Testbed::one_thread() const {
+    return station_.cpus().size() < 2 || station_.settings().progress == Progress::worker;
+}
+
+void Testbed::run(const Run& run, Tally& tally) {
+    if (run.work.operation == Operation::raw) return run_raw(run, tally);
+    if (server_ && !one_thread() && !server_thread_) {
+        server_thread_.emplace(station_.cpus(), [this](const auto& /*stop*/) { server_->turn(kServerTurn); });
+    }
+    run_over_transport(*client_, run, tally);
+}
+
+void Testbed::run_raw(const Run& run, Tally& tally) {
+    const runtime::Settings& settings = station_.settings();
+    const runtime::PortInfo& port = station_.port_info();
+    const runtime::Clock clock;
+    const auto room = static_cast<std::uint32_t>(port.mtu + wire::kEthernetSize - kRawHeaderBytes);
+    RawInitiator::Link link{.port = station_.bare_port(0),
+                            .route = {.source_mac = port.mac,
+                                      .vlan = settings.engine.vlan,
+                                      .source = ip_of(endpoints_[0].address()),
+                                      .destination = ip_of(far_address_)},
+                            .format = settings.engine.format,
+                            .payload_mtu = std::min(station_.info().payload_mtu, room),
+                            .peer_timeout = settings.engine.peer_timeout};
+
+    std::optional<RawTarget> target;
+    std::optional<PollingThread> target_thread;
+    if (server_) {
+        link.route.destination_mac = station_.port_info(1).mac;
+        target.emplace(station_.bare_port(1), link.format, run.work);
+        if (one_thread()) {
+            link.same_thread = &*target;
+        } else {
+            target_thread.emplace(station_.cpus(), [&](const std::atomic<bool>& stop) { target->serve(stop); });
+        }
+    } else {
+        const std::optional<Control> offer = client_->open(run.work, tally);
+        if (!offer) return;
+        link.route.destination_mac = offer->mac;
+        // The server leaves the transport once its offer is acknowledged, so see that acknowledgement off.
+        for (const Time until = clock.now() + 20ms; clock.now() < until;) client_->poll();
+    }
+
+    RawInitiator load{link, run.work};
+    warm_up_and_measure(load, clock, run.warm_up, run.pace(), tally, [&] { return load.counters(); });
+    if (!server_) load.say_finished();
+}
+
+std::string Testbed::description() const {
+    const runtime::Settings& settings = station_.settings();
+    std::string_view cores = server_ && one_thread() ? "both ends on one thread" : "one thread per end";
+    if (settings.progress == Progress::worker) cores = "worker threads";
+    return fmt::format("{}; to {}; {}", station_.info().description, far_address_, cores);
+}
+
+}  // namespace spindrift::apps
