@@ -29,6 +29,7 @@ subdir('lib/pds')
 subdir('lib/ses')
 subdir('lib/engine')
 subdir('lib/runtime')
+subdir('lib/fabric')
 subdir('drivers')
 
 subdir('apps')

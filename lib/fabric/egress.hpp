@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/random.hpp"
-#include "fabric/fifo.hpp"
+#include "fabric/growing_queue.hpp"
 #include "spindrift/verbs.h"
 
 namespace spindrift::fabric {
@@ -24,6 +24,8 @@ struct EgressRules {
     bool trimming = true;
     bool lossless = false;  // no limit on classes: flow control bounds them
     bool last_hop = false;  // the port leads to a host
+
+    void check_thresholds() const;  // throws InputError
 
     // The usual rules for a port that carries `pipe_packets` full packets in one round trip.
     static constexpr EgressRules for_pipe(std::uint64_t pipe_packets, std::uint64_t packet_bytes, bool trimming) {
@@ -163,7 +165,7 @@ private:
     Packet current_{};
     EgressCounters counters_;
     std::array<std::uint64_t, kPriorities> bytes_{};
-    std::array<Fifo<Packet>, kPriorities> queues_;
+    std::array<GrowingQueue<Packet>, kPriorities> queues_;
 };
 
 }  // namespace spindrift::fabric

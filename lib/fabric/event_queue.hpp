@@ -5,7 +5,7 @@
 #include <queue>
 #include <vector>
 
-#include "fabric/fifo.hpp"
+#include "fabric/growing_queue.hpp"
 #include "fabric/scenario.hpp"
 
 namespace spindrift::fabric {
@@ -76,7 +76,7 @@ private:
     std::uint64_t sequence_ = 0;
     std::array<Picoseconds, kLanes + 1> due_;  // the head of each lane, then of the heap
     std::array<Picoseconds, kLanes> delays_{};
-    std::array<Fifo<Timed>, kLanes> lanes_;
+    std::array<GrowingQueue<Timed>, kLanes> lanes_;
     std::priority_queue<Ordered> heap_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/time.hpp"
 #include "cc/program.hpp"
+#include "spindrift/verbs.h"
 
 namespace spindrift::fabric {
 
@@ -48,7 +49,7 @@ struct Fabric {
     Picoseconds link_latency = std::chrono::microseconds{1};
     Picoseconds switch_latency{0};
     bool trimming = true;
-    bool pfc = false;                                            // pause instead of trimming or dropping
+    bool pfc = false;                                           // pause instead of trimming or dropping
     Picoseconds pfc_watchdog = std::chrono::milliseconds{200};  // zero for none
     std::uint32_t payload_mtu = 4096;
     std::optional<std::uint32_t> header_bytes;  // charged per packet in place of the real headers

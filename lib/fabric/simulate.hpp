@@ -47,7 +47,7 @@ struct Progress {
 };
 
 // Runs until every flow has ended or can no longer end. One scenario gives one result, bit for bit.
-// `report` is called many times a second. Throws InputError.
-Result simulate(const Scenario& scenario, const std::function<void(const Progress&)>& report = {});
+// `report` is called many times a second, and stops the run by returning false. Throws InputError.
+Result simulate(const Scenario& scenario, const std::function<bool(const Progress&)>& report = {});
 
 }  // namespace spindrift::fabric

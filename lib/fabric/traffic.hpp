@@ -22,5 +22,6 @@ std::vector<Flow> all_to_all(const Fabric& fabric, std::uint64_t bytes, std::uin
 std::vector<Flow> parse_flow_list(std::string_view text, std::string_view name, std::uint32_t hosts);
 
 std::string_view name_of(Verb verb);
+Verb parse_verb(std::string_view text);
 
 }  // namespace spindrift::fabric

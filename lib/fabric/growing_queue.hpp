@@ -9,7 +9,7 @@ namespace spindrift::fabric {
 
 // A queue in one growing ring. Unlike std::deque it costs nothing while empty, and never allocates once it has grown.
 template <typename T>
-class Fifo {
+class GrowingQueue {
 public:
     bool empty() const { return head_ == tail_; }
     std::uint32_t size() const { return tail_ - head_; }

@@ -1,0 +1,291 @@
+#include "fabric/network.hpp"
+
+#include <utility>
+
+namespace spindrift::fabric {
+namespace {
+
+constexpr std::size_t kSmallFrame = 192;
+constexpr std::uint32_t kNoPort = ~std::uint32_t{0};
+constexpr std::uint64_t kNicQueuePackets = 64;
+constexpr int kWatchdogPolls = 4;  // in one watchdog period
+
+// Credits protect the last hop, so fabrics that use them do not mark there.
+bool uses_credit(const Scenario& scenario) {
+    return (scenario.controller ? scenario.controller : cc::controller())->receiver != nullptr;
+}
+
+}  // namespace
+
+Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts)
+    : fabric_{scenario.fabric},
+      dimensions_{dimensions},
+      hosts_{hosts},
+      editor_{hosts.config()},
+      changes_{changes_in_order(fabric_)},
+      last_hop_marks_{!uses_credit(scenario)},
+      random_{scenario.seed},
+      salt_{random_.next()},
+      frames_{hosts.max_frame()},
+      small_frames_{kSmallFrame},
+      wake_at_(fabric_.hosts, Picoseconds::max()) {
+    const auto add_port = [this](Tier tier, std::uint32_t far_end) {
+        const double gbps = fabric_.link_gbps;
+        ports_.push_back(
+            {.tier = tier, .far_end = far_end, .gbps = gbps, .egress = {rules_for(tier, gbps), random_.next()}});
+    };
+    ports_.reserve(leaf_up_port(fabric_.leaves(), 0));
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) add_port(Tier::host, fabric_.leaf_of(host));
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) add_port(Tier::leaf_down, host);
+    for (std::uint32_t leaf = 0; leaf < fabric_.leaves(); ++leaf) {
+        for (std::uint32_t spine = 0; spine < fabric_.spines; ++spine) {
+            add_port(Tier::leaf_up, spine);
+            add_port(Tier::spine_down, leaf);
+        }
+    }
+
+    for (std::uint32_t index = 0; index < changes_.size(); ++index) {
+        events_.at(changes_[index].at, {Event::Kind::change, index});
+    }
+    if (fabric_.pfc) {
+        pauses_.resize(ports_.size() * kControlPriority);
+        for (const PauseStorm& storm : fabric_.storms) events_.at(storm.at, {Event::Kind::storm, storm.host});
+        if (fabric_.pfc_watchdog.count() > 0) events_.at(now(), {Event::Kind::watchdog});
+    }
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) serve(host);
+}
+
+EgressRules Network::rules_for(Tier tier, double gbps) const {
+    if (tier == Tier::host) {
+        return {.queue_bytes = kNicQueuePackets * dimensions_.packet_bytes, .marking = false, .lossless = true};
+    }
+    EgressRules rules = dimensions_.rules_at(gbps / fabric_.link_gbps);
+    rules.last_hop = tier == Tier::leaf_down;
+    rules.marking = !rules.last_hop || last_hop_marks_;
+    return rules;
+}
+
+void Network::apply(const LinkChange& change) {
+    const auto apply_to = [&](std::uint32_t one_way, std::uint32_t other_way) {
+        for (const std::uint32_t index : {one_way, other_way}) {
+            Port& port = ports_[index];
+            port.loss = change.loss.value_or(port.loss);
+            port.gbps = change.gbps.value_or(port.gbps);
+            port.egress.set_rules(rules_for(port.tier, port.gbps));
+        }
+    };
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) {
+        if (affects_host_link(change, host)) apply_to(host_port(host), leaf_down_port(host));
+    }
+    for (std::uint32_t leaf = 0; leaf < fabric_.leaves(); ++leaf) {
+        for (std::uint32_t spine = 0; spine < fabric_.spines; ++spine) {
+            if (affects_spine_link(change, leaf, spine))
+                apply_to(leaf_up_port(leaf, spine), spine_down_port(spine, leaf));
+        }
+    }
+}
+
+bool Network::step() {
+    if (events_.empty()) return false;
+    const Event event = events_.pop();
+    switch (event.kind) {
+        case Event::Kind::sent: on_sent(event.index); break;
+        case Event::Kind::arrived: on_arrived(event.index, event.packet); break;
+        case Event::Kind::wake:
+            if (wake_at_[event.index] != now()) break;  // an earlier wake has replaced it
+            wake_at_[event.index] = Picoseconds::max();
+            hosts_.wake(event.index, now());
+            serve(event.index);
+            break;
+        case Event::Kind::change: apply(changes_[event.index]); break;
+        case Event::Kind::pause: set_paused(event.index, event.packet.priority, true); break;
+        case Event::Kind::resume: set_paused(event.index, event.packet.priority, false); break;
+        case Event::Kind::storm:
+            for (std::uint8_t priority = 0; priority < kControlPriority; ++priority) {
+                set_paused(leaf_down_port(event.index), priority, true);
+            }
+            break;
+        case Event::Kind::watchdog: run_watchdog(); break;
+    }
+    return true;
+}
+
+// A host's engine is asked for a frame only when the link can take it, so waiting for the link never counts as delay
+// in the network. Only while a class is paused do frames collect in the NIC.
+void Network::serve(std::uint32_t host) {
+    const Egress<Network>& nic = ports_[host_port(host)].egress;
+    while (!nic.sending() && !start_sending(host_port(host)) && fetch(host)) {
+    }
+    hosts_.reap(host, now());
+
+    // A deadline that has passed is served a moment later, so that time always moves on.
+    const Picoseconds wanted = hosts_.next_wake(host);
+    const Picoseconds wake = wanted >= now() ? wanted : now() + std::chrono::nanoseconds{1};
+    if (wake >= wake_at_[host]) return;
+    wake_at_[host] = wake;
+    events_.at(wake, {Event::Kind::wake, host});
+}
+
+bool Network::fetch(std::uint32_t host) {
+    Port& port = ports_[host_port(host)];
+    for (std::uint8_t priority = 0; port.paused >> priority != 0; ++priority) {
+        if (port.egress.queued_bytes(priority) >= kNicQueuePackets * dimensions_.packet_bytes) return false;
+    }
+    engine::TxSlot slot{frames_.acquire(), 0};
+    wire::IpView ip{};
+    if (!hosts_.transmit(host, slot, now()) || wire::parse_ip({slot.data, slot.length}, ip) != wire::Reject::none) {
+        frames_.release(slot.data);
+        return false;
+    }
+    Packet packet{
+        .data = slot.data,
+        .hash = wire::flow_hash(ip, salt_),
+        .ingress = kNoPort,
+        .length = static_cast<std::uint16_t>(slot.length),
+        .size = static_cast<std::uint16_t>(fabric_.header_bytes ? slot.payload + *fabric_.header_bytes : slot.length),
+        .payload = static_cast<std::uint16_t>(slot.payload),
+        .destination = static_cast<std::uint16_t>(Hosts::host_at(ip.destination())),
+        .priority = editor_.priority_of(ip),
+        .small = slot.length <= kSmallFrame};
+    if (packet.small) {  // leaves the large buffer, which is in cache, to the next data packet
+        packet.data = static_cast<std::byte*>(std::memcpy(small_frames_.acquire(), slot.data, slot.length));
+        frames_.release(slot.data);
+    }
+    if (slot.payload > 0) ++data_packets_;
+    port.egress.offer(packet, *this);
+    return true;
+}
+
+bool Network::start_sending(std::uint32_t index) {
+    Port& port = ports_[index];
+    const Packet* packet = port.egress.start(port.paused);
+    if (packet == nullptr) return false;
+    const Picoseconds time = time_to_send(packet->size, port.gbps);
+    port.busy += time;
+    events_.after(time, {Event::Kind::sent, index});
+    return true;
+}
+
+void Network::keep_sending(std::uint32_t index) {
+    if (ports_[index].tier == Tier::host) {
+        serve(index);
+    } else {
+        start_sending(index);
+    }
+}
+
+void Network::on_sent(std::uint32_t index) {
+    Port& port = ports_[index];
+    Packet packet = port.egress.finish(*this);
+    count_out(packet);
+    if (port.loss > 0 && random_.chance(port.loss)) {
+        ++link_losses_;
+        release(packet);
+    } else {
+        const Picoseconds forwarding = port.tier == Tier::leaf_down ? Picoseconds{0} : fabric_.switch_latency;
+        events_.after(fabric_.link_latency + forwarding, {Event::Kind::arrived, index, packet});
+    }
+    keep_sending(index);
+}
+
+void Network::on_arrived(std::uint32_t index, Packet packet) {
+    const Port& from = ports_[index];
+    if (from.tier == Tier::leaf_down) {
+        if (packet.payload > 0) last_delivery_ = now();
+        bytes_delivered_ += packet.payload;
+        hosts_.receive(from.far_end, {packet.data, packet.length}, now());
+        release(packet);
+        return serve(from.far_end);
+    }
+    const std::uint32_t next = route(from, packet);
+    Port& port = ports_[next];
+    if ((port.flushing >> packet.priority & 1) != 0) return port.egress.discard(packet, *this);
+    if (fabric_.pfc) count_in(index, packet);
+    port.egress.offer(packet, *this);
+    start_sending(next);
+}
+
+std::uint32_t Network::route(const Port& from, const Packet& packet) const {
+    if (from.tier == Tier::spine_down) return leaf_down_port(packet.destination);
+    const std::uint32_t leaf = fabric_.leaf_of(packet.destination);
+    if (from.tier == Tier::leaf_up) return spine_down_port(from.far_end, leaf);
+    if (from.far_end == leaf) return leaf_down_port(packet.destination);
+    return leaf_up_port(from.far_end, Random{packet.hash + from.far_end}.below(fabric_.spines));
+}
+
+bool Network::trim(Packet& packet, bool last_hop) {
+    const std::optional<std::uint32_t> length = editor_.trim({packet.data, packet.length}, last_hop);
+    if (!length) return false;
+    packet.length = static_cast<std::uint16_t>(*length);
+    packet.size = static_cast<std::uint16_t>(fabric_.header_bytes.value_or(*length));
+    packet.payload = 0;
+    return true;
+}
+
+void Network::drop(Packet& packet) {
+    count_out(packet);
+    release(packet);
+}
+
+// A switch pauses a neighbour while it holds too many of its frames, and resumes it once half of them have left.
+void Network::count_in(std::uint32_t ingress, Packet& packet) {
+    if (packet.priority == kControlPriority) return;
+    packet.ingress = ingress;
+    Pause& pause = pause_of(ingress, packet.priority);
+    pause.buffered += packet.size;
+    if (pause.asked || pause.buffered <= dimensions_.pause_bytes) return;
+    pause.asked = true;
+    ++pauses_sent_;
+    events_.at(now() + fabric_.link_latency, {Event::Kind::pause, ingress, packet});
+}
+
+void Network::count_out(Packet& packet) {
+    const std::uint32_t ingress = std::exchange(packet.ingress, kNoPort);
+    if (ingress == kNoPort) return;
+    Pause& pause = pause_of(ingress, packet.priority);
+    pause.buffered -= packet.size;
+    if (!pause.asked || pause.buffered > dimensions_.pause_bytes / 2) return;
+    pause.asked = false;
+    events_.at(now() + fabric_.link_latency, {Event::Kind::resume, ingress, packet});
+}
+
+void Network::set_paused(std::uint32_t index, std::uint8_t priority, bool paused) {
+    Port& port = ports_[index];
+    const unsigned bit = 1U << priority;
+    port.paused = static_cast<std::uint8_t>(paused ? port.paused | bit : port.paused & ~bit);
+    if ((port.flushing & bit) == 0) pause_of(index, priority).since = now();
+    keep_sending(index);
+}
+
+// A switch queue that has been paused for a whole period discards its traffic for the next, to free those behind it.
+void Network::run_watchdog() {
+    for (std::uint32_t index = fabric_.hosts; index < ports_.size(); ++index) {
+        Port& port = ports_[index];
+        for (std::uint8_t priority = 0; (port.paused | port.flushing) >> priority != 0; ++priority) {
+            const unsigned bit = 1U << priority;
+            Pause& pause = pause_of(index, priority);
+            const bool stuck = (port.paused & bit) != 0 && port.egress.holds(priority);
+            if (now() - pause.since < fabric_.pfc_watchdog || !(stuck || (port.flushing & bit) != 0)) continue;
+            pause.since = now();
+            port.flushing ^= static_cast<std::uint8_t>(bit);
+            if (stuck) ++watchdog_trips_;
+            port.egress.flush(priority, *this);
+        }
+    }
+    events_.at(now() + fabric_.pfc_watchdog / kWatchdogPolls, {Event::Kind::watchdog});
+}
+
+void Network::report(Result& result) const {
+    Picoseconds busiest{0};
+    for (const Port& port : ports_) {
+        busiest = std::max(busiest, port.busy);
+        if (port.tier != Tier::host) result.switches.add(port.egress.counters());
+    }
+    result.utilisation = now().count() > 0 ? std::min(1.0, in_microseconds(busiest) / in_microseconds(now())) : 0;
+    result.data_packets = data_packets_;
+    result.link_losses = link_losses_;
+    result.pauses = pauses_sent_;
+    result.watchdog_trips = watchdog_trips_;
+}
+
+}  // namespace spindrift::fabric

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <vector>
+
+#include "fabric/dimensions.hpp"
+#include "fabric/event_queue.hpp"
+#include "fabric/frame_editor.hpp"
+#include "fabric/frame_pool.hpp"
+#include "fabric/hosts.hpp"
+
+namespace spindrift::fabric {
+
+// The links and switches between the hosts, in virtual time. Switches store and forward, and queue at their outputs.
+class Network {
+public:
+    Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts);
+
+    bool step();  // handles one event; false if there is none
+    Picoseconds now() const { return events_.now(); }
+    Picoseconds last_delivery() const { return last_delivery_; }  // of a whole packet of a traffic class
+    std::uint64_t bytes_delivered() const { return bytes_delivered_; }
+    void report(Result& result) const;
+
+    // What the ports' queues need.
+    struct Packet {
+        std::byte* data;
+        std::uint64_t hash;
+        std::uint32_t ingress;  // under PFC, the port whose frames it counts among
+        std::uint16_t length;   // of the real frame
+        std::uint16_t size;     // as charged
+        std::uint16_t payload;
+        std::uint16_t destination;
+        std::uint8_t priority;
+        bool small;  // which pool holds it
+    };
+    static bool mark(Packet& packet) { return FrameEditor::mark({packet.data, packet.length}); }
+    bool trim(Packet& packet, bool last_hop);
+    void drop(Packet& packet);
+
+private:
+    enum class Tier : std::uint8_t { host, leaf_down, leaf_up, spine_down };
+
+    // The sending end of one direction of a link.
+    struct Port {
+        Tier tier;
+        std::uint8_t paused = 0;  // a bit for each class
+        std::uint8_t flushing = 0;
+        std::uint32_t far_end;  // a host, leaf or spine
+        double gbps;
+        double loss = 0;
+        Picoseconds busy{0};
+        Egress<Network> egress;
+    };
+
+    // PFC for one port and class.
+    struct Pause {
+        std::uint64_t buffered = 0;  // what the far end holds of this port's frames
+        bool asked = false;          // by the far end
+        Picoseconds since{0};        // paused, or flushing
+    };
+
+    struct Event {
+        enum class Kind : std::uint8_t { sent, arrived, wake, change, pause, resume, storm, watchdog } kind;
+        std::uint32_t index;  // a port, a host or a change
+        Packet packet;        // for a pause or a resume, only its priority
+    };
+
+    static std::uint32_t host_port(std::uint32_t host) { return host; }
+    std::uint32_t leaf_down_port(std::uint32_t host) const { return fabric_.hosts + host; }
+    std::uint32_t leaf_up_port(std::uint32_t leaf, std::uint32_t spine) const {
+        return 2 * (fabric_.hosts + leaf * fabric_.spines + spine);
+    }
+    std::uint32_t spine_down_port(std::uint32_t spine, std::uint32_t leaf) const {
+        return leaf_up_port(leaf, spine) + 1;
+    }
+
+    EgressRules rules_for(Tier tier, double gbps) const;
+    void apply(const LinkChange& change);
+
+    void serve(std::uint32_t host);
+    bool fetch(std::uint32_t host);
+    bool start_sending(std::uint32_t index);
+    void keep_sending(std::uint32_t index);
+    void on_sent(std::uint32_t index);
+    void on_arrived(std::uint32_t index, Packet packet);
+    std::uint32_t route(const Port& from, const Packet& packet) const;
+    void release(const Packet& packet) { (packet.small ? small_frames_ : frames_).release(packet.data); }
+
+    Pause& pause_of(std::uint32_t port, std::uint8_t priority) { return pauses_[port * kControlPriority + priority]; }
+    void count_in(std::uint32_t ingress, Packet& packet);
+    void count_out(Packet& packet);
+    void set_paused(std::uint32_t index, std::uint8_t priority, bool paused);
+    void run_watchdog();
+
+    const Fabric& fabric_;
+    const Dimensions& dimensions_;
+    Hosts& hosts_;
+    const FrameEditor editor_;
+    const std::vector<LinkChange> changes_;
+    const bool last_hop_marks_;
+    Random random_;
+    const std::uint64_t salt_;
+
+    FramePool frames_;
+    FramePool small_frames_;
+    std::vector<Port> ports_;
+    std::vector<Pause> pauses_;
+    std::vector<Picoseconds> wake_at_;  // each host's earliest pending wake
+    EventQueue<Event> events_;
+
+    Picoseconds last_delivery_{0};
+    std::uint64_t bytes_delivered_ = 0;
+    std::uint64_t data_packets_ = 0;
+    std::uint64_t link_losses_ = 0;
+    std::uint64_t pauses_sent_ = 0;
+    std::uint64_t watchdog_trips_ = 0;
+};
+
+}  // namespace spindrift::fabric

@@ -1,0 +1,137 @@
+#include "fabric/options.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/toml_file.hpp"
+
+namespace spindrift::fabric {
+namespace {
+
+using Text = std::string_view;
+
+constexpr std::uint64_t kLargestQueue = 1ULL << 32;
+
+std::uint32_t count(Text text, std::uint32_t least, std::uint32_t most) {
+    return static_cast<std::uint32_t>(parse_count(text, least, most));
+}
+
+Picoseconds latency(Text text) { return Picoseconds{std::llround(parse_number(text, 0, 1e7) * 1000)}; }
+
+Picoseconds time(Text text) {
+    const Duration duration = parse_duration(text);
+    if (duration > kLatestTime) throw InputError{fmt::format("'{}' is past the model's limit of 1h", text)};
+    return duration;
+}
+
+// Takes "@TIME" off the end of the text.
+Picoseconds take_time(Text& text) {
+    const std::size_t at = text.find('@');
+    if (at == Text::npos) return Picoseconds{0};
+    return time(std::exchange(text, text.substr(0, at)).substr(at + 1));
+}
+
+void add_spine_change(Fabric& fabric, Text text, double loss) {
+    const Picoseconds at = take_time(text);
+    fabric.changes.push_back({.spine = count(text, 0, kMaxSpines - 1), .loss = loss, .at = at});
+}
+
+void add_storm(Fabric& fabric, Text text) {
+    const Picoseconds at = take_time(text);
+    fabric.storms.push_back({count(text, 0, kMaxHosts - 1), at});
+}
+
+// Takes a word and the number after it off the front of the text.
+std::optional<std::uint32_t> take_member(Text& text, Text word) {
+    if (!text.starts_with(word)) return std::nullopt;
+    const std::size_t dash = std::min(text.find('-'), text.size());
+    const std::uint32_t index = count(text.substr(word.size(), dash - word.size()), 0, kMaxHosts - 1);
+    text.remove_prefix(std::min(dash + 1, text.size()));
+    return index;
+}
+
+void add_link_change(Fabric& fabric, Text given) {
+    const auto malformed = [given] {
+        return InputError{fmt::format(
+            "'{}' is not a link change such as spine3=dead@50us, leaf0-spine1=25gbps, host7=1% or all=up@2ms", given)};
+    };
+    const std::string lower = lower_case(given);
+    Text text = lower;
+    LinkChange change{.at = take_time(text)};
+    const std::size_t equals = text.find('=');
+    if (equals == Text::npos) throw malformed();
+
+    Text links = trimmed(text.substr(0, equals));
+    if (links != "all") {
+        if (links.empty()) throw malformed();
+        change.host = take_member(links, "host");
+        if (!change.host) change.leaf = take_member(links, "leaf");
+        if (!change.host) change.spine = take_member(links, "spine");
+        if (!links.empty()) throw malformed();
+    }
+    const Text state = trimmed(text.substr(equals + 1));
+    if (state == "dead" || state == "up") {
+        change.loss = state == "dead" ? 1 : 0;
+    } else if (state.ends_with('%')) {
+        change.loss = parse_number(state.substr(0, state.size() - 1), 0, 100) / 100;
+    } else if (state.ends_with("gbps")) {
+        change.gbps = parse_number(state.substr(0, state.size() - 4), 0.1, 6400);
+    } else {
+        throw malformed();
+    }
+    fabric.changes.push_back(change);
+}
+
+constexpr auto kOptions = std::to_array<Option>({
+    {"hosts", "N", "128", "Hosts", [](Fabric& f, Text t) { f.hosts = count(t, 2, kMaxHosts); }},
+    {"hosts-per-leaf", "N", "16", "Hosts on each leaf switch", [](Fabric& f, Text t) { f.hosts_per_leaf = count(t, 1, kMaxHosts); }},
+    {"spines", "N", "16", "Spine switches; each has one link to every leaf", [](Fabric& f, Text t) { f.spines = count(t, 0, kMaxSpines); }},
+    {"degraded-spines", "N", "0", "Spines whose links run at a quarter of the speed", [](Fabric& f, Text t) { f.degraded_spines = count(t, 0, kMaxSpines); }},
+    {"link-gbps", "NUMBER", "100", "The speed of every link", [](Fabric& f, Text t) { f.link_gbps = parse_number(t, 0.1, 6400); }},
+    {"link-latency-ns", "NUMBER", "1000", "The propagation time of every link", [](Fabric& f, Text t) { f.link_latency = latency(t); }},
+    {"switch-latency-ns", "NUMBER", "0", "The time that a switch adds", [](Fabric& f, Text t) { f.switch_latency = latency(t); }},
+    {"trimming", "", "", "A full queue trims packets to their headers (the default)", [](Fabric& f, Text t) { f.trimming = parse_switch(t); }},
+    {"no-trimming", "", "", "A full queue drops packets, and is five times as deep", [](Fabric& f, Text t) { f.trimming = !parse_switch(t); }},
+    {"pfc", "", "", "Switches pause their neighbours instead of trimming or dropping", [](Fabric& f, Text t) { f.pfc = parse_switch(t); }},
+    {"pfc-watchdog", "TIME", "200ms", "Flush a queue that is paused for this long; 0 for never", [](Fabric& f, Text t) { f.pfc_watchdog = time(t); }},
+    {"payload-mtu", "SIZE", "4096", "Payload bytes in a full packet", [](Fabric& f, Text t) { f.payload_mtu = static_cast<std::uint32_t>(parse_size(t, 8192)); }},
+    {"header-bytes", "N", "", "Charge this overhead per packet in place of the real headers", [](Fabric& f, Text t) { f.header_bytes = count(t, 1, 1024); }},
+    {"queue-bytes", "SIZE", "", "The limit of each port's queue for one class", [](Fabric& f, Text t) { f.queue_bytes = parse_size(t, kLargestQueue); }},
+    {"ecn-min-bytes", "SIZE", "", "The queue above which marking starts", [](Fabric& f, Text t) { f.ecn_min_bytes = parse_size(t, kLargestQueue); }},
+    {"ecn-max-bytes", "SIZE", "", "The queue above which every packet is marked", [](Fabric& f, Text t) { f.ecn_max_bytes = parse_size(t, kLargestQueue); }},
+    {"fail-spine", "N@TIME", "", "From then on, the spine silently drops everything", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_spine_change(f, item, 1); }, true},
+    {"repair-spine", "N@TIME", "", "From then on, the spine works again", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_spine_change(f, item, 0); }, true},
+    {"link", "LINKS=STATE@TIME", "", "Change host7, leaf0, spine3, leaf0-spine3 or all to dead, up, 1% or 25gbps", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_link_change(f, item); }, true},
+    {"pause-storm", "HOST@TIME", "", "From then on, the host's NIC pauses its switch port without end", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_storm(f, item); }, true},
+});
+
+}  // namespace
+
+std::span<const Option> options() { return kOptions; }
+
+Fabric read_fabric_file(const std::string& path) {
+    Fabric fabric;
+    for (const TomlEntry& entry : read_toml(path)) {
+        const auto* option = std::ranges::find(kOptions, entry.key, &Option::name);
+        if (option == kOptions.end()) {
+            std::array<Text, kOptions.size()> names;
+            std::ranges::transform(kOptions, names.begin(), &Option::name);
+            throw InputError{fmt::format("{}: a fabric has no '{}'. Did you mean '{}'?", entry.where, entry.key,
+                                         nearest_name(entry.key, names))};
+        }
+        try {
+            option->apply(fabric, entry.value);
+        } catch (const InputError& error) {
+            throw InputError{fmt::format("{}: {}: {}", entry.where, entry.key, error.what())};
+        }
+    }
+    return fabric;
+}
+
+}  // namespace spindrift::fabric

@@ -1,0 +1,82 @@
+#include "fabric/scenario.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+
+namespace spindrift::fabric {
+namespace {
+
+template <typename Number>
+void require_range(std::string_view name, Number value, std::type_identity_t<Number> least,
+                   std::type_identity_t<Number> most) {
+    if (value >= least && value <= most) return;
+    throw InputError{fmt::format("{} is {}; the model takes {} to {}", name, value, least, most)};
+}
+
+void require_member(std::string_view kind, std::optional<std::uint32_t> index, std::uint32_t count) {
+    if (!index || *index < count) return;
+    throw InputError{fmt::format("there is no {} {}: this fabric's are numbered 0 to {}", kind, *index, count - 1)};
+}
+
+void require_time(std::string_view name, Picoseconds time, Picoseconds latest) {
+    require_range(fmt::format("{} in microseconds", name), in_microseconds(time), 0, in_microseconds(latest));
+}
+
+void require_speed(std::string_view name, double gbps) { require_range(name, gbps, 0.1, 6400); }
+
+}  // namespace
+
+void validate(const Fabric& fabric) {
+    require_range("hosts", fabric.hosts, 2, kMaxHosts);
+    require_range("hosts-per-leaf", fabric.hosts_per_leaf, 1, kMaxHosts);
+    require_range("spines", fabric.spines, fabric.leaves() > 1 ? 1 : 0, kMaxSpines);
+    require_range("leaves times spines", fabric.leaves() * fabric.spines, 0, kMaxSpineLinks);
+    require_range("degraded-spines", fabric.degraded_spines, 0, fabric.spines);
+    require_speed("link-gbps", fabric.link_gbps);
+    require_time("the link latency", fabric.link_latency, std::chrono::milliseconds{10});
+    require_time("the switch latency", fabric.switch_latency, std::chrono::milliseconds{10});
+    if (fabric.pfc_watchdog.count() != 0) {
+        require_range("pfc-watchdog in microseconds", in_microseconds(fabric.pfc_watchdog), 10,
+                      in_microseconds(kLatestTime));
+    }
+    require_range("payload-mtu", fabric.payload_mtu, 256, 8192);
+    if (fabric.payload_mtu % 8 != 0) throw InputError{"payload-mtu must be a multiple of 8, such as 1024 or 4096"};
+    require_range("header-bytes", fabric.header_bytes.value_or(1), 1, 1024);
+    for (const LinkChange& change : fabric.changes) {
+        require_member("host", change.host, fabric.hosts);
+        require_member("leaf", change.leaf, fabric.leaves());
+        if (change.spine && fabric.spines == 0) throw InputError{"this fabric has no spines to change"};
+        require_member("spine", change.spine, fabric.spines);
+        require_range("a link's loss", change.loss.value_or(0), 0, 1);
+        require_speed("a link's speed in Gb/s", change.gbps.value_or(fabric.link_gbps));
+        require_time("the time of a link change", change.at, kLatestTime);
+    }
+    for (const PauseStorm& storm : fabric.storms) {
+        if (!fabric.pfc) throw InputError{"a pause storm needs a fabric with PFC: add --pfc"};
+        require_member("host", storm.host, fabric.hosts);
+        require_time("the time of a pause storm", storm.at, kLatestTime);
+    }
+}
+
+void validate(const Flow& flow, std::uint32_t hosts) {
+    require_member("host", flow.source, hosts);
+    require_member("host", flow.destination, hosts);
+    if (flow.source == flow.destination) {
+        throw InputError{fmt::format("host {} sends to itself; a flow needs two hosts", flow.source)};
+    }
+    require_range("the size in bytes", flow.bytes, 0, kMaxFlowBytes);
+    if (is_atomic(flow.verb) && flow.bytes != sizeof(std::uint64_t)) {
+        throw InputError{fmt::format("an atomic has 8 bytes, not {}", flow.bytes)};
+    }
+    require_range("the class", unsigned{flow.traffic_class}, 0, SPINDRIFT_TRAFFIC_CLASSES - 1);
+    require_time("the start", flow.start, kLatestTime);
+}
+
+void validate(const Scenario& scenario) {
+    validate(scenario.fabric);
+    require_range("the number of flows", scenario.flows.size(), 1, kMaxFlows);
+    for (const Flow& flow : scenario.flows) validate(flow, scenario.fabric.hosts);
+}
+
+}  // namespace spindrift::fabric

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "fabric/frame_editor.hpp"
+#include "fabric/frame_pool.hpp"
+#include "runtime/port.hpp"
+
+namespace spindrift::fabric {
+
+// The model's switch on real ports: it learns Ethernet addresses, floods what it cannot place, and sends each port's
+// queues at a set rate. It has no clock and no thread, and allocates only when it is built.
+class Switch {
+public:
+    struct Attachment {
+        runtime::Port* port;
+        std::uint32_t max_frame;
+    };
+
+    Switch(std::span<const Attachment> attachments, double gbps, const EgressRules& rules, const engine::Config& hosts,
+           std::uint64_t seed);
+
+    bool turn(Time now);  // whether it moved a frame
+    const EgressCounters& counters(std::size_t port) const { return outputs_[port].egress.counters(); }
+
+    // What the ports' queues need.
+    struct Packet {
+        std::byte* data;
+        std::uint32_t length;
+        std::uint32_t size;  // as it counts in a queue
+        std::uint8_t priority;
+    };
+    static bool mark(Packet& packet) { return FrameEditor::mark({packet.data, packet.length}); }
+    bool trim(Packet& packet, bool last_hop) const;
+    void drop(Packet& packet) { frames_.release(packet.data); }
+
+private:
+    struct Output : Attachment {
+        Egress<Switch> egress;
+        double done_ns = 0;  // when the frame being sent, or else the last one, has left
+    };
+    struct Station {
+        MacAddress mac{};
+        const Output* output = nullptr;
+    };
+
+    Station& station_for(const std::byte* mac);
+    void forward(Bytes frame, const Output& input);
+    void enqueue(Bytes frame, std::uint8_t priority, Output& output);
+    bool send(Output& output, Time now);
+
+    FrameEditor editor_;
+    double gbps_;
+    FramePool frames_;
+    std::vector<Output> outputs_;
+    std::vector<Station> stations_;
+    std::optional<Time> started_;
+};
+
+}  // namespace spindrift::fabric
