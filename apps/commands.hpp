@@ -10,6 +10,8 @@
     X("perf", make_perf, "Measure the latency and the throughput of one operation") \
     X("perf serve", make_perf_serve, "Be the other end for `perf --peer`") \
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
+    X("sim", make_sim, "Run flows on a model of a leaf-spine fabric, and compare controllers") \
+    X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking and trimming") \
     X("version", make_version, "Print the version") \
     /* end of the list */
 // clang-format on

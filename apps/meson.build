@@ -28,3 +28,6 @@ traffic_lib = static_library('tool_traffic',
 traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, node_dep])
 tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')
 tool_deps += traffic_dep
+
+tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
+tool_deps += [fabric_dep, link_dep]
