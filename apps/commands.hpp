@@ -9,6 +9,9 @@
     X("loopback", make_loopback, "Run verified traffic between two endpoints, with live statistics") \
     X("perf", make_perf, "Measure the latency and the throughput of one operation") \
     X("perf serve", make_perf_serve, "Be the other end for `perf --peer`") \
+    X("cc list", make_cc_list, "List the built-in congestion controllers and path policies") \
+    X("cc build", make_cc_build, "Build a controller or a path policy from C into an eBPF object") \
+    X("cc check", make_cc_check, "Verify a program and score it in the fabric model, beside the default") \
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("sim", make_sim, "Run flows on a model of a leaf-spine fabric, and compare controllers") \
     X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking and trimming") \

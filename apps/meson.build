@@ -31,3 +31,5 @@ tool_deps += traffic_dep
 
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [fabric_dep, link_dep]
+
+subdir('cc')

@@ -2,15 +2,13 @@
 
 #include <csignal>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "cc/ebpf/load.hpp"
 #include "cc/ebpf/rehearsal.hpp"
 #include "tests/cc/hooks.hpp"
-#include "tests/support/process.hpp"
+#include "tests/cc/objects.hpp"
 
 namespace spindrift::cc::testing {
 namespace {
@@ -19,11 +17,6 @@ using namespace std::chrono_literals;
 using spindrift::testing::build_path;
 using spindrift::testing::TemporaryFolder;
 using ::testing::IsSubstring;
-
-std::string shipped(const std::string& name) { return build_path("cc/" + name + ".bpf.o"); }
-std::string faulty(const std::string& name) { return build_path("tests/cc/" + name + ".bpf.o"); }
-
-std::string contents(const std::string& path) { return (std::ostringstream{} << std::ifstream{path}.rdbuf()).str(); }
 
 std::string refusal(const std::string& path, std::chrono::milliseconds limit = ebpf::kVerifierLimit) {
     try {
