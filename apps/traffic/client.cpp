@@ -66,12 +66,18 @@ std::optional<Control> Client::exchange(Op request, const Control& about, Contro
     std::optional<Control> reply;
     std::string failure;
     bool cancelled = false;
+    bool may_resend = awaited == Control::Kind::offer;  // a restarted server resets the old connections one by one
     for (int under_way = 2; under_way > 0;) {
         outbox.flush(endpoint_);
         for (const Completion& done : poll()) {
             --under_way;
             if (done.context == kRequest) {
-                if (done.status != SPINDRIFT_OK && failure.empty()) failure = status_text(done);
+                if (done.status == SPINDRIFT_PEER_RESET && !cancelled && std::exchange(may_resend, false)) {
+                    outbox.add(request);
+                    ++under_way;
+                } else if (done.status != SPINDRIFT_OK && failure.empty()) {
+                    failure = status_text(done);
+                }
                 continue;
             }
             if (done.status == SPINDRIFT_OK) reply = Control::decode(Bytes{wire}.first(done.length));

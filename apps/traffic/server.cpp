@@ -157,13 +157,21 @@ void Server::reply(Peer client, const Control& message) {
     if (replies_.size() >= kMaxReplies) return;
     Reply& reply = replies_[next_reply_] = {message.encode(), std::nullopt};
     if (message.work.operation == Operation::raw && message.refusal == Refusal::none) reply.then_raw = message.work;
-    Op send = with_context(op::send(client, reply.wire), next_reply_++);
+    send_reply(client, next_reply_++);
+}
+
+void Server::send_reply(Peer client, std::uint64_t context) {
+    Op send = with_context(op::send(client, replies_.at(context).wire), context);
     send.timeout_ns = kReplyTimeout.count();
     outbox_.add(send);
 }
 
 void Server::on_replied(const Completion& done) {
-    const std::optional<Work> raw = replies_.at(done.context).then_raw;
+    Reply& reply = replies_.at(done.context);
+    // It went on a connection to an earlier client at that address.
+    if (done.status == SPINDRIFT_PEER_RESET && !std::exchange(reply.resent, true))
+        return send_reply(done.peer, done.context);
+    const std::optional<Work> raw = reply.then_raw;
     replies_.erase(done.context);
     if (raw && done.status == SPINDRIFT_OK) options_.serve_raw(*raw);
 }

@@ -50,6 +50,7 @@ private:
     struct Reply {
         Control::Wire wire;
         std::optional<Work> then_raw;
+        bool resent = false;
     };
 
     void dispatch(const Completion& done);
@@ -65,6 +66,7 @@ private:
     void probe_sessions();
     void send_offers();
     void reply(Peer client, const Control& message);
+    void send_reply(Peer client, std::uint64_t context);
     void note(Peer client, std::string_view what);
 
     Endpoint endpoint_;

@@ -11,6 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 using runtime::Progress;
 
+constexpr int kTurnsToTakeLeave = 1000;
+
 IpAddress ip_of(std::string_view endpoint_address) {
     return IpAddress::parse(endpoint_address.substr(0, endpoint_address.find('#'))).value();
 }
@@ -44,6 +46,15 @@ Testbed::Testbed(runtime::Settings settings, const std::string& peer)
     }
     const std::vector<unsigned> cpus = server_ ? station_.cpus() : station_.chosen_cpus();
     if (!cpus.empty()) claim_.emplace(cpus);
+}
+
+// Closing waits for the peer's word, so an end that closed while nobody polled the other would wait in vain.
+Testbed::~Testbed() {
+    server_thread_.reset();
+    for (Endpoint& endpoint : endpoints_) endpoint.shut_down();
+    for (int turn = 0; turn < kTurnsToTakeLeave && server_; ++turn) {
+        for (Endpoint& endpoint : endpoints_) endpoint.wait(0s);
+    }
 }
 
 // Workers do the polling themselves, and need the cores.

@@ -11,6 +11,9 @@ namespace spindrift::apps {
 class Testbed {
 public:
     Testbed(runtime::Settings settings, const std::string& peer);  // throws InputError
+    Testbed(const Testbed&) = delete;
+    Testbed& operator=(const Testbed&) = delete;
+    ~Testbed();
 
     // Adds what comes of it to `tally`.
     void run(const Run& run, Tally& tally);
