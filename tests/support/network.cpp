@@ -20,7 +20,7 @@ bool Host::available() {
 }
 
 Host::Host() : holder_{in_new_namespace("sleep infinity")} {
-    if (!holder_.await("ready\n")) throw std::runtime_error{holder_.wait().err};
+    if (!holder_.await("ready\n")) throw std::runtime_error{fmt::format("{}: {}", kWhyUnavailable, holder_.wait().err)};
 }
 
 Words Host::inside(const Words& command) const {

@@ -38,8 +38,9 @@ std::string contents_of(int file) {
     return text;
 }
 
-template <typename Condition>
-bool eventually(std::chrono::seconds patience, Condition holds) {
+}  // namespace
+
+bool eventually(const std::function<bool()>& holds, std::chrono::seconds patience) {
     const auto deadline = std::chrono::steady_clock::now() + patience;
     while (!holds()) {
         if (std::chrono::steady_clock::now() > deadline) return false;
@@ -47,8 +48,6 @@ bool eventually(std::chrono::seconds patience, Condition holds) {
     }
     return true;
 }
-
-}  // namespace
 
 Words words(std::string_view line) {
     Words found;
@@ -124,13 +123,18 @@ bool Process::ended() {
 
 bool Process::await(std::string_view text) {
     const auto appeared = [&] { return (contents_of(out_) + contents_of(err_)).find(text) != std::string::npos; };
-    eventually(kPatience, [&] { return appeared() || ended(); });
+    eventually([&] { return appeared() || ended(); });
     return appeared();
 }
 
 Outcome Process::wait(std::chrono::seconds patience) {
-    while (!eventually(patience, [&] { return ended(); })) signal(SIGKILL);
+    while (!eventually([&] { return ended(); }, patience)) signal(SIGKILL);
     return {command_, status_, contents_of(out_), contents_of(err_)};
+}
+
+Outcome Process::stop() {
+    signal(SIGINT);
+    return wait();
 }
 
 Words tool(std::string_view arguments) { return Words{build_path("spindrift")} + words(arguments); }

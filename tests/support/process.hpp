@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <ostream>
 #include <string>
 #include <string_view>
@@ -14,6 +15,11 @@ namespace spindrift::testing {
 
 using apps::Json;
 using Words = std::vector<std::string>;
+
+inline constexpr std::chrono::seconds kPatience{60};
+
+// Whether the condition comes to hold before patience runs out.
+bool eventually(const std::function<bool()>& holds, std::chrono::seconds patience = kPatience);
 
 // Splits at spaces; there is no quoting.
 Words words(std::string_view line);
@@ -37,8 +43,6 @@ std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);
 // variables; start the command with "env NAME=VALUE" to set one.
 class Process {
 public:
-    static constexpr std::chrono::seconds kPatience{120};
-
     explicit Process(const Words& command, std::string_view input = {});
     Process(const Process&) = delete;
     Process& operator=(const Process&) = delete;
@@ -50,6 +54,7 @@ public:
     bool await(std::string_view text);
     // Kills the process once patience runs out.
     Outcome wait(std::chrono::seconds patience = kPatience);
+    Outcome stop();  // as Ctrl-C does
 
 private:
     bool ended();
