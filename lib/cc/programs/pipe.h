@@ -37,8 +37,11 @@ INLINE void pipe_measure(struct pipe* pipe, const struct spindrift_cc_sender* cc
     const uint64_t configured = max(cc->link.base_rtt, 1);
     const mask_t queued =
         has_flag(&cc->event, SPINDRIFT_CC_MARKED | SPINDRIFT_CC_TRIMMED) | nonzero(cc->event.kind ^ SPINDRIFT_CC_ACK);
-    pipe->least = min(pipe->least, value_or(cc->event.rtt, pipe->least));
-    pipe->unmarked |= nonzero(cc->event.rtt) & ~queued;
+    const uint64_t least = min(pipe->least, value_or(cc->event.rtt, pipe->least));
+    const mask_t unmarked = pipe->unmarked | (nonzero(cc->event.rtt) & ~queued);
+    if (!spindrift_cc_opaque((least ^ pipe->least) | (unmarked ^ pipe->unmarked))) return;
+    pipe->least = least;
+    pipe->unmarked = unmarked;
 
     /* No queue that goes unmarked doubles the round trip, so such a path is simply longer than configured. */
     pipe->longest = pick(pipe->unmarked & below(2 * configured, pipe->least), pipe->least, configured);

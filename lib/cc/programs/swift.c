@@ -20,7 +20,7 @@ SPINDRIFT_CC_PROGRAM(.summary = "A window driven by delay alone, which can go be
                          },
                      .exports = {[TARGET] = "target_ns", [MILLIPACKETS] = "window_millipackets", [CUTS] = "cuts"});
 
-#define LEAST_WINDOW (ONE / 100)
+#define LEAST_WINDOW (ONE / 32)
 /* A busy host's jitter looks like a queue. Only a fabric that has lately marked, trimmed or lost a packet can push the
  * window below a few packets. */
 #define QUIET_WINDOW (8 * ONE)
@@ -40,10 +40,15 @@ struct state {
     uint64_t timeout_at;
 };
 
+INLINE mask_t lately_congested(const struct state* s, const struct spindrift_cc_sender* cc) {
+    return below(cc->event.now, s->congested_until);
+}
+
 /* Small windows get a higher target, which brings flows to equal shares sooner. */
 INLINE uint64_t target_rtt(const struct state* s, const struct spindrift_cc_sender* cc) {
     const uint64_t queueing = pipe_target_delay(&s->pipe, &cc->link);
-    const uint64_t unloaded = max(s->pipe.base, s->pipe.least & s->pipe.unmarked);
+    /* A flow that joins a standing queue must not take it for the path's length, or it would outbid the others. */
+    const uint64_t unloaded = max(s->pipe.base, s->pipe.least & s->pipe.unmarked & ~lately_congested(s, cc));
     const uint64_t range = value_or(cc->parameters[RANGE_NS], queueing);
     const uint64_t inverse_root = ONE * ONE / max(spindrift_cc_sqrt(s->window * ONE), 1);
     const uint64_t smallness = clamp(inverse_root, INVERSE_ROOT_HIGH, INVERSE_ROOT_LOW) - INVERSE_ROOT_HIGH;
@@ -111,7 +116,7 @@ SPINDRIFT_CC_SENDER(cc) {
     }
 
     const uint64_t most = s->pipe.bdp * 3 / 2 * ONE / cc->link.mtu;
-    const uint64_t least = pick(below(cc->event.now, s->congested_until), LEAST_WINDOW, min(QUIET_WINDOW, most));
+    const uint64_t least = pick(lately_congested(s, cc), LEAST_WINDOW, min(QUIET_WINDOW, most));
     s->window = clamp(s->window, least, most);
     cc->window = s->window * cc->link.mtu / ONE;
     cc->rate = min(cc->window, cc->link.mtu) * SECOND / max(s->rtt, 1) & below(s->window, ONE);
