@@ -9,3 +9,6 @@ if gtest_dep.found()
     override_options: test_options)
   alias_target('bench-programs', side_by_side, minimal_loop, spindrift_tool, cc_objects_link)
 endif
+benchmark('cc', executable('cc_bench', 'cc_bench.cpp', dependencies: [cc_dep, benchmark_dep],
+    cpp_args: '-DOBJECTS="@0@"'.format(meson.project_build_root() / 'cc')),
+  depends: cc_objects_link)

@@ -5,7 +5,7 @@ subdir('support')
 
 subdir('base')
 subdir('wire')
-subdir('cc')
 subdir('engine')
+subdir('cc')
 subdir('apps')
 subdir('end-to-end')
