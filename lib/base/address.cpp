@@ -1,6 +1,7 @@
 #include "base/address.hpp"
 
 #include <arpa/inet.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <charconv>
@@ -48,5 +49,11 @@ bool IpPrefix::contains(const IpAddress& other) const {
 }
 
 std::string IpPrefix::to_string() const { return address.to_string() + "/" + std::to_string(length); }
+
+std::string to_string(const MacAddress& mac) {
+    std::string text;
+    for (const std::byte byte : mac) text += fmt::format(":{:02x}", std::to_integer<unsigned>(byte));
+    return text.substr(1);
+}
 
 }  // namespace spindrift

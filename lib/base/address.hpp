@@ -12,6 +12,7 @@
 namespace spindrift {
 
 using MacAddress = std::array<std::byte, 6>;
+std::string to_string(const MacAddress& mac);
 
 // IPv4 or IPv6. An IPv4 address is held in its mapped form, ::ffff:a.b.c.d, so that both compare as two words.
 class IpAddress {

@@ -7,15 +7,13 @@ namespace spindrift::runtime {
 
 // ARP, neighbour discovery and ICMP errors: news about the network, which concerns every endpoint and every rail.
 inline bool is_network_control(Bytes frame) {
-    constexpr std::uint8_t kIcmp = 1;
-    constexpr std::uint8_t kIcmpv6 = 58;
     wire::IpView ip{};
     if (wire::parse_ip(frame, ip) != wire::Reject::none) {
         wire::EthernetView ethernet{};
         return wire::parse_ethernet(frame, ethernet) == wire::Reject::none &&
                ethernet.ether_type == wire::kEtherTypeArp;
     }
-    if (ip.protocol != (ip.v6 ? kIcmpv6 : kIcmp) || ip.payload_size == 0) return false;
+    if (ip.protocol != (ip.v6 ? wire::kProtocolIcmpV6 : wire::kProtocolIcmp) || ip.payload_size == 0) return false;
     const auto type = std::to_integer<unsigned>(ip.payload[0]);
     const bool echo = ip.v6 ? type == 128 || type == 129 : type == 8 || type == 0;
     return !echo;

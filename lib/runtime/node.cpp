@@ -9,6 +9,7 @@
 #include "runtime/cpus.hpp"
 #include "runtime/faults.hpp"
 #include "runtime/log.hpp"
+#include "runtime/neighbour_port.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/sharing.hpp"
 #include "runtime/worker.hpp"
@@ -47,6 +48,9 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
         const IpPrefix address = address_of_end(settings_, link, number);
         End& end =
             ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
+        if (!info.peer_mac && !info.kernel_answers) {
+            require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
+        }
         if (end.config.endpoints == 1) continue;
         const auto owner = [config = end.config](Bytes frame) { return engine::owner_of(frame, config); };
         end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints, owner);
@@ -94,7 +98,18 @@ std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat&
         port = with_faults(std::move(port), faults, end.info.mtu + kLinkHeaderBytes);
     }
     if (seat.end == 0 && capture_) port = with_capture(std::move(port), capture_);
-    return port;
+    if (end.info.peer_mac) return port;
+    const auto fail_peer = [endpoint = seat.endpoint.get()](const wire::TooBig& report) {
+        endpoint->fail_peer(report.destination, SPINDRIFT_MTU_MISMATCH);
+    };
+    return with_neighbours(std::move(port), {.address = end.address,
+                                             .gateway = settings_.gateway,
+                                             .mac = end.info.mac,
+                                             .vlan = end.config.vlan,
+                                             .format = end.config.format,
+                                             .mtu = end.info.mtu,
+                                             .answers = !end.info.kernel_answers,
+                                             .on_too_big = fail_peer});
 }
 
 void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock) {

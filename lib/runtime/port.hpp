@@ -21,6 +21,7 @@ inline constexpr std::uint32_t kLinkHeaderBytes = 18;  // Ethernet with a VLAN t
     X(tx_deferred, "Bursts of which the port took only a part; the rest was kept")           \
     X(drop_oversize, "Dropped: larger than the port carries")                                \
     X(drop_port, "Dropped by the port: a full queue, a bad checksum or a link that is down") \
+    X(drop_no_neighbour, "Dropped: the next hop did not answer ARP or neighbour discovery")  \
     X(strays_handed, "Frames handed to the endpoint that owns them")                         \
     X(drop_stray, "Dropped: the owning endpoint's inbox was full")                           \
     X(rail_changes, "Times that a rail's link went down or came back")                       \
@@ -120,6 +121,7 @@ struct PortInfo {
     double link_gbps = 10;               // these two are defaults for the settings of the same name
     Duration base_rtt = std::chrono::microseconds{100};
     int numa_node = -1;
+    bool kernel_answers = false;  // the kernel has the address too, and answers ARP and pings for it
 };
 
 // One end of a link. It has a queue for each worker if the device can, and always at least one.

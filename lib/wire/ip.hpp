@@ -22,7 +22,9 @@ inline constexpr std::uint16_t kEtherTypeIpv4 = 0x0800;
 inline constexpr std::uint16_t kEtherTypeArp = 0x0806;
 inline constexpr std::uint16_t kEtherTypeVlan = 0x8100;
 inline constexpr std::uint16_t kEtherTypeIpv6 = 0x86dd;
+inline constexpr std::uint8_t kProtocolIcmp = 1;
 inline constexpr std::uint8_t kProtocolUdp = 17;
+inline constexpr std::uint8_t kProtocolIcmpV6 = 58;
 
 namespace ip_field {
 inline constexpr Field<std::uint8_t, 0, 0, 4> kVersion{"ip.version"};
@@ -82,6 +84,12 @@ struct EthernetView {
 inline std::optional<std::uint16_t> vlan_of(Bytes frame) {
     if (frame.size() < kEthernetSize + 2 || load_be<std::uint16_t>(&frame[12]) != kEtherTypeVlan) return std::nullopt;
     return load_be<std::uint16_t>(&frame[kEthernetSize]) & 0xfff;
+}
+
+// A frame without a tag may be on any: the NIC or the kernel may have removed it.
+inline bool may_be_on_vlan(Bytes frame, std::optional<std::uint16_t> vlan) {
+    const std::uint16_t id = vlan_of(frame).value_or(0);
+    return id == 0 || id == vlan;
 }
 
 struct IpView {

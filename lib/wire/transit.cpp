@@ -43,9 +43,8 @@ std::uint32_t trim(std::byte* frame, const IpView& ip, std::uint8_t dscp, std::s
 }
 
 std::uint64_t flow_hash(const IpView& ip, std::uint64_t salt) {
-    constexpr std::uint8_t kIcmp = 1;
-    constexpr std::uint8_t kIcmpV6 = 58;
-    const bool has_ports = ip.plain && ip.payload_size >= 4 && ip.protocol != kIcmp && ip.protocol != kIcmpV6;
+    const bool has_ports =
+        ip.plain && ip.payload_size >= 4 && ip.protocol != kProtocolIcmp && ip.protocol != kProtocolIcmpV6;
     const std::uint64_t ports = has_ports ? load_be<std::uint32_t>(ip.payload) : 0;
     return mix_bits(ip.destination().hash(ip.source().hash(salt)) ^ (ports << 8 | ip.protocol));
 }
