@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/capability.h>
+#include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -67,6 +68,14 @@ MacAddress Interface::mac() const {
     return mac;
 }
 
+std::uint32_t Interface::receive_queues() const {
+    ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
+    ifreq request{};
+    request.ifr_data = reinterpret_cast<char*>(&channels);
+    if (!control(socket_, name_, SIOCETHTOOL, request)) return 1;
+    return std::max(1U, channels.combined_count + channels.rx_count);
+}
+
 bool Interface::running() const noexcept {
     ifreq request{};
     return control(socket_, name_, SIOCGIFFLAGS, request) && (request.ifr_flags & IFF_RUNNING) != 0;
@@ -127,11 +136,15 @@ Bridge::Bridge(const Interface& one, const Interface& other) {
 
 Bridge::~Bridge() { remove_bridge(name_); }
 
-void require_capability(unsigned capability, std::string_view capability_name, std::string_view port) {
+bool has_capability(unsigned capability) {
     __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     syscall(SYS_capget, &header, sets.data());
-    if ((sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0) return;
+    return (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
+}
+
+void require_capability(unsigned capability, std::string_view capability_name, std::string_view port) {
+    if (has_capability(capability)) return;
     throw InputError{
         fmt::format("port {} needs {}: run as root, or choose port ring, udp or memif", port, capability_name)};
 }

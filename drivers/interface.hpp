@@ -17,6 +17,7 @@ public:
     const std::string& name() const { return name_; }
     std::uint32_t mtu() const;
     MacAddress mac() const;
+    std::uint32_t receive_queues() const;
     bool running() const noexcept;  // up, with a carrier
     void require_up() const;
 
@@ -46,6 +47,7 @@ private:
     Descriptor claim_;
 };
 
+bool has_capability(unsigned capability);
 // Throws unless this thread has the capability, such as CAP_NET_ADMIN.
 void require_capability(unsigned capability, std::string_view capability_name, std::string_view port);
 

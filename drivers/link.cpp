@@ -8,6 +8,8 @@
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
+#include "drivers/udp/port.hpp"
+#include "drivers/xdp/port.hpp"
 #include "runtime/log.hpp"
 #include "runtime/rails.hpp"
 
@@ -28,13 +30,15 @@ struct Kind {
 
 constexpr auto kKinds = std::to_array<Kind>({
     {"af_packet:IFACE", dpdk::open_af_packet},
+    {"af_xdp:IFACE", xdp::open_af_xdp},
     {"dpdk:DEVICE", dpdk::open_named},
     {"memif:SOCKET", dpdk::open_memif},
     {"tap:IFACE", dpdk::open_tap},
+    {"udp", udp::open_udp},
 });
 
 LinkEnd open_end(const Settings& settings, std::string_view port) {
-    if (dpdk::is_pci_address(port)) return dpdk::open_named(settings, port);
+    if (dpdk::pci_name(port)) return dpdk::open_named(settings, port);
     const std::size_t colon = std::min(port.find(':'), port.size());
     const std::string_view argument = port.substr(std::min(colon + 1, port.size()));
     std::vector<std::string_view> names{"ring"};

@@ -8,7 +8,13 @@ dpdk_lib = static_library('spindrift_dpdk',
   cpp_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [settings_dep, dpdk_dep, net_ring_dep])
 
-driver_libs = [dpdk_lib]
+subdir('xdp')
+socket_drivers_lib = static_library('spindrift_socket_drivers',
+  'host_addresses.cpp', 'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp', steering_program,
+  link_with: dpdk_lib,
+  dependencies: [settings_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])
+
+driver_libs = [dpdk_lib, socket_drivers_lib]
 
 link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: layers_dep)
 link_dep = declare_dependency(link_with: link_lib, dependencies: layers_dep)

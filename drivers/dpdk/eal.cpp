@@ -155,4 +155,6 @@ std::string unique_name(std::string_view stem) {
     return fmt::format("{}_sd{}", stem, count++);
 }
 
+const char* plug_in_folder() { return RTE_EAL_PMD_PATH; }
+
 }  // namespace spindrift::dpdk

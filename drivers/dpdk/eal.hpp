@@ -29,6 +29,9 @@ std::unique_lock<std::recursive_mutex> lock_control();
 // What DPDK logged as an error under the current lock, or else the text of this code.
 std::string failure_reason(int code);
 
+// Where EAL looks for its drivers.
+const char* plug_in_folder();
+
 // DPDK's objects share one name space in a process.
 std::string unique_name(std::string_view stem);
 

@@ -128,15 +128,6 @@ LinkEnd tap_end(const Settings& settings, const std::string& arguments) {
     return end;
 }
 
-// The address in the one spelling that DPDK knows a device by.
-std::optional<std::string> pci_name(std::string_view text) {
-    rte_pci_addr address{};
-    if (rte_pci_addr_parse(std::string{text}.c_str(), &address) != 0) return std::nullopt;
-    std::array<char, 32> name{};
-    rte_pci_device_name(&address, name.data(), name.size());
-    return name.data();
-}
-
 }  // namespace
 
 std::uint32_t memory_port_mtu(const Settings& settings) {
@@ -148,7 +139,13 @@ void describe_memory_port(runtime::PortInfo& info) {
     info.base_rtt = 12us;
 }
 
-bool is_pci_address(std::string_view text) { return pci_name(text).has_value(); }
+std::optional<std::string> pci_name(std::string_view text) {
+    rte_pci_addr address{};
+    if (rte_pci_addr_parse(std::string{text}.c_str(), &address) != 0) return std::nullopt;
+    std::array<char, 32> name{};
+    rte_pci_device_name(&address, name.data(), name.size());
+    return name.data();
+}
 
 // A port for each worker, since one port's queues share cache lines inside the driver.
 Link open_ring_pair(const Settings& settings) {

@@ -16,7 +16,8 @@ runtime::LinkEnd open_af_packet(const runtime::Settings& settings, std::string_v
 runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view socket);
 runtime::LinkEnd open_named(const runtime::Settings& settings, std::string_view device);  // a PCI address or a vdev
 
-bool is_pci_address(std::string_view text);
+// If this is a PCI address, the one spelling of it that DPDK and the kernel know a device by.
+std::optional<std::string> pci_name(std::string_view text);
 
 // A port that is only memory has no rate, delay or MTU of its own. These keep a window large enough to cover a burst
 // on each core and one between them, and small enough to stay in cache.

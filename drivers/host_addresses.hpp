@@ -1,0 +1,37 @@
+#pragma once
+
+#include <netinet/in.h>
+
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+
+namespace spindrift::drivers {
+
+// An address of either family and a port, as the kernel takes them.
+class SocketAddress {
+public:
+    SocketAddress() = default;
+    SocketAddress(const IpAddress& address, std::uint16_t port);
+
+    const sockaddr* get() const { return &any_; }
+    IpAddress address() const;
+
+private:
+    union {
+        sockaddr any_;
+        sockaddr_in v4_;
+        sockaddr_in6 v6_{};
+    };
+};
+
+struct HostAddress {
+    std::string interface;
+    IpPrefix prefix;
+};
+
+// The kernel's own addresses, IPv4 first. IPv6 link-local ones are left out.
+std::vector<HostAddress> host_addresses();
+
+}  // namespace spindrift::drivers

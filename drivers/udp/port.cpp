@@ -1,0 +1,225 @@
+#include "drivers/udp/port.hpp"
+
+#include <fmt/core.h>
+#include <linux/sock_diag.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "drivers/host_addresses.hpp"
+#include "drivers/interface.hpp"
+#include "wire/envelope.hpp"
+
+namespace spindrift::udp {
+namespace {
+
+using namespace runtime;
+
+constexpr std::uint16_t kDefaultPort = 14793;  // below the range that the kernel hands out
+constexpr std::uint32_t kLargestMtu = 9000;
+constexpr std::size_t kBufferBytes = 9216;
+constexpr int kSocketBytes = 8 << 20;  // An overflow is loss.
+constexpr std::uint32_t kLoopbackNet = 0x7f00'0000;
+constexpr std::uint32_t kMostAutomaticAddresses = 4096;
+constexpr MacAddress kMac{std::byte{0x02}, {}, {}, {}, {}, std::byte{0x01}};
+
+// Where the socket of an address is.
+class Locator {
+public:
+    Locator(std::uint16_t port, bool loopback) : port_{port}, loopback_{loopback} {}
+
+    bool loopback() const { return loopback_; }
+    std::uint16_t port() const { return port_; }
+
+    IpAddress host_of(const IpAddress& address) const {
+        if (!loopback_) return address;
+        return IpAddress::v4(kLoopbackNet | (load_be<std::uint32_t>(address.bytes().last(4).data()) & 0xff'ffff));
+    }
+
+    drivers::SocketAddress socket_of(const IpAddress& address) const { return {host_of(address), port_}; }
+
+private:
+    std::uint16_t port_;
+    bool loopback_;
+};
+
+// The buffers and headers of one recvmmsg or sendmmsg.
+struct Batch {
+    Batch() {
+        for (std::size_t i = 0; i < kBurst; ++i) {
+            pieces[i] = {buffers[i].data(), kBufferBytes};
+            messages[i].msg_hdr = {
+                .msg_name = &addresses[i], .msg_namelen = sizeof addresses[i], .msg_iov = &pieces[i], .msg_iovlen = 1};
+        }
+    }
+
+    alignas(kCacheLine) std::array<std::array<std::byte, kBufferBytes>, kBurst> buffers{};
+    std::array<drivers::SocketAddress, kBurst> addresses{};
+    std::array<iovec, kBurst> pieces{};
+    std::array<mmsghdr, kBurst> messages{};
+};
+
+class UdpPort final : public Port {
+public:
+    UdpPort(Descriptor socket, Locator locator, const Settings& settings)
+        : socket_{std::move(socket)}, locator_{locator} {
+        if (!locator_.loopback() && settings.faults.corrupt > 0) must_be_intact_ = settings.engine.format;
+        for (std::size_t i = 0; i < kBurst; ++i) slots_[i].data = tx_.buffers[i].data();
+    }
+
+    std::span<const RxPacket> receive(Time now) override {
+        if (!drained()) flush();
+        const int result = recvmmsg(socket_.get(), rx_.messages.data(), kBurst, 0, nullptr);
+        const auto count = static_cast<std::size_t>(std::max(result, 0));
+        const Time arrived = arrival_.after_poll(now, count < kBurst);
+        std::size_t kept = 0;
+        for (std::size_t i = 0; i < count; ++i) {
+            const Bytes frame{rx_.buffers[i].data(), rx_.messages[i].msg_len};
+            if (comes_from(frame, rx_.addresses[i])) packets_[kept++] = {frame, arrived};
+        }
+        dropped_ += count - kept;
+        return std::span{packets_}.first(kept);
+    }
+
+    void release() override {}
+
+    std::span<TxSlot> lend() override { return drained() ? std::span<TxSlot>{slots_} : std::span<TxSlot>{}; }
+
+    void transmit(std::size_t count, Time /*now*/) override {
+        sent_ = queued_ = 0;
+        for (const TxSlot& slot : std::span{slots_}.first(count)) {
+            const std::optional<IpAddress> destination = destination_of({slot.data, slot.length});
+            if (!destination) continue;
+            tx_.addresses[queued_] = locator_.socket_of(*destination);
+            tx_.pieces[queued_++] = {slot.data, slot.length};
+        }
+        dropped_ += count - queued_;
+        flush();
+        if (!drained()) ++deferred_;
+    }
+
+    bool drained() const override { return sent_ == queued_; }
+    int descriptor() const override { return socket_.get(); }
+
+    void add_counters(PortCounters& totals) const override {
+        std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+        socklen_t size = sizeof memory;
+        getsockopt(socket_.get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+        totals.drop_port += dropped_ + memory[SK_MEMINFO_DROPS];
+        totals.tx_deferred += deferred_;
+    }
+
+private:
+    // Replies go to the address inside the frame, so a sender may not name another host there.
+    bool comes_from(Bytes frame, const drivers::SocketAddress& sender) const {
+        wire::IpView ip;
+        return wire::parse_ip(frame, ip) != wire::Reject::none || locator_.host_of(ip.source()) == sender.address();
+    }
+
+    std::optional<IpAddress> destination_of(Bytes frame) const {
+        wire::Envelope envelope;
+        if (!must_be_intact_) {
+            if (wire::parse_ip(frame, envelope) != wire::Reject::none) return {};
+        } else if (wire::parse_envelope(frame, *must_be_intact_, envelope) != wire::Reject::none ||
+                   wire::verify(envelope, *must_be_intact_) != wire::Reject::none) {
+            return {};
+        }
+        return envelope.destination();
+    }
+
+    void flush() {
+        while (!drained()) {
+            const int result = sendmmsg(socket_.get(), &tx_.messages[sent_], static_cast<unsigned>(queued_ - sent_), 0);
+            if (result > 0) {
+                sent_ += static_cast<std::size_t>(result);
+            } else if (errno == EAGAIN || errno == EINTR) {
+                return;
+            } else {  // One peer without a route must not hold up the others.
+                ++sent_;
+                ++dropped_;
+            }
+        }
+    }
+
+    Descriptor socket_;
+    Locator locator_;
+    std::optional<wire::Format> must_be_intact_;  // so that the fault `corrupt` cannot send a frame to a stranger
+    ArrivalBound arrival_;
+    std::size_t queued_ = 0;
+    std::size_t sent_ = 0;
+    std::uint64_t dropped_ = 0;
+    std::uint64_t deferred_ = 0;
+    std::array<RxPacket, kBurst> packets_{};
+    std::array<TxSlot, kBurst> slots_{};
+    Batch rx_;
+    Batch tx_;
+};
+
+// Empty if another socket has the address.
+Descriptor try_bind(const Locator& locator, const IpAddress& address) {
+    const drivers::SocketAddress own = locator.socket_of(address);
+    Descriptor socket{::socket(own.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    if (!socket || bind(socket.get(), own.get(), sizeof own) != 0) {
+        if (errno == EADDRINUSE) return {};
+        throw InputError{
+            fmt::format("port udp: cannot bind UDP port {} of {}: {}. Choose another `address` or udp:PORT",
+                        locator.port(), own.address().to_string(), error_text())};
+    }
+    // The forced size needs privilege; without it, the kernel grants up to net.core.rmem_max.
+    if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &kSocketBytes, sizeof kSocketBytes) != 0) {
+        setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBytes, sizeof kSocketBytes);
+    }
+    setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSocketBytes, sizeof kSocketBytes);
+    return socket;
+}
+
+std::uint16_t read_port(std::string_view argument) {
+    try {
+        return argument.empty() ? kDefaultPort : static_cast<std::uint16_t>(parse_count(argument, 1, 65535));
+    } catch (const InputError& error) {
+        throw InputError{fmt::format("port: what follows 'udp:' is a UDP port, and {}", error.what())};
+    }
+}
+
+// The interface with this address, unless that is loopback.
+std::optional<drivers::Interface> network_interface_of(const IpAddress& address) {
+    if (IpPrefix{IpAddress::v4(kLoopbackNet), 8}.contains(address) || address == IpAddress::parse("::1")) return {};
+    for (const drivers::HostAddress& host : drivers::host_addresses()) {
+        if (host.prefix.address == address) return drivers::Interface{host.interface};
+    }
+    return {};
+}
+
+}  // namespace
+
+LinkEnd open_udp(const Settings& settings, std::string_view argument) {
+    const auto interface = settings.address ? network_interface_of(settings.address->address) : std::nullopt;
+    const Locator locator{read_port(argument), !interface};
+    LinkEnd end{.info = {.mac = kMac, .peer_mac = kMac, .address = settings.address, .mtu = kLargestMtu}};
+    if (interface) {
+        const std::size_t ip_size = settings.address->address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size;
+        const auto wrapping = static_cast<std::uint32_t>(ip_size + wire::kUdpSize + kLinkHeaderBytes);
+        end.info.mtu = std::min(kLargestMtu, std::max(interface->mtu(), 2 * wrapping) - wrapping);
+    } else {
+        drivers::Interface{"lo"}.require_up();
+    }
+
+    Descriptor socket = settings.address ? try_bind(locator, settings.address->address) : Descriptor{};
+    for (std::uint32_t n = 1; !socket && !settings.address && n <= kMostAutomaticAddresses; ++n) {
+        end.info.address = IpPrefix{IpAddress::v4(kLoopbackNet + n), 8};
+        socket = try_bind(locator, end.info.address->address);
+    }
+    const std::string host = locator.host_of(end.info.address->address).to_string();
+    if (!socket) {
+        throw InputError{fmt::format("address: {} is in use, as UDP port {} of {}: choose another, or another udp:PORT",
+                                     end.info.address->address.to_string(), locator.port(), host)};
+    }
+    end.info.description = fmt::format("udp at {} port {} ({})", host, locator.port(),
+                                       interface ? "on " + interface->name() : "this host only");
+    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, settings));
+    return end;
+}
+
+}  // namespace spindrift::udp

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/port.hpp"
+#include "runtime/settings.hpp"
+
+namespace spindrift::udp {
+
+// Whole Ethernet frames inside kernel UDP datagrams, an extension of Spindrift's that needs no privilege.
+// `argument` is empty, or the UDP port that all ends use. Throws InputError.
+//
+// An end whose address is one of this host's network addresses reaches other hosts. Every other end stays on
+// loopback, where an address stands at 127.x.y.z, from its last three bytes. Without the setting `address`,
+// an end takes the first free one from 127.0.0.1 up.
+runtime::LinkEnd open_udp(const runtime::Settings& settings, std::string_view argument);
+
+}  // namespace spindrift::udp

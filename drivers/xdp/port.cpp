@@ -1,0 +1,158 @@
+#include "drivers/xdp/port.hpp"
+
+#include <fmt/core.h>
+#include <linux/capability.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "drivers/host_addresses.hpp"
+#include "drivers/xdp/socket.hpp"
+#include "drivers/xdp/steering.hpp"
+#include "wire/ip.hpp"
+
+namespace spindrift::xdp {
+namespace {
+
+using namespace runtime;
+
+// Spraying spreads a connection over all of a NIC's receive queues, so each needs a socket however few workers there
+// are. A port polls its share of them, and transmits on the first.
+class XdpPort final : public Port {
+public:
+    XdpPort(drivers::Interface interface, std::shared_ptr<Steering> steering,
+            std::vector<std::unique_ptr<Socket>> sockets, Descriptor listener)
+        : interface_{std::move(interface)},
+          sockets_{std::move(sockets)},
+          listener_{std::move(listener)},
+          steering_{std::move(steering)},
+          readable_{epoll_create1(EPOLL_CLOEXEC)} {
+        for (const auto& socket : sockets_) watch(socket->descriptor());
+        if (listener_) watch(listener_.get());
+    }
+
+    std::span<const RxPacket> receive(Time now) override {
+        if (!drained()) sockets_.front()->kick();
+        std::size_t count = 0;
+        if (listener_ && now >= listen_at_) [[unlikely]]
+            count = overhear(now);
+        // Each poll starts at the next socket, so that a busy queue cannot starve the others.
+        for (std::size_t polled = 0; polled < sockets_.size() && count < kBurst; ++polled) {
+            count += sockets_[next_]->receive(std::span{packets_}.subspan(count));
+            if (++next_ == sockets_.size()) next_ = 0;
+        }
+        const Time arrived = arrival_.after_poll(now, count < kBurst);
+        for (RxPacket& packet : std::span{packets_}.first(count)) packet.arrived = arrived;
+        return std::span{packets_}.first(count);
+    }
+
+    void release() override {
+        for (const auto& socket : sockets_) socket->release();
+    }
+
+    std::span<TxSlot> lend() override { return sockets_.front()->lend(); }
+    void transmit(std::size_t count, Time /*now*/) override { sockets_.front()->transmit(count); }
+    bool drained() const override { return sockets_.front()->drained(); }
+    bool link_up() override { return interface_.running(); }
+    int descriptor() const override { return readable_.get(); }
+
+    void add_counters(PortCounters& totals) const override {
+        for (const auto& socket : sockets_) totals.drop_port += socket->dropped();
+    }
+
+private:
+    static constexpr Duration kListenInterval = std::chrono::microseconds{500};  // It takes a system call.
+
+    void watch(int descriptor) {
+        epoll_event event{.events = EPOLLIN};
+        if (epoll_ctl(readable_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0) return;
+        throw InputError{fmt::format("cannot watch the sockets of {}: {}", interface_.name(), error_text())};
+    }
+
+    std::size_t overhear(Time now) {
+        const ssize_t size = recv(listener_.get(), overheard_.data(), overheard_.size(), 0);
+        if (size <= 0) {
+            listen_at_ = now + kListenInterval;
+            return 0;
+        }
+        packets_.front().frame = Bytes{overheard_}.first(static_cast<std::size_t>(size));
+        return 1;
+    }
+
+    drivers::Interface interface_;
+    std::vector<std::unique_ptr<Socket>> sockets_;
+    Descriptor listener_;  // on the first port only
+    std::shared_ptr<Steering> steering_;
+    Descriptor readable_;
+    std::size_t next_ = 0;
+    Time listen_at_ = Time::min();
+    ArrivalBound arrival_;
+    std::array<RxPacket, kBurst> packets_{};
+    std::array<std::byte, 1536> overheard_{};
+};
+
+Steering::Mode read_mode(std::string_view suffix) {
+    if (suffix.empty()) return Steering::Mode::automatic;
+    if (normal_name(suffix) == ":native") return Steering::Mode::native;
+    if (normal_name(suffix) == ":generic") return Steering::Mode::generic;
+    throw InputError{fmt::format("port: '{}' is not an XDP mode: write native or generic", suffix.substr(1))};
+}
+
+// Sets the address, and whether the kernel has it too.
+void choose_address(const Settings& settings, const std::string& interface, PortInfo& info) {
+    info.address = settings.address;
+    for (const drivers::HostAddress& host : drivers::host_addresses()) {
+        if (!info.address && host.interface == interface) info.address = host.prefix;
+        if (info.address && info.address->address == host.prefix.address) info.kernel_answers = true;
+    }
+    if (!info.address) throw InputError{fmt::format("interface {} has no address: set `address`", interface)};
+}
+
+steering_rule rule_for(const engine::Config& config, const PortInfo& info) {
+    const IpAddress& address = info.address->address;
+    const bool udp = config.format.form == wire::Form::udp;
+    steering_rule rule{.ether_type = big_endian(address.is_v4() ? wire::kEtherTypeIpv4 : wire::kEtherTypeIpv6),
+                       .udp_port = udp ? big_endian(config.format.udp_port) : std::uint16_t{},
+                       .vlan = config.vlan.value_or(0),
+                       .ip_protocol = udp ? wire::kProtocolUdp : config.format.ip_protocol,
+                       .whole_address = !info.kernel_answers};
+    std::memcpy(rule.address, address.bytes().data(), address.bytes().size());
+    return rule;
+}
+
+}  // namespace
+
+LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
+    const std::string name{argument.substr(0, argument.find(':'))};
+    const Steering::Mode mode = read_mode(argument.substr(name.size()));
+    const drivers::Interface interface { name };
+    drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_xdp");
+    drivers::require_capability(CAP_NET_ADMIN, "CAP_NET_ADMIN", "af_xdp");
+    if (!drivers::has_capability(CAP_SYS_ADMIN)) drivers::require_capability(CAP_BPF, "CAP_BPF", "af_xdp");
+    interface.require_up();
+
+    LinkEnd end{
+        .info = {.mac = interface.mac(), .mtu = std::min(interface.mtu(), Socket::kLargestFrame - kLinkHeaderBytes)}};
+    choose_address(settings, name, end.info);
+    const std::uint32_t queues = interface.receive_queues();
+    const auto steering = std::make_shared<Steering>(interface, rule_for(settings.engine, end.info), queues, mode);
+
+    std::vector<std::vector<std::unique_ptr<Socket>>> shares(std::min<std::uint32_t>(settings.workers, queues));
+    for (std::uint32_t queue = 0; queue < queues; ++queue) {
+        auto socket = std::make_unique<Socket>(name, queue, end.info.mtu + kLinkHeaderBytes, steering->native());
+        steering->direct(queue, socket->descriptor());
+        shares[queue % shares.size()].push_back(std::move(socket));
+    }
+    end.info.description =
+        fmt::format("af_xdp on {} ({} XDP, {}, receive queues: {})", name, steering->native() ? "native" : "generic",
+                    shares.front().front()->zero_copy() ? "zero-copy" : "copying", queues);
+    for (auto& share : shares) {
+        Descriptor listener = end.queues.empty() ? steering->open_listener() : Descriptor{};
+        end.queues.push_back(
+            std::make_unique<XdpPort>(drivers::Interface{name}, steering, std::move(share), std::move(listener)));
+    }
+    return end;
+}
+
+}  // namespace spindrift::xdp

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/port.hpp"
+#include "runtime/settings.hpp"
+
+namespace spindrift::xdp {
+
+// A NIC that the kernel goes on using. `argument` is IFACE, IFACE:native or IFACE:generic. Throws InputError.
+//
+// With one of the kernel's addresses, which is the default, the port takes only UET and the kernel answers for the
+// address. With any other, it takes all that is sent to that address.
+runtime::LinkEnd open_af_xdp(const runtime::Settings& settings, std::string_view argument);
+
+}  // namespace spindrift::xdp

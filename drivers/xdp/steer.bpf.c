@@ -1,0 +1,97 @@
+// Runs in the kernel. It parts Spindrift's frames from the rest on a NIC that both use.
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "rule.h"
+
+enum {
+    FRAGMENT_BITS = 0x3fff,
+    VLAN_ID_BITS = 0x0fff,
+    ROCE_PORT = 4791,
+    CNP_OPCODE = 0x81,
+    ICMP_UNREACHABLE = 3,
+    ICMPV6_TOO_BIG = 2,
+    ICMPV6_SOLICITATION = 135,
+    ICMPV6_ADVERTISEMENT = 136,
+};
+
+const volatile struct steering_rule rule = {0};
+
+// A socket for each receive queue.
+struct {
+    __uint(type, BPF_MAP_TYPE_XSKMAP);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u32);
+} sockets SEC(".maps");
+
+static __always_inline bool is_uet(__u8 protocol, const void* payload, const void* end) {
+    if (protocol != IPPROTO_UDP) return protocol == rule.ip_protocol;
+    const struct udphdr* udp = payload;
+    const __u8* body = (const __u8*)(udp + 1);
+    if ((const void*)(body + 1) > end) return false;
+    if (udp->dest == bpf_htons(ROCE_PORT) && *body == CNP_OPCODE) return true;
+    return rule.udp_port != 0 && udp->dest == rule.udp_port;
+}
+
+static __always_inline bool is_our_ipv4(const struct iphdr* ip, const void* end) {
+    if ((const void*)(ip + 1) > end || ip->daddr != rule.address[0]) return false;
+    if (rule.whole_address) return true;
+    return ip->ihl == 5 && (ip->frag_off & bpf_htons(FRAGMENT_BITS)) == 0 && is_uet(ip->protocol, ip + 1, end);
+}
+
+static __always_inline bool is_our_ipv6(const struct ipv6hdr* ip, const void* end) {
+    if ((const void*)(ip + 1) > end) return false;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        if (ip->daddr.in6_u.u6_addr32[i] != rule.address[i]) return false;
+    }
+    return rule.whole_address || is_uet(ip->nexthdr, ip + 1, end);
+}
+
+SEC("xdp")
+int spindrift_steer(struct xdp_md* frame) {
+    const void* end = (const void*)(long)frame->data_end;
+    const __be16* type = (const __be16*)(long)frame->data + ETH_ALEN;
+    if ((const void*)(type + 3) > end) return XDP_PASS;
+    if (*type == bpf_htons(ETH_P_8021Q)) {
+        const __u16 vlan = bpf_ntohs(type[1]) & VLAN_ID_BITS;
+        if (vlan != 0 && vlan != rule.vlan) return XDP_PASS;
+        type += 2;
+    }
+    if (*type != rule.ether_type) return XDP_PASS;
+    const void* ip = type + 1;
+    const bool ours = rule.ether_type == bpf_htons(ETH_P_IP) ? is_our_ipv4(ip, end) : is_our_ipv6(ip, end);
+    return ours ? (int)bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) : XDP_PASS;
+}
+
+// The kernel needs ARP, neighbour discovery and "too big" as much as Spindrift does, and XDP cannot give a frame to
+// both. So those are passed, and this filter lets a packet socket overhear them. It gives the bytes to keep.
+SEC("socket")
+int spindrift_hear(struct __sk_buff* frame) {
+    if (frame->vlan_present && (frame->vlan_tci & VLAN_ID_BITS) != 0 && (frame->vlan_tci & VLAN_ID_BITS) != rule.vlan) {
+        return 0;
+    }
+    const bool v4 = rule.ether_type == bpf_htons(ETH_P_IP);
+    if (frame->protocol == bpf_htons(ETH_P_ARP)) return v4 ? (int)frame->len : 0;
+    if (frame->protocol != rule.ether_type) return 0;
+
+    __u8 protocol = 0;
+    __u8 type = 0;
+    const __u32 protocol_at =
+        v4 ? __builtin_offsetof(struct iphdr, protocol) : __builtin_offsetof(struct ipv6hdr, nexthdr);
+    bpf_skb_load_bytes(frame, ETH_HLEN + protocol_at, &protocol, 1);
+    if (protocol != (v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6)) return 0;
+    bpf_skb_load_bytes(frame, ETH_HLEN + (v4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)), &type, 1);
+    const bool wanted = v4 ? type == ICMP_UNREACHABLE
+                           : type == ICMPV6_TOO_BIG || type == ICMPV6_SOLICITATION || type == ICMPV6_ADVERTISEMENT;
+    return wanted ? (int)frame->len : 0;
+}

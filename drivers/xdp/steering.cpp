@@ -1,0 +1,99 @@
+#include "drivers/xdp/steering.hpp"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fmt/core.h>
+#include <linux/if_ether.h>
+#include <linux/if_link.h>
+#include <linux/if_packet.h>
+#include <sys/socket.h>
+
+#include "base/error.hpp"
+#include "runtime/log.hpp"
+
+namespace spindrift::xdp {
+namespace {
+
+alignas(8) constexpr unsigned char kObject[] = {
+#include "drivers/xdp/steer.bpf.inc"
+};
+
+}  // namespace
+
+Steering::Steering(const drivers::Interface& interface, const steering_rule& rule, std::uint32_t queues, Mode mode)
+    : interface_{interface.name()},
+      index_{static_cast<int>(if_nametoindex(interface_.c_str()))},
+      all_multicast_{rule.whole_address != 0 && rule.ether_type == big_endian<std::uint16_t>(ETH_P_IPV6)},
+      object_{bpf_object__open_mem(kObject, sizeof kObject, nullptr), bpf_object__close} {
+    check(object_ ? 0 : -1, "read the steering program for");
+    check(bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata"), &rule, sizeof rule),
+          "configure the steering program for");
+    check(bpf_map__set_max_entries(bpf_object__find_map_by_name(object_.get(), "sockets"), queues),
+          "configure the steering program for");
+    check(bpf_object__load(object_.get()), "load the steering program for");
+
+    int error = attach(mode != Mode::generic);
+    const auto taken = [&] { return error == EBUSY || error == EEXIST; };
+    if (error != 0 && !taken() && mode == Mode::automatic) {
+        runtime::log_warning(
+            fmt::format("{0} refuses native XDP ({1}), so the slower generic mode is used. Try a smaller "
+                        "MTU, or accept it with port af_xdp:{0}:generic",
+                        interface_, error_text(error)));
+        error = attach(false);
+    }
+    if (taken()) {
+        throw InputError{
+            fmt::format("interface {0} is in use by another XDP program, which `ip link show {0}` names: "
+                        "stop its owner, or choose port af_packet:{0}",
+                        interface_)};
+    }
+    errno = error;
+    check(-error, "attach the steering program to");
+}
+
+void Steering::check(int result, const char* action) const {
+    if (result >= 0) return;
+    throw InputError{
+        fmt::format("cannot {} {}: {}. Port af_xdp needs Linux 5.9 or later; `spindrift doctor` checks the rest",
+                    action, interface_, error_text())};
+}
+
+int Steering::program(const char* name) const {
+    return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
+}
+
+// Gives zero, or an errno.
+int Steering::attach(bool native) {
+    bpf_link_create_opts options{};
+    options.sz = sizeof options;
+    options.flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
+    const int link = bpf_link_create(program("spindrift_steer"), index_, BPF_XDP, &options);
+    if (link < 0) return -link;
+    link_ = Descriptor{link};
+    native_ = native;
+    return 0;
+}
+
+void Steering::direct(std::uint32_t queue, int xdp_socket) {
+    check(bpf_map_update_elem(bpf_object__find_map_fd_by_name(object_.get(), "sockets"), &queue, &xdp_socket, BPF_ANY),
+          "steer a queue of");
+}
+
+Descriptor Steering::open_listener() const {
+    // With protocol zero it hears nothing until it is bound, by when it has its filter.
+    Descriptor listener{socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    const auto set = [&](int level, int option, const auto& value) {
+        check(setsockopt(listener.get(), level, option, &value, sizeof value), "listen for neighbours on");
+    };
+    set(SOL_SOCKET, SO_ATTACH_BPF, program("spindrift_hear"));
+    set(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
+    // The NIC passes solicitations only for the kernel's own addresses, unless told otherwise.
+    if (all_multicast_)
+        set(SOL_PACKET, PACKET_ADD_MEMBERSHIP, packet_mreq{.mr_ifindex = index_, .mr_type = PACKET_MR_ALLMULTI});
+    const sockaddr_ll link{
+        .sll_family = AF_PACKET, .sll_protocol = big_endian<std::uint16_t>(ETH_P_ALL), .sll_ifindex = index_};
+    check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&link), sizeof link), "listen for neighbours on");
+    return listener;
+}
+
+}  // namespace spindrift::xdp
