@@ -15,6 +15,7 @@
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("sim", make_sim, "Run flows on a model of a leaf-spine fabric, and compare controllers") \
     X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking and trimming") \
+    X("doctor", make_doctor, "Check that this machine is ready for a port, and print the fixes") \
     X("version", make_version, "Print the version") \
     /* end of the list */
 // clang-format on

@@ -33,3 +33,8 @@ tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [fabric_dep, link_dep]
 
 subdir('cc')
+
+doctor_lib = static_library('doctor', 'doctor/checks.cpp', dependencies: node_dep, override_options: ['optimization=0'])
+doctor_dep = declare_dependency(link_with: doctor_lib, dependencies: node_dep)
+tool_sources += files('doctor/doctor.cpp')
+tool_deps += doctor_dep
