@@ -32,7 +32,29 @@ subdir('lib/runtime')
 subdir('lib/fabric')
 subdir('drivers')
 
+# The library. It is never unloaded, because EAL's threads last as long as the process.
+version_script = meson.project_source_root() / 'lib/runtime/spindrift.map'
+spindrift_shared = shared_library('spindrift',
+  link_whole: [node_lib, runtime_lib],
+  link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
+  link_depends: version_script,
+  version: meson.project_version(),
+  install: true)
+spindrift_static = static_library('spindrift', link_with: node_lib, install: true)
+spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
+spindrift_static_dep = declare_dependency(link_with: spindrift_static, include_directories: public_includes)
+meson.override_dependency('spindrift', spindrift_dep)
+install_subdir('include/spindrift', install_dir: get_option('includedir'))
+# Plain flags, since requiring libdpdk would pass its -march and -include on to every user.
+import('pkgconfig').generate(name: 'spindrift',
+  description: 'Reliable remote write, read and atomics over Ultra Ethernet Transport',
+  libraries: ['-L${libdir}', '-lspindrift'],
+  libraries_private: ['-lrte_net_ring', '-lrte_ethdev', '-lrte_pci', '-lrte_bpf', '-lrte_mbuf', '-lrte_mempool', '-lrte_ring',
+                      '-lrte_eal', '-lbpf', '-lelf', '-lisal', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
+                      '-pthread'])
+
 subdir('apps')
+subdir('apps/examples')
 spindrift_tool = executable('spindrift', tool_sources,
   cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
   dependencies: tool_deps,

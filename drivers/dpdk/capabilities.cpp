@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/connection_ids.hpp"
+
 namespace spindrift::dpdk {
 
 Choices negotiate(const Capabilities& device, std::uint16_t workers, std::uint32_t wanted_mtu) {
@@ -26,6 +28,15 @@ std::string describe(const Choices& choices, std::uint16_t workers) {
     if (workers > 1) text += choices.flow_rules ? ", steering by flow rules" : ", steering in software";
     return text + fmt::format(", checksums in {}, timestamps in {}", choices.rx_checksum ? "hardware" : "software",
                               choices.timestamps ? "hardware" : "software");
+}
+
+QueueByIdPrefix steering_table(std::uint16_t endpoints, std::uint16_t queues) {
+    QueueByIdPrefix table{};
+    for (std::size_t prefix = 0; prefix < table.size(); ++prefix) {
+        const auto middle = static_cast<std::uint16_t>(prefix << 12 | 0x800);
+        table.at(prefix) = static_cast<std::uint16_t>(engine::ConnectionIds::endpoint_of(middle, endpoints) % queues);
+    }
+    return table;
 }
 
 }  // namespace spindrift::dpdk

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -30,5 +31,10 @@ struct Choices {
 
 Choices negotiate(const Capabilities& device, std::uint16_t workers, std::uint32_t wanted_mtu);
 std::string describe(const Choices& choices, std::uint16_t workers);
+
+// The top four bits of a packet's connection id tell its endpoint, and so its queue, all but exactly.
+// Software still hands over the rest, and the packets that open a connection.
+using QueueByIdPrefix = std::array<std::uint16_t, 16>;
+QueueByIdPrefix steering_table(std::uint16_t endpoints, std::uint16_t queues);
 
 }  // namespace spindrift::dpdk

@@ -4,6 +4,7 @@
 #include <rte_bus.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
+#include <rte_flow.h>
 
 #include "base/error.hpp"
 #include "drivers/dpdk/eal.hpp"
@@ -44,6 +45,30 @@ rte_eth_conf configuration_for(const Choices& choices, const rte_eth_dev_info& d
     if (choices.timestamps) configuration.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     if (choices.fast_free) configuration.txmode.offloads |= RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
     return configuration;
+}
+
+bool add_steering_rule(std::uint16_t port, const runtime::Settings& settings, std::size_t id_prefix, std::uint16_t queue) {
+    constexpr std::int32_t kDestinationIdAt = 10;  // in the PDS header of requests, ACKs and NACKs alike
+    const std::array<std::uint8_t, 2> id{static_cast<std::uint8_t>(id_prefix << 4), 0};
+    const std::array<std::uint8_t, 2> id_bits{0xf0, 0};
+    const rte_flow_item_raw raw{.relative = 1, .offset = kDestinationIdAt, .length = 2, .pattern = id.data()};
+    rte_flow_item_raw raw_mask = rte_flow_item_raw_mask;
+    raw_mask.pattern = id_bits.data();
+    rte_flow_item_udp udp{};
+    rte_flow_item_udp udp_mask{};
+    udp.hdr.dst_port = big_endian(settings.engine.format.udp_port);
+    udp_mask.hdr.dst_port = UINT16_MAX;
+    const bool v6 = settings.address && !settings.address->address.is_v4();
+    const std::array<rte_flow_item, 5> pattern{{{RTE_FLOW_ITEM_TYPE_ETH},
+                                                {v6 ? RTE_FLOW_ITEM_TYPE_IPV6 : RTE_FLOW_ITEM_TYPE_IPV4},
+                                                {RTE_FLOW_ITEM_TYPE_UDP, &udp, nullptr, &udp_mask},
+                                                {RTE_FLOW_ITEM_TYPE_RAW, &raw, nullptr, &raw_mask},
+                                                {RTE_FLOW_ITEM_TYPE_END}}};
+    const rte_flow_action_queue to_queue{queue};
+    const std::array<rte_flow_action, 2> actions{{{RTE_FLOW_ACTION_TYPE_QUEUE, &to_queue}, {RTE_FLOW_ACTION_TYPE_END}}};
+    const rte_flow_attr incoming{.ingress = 1};
+    rte_flow_error error{};
+    return rte_flow_create(port, &incoming, pattern.data(), actions.data(), &error) != nullptr;
 }
 
 }  // namespace
@@ -123,6 +148,17 @@ void Device::configure(const Plan& plan) {
     rte_eth_allmulticast_enable(port_);  // IPv6 finds its neighbours by multicast
     std::uint64_t ticks = 0;
     choices_.timestamps = choices_.timestamps && rte_eth_read_clock(port_, &ticks) == 0;
+}
+
+void Device::try_flow_rules(const runtime::Settings& settings) {
+    if (choices_.queues == 1 || settings.engine.format.form != wire::Form::udp) return;
+    const auto lock = lock_control();
+    const QueueByIdPrefix table = steering_table(std::max(settings.endpoints, settings.workers), choices_.queues);
+    choices_.flow_rules = true;
+    for (std::size_t prefix = 0; prefix < table.size() && choices_.flow_rules; ++prefix) {
+        choices_.flow_rules = add_steering_rule(port_, settings, prefix, table.at(prefix));
+    }
+    if (rte_flow_error error{}; !choices_.flow_rules) rte_flow_flush(port_, &error);
 }
 
 std::unique_ptr<runtime::Port> Device::open_queue(std::uint16_t rx, std::uint16_t tx) {

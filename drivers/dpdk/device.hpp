@@ -35,6 +35,8 @@ public:
     ~Device();
 
     void configure(const Plan& plan);
+    // Asks a NIC to put each packet on its owner's queue. If it will not, software hands them over.
+    void try_flow_rules(const runtime::Settings& settings);
     std::unique_ptr<runtime::Port> open_queue(std::uint16_t rx, std::uint16_t tx);
     runtime::LinkEnd open_end();  // a queue pair for each queue
     runtime::PortInfo info() const;

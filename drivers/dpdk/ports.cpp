@@ -230,6 +230,7 @@ LinkEnd open_named(const Settings& settings, std::string_view device) {
     opened->configure({.workers = settings.workers, .mtu = mtu});
     if (settings.ports.size() > 1)
         rte_eth_promiscuous_enable(opened->port());  // rails share the first one's MAC address
+    opened->try_flow_rules(settings);
     if (opened->hardware()) await_link(*opened, 9s);
     return opened->open_end();
 }

@@ -138,7 +138,7 @@ void Endpoint::submit_waiting() {
 std::size_t Endpoint::cancel(std::uint64_t context) {
     return control([&](engine::Engine& engine, Time now) {
         submit_waiting();
-        const std::size_t count = engine.cancel(context, now);
+        const std::size_t count = engine.cancel(context, now) + (queues_ ? queues_->cancel(context) : 0);
         transmit();
         return count;
     });

@@ -2,6 +2,9 @@
 
 namespace spindrift::runtime {
 
+// In an operation's reserved field, which makes the engine refuse it.
+constexpr std::uint32_t kCancelled = 1;
+
 engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
     engine::Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size() && posted.status == SPINDRIFT_OK) {
@@ -42,6 +45,7 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     if (accepted < waiting.size() && status != SPINDRIFT_TRY_AGAIN) {
         if (const auto room = completions_.writable(); !room.empty()) {
             const spindrift_op& refused = waiting[accepted++];
+            if (refused.reserved == kCancelled) status = SPINDRIFT_CANCELLED;
             room[0] = {.context = refused.context,
                        .peer = refused.peer,
                        .status = static_cast<std::uint16_t>(status),
@@ -51,6 +55,16 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     }
     operations_.consume(accepted);
     return accepted != 0;
+}
+
+std::size_t WorkerQueues::cancel(std::uint64_t context) {
+    std::size_t count = 0;
+    operations_.for_each_readable([&](spindrift_op& operation) {
+        if (operation.context != context) return;
+        operation.reserved = kCancelled;
+        ++count;
+    });
+    return count;
 }
 
 bool WorkerQueues::deliver(engine::Engine& engine) {

@@ -5,7 +5,7 @@
 namespace spindrift::runtime {
 
 // Operations from the application to a worker thread, and completions back. No more are accepted than the engine
-// holds, so a cancel or a close can always move what waits here into the engine first.
+// holds, so a cancel or a close can move what waits here into the engine first.
 class WorkerQueues {
 public:
     explicit WorkerQueues(std::size_t most_operations) : most_operations_{most_operations} {}
@@ -17,6 +17,7 @@ public:
     // The worker's side. Each gives whether it moved anything.
     bool submit(engine::Engine& engine, Time now);
     bool deliver(engine::Engine& engine);
+    std::size_t cancel(std::uint64_t context);  // those that the engine had no connection for; gives their number
 
 private:
     static constexpr std::size_t kSlots = 1024;

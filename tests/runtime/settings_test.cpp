@@ -1,0 +1,149 @@
+#include "runtime/settings.hpp"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "base/text.hpp"
+#include "base/text_file.hpp"
+#include "runtime/cpus.hpp"
+#include "runtime/plan.hpp"
+#include "tests/runtime/harness.hpp"
+#include "tests/support/process.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+using runtime::load_settings;
+using runtime::Settings;
+
+class Variable {
+public:
+    Variable(const char* name, const std::string& value) : name_{name} { setenv(name, value.c_str(), 1); }
+    Variable(const Variable&) = delete;
+    Variable& operator=(const Variable&) = delete;
+    ~Variable() { unsetenv(name_); }
+
+private:
+    const char* name_;
+};
+
+Settings load_file(std::string_view text) {
+    const TemporaryFolder folder;
+    return load_settings({{"config", folder.write("s.toml", text)}});
+}
+
+TEST(Settings, GivenBeatsVariableBeatsFileBeatsDefault) {
+    const TemporaryFolder folder;
+    const Variable file{"SPINDRIFT_CONFIG", folder.write("s.toml", "job = 1\nseed = 1\nvlan = 1")};
+    const Variable job{"SPINDRIFT_JOB", "2"};
+    const Variable seed{"SPINDRIFT_SEED", "2"};
+    const Settings settings = load_settings({{"job", "3"}}, {.workers = 9, .engine = {.vlan = 9}});
+    EXPECT_EQ(settings.engine.job, 3U);
+    EXPECT_EQ(settings.faults.seed, 2U);
+    EXPECT_EQ(settings.engine.vlan, 1);
+    EXPECT_EQ(settings.workers, 9);
+}
+
+TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
+    const std::string clean = "peer-timeout = \"2s\"\nloss = 0.05\nprogress = \"worker\"\n";
+    std::string utf16 = "\xff\xfe";
+    for (const char letter : clean) utf16 += {letter, '\0'};
+    for (const std::string& text : {clean, utf16, "\xef\xbb\xbf" + clean,
+                                    std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
+                                    std::string{"peer-timeout = '2s'\rloss = 5e-2\rprogress = 'worker'\r"},
+                                    std::string{"# Mine\n[Spindrift]\nPeer_Timeout = ' 2 S'\nLOSS = '5%'\nProgress = 'Worker'"}}) {
+        const Settings settings = load_file(text);
+        EXPECT_EQ(settings.engine.peer_timeout, 2s) << text;
+        EXPECT_EQ(settings.faults.loss, 0.05) << text;
+        EXPECT_EQ(settings.progress, runtime::Progress::worker) << text;
+    }
+}
+
+TEST(Settings, AMistakeIsNamedWithItsPlaceAndItsFix) {
+    EXPECT_REFUSED(load_settings({{"peer-timeuot", "1s"}}), "did you mean 'peer-timeout'");
+    EXPECT_REFUSED(load_settings({{"progress", "inlined"}}), "did you mean 'inline'");
+    EXPECT_REFUSED(load_settings({{"loss", "1.5"}}), "loss: '1.5' is not a probability");
+    EXPECT_REFUSED(load_settings({{"job", "16777216"}}), "0 to 16777215");
+    EXPECT_REFUSED(load_settings({{"class-dscp", "1,2,3,4,5"}}), "one to four");
+    EXPECT_REFUSED(load_file("\nlos = 0.1"), "s.toml:2: 'los' is not a setting; did you mean 'loss'");
+    EXPECT_REFUSED(load_file("base-rtt = 5"), "s.toml:1: base-rtt: '5' is not a time");
+    EXPECT_REFUSED(load_file("base-rtt = 5us"), "in quotes");
+    EXPECT_REFUSED(load_file("loss = 0\n[link]\nLoss = 1"), "set twice");
+    EXPECT_REFUSED(load_settings({{"config", "/no/such.toml"}}), "/no/such.toml");
+    const Variable slip{"SPINDRIFT_WORKER", "2"};
+    EXPECT_REFUSED(load_settings(), "did you mean SPINDRIFT_WORKERS");
+}
+
+TEST(Settings, AScriptsOwnVariableDrawsOnlyAWarning) {
+    LogRecorder log;
+    const Variable own{"SPINDRIFT_SOURCE_FOLDER", "x"};
+    load_settings();
+    EXPECT_TRUE(log.saw("SPINDRIFT_SOURCE_FOLDER is not a setting"));
+}
+
+TEST(Settings, EalArgumentsSurviveBeingJoined) {
+    const std::vector<std::string> words{"-l", "0-1", "--vdev=net_pcap0,rx_pcap=my \"file\".pcap"};
+    EXPECT_EQ(load_settings({{"eal", runtime::join_arguments(words)}}).eal, words);
+}
+
+TEST(Settings, TheSamplesLoad) {
+    const auto sample = [](const std::string& name) { return load_settings({{"config", source_path("config/" + name)}}); };
+    EXPECT_EQ(sample("lossy.toml").faults.reorder, 0.1);
+    EXPECT_EQ(sample("shared-nic.toml").gateway, IpAddress::parse("198.18.1.254"));
+    const Settings dedicated = sample("dedicated-nic.toml");
+    EXPECT_EQ(dedicated.ports.size(), 2U);
+    EXPECT_EQ(dedicated.cpus, (std::vector<unsigned>{4, 5, 6, 7}));
+    EXPECT_EQ(dedicated.engine.classes[0].max_gbps, 150);
+}
+
+TEST(Settings, TheReferenceHoldsEveryRowOfTheTable) {
+    std::string page = read_text_file(source_path("docs/settings.md"), 1 << 20);
+    std::erase(page, '\\');
+    for (const runtime::Setting& setting : runtime::setting_table()) {
+        const std::string row = fmt::format("| `{}` | {} | {} | {} |", setting.name, setting.value, setting.fallback, setting.help);
+        EXPECT_NE(page.find(row), std::string::npos) << "docs/settings.md lacks\n" << row;
+    }
+}
+
+TEST(Plan, PayloadsFitThePortOrTheMtuIsNamed) {
+    for (const char* text : {"198.18.0.1", "fd00::1"}) {
+        const IpAddress address = *IpAddress::parse(text);
+        for (const std::uint32_t mtu : {576U, 1280U, 1500U, 4200U, 9000U}) {
+            const engine::Config config = runtime::engine_config({}, {.mtu = mtu}, address);
+            const std::size_t packet = engine::Engine{config}.max_frame() - wire::kEthernetSize;
+            EXPECT_LE(packet, mtu);
+            EXPECT_TRUE(packet + 64 > mtu || config.payload_mtu == 4096) << mtu;
+        }
+        EXPECT_REFUSED(runtime::engine_config({.payload_mtu = 4096}, {.mtu = 1500}, address), "the port's is 1500");
+    }
+}
+
+TEST(Plan, TheUsersRateAndDelayBeatThePorts) {
+    const Settings settings = load_settings({{"base-rtt", "500us"}, {"link-gbps", "2.5"}});
+    const engine::Config config = runtime::engine_config(settings, {}, IpAddress::v4(1));
+    EXPECT_EQ(config.base_rtt, 500us);
+    EXPECT_EQ(config.min_rtt, 500us);
+    EXPECT_EQ(config.link_gbps, 2.5);
+}
+
+TEST(Cpus, StayInsideTheCallersMask) {
+    const std::vector<unsigned> ours = runtime::caller_cpus();
+    const std::string last = std::to_string(ours.back());
+    EXPECT_EQ(runtime::polling_cpus({}), ours);
+    EXPECT_EQ(runtime::polling_cpus({.eal = {"-l", last + ",1023"}}), std::vector{ours.back()});
+    EXPECT_REFUSED(runtime::polling_cpus({.cpus = {1023}}), "none of the CPUs");
+}
+
+TEST(Cpus, TwoThreadsNeverHoldTheSameOne) {
+    const std::array<unsigned, 1> cpu{1022};  // that no other test claims
+    std::jthread{[&] {
+        std::optional<runtime::CpuClaim> first{std::in_place, cpu};
+        EXPECT_TRUE(first->pinned());
+        EXPECT_FALSE(runtime::CpuClaim{cpu}.pinned());
+        first.reset();
+        EXPECT_TRUE(runtime::CpuClaim{cpu}.pinned());
+    }};
+}
+
+}  // namespace
+}  // namespace spindrift::testing
