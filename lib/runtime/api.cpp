@@ -68,12 +68,14 @@ engine::PeerAddress address_of(const Endpoint& endpoint) {
     return {endpoint.config().address, endpoint.config().endpoint};
 }
 
-spindrift_status add_peer(Endpoint& endpoint, const engine::PeerAddress& address, spindrift_peer& peer) {
+spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress& address, spindrift_peer& peer) {
+    Endpoint& endpoint = handle.endpoint;
     const IpAddress& own = endpoint.config().address;
     if (address.ip.is_v4() != own.is_v4()) {
         throw InputError{
             fmt::format("peer {} cannot be reached from {}: use one IP version", to_text(address), own.to_string())};
     }
+    if (address.ip == own) handle.node.deliver_locally(own);
     const auto added = endpoint.control([&](engine::Engine& engine, Time) { return engine.add_peer(address); });
     if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
     peer = *added;
@@ -164,7 +166,7 @@ const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint) { ret
 spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* address, spindrift_peer* peer) {
     return guarded([&] {
         require(endpoint, address, peer);
-        return add_peer(endpoint->endpoint, parse_peer(address), *peer);
+        return add_peer(*endpoint, parse_peer(address), *peer);
     });
 }
 
@@ -211,7 +213,7 @@ spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spi
         require(endpoint, handle, remote);
         const RegionName region = parse_handle(*handle);
         *remote = {.rights = region.rights, .key = region.key, .length = region.length};
-        return add_peer(endpoint->endpoint, region.owner, remote->peer);
+        return add_peer(*endpoint, region.owner, remote->peer);
     });
 }
 

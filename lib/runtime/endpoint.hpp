@@ -25,7 +25,15 @@ public:
     };
 
     Endpoint(Options options, Clock clock) : clock_{std::move(clock)}, options_{std::move(options)} {}
-    void attach(std::unique_ptr<Port> port) { port_ = std::move(port); }
+    void attach(std::unique_ptr<Port> port) {
+        descriptor_ = port->descriptor();
+        port_ = std::move(port);
+    }
+    template <typename Wrap>
+    void add_layer(Wrap wrap) {
+        const std::scoped_lock lock{lock_};
+        port_ = wrap(std::move(port_));
+    }
 
     void open();  // throws InputError
     void shut_down();
@@ -44,7 +52,7 @@ public:
     };
     std::optional<Turn> serve();  // for a worker or a helper; nothing if the endpoint is closed
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
-    int descriptor() const { return port_->descriptor(); }
+    int descriptor() const { return descriptor_; }
 
     // Runs an action on the engine between two turns.
     template <typename Action>
@@ -89,6 +97,7 @@ private:
     // Only read on every turn, and with a worker also by the application.
     alignas(kCacheLine) std::unique_ptr<Port> port_;
     std::unique_ptr<WorkerQueues> queues_;
+    int descriptor_ = -1;
     Clock clock_;
     Options options_;
 

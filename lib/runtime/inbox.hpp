@@ -65,4 +65,22 @@ private:
     std::array<RxPacket, kBurst> burst_;
 };
 
+// One for each endpoint at an address. A frame for an endpoint that is not open stays with whoever holds it, whose
+// engine tells the sender so.
+class Inboxes {
+public:
+    explicit Inboxes(std::size_t endpoints) : open_(endpoints) {
+        while (inboxes_.size() < endpoints) inboxes_.push_back(std::make_unique<Inbox>());
+    }
+
+    std::size_t size() const { return inboxes_.size(); }
+    Inbox& of(std::size_t endpoint) const { return *inboxes_[endpoint]; }
+    bool is_open(std::size_t endpoint) const { return open_[endpoint].load(std::memory_order_relaxed); }
+    void set_open(std::size_t endpoint, bool open) { open_[endpoint].store(open, std::memory_order_relaxed); }
+
+private:
+    std::vector<std::unique_ptr<Inbox>> inboxes_;
+    std::vector<std::atomic<bool>> open_;
+};
+
 }  // namespace spindrift::runtime

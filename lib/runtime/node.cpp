@@ -8,6 +8,7 @@
 #include "runtime/capture.hpp"
 #include "runtime/cpus.hpp"
 #include "runtime/faults.hpp"
+#include "runtime/local.hpp"
 #include "runtime/log.hpp"
 #include "runtime/neighbour_port.hpp"
 #include "runtime/plan.hpp"
@@ -128,7 +129,9 @@ void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, 
 
 void Node::set_open(Seat& seat, bool open) {
     seat.open = open;
-    if (const auto& shared = ends_[seat.end].shared) shared->set_open(seat.endpoint->config().endpoint, open);
+    const End& end = ends_[seat.end];
+    if (end.shared) end.shared->inboxes().set_open(seat.endpoint->config().endpoint, open);
+    if (end.local) end.local->set_open(seat.endpoint->config().endpoint, open);
 }
 
 Endpoint* Node::open_endpoint() {
@@ -138,6 +141,20 @@ Endpoint* Node::open_endpoint() {
     seat->endpoint->open();
     set_open(*seat, true);
     return seat->endpoint.get();
+}
+
+void Node::deliver_locally(const IpAddress& own_address) {
+    const std::scoped_lock lock{seating_};
+    const auto end = std::ranges::find(ends_, own_address, [](const End& each) { return each.config.address; });
+    if (end->local) return;
+    end->local = std::make_shared<Inboxes>(end->config.endpoints);
+    for (Seat& seat : seats_) {
+        if (&ends_[seat.end] != &*end) continue;
+        seat.endpoint->add_layer([&](std::unique_ptr<Port> lower) {
+            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local);
+        });
+        set_open(seat, seat.open);
+    }
 }
 
 void Node::close_endpoint(Endpoint& endpoint) {

@@ -8,6 +8,7 @@
 namespace spindrift::runtime {
 
 class CaptureFile;
+class Inboxes;
 class SharedQueues;
 
 // Settings with their congestion programs loaded. Throws InputError, before any port has been touched.
@@ -23,6 +24,7 @@ public:
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError
     void close_endpoint(Endpoint& endpoint);
+    void deliver_locally(const IpAddress& own_address);  // from now on, for every endpoint there
 
     std::size_t ends() const { return ends_.size(); }
     const std::string& description() const { return description_; }
@@ -38,6 +40,7 @@ private:
         engine::Config config;
         Port* bare_port;
         std::shared_ptr<SharedQueues> shared;  // with more than one endpoint
+        std::shared_ptr<Inboxes> local;        // once an endpoint has a peer at its own address
     };
     struct Seat {
         std::size_t end;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "wire/envelope.hpp"
+#include "wire/packet.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint32_t kUsualPayload = 4096;
 constexpr std::uint32_t kLeastPayload = 256;
 constexpr std::uint32_t kPayloadStep = 64;        // so that each packet's payload starts a cache line
-constexpr std::uint32_t kLargestUetHeaders = 60;  // a PDS request with credit state, and a standard SES request
+constexpr std::size_t kLargestUetHeaders = wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
 
 IpAddress next_address(const IpAddress& address) {
     std::array<std::byte, 16> bytes{};

@@ -12,18 +12,13 @@ struct alignas(kCacheLine) SharedQueues::Queue {
     std::unique_ptr<Port> port;
 };
 
-struct SharedQueues::Member {
-    std::atomic<bool> open{false};
-    std::unique_ptr<Inbox> inbox = std::make_unique<Inbox>();
-};
-
 class SharedQueues::Branch final : public Port {
 public:
     Branch(SharedQueues& shared, std::uint16_t endpoint)
         : shared_{shared},
           endpoint_{endpoint},
           home_{shared.queues_[endpoint % shared.queues_.size()]},
-          inbox_{*shared.members_[endpoint].inbox} {
+          inbox_{shared.inboxes_.of(endpoint)} {
         neglected_.reserve(shared.queues_.size());
     }
 
@@ -110,24 +105,20 @@ private:
     // Gives whether this endpoint is to have the frame.
     bool route(const RxPacket& packet) {
         if (const std::optional<std::uint16_t> owner = shared_.owner_(packet.frame)) {
-            if (*owner == endpoint_ || !is_open(*owner)) return true;
+            if (*owner == endpoint_ || !shared_.inboxes_.is_open(*owner)) return true;
             hand_over(packet, *owner);
             return false;
         }
         if (is_network_control(packet.frame)) {
-            for (std::size_t other = 0; other < shared_.members_.size(); ++other) {
-                if (other != endpoint_ && is_open(other)) hand_over(packet, other);
+            for (std::size_t other = 0; other < shared_.inboxes_.size(); ++other) {
+                if (other != endpoint_ && shared_.inboxes_.is_open(other)) hand_over(packet, other);
             }
         }
         return true;
     }
 
-    bool is_open(std::size_t endpoint) const {
-        return endpoint < shared_.members_.size() && shared_.members_[endpoint].open.load(std::memory_order_relaxed);
-    }
-
     void hand_over(const RxPacket& packet, std::size_t endpoint) {
-        ++(shared_.members_[endpoint].inbox->push(packet) ? handed_ : dropped_);
+        ++(shared_.inboxes_.of(endpoint).push(packet) ? handed_ : dropped_);
     }
 
     SharedQueues& shared_;
@@ -144,7 +135,7 @@ private:
 };
 
 SharedQueues::SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints, Owner owner)
-    : queues_(queues.size()), members_(endpoints), owner_{std::move(owner)} {
+    : queues_(queues.size()), inboxes_(endpoints), owner_{std::move(owner)} {
     for (std::size_t i = 0; i < queues.size(); ++i) queues_[i].port = std::move(queues[i]);
 }
 
@@ -152,10 +143,6 @@ SharedQueues::~SharedQueues() = default;
 
 std::unique_ptr<Port> SharedQueues::port_for(std::uint16_t endpoint) {
     return std::make_unique<Branch>(*this, endpoint);
-}
-
-void SharedQueues::set_open(std::uint16_t endpoint, bool open) {
-    members_.at(endpoint).open.store(open, std::memory_order_relaxed);
 }
 
 }  // namespace spindrift::runtime

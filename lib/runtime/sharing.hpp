@@ -16,16 +16,14 @@ public:
     ~SharedQueues();
 
     std::unique_ptr<Port> port_for(std::uint16_t endpoint);  // must not outlive this object
-    // Frames for an endpoint that is not open stay with whoever found them, who tells the sender so.
-    void set_open(std::uint16_t endpoint, bool open);
+    Inboxes& inboxes() { return inboxes_; }
 
 private:
     struct Queue;
-    struct Member;
     class Branch;
 
     std::vector<Queue> queues_;
-    std::vector<Member> members_;
+    Inboxes inboxes_;
     Owner owner_;
 };
 

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/inbox.hpp"
+
+namespace spindrift::runtime {
+
+// Keeps frames for the endpoint's own address off the wire, which would not bring them back.
+std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes);
+
+}  // namespace spindrift::runtime

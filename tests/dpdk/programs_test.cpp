@@ -1,0 +1,101 @@
+// The examples and the installed library, and ports that need a process or a host of their own.
+#include <gtest/gtest.h>
+
+#include <csignal>
+
+#include "tests/support/network.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+Words example(const std::string& name, std::string_view variables = {}) {
+    return words("env") + words(variables) + Words{build_path("apps/examples/" + name)};
+}
+
+void expect_output(const Words& command, std::string_view text) {
+    const Outcome outcome = run(command);
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(outcome.prints(text)) << outcome;
+}
+
+constexpr std::string_view kGreeting = "ok: Hello over Ultra Ethernet";
+
+TEST(Examples, EachDoesWhatItSays) {
+    expect_output(example("hello"), kGreeting);
+    expect_output(example("counter", "SPINDRIFT_LOSS=0.2"), "the counter is 10");
+    expect_output(example("guest"), "ok: read 42\nthe program's own port still works");
+    expect_output(example("swap", "SPINDRIFT_CC=nscc") + Words{build_path("cc/fixed.bpf.o")}, "rolled back: nscc");
+}
+
+TEST(Examples, TwoProgramsExchangeAHandle) {
+    const TemporaryFolder folder;
+    const Outcome outcome = run(Words{"env", "SPINDRIFT_PORT=memif:" + folder.path("m"), "bash", "-o", "pipefail", "-c",
+                                      "SPINDRIFT_ADDRESS=198.18.1.1 \"$0\"/board | SPINDRIFT_ADDRESS=198.18.1.2 \"$0\"/pin 'a note'",
+                                      build_path("apps/examples")});
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_TRUE(outcome.says("the board says: a note")) << outcome;
+}
+
+TEST(Examples, WrongEalArgumentsAreAnErrorAndNotAnExit) {
+    const Outcome outcome = run(example("counter", "SPINDRIFT_EAL=--no-such-option"));
+    EXPECT_TRUE(outcome.says("EAL did not start with --no-such-option")) << outcome;
+}
+
+TEST(Library, ExportsOnlyItsCInterface) {
+    const Outcome symbols = run(words("nm -D --defined-only --format=just-symbols") + Words{build_path("libspindrift.so")});
+    ASSERT_TRUE(symbols.prints("spindrift_node_open@@SPINDRIFT_0")) << symbols;
+    for (const char* inner : {"_Z", "spindrift_cc_", "rte_"}) EXPECT_FALSE(symbols.prints(inner)) << symbols;
+}
+
+#if !defined(__SANITIZE_ADDRESS__)  // its shadow memory would be counted, and its runtime would have to be linked
+
+TEST(Library, LinksFromCWithTheFlagsOfItsPkgConfigFile) {
+    const TemporaryFolder folder;
+    expect_output(Words{"env", "PKG_CONFIG_PATH=" + build_path("meson-private"), "sh", "-ec", R"(
+        cc -I"$0/include" "$0/apps/examples/counter.c" -o "$2" -L"$1" \
+            $(pkg-config --static --libs-only-l spindrift | sed 's/-lspindrift/-l:libspindrift.a/')
+        "$2")", source_path(""), build_path(""), folder.path("counter")},
+                  "the counter is 10");
+}
+
+TEST(Library, AnEndpointPairFitsIn256MiB) {
+    Process loopback{tool("loopback --seconds 60")};
+    ASSERT_TRUE(loopback.await("RX-packets"));
+    const Outcome peak = run(Words{"awk", "/VmHWM/ { print $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
+    EXPECT_LT(std::stoul(peak.out), 256U * 1024);
+}
+
+#endif
+
+TEST(Tap, APairIsJoinedAndThenRemoved) {
+    SKIP_WITHOUT_HOSTS();
+    const Host host;
+    expect_output(host.inside(example("hello", "SPINDRIFT_PORT=tap")), kGreeting);
+    expect_output(host.tool("loopback --no-huge --vdev=net_tap0 --vdev=net_tap1 -- --seconds 0.1 --workers 2"), "RX-packets");
+    EXPECT_EQ(host.shell("ls /sys/class/net | grep -c -e tap -e spindrift || true"), "0\n");
+}
+
+TEST(Tap, TheNextStartRemovesWhatAKilledOneLeftAndNothingElse) {
+    SKIP_WITHOUT_HOSTS();
+    const Host host;
+    host.shell("ip link add theirs type bridge");
+    Process killed{host.tool("loopback --port tap --seconds 60")};
+    ASSERT_TRUE(killed.await("RX-packets"));
+    expect_output(host.inside(example("hello", "SPINDRIFT_PORT=tap")), kGreeting);
+    killed.signal(SIGKILL);
+    killed.wait();
+    EXPECT_EQ(host.shell("ls /sys/class/net | grep -e spindrift -e theirs"), "spindrift-br0\ntheirs\n");
+    expect_output(host.inside(example("hello", "SPINDRIFT_PORT=tap")), kGreeting);
+    EXPECT_EQ(host.shell("ls /sys/class/net | grep -e spindrift -e theirs"), "theirs\n");
+}
+
+TEST(Tap, WithoutThePrivilegeTheFixIsNamed) {
+    SKIP_WITHOUT_HOSTS();
+    const Host host;
+    const Outcome outcome = run(host.inside(words("setpriv --bounding-set -net_admin") + tool("loopback --port tap")));
+    EXPECT_EQ(outcome.status, 2) << outcome;
+    EXPECT_TRUE(outcome.says("needs CAP_NET_ADMIN")) << outcome;
+}
+
+}  // namespace
+}  // namespace spindrift::testing
