@@ -25,13 +25,19 @@ int main(void) {
     uint64_t counter = 0;
     spindrift_region region;
     spindrift_remote remote;
-    check(spindrift_region_expose(server, &counter, sizeof counter, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, &region));
+    check(spindrift_region_expose(server, &counter, sizeof counter, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE,
+                                  &region));
     check(spindrift_region_import(client, &region.handle, &remote));
 
     spindrift_op ops[TICKETS];
     for (uint64_t i = 0; i < TICKETS; ++i) {
-        ops[i] = (spindrift_op){.verb = SPINDRIFT_FETCH_ATOMIC, .atomic = SPINDRIFT_ADD, .type = SPINDRIFT_UINT64,
-                                .peer = remote.peer, .key = remote.key, .value = 1, .context = i};
+        ops[i] = (spindrift_op){.verb = SPINDRIFT_FETCH_ATOMIC,
+                                .atomic = SPINDRIFT_ADD,
+                                .type = SPINDRIFT_UINT64,
+                                .peer = remote.peer,
+                                .key = remote.key,
+                                .value = 1,
+                                .context = i};
     }
     spindrift_status why = SPINDRIFT_OK;
     spindrift_post(client, ops, TICKETS, &why);

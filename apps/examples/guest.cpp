@@ -20,14 +20,16 @@ rte_mempool* start_own_port(char* program) {
     const rte_eth_conf plain{};
     const bool started = pool != nullptr && rte_eth_dev_configure(kOwnPort, 1, 1, &plain) == 0 &&
                          rte_eth_rx_queue_setup(kOwnPort, 0, 0, SOCKET_ID_ANY, nullptr, pool) == 0 &&
-                         rte_eth_tx_queue_setup(kOwnPort, 0, 0, SOCKET_ID_ANY, nullptr) == 0 && rte_eth_dev_start(kOwnPort) == 0;
+                         rte_eth_tx_queue_setup(kOwnPort, 0, 0, SOCKET_ID_ANY, nullptr) == 0 &&
+                         rte_eth_dev_start(kOwnPort) == 0;
     return started ? pool : nullptr;
 }
 
 // It is the only port that the program sees, and it still loops a packet back.
 bool own_port_works(rte_mempool* pool) {
     rte_mbuf* packet = rte_pktmbuf_alloc(pool);
-    const bool looped = packet != nullptr && rte_eth_tx_burst(kOwnPort, 0, &packet, 1) == 1 && rte_eth_rx_burst(kOwnPort, 0, &packet, 1) == 1;
+    const bool looped = packet != nullptr && rte_eth_tx_burst(kOwnPort, 0, &packet, 1) == 1 &&
+                        rte_eth_rx_burst(kOwnPort, 0, &packet, 1) == 1;
     rte_pktmbuf_free(packet);
     return looped && rte_eth_dev_count_avail() == 1;
 }
@@ -42,7 +44,8 @@ bool read_remotely(rte_mempool* pool) {
     const spindrift::Region region = holder.expose(std::as_writable_bytes(std::span{answer}), SPINDRIFT_REMOTE_READ);
     const spindrift::Remote remote = reader.import_region(region.handle());
 
-    if (reader.post(spindrift::op::read(remote, 0, std::as_writable_bytes(std::span{copy}))) != SPINDRIFT_OK) return false;
+    if (reader.post(spindrift::op::read(remote, 0, std::as_writable_bytes(std::span{copy}))) != SPINDRIFT_OK)
+        return false;
     std::array<spindrift::Completion, 1> done{};
     while (reader.poll(done) == 0) holder.poll({});
     std::cout << spindrift::status_text(done[0]) << ": read " << copy[0] << '\n';

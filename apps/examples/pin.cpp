@@ -10,7 +10,8 @@ int main(int argc, char** argv) try {
 
     // The board is notified only once every byte is in place.
     const std::string note = argc > 1 ? argv[1] : "hello";
-    if (endpoint.post(spindrift::op::write_notify(board, 0, std::as_bytes(std::span{note}), 0)) != SPINDRIFT_OK) return 1;
+    if (endpoint.post(spindrift::op::write_notify(board, 0, std::as_bytes(std::span{note}), 0)) != SPINDRIFT_OK)
+        return 1;
     const spindrift::Completion done = *endpoint.wait();
     std::cout << "pinned: " << spindrift::status_text(done) << '\n';
     return done.status == SPINDRIFT_OK ? 0 : 1;

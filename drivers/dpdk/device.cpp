@@ -47,13 +47,14 @@ rte_eth_conf configuration_for(const Choices& choices, const rte_eth_dev_info& d
     return configuration;
 }
 
-bool add_steering_rule(std::uint16_t port, const runtime::Settings& settings, std::size_t id_prefix, std::uint16_t queue) {
+bool add_steering_rule(std::uint16_t port, const runtime::Settings& settings, std::size_t id_prefix,
+                       std::uint16_t queue) {
     constexpr std::int32_t kDestinationIdAt = 10;  // in the PDS header of requests, ACKs and NACKs alike
     const std::array<std::uint8_t, 2> id{static_cast<std::uint8_t>(id_prefix << 4), 0};
     const std::array<std::uint8_t, 2> id_bits{0xf0, 0};
     const rte_flow_item_raw raw{.relative = 1, .offset = kDestinationIdAt, .length = 2, .pattern = id.data()};
-    rte_flow_item_raw raw_mask = rte_flow_item_raw_mask;
-    raw_mask.pattern = id_bits.data();
+    const rte_flow_item_raw raw_mask{
+        .relative = 1, .search = 1, .offset = -1, .limit = UINT16_MAX, .length = UINT16_MAX, .pattern = id_bits.data()};
     rte_flow_item_udp udp{};
     rte_flow_item_udp udp_mask{};
     udp.hdr.dst_port = big_endian(settings.engine.format.udp_port);

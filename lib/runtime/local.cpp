@@ -27,7 +27,8 @@ public:
         std::size_t outward = 0;
         for (const TxSlot& slot : lent_.first(count)) {
             const Bytes frame = frame_in(slot);
-            if (wire::IpView ip{}; wire::parse_ip(frame, ip) == wire::Reject::none && ip.destination() == config_.address) {
+            if (wire::IpView ip{};
+                wire::parse_ip(frame, ip) == wire::Reject::none && ip.destination() == config_.address) {
                 deliver({frame, now});
             } else if (TxSlot& next = lent_[outward++]; &next != &slot) {
                 fill(next, frame);

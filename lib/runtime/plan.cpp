@@ -10,8 +10,9 @@ namespace {
 
 constexpr std::uint32_t kUsualPayload = 4096;
 constexpr std::uint32_t kLeastPayload = 256;
-constexpr std::uint32_t kPayloadStep = 64;        // so that each packet's payload starts a cache line
-constexpr std::size_t kLargestUetHeaders = wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
+constexpr std::uint32_t kPayloadStep = 64;  // so that each packet's payload starts a cache line
+constexpr std::size_t kLargestUetHeaders =
+    wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
 
 IpAddress next_address(const IpAddress& address) {
     std::array<std::byte, 16> bytes{};

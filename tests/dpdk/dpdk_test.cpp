@@ -10,6 +10,7 @@
 #include "engine/connection_ids.hpp"
 #include "runtime/cpus.hpp"
 #include "tests/runtime/harness.hpp"
+#include "tests/support/allocations.hpp"
 #include "tests/support/process.hpp"
 
 namespace spindrift::testing {
@@ -82,7 +83,8 @@ TEST(Ring, KeepsWhatAFullRingRefusesAndDropsOnlyWhatIsTooLong) {
 
     std::uint32_t received = 0;
     for (auto burst = far.receive({}); !burst.empty(); burst = far.receive({})) {
-        for (const runtime::RxPacket& packet : burst) ASSERT_EQ(load_be<std::uint32_t>(packet.frame.data()), received++);
+        for (const runtime::RxPacket& packet : burst)
+            ASSERT_EQ(load_be<std::uint32_t>(packet.frame.data()), received++);
         far.release();
         near.receive({});
     }
@@ -129,7 +131,8 @@ TEST(Ring, AllocatesNothingAfterStartUp) {
         Pair pair{node};
         std::vector<std::byte> local(200000);
         const AllocationCounter allocations;
-        for (const Op& op : {op::write(pair.remote, 0, local), op::read(pair.remote, 0, local), op::fetch_atomic(pair.remote, 0, SPINDRIFT_ADD, 1.0)}) {
+        for (const Op& op : {op::write(pair.remote, 0, local), op::read(pair.remote, 0, local),
+                             op::fetch_atomic(pair.remote, 0, SPINDRIFT_ADD, 1.0)}) {
             for (int i = 0; i < 20; ++i) ASSERT_EQ(pair.finish(op).status, SPINDRIFT_OK);
         }
         EXPECT_EQ(allocations.count(), 0U);
@@ -183,7 +186,8 @@ TEST(Eal, GetsOnlyWhatItNeedsAndWhatTheUserGave) {
     };
     const auto has = [](const Words& all, const char* word) { return std::ranges::count(all, word) == 1; };
     const Words plain = line("-l 0-1 --no-huge --vdev net_ring0 -n 4", false);
-    for (const char* word : {"--lcores=0@(2,3)", "--no-huge", "--no-pci", "--no-shconf", "-n"}) EXPECT_TRUE(has(plain, word)) << word;
+    for (const char* word : {"--lcores=0@(2,3)", "--no-huge", "--no-pci", "--no-shconf", "-n"})
+        EXPECT_TRUE(has(plain, word)) << word;
     for (const char* word : {"-l", "0-1", "net_ring0"}) EXPECT_FALSE(has(plain, word)) << word;
     EXPECT_TRUE(has(line("", true), "--in-memory"));
     EXPECT_FALSE(has(line("", true), "--no-huge"));
@@ -194,13 +198,16 @@ TEST(Capabilities, ACapableNicIsUsedInFull) {
     const dpdk::Capabilities nic{64, 9000, true, true, true, true, true};
     const dpdk::Choices choices = dpdk::negotiate(nic, 4, 4352);
     EXPECT_TRUE(choices.fast_free);
-    EXPECT_EQ(describe(choices, 4), "MTU 4352, 4 queues, RSS on addresses, steering in software, checksums in hardware, timestamps in hardware");
+    EXPECT_EQ(
+        describe(choices, 4),
+        "MTU 4352, 4 queues, RSS on addresses, steering in software, checksums in hardware, timestamps in hardware");
     EXPECT_EQ(dpdk::negotiate(nic, 1, 1500).spread, Spread::one_queue);
 }
 
 TEST(Capabilities, WhatANicLacksFallsBackToSoftware) {
-    EXPECT_EQ(describe(dpdk::negotiate({}, 4, 4352), 4),
-              "MTU 1500, 1 queue shared by 4 workers, steering in software, checksums in software, timestamps in software");
+    EXPECT_EQ(
+        describe(dpdk::negotiate({}, 4, 4352), 4),
+        "MTU 1500, 1 queue shared by 4 workers, steering in software, checksums in software, timestamps in software");
     EXPECT_EQ(dpdk::negotiate({.queues = 2, .rss_on_ports = true}, 4, 1500).spread, Spread::by_ports);
     EXPECT_EQ(dpdk::negotiate({.queues = 2}, 4, 1500).spread, Spread::one_queue);
 }
@@ -209,7 +216,8 @@ TEST(Capabilities, FlowRulesSendMostConnectionsToTheirOwnersQueue) {
     for (const std::uint16_t endpoints : std::initializer_list<std::uint16_t>{2, 3, 8}) {
         const dpdk::QueueByIdPrefix table = dpdk::steering_table(endpoints, 2);
         unsigned right = 0;
-        for (std::uint16_t id = 1; id != 0; ++id) right += table.at(id >> 12) == engine::ConnectionIds::endpoint_of(id, endpoints) % 2;
+        for (std::uint16_t id = 1; id != 0; ++id)
+            right += table.at(id >> 12) == engine::ConnectionIds::endpoint_of(id, endpoints) % 2;
         EXPECT_GT(right, endpoints == 3 ? 62000U : 65400U);
     }
 }

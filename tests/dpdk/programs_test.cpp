@@ -29,9 +29,10 @@ TEST(Examples, EachDoesWhatItSays) {
 
 TEST(Examples, TwoProgramsExchangeAHandle) {
     const TemporaryFolder folder;
-    const Outcome outcome = run(Words{"env", "SPINDRIFT_PORT=memif:" + folder.path("m"), "bash", "-o", "pipefail", "-c",
-                                      "SPINDRIFT_ADDRESS=198.18.1.1 \"$0\"/board | SPINDRIFT_ADDRESS=198.18.1.2 \"$0\"/pin 'a note'",
-                                      build_path("apps/examples")});
+    const Outcome outcome =
+        run(Words{"env", "SPINDRIFT_PORT=memif:" + folder.path("m"), "bash", "-o", "pipefail", "-c",
+                  "SPINDRIFT_ADDRESS=198.18.1.1 \"$0\"/board | SPINDRIFT_ADDRESS=198.18.1.2 \"$0\"/pin 'a note'",
+                  build_path("apps/examples")});
     EXPECT_EQ(outcome.status, 0) << outcome;
     EXPECT_TRUE(outcome.says("the board says: a note")) << outcome;
 }
@@ -42,7 +43,8 @@ TEST(Examples, WrongEalArgumentsAreAnErrorAndNotAnExit) {
 }
 
 TEST(Library, ExportsOnlyItsCInterface) {
-    const Outcome symbols = run(words("nm -D --defined-only --format=just-symbols") + Words{build_path("libspindrift.so")});
+    const Outcome symbols =
+        run(words("nm -D --defined-only --format=just-symbols") + Words{build_path("libspindrift.so")});
     ASSERT_TRUE(symbols.prints("spindrift_node_open@@SPINDRIFT_0")) << symbols;
     for (const char* inner : {"_Z", "spindrift_cc_", "rte_"}) EXPECT_FALSE(symbols.prints(inner)) << symbols;
 }
@@ -54,14 +56,16 @@ TEST(Library, LinksFromCWithTheFlagsOfItsPkgConfigFile) {
     expect_output(Words{"env", "PKG_CONFIG_PATH=" + build_path("meson-private"), "sh", "-ec", R"(
         cc -I"$0/include" "$0/apps/examples/counter.c" -o "$2" -L"$1" \
             $(pkg-config --static --libs-only-l spindrift | sed 's/-lspindrift/-l:libspindrift.a/')
-        "$2")", source_path(""), build_path(""), folder.path("counter")},
+        "$2")",
+                        source_path(""), build_path(""), folder.path("counter")},
                   "the counter is 10");
 }
 
 TEST(Library, AnEndpointPairFitsIn256MiB) {
     Process loopback{tool("loopback --seconds 60")};
     ASSERT_TRUE(loopback.await("RX-packets"));
-    const Outcome peak = run(Words{"awk", "/VmHWM/ { print $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
+    const Outcome peak =
+        run(Words{"awk", "/VmHWM/ { print $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
     EXPECT_LT(std::stoul(peak.out), 256U * 1024);
 }
 
@@ -71,7 +75,8 @@ TEST(Tap, APairIsJoinedAndThenRemoved) {
     SKIP_WITHOUT_HOSTS();
     const Host host;
     expect_output(host.inside(example("hello", "SPINDRIFT_PORT=tap")), kGreeting);
-    expect_output(host.tool("loopback --no-huge --vdev=net_tap0 --vdev=net_tap1 -- --seconds 0.1 --workers 2"), "RX-packets");
+    expect_output(host.tool("loopback --no-huge --vdev=net_tap0 --vdev=net_tap1 -- --seconds 0.1 --workers 2"),
+                  "RX-packets");
     EXPECT_EQ(host.shell("ls /sys/class/net | grep -c -e tap -e spindrift || true"), "0\n");
 }
 

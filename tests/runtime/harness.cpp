@@ -26,7 +26,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<runtime::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end) { return std::make_unique<CablePort>(cable, end); }
+std::unique_ptr<runtime::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end) {
+    return std::make_unique<CablePort>(cable, end);
+}
 
 runtime::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_queue) {
     runtime::Link link(2);
@@ -39,9 +41,11 @@ runtime::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each
 
 Node open_node(runtime::Link link, const Node::Options& options, Duration step) {
     // A loaded machine may keep a thread from its core for seconds.
-    const runtime::Settings settings = runtime::load_settings(options, {.engine = {.peer_timeout = 60s}, .linger = 2ms});
+    const runtime::Settings settings =
+        runtime::load_settings(options, {.engine = {.peer_timeout = 60s}, .linger = 2ms});
     const auto time = std::make_shared<std::atomic<std::int64_t>>(1);
-    const runtime::Clock clock = step == 0s ? runtime::Clock{} : runtime::Clock{[=] { return time_at(*time += step.count()); }};
+    const runtime::Clock clock =
+        step == 0s ? runtime::Clock{} : runtime::Clock{[=] { return time_at(*time += step.count()); }};
     return Node{std::make_shared<spindrift_node>(settings, std::move(link), clock)};
 }
 
@@ -54,7 +58,10 @@ std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed) {
 }
 
 Pair::Pair(Endpoint from, Endpoint to)
-    : initiator{std::move(from)}, target{std::move(to)}, region{target.expose(memory)}, remote{initiator.import_region(region.handle())} {}
+    : initiator{std::move(from)},
+      target{std::move(to)},
+      region{target.expose(memory)},
+      remote{initiator.import_region(region.handle())} {}
 
 Completion Pair::next() {
     for (;;) {
@@ -71,7 +78,8 @@ Completion Pair::finish(const Op& op) {
 bool Pair::round_trip(std::size_t size) {
     const std::vector<std::byte> data = pattern(size, ++round);
     std::vector<std::byte> copy(size);
-    return finish(op::write(remote, 0, data)).status == SPINDRIFT_OK && finish(op::read(remote, 0, copy)).status == SPINDRIFT_OK && copy == data;
+    return finish(op::write(remote, 0, data)).status == SPINDRIFT_OK &&
+           finish(op::read(remote, 0, copy)).status == SPINDRIFT_OK && copy == data;
 }
 
 LogRecorder::LogRecorder() {

@@ -18,7 +18,7 @@ struct Cable {
 
     std::array<runtime::Inbox, 2> towards;
     std::atomic<bool> up = true;
-    std::atomic<bool> swallows = false;  // loses everything while claiming to be up
+    std::atomic<bool> swallows = false;               // loses everything while claiming to be up
     std::atomic<std::size_t> room = runtime::kBurst;  // of each burst
     std::atomic<std::uint64_t> carried = 0;
 };
@@ -81,4 +81,5 @@ std::string refusal(Call call) {
 
 }  // namespace spindrift::testing
 
-#define EXPECT_REFUSED(call, text) EXPECT_PRED_FORMAT2(::testing::IsSubstring, text, ::spindrift::testing::refusal([&] { call; }))
+#define EXPECT_REFUSED(call, text) \
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, text, ::spindrift::testing::refusal([&] { call; }))

@@ -48,10 +48,11 @@ TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
     const std::string clean = "peer-timeout = \"2s\"\nloss = 0.05\nprogress = \"worker\"\n";
     std::string utf16 = "\xff\xfe";
     for (const char letter : clean) utf16 += {letter, '\0'};
-    for (const std::string& text : {clean, utf16, "\xef\xbb\xbf" + clean,
-                                    std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
-                                    std::string{"peer-timeout = '2s'\rloss = 5e-2\rprogress = 'worker'\r"},
-                                    std::string{"# Mine\n[Spindrift]\nPeer_Timeout = ' 2 S'\nLOSS = '5%'\nProgress = 'Worker'"}}) {
+    for (const std::string& text :
+         {clean, utf16, "\xef\xbb\xbf" + clean,
+          std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
+          std::string{"peer-timeout = '2s'\rloss = 5e-2\rprogress = 'worker'\r"},
+          std::string{"# Mine\n[Spindrift]\nPeer_Timeout = ' 2 S'\nLOSS = '5%'\nProgress = 'Worker'"}}) {
         const Settings settings = load_file(text);
         EXPECT_EQ(settings.engine.peer_timeout, 2s) << text;
         EXPECT_EQ(settings.faults.loss, 0.05) << text;
@@ -87,7 +88,9 @@ TEST(Settings, EalArgumentsSurviveBeingJoined) {
 }
 
 TEST(Settings, TheSamplesLoad) {
-    const auto sample = [](const std::string& name) { return load_settings({{"config", source_path("config/" + name)}}); };
+    const auto sample = [](const std::string& name) {
+        return load_settings({{"config", source_path("config/" + name)}});
+    };
     EXPECT_EQ(sample("lossy.toml").faults.reorder, 0.1);
     EXPECT_EQ(sample("shared-nic.toml").gateway, IpAddress::parse("198.18.1.254"));
     const Settings dedicated = sample("dedicated-nic.toml");
@@ -100,7 +103,8 @@ TEST(Settings, TheReferenceHoldsEveryRowOfTheTable) {
     std::string page = read_text_file(source_path("docs/settings.md"), 1 << 20);
     std::erase(page, '\\');
     for (const runtime::Setting& setting : runtime::setting_table()) {
-        const std::string row = fmt::format("| `{}` | {} | {} | {} |", setting.name, setting.value, setting.fallback, setting.help);
+        const std::string row =
+            fmt::format("| `{}` | {} | {} | {} |", setting.name, setting.value, setting.fallback, setting.help);
         EXPECT_NE(page.find(row), std::string::npos) << "docs/settings.md lacks\n" << row;
     }
 }

@@ -33,7 +33,8 @@ protected:
     std::vector<std::jthread> pollers;
 };
 
-INSTANTIATE_TEST_SUITE_P(Progress, Threads, ::testing::Values("inline", "auto", "worker"), [](const auto& mode) { return mode.param; });
+INSTANTIATE_TEST_SUITE_P(Progress, Threads, ::testing::Values("inline", "auto", "worker"),
+                         [](const auto& mode) { return mode.param; });
 
 TEST_P(Threads, ConcurrentFetchAddsFromSeveralEndpointsReturnEachValueOnce) {
     constexpr std::size_t kEach = 300;
@@ -67,7 +68,8 @@ TEST_P(Threads, AHundredSwapsUnderLossyTrafficFailNothing) {
     const std::array policies{"reps", "bitmap", "oblivious", "mixed", "ecmp"};
     for (unsigned swap = 0; swap < 100; ++swap) {
         while (rounds <= swap / 4) std::this_thread::sleep_for(100us);
-        const std::string controller = swap % 20 == 19 ? build_path("cc/fixed.bpf.o") : controllers.at(swap % controllers.size());
+        const std::string controller =
+            swap % 20 == 19 ? build_path("cc/fixed.bpf.o") : controllers.at(swap % controllers.size());
         for (Endpoint* endpoint : {&pair.initiator, &pair.target}) {
             endpoint->swap_program(SPINDRIFT_CONTROLLER, controller);
             endpoint->swap_program(SPINDRIFT_PATH_POLICY, policies.at(swap % policies.size()), "198.18.0.0/16");

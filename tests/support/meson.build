@@ -5,3 +5,6 @@ process_lib = static_library('test_process', 'incast.cpp', 'network.cpp', 'proce
   dependencies: output_dep,
   override_options: test_options)
 process_dep = declare_dependency(link_with: process_lib, dependencies: output_dep)
+
+allocations_dep = declare_dependency(include_directories: internal_includes,
+  link_with: static_library('test_allocations', 'allocations.cpp', include_directories: internal_includes))
