@@ -46,6 +46,7 @@ public:
 
     // Safe for any index, so it can check one that came from outside.
     T* find(std::uint32_t index) const { return index < touched_ && links_[index] == kLive ? slots_ + index : nullptr; }
+    std::uint32_t next_index() const { return size_ == touched_ ? touched_ : free_; }
     T& operator[](std::uint32_t index) const { return slots_[index]; }
     std::uint32_t index_of(const T& object) const { return static_cast<std::uint32_t>(&object - slots_); }
 
@@ -58,6 +59,7 @@ public:
     }
 
     std::uint32_t size() const { return size_; }
+    std::uint32_t extent() const { return touched_; }  // every live index is below it
     std::uint32_t capacity() const { return capacity_; }
     bool full() const { return size_ == capacity_; }
 

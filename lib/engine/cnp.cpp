@@ -58,6 +58,7 @@ void take_cnp(Core& core, const wire::Envelope& envelope, Time now) {
     // An honest receiver sends one per interval, and jitter brings some of those a little closer.
     connection->next_cnp_obeyed = now + core.config.cnp_interval - core.config.cnp_interval / 8;
     ++core.counters.cnps_received;
+    ++connection->flow.counters.cnps;
     update_demand(core, connection->flow);
     connection->flow.congestion.on_cnp(now);
     reschedule(core, connection->flow, now);

@@ -19,6 +19,7 @@ struct Limits {
     std::uint32_t regions = 16384;
     std::uint32_t peers = 262144;
     std::uint32_t connections = 8191;  // both those we open and those that peers open
+    std::uint32_t path_tables = 256;   // flows that keep statistics for each path; later ones keep totals only
     std::uint32_t packets = 65536;     // unacknowledged, beyond the share that each connection has for itself
 };
 
@@ -60,6 +61,8 @@ struct Config {
     Duration peer_timeout = std::chrono::seconds{5};
     Duration idle_timeout = std::chrono::seconds{1};
     Duration cancel_grace = std::chrono::milliseconds{50};  // how long a cancel waits for the target's word
+
+    bool explain = false;  // keep the timings that Engine::explain() gives
 
     Limits limits;
     std::uint64_t seed = 1;

@@ -78,6 +78,19 @@ struct Flow : pds::CreditAccount {
 
     std::uint16_t port_of(std::uint8_t entropy) const { return first_port | entropy; }
 
+    // A running total of the time for which it had a packet and its controller allowed none. Kept only to explain.
+    Duration time_held(Time now) const { return held_before + (held_since == kNever ? Duration{0} : now - held_since); }
+    void set_held(bool held, Time now) {
+        held_before = time_held(now);
+        held_since = held ? now : kNever;
+    }
+
+    // Counts news of one packet, for the flow and for its path.
+    void count(std::uint64_t FlowCounters::*total, std::uint32_t PathCounters::*of_path, std::uint32_t entropy) {
+        ++(counters.*total);
+        if (by_path != nullptr && entropy < by_path->size()) ++((*by_path)[entropy].*of_path);
+    }
+
     Peer& peer;
     std::uint8_t traffic_class;
     std::uint8_t context_id = 0;  // pds.ccc_id
@@ -89,6 +102,10 @@ struct Flow : pds::CreditAccount {
     std::uint32_t inbound = 0;  // connections that the peer opened
     Link<Flow> turn;
     Timer timer;
+    FlowCounters counters;
+    PathTable* by_path = nullptr;
+    Duration held_before{0};
+    Time held_since = kNever;
     wire::Framer framer;
     pds::Congestion congestion;
 };

@@ -51,6 +51,7 @@ struct Core {
     pds::PagePool<pds::ResponsePage> response_pages;
 
     const ses::Settings ses_settings;
+    const std::unique_ptr<ses::Timelines> timelines;  // null unless operations are explained
     ses::Completions completions;
     ses::Regions regions;
     ses::Receives receives;
@@ -58,6 +59,7 @@ struct Core {
     ses::Target target;
 
     Peers peers;
+    Pool<PathTable> path_tables;
     Pool<Flow> flows;
     Pool<Connection> connections;
     HashIndex<Connection, &Connection::next_in_bucket> by_opening;  // those that peers opened

@@ -31,6 +31,9 @@ spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
         if (lane == nullptr) return SPINDRIFT_TRY_AGAIN;
     }
     core.completions.claim_operation();
+    if (core.timelines && lane != nullptr) [[unlikely]] {
+        core.timelines->posted(core.initiator.next_index(), lane->flow.time_held(now), now);
+    }
     core.initiator.post(request, *size, lane, peer->ordering, now);
     return SPINDRIFT_OK;
 }
@@ -56,6 +59,24 @@ cc::ProgramPtr change_program(Core& core, ProgramTable& table, const IpPrefix& p
         reschedule(core, flow, now);
     });
     return replaced;
+}
+
+FlowReport report_on(const Flow& flow) {
+    const pds::Congestion& congestion = flow.congestion;
+    return {.peer = flow.peer.address,
+            .traffic_class = flow.traffic_class,
+            .controller = congestion.controller(),
+            .paths = congestion.paths(),
+            .window = congestion.window(),
+            .rate = congestion.pacer().rate(),
+            .in_flight = congestion.in_flight(),
+            .min_rtt = congestion.round_trip().least(),
+            .smoothed_rtt = congestion.round_trip().smoothed(),
+            .controller_exports = std::to_array(congestion.sender_view().exports),
+            .path_exports = std::to_array(congestion.path_view().exports),
+            .counters = flow.counters,
+            .first_port = flow.first_port,
+            .by_path = flow.by_path != nullptr ? *flow.by_path : PathTable{}};
 }
 
 }  // namespace
@@ -166,6 +187,9 @@ void Engine::shut_down(Time now) {
     core_->regions.revoke_all();
     core_->receives.fail_all(SPINDRIFT_CLOSED);
     abort_initiated(*core_, {}, SPINDRIFT_CLOSED, true, now);
+    core_->connections.for_each([&](Connection& connection) {
+        if (!connection.initiates()) queue_status(*core_, connection, wire::AckRequest::close);
+    });
 }
 
 bool Engine::closing() const {
@@ -189,23 +213,24 @@ cc::ProgramPtr Engine::last_faulted_program() const { return core_->congestion.l
 const Config& Engine::config() const { return core_->config; }
 const Counters& Engine::counters() const { return core_->counters; }
 
+const Histogram& Engine::latency() const { return core_->initiator.latency(); }
+
 std::vector<FlowReport> Engine::flows() const {
     std::vector<FlowReport> reports;
-    core_->flows.for_each([&](const Flow& flow) {
-        const pds::Congestion& congestion = flow.congestion;
-        reports.push_back({.peer = flow.peer.address,
-                           .traffic_class = flow.traffic_class,
-                           .controller = congestion.controller(),
-                           .paths = congestion.paths(),
-                           .window = congestion.window(),
-                           .rate = congestion.pacer().rate(),
-                           .in_flight = congestion.in_flight(),
-                           .min_rtt = congestion.round_trip().least(),
-                           .smoothed_rtt = congestion.round_trip().smoothed(),
-                           .controller_exports = std::to_array(congestion.sender_view().exports),
-                           .path_exports = std::to_array(congestion.path_view().exports)});
-    });
+    core_->flows.for_each([&](const Flow& flow) { reports.push_back(report_on(flow)); });
     return reports;
+}
+
+std::size_t Engine::flows(std::span<FlowReport> into, std::size_t& cursor) const {
+    std::size_t count = 0;
+    for (; count < into.size() && cursor < core_->flows.extent(); ++cursor) {
+        if (const Flow* flow = core_->flows.find(static_cast<std::uint32_t>(cursor))) into[count++] = report_on(*flow);
+    }
+    return count;
+}
+
+std::size_t Engine::explain(std::span<ses::Explanation> explanations) {
+    return core_->timelines ? core_->timelines->poll(explanations) : 0;
 }
 
 Usage Engine::usage() const {

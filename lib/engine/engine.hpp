@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "base/counters.hpp"
+#include "base/histogram.hpp"
 #include "engine/config.hpp"
+#include "engine/flow_statistics.hpp"
+#include "ses/timelines.hpp"
 
 namespace spindrift::engine {
 
@@ -48,6 +51,9 @@ struct FlowReport {
     Duration smoothed_rtt;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
+    FlowCounters counters;
+    std::uint16_t first_port;  // entropy n travels as this source port plus n
+    PathTable by_path;         // by entropy; all zero for a flow beyond Limits::path_tables
 };
 
 // How much of each pool is taken. All zero once every completion is polled and every connection has closed.
@@ -101,7 +107,13 @@ public:
 
     const Config& config() const;
     const Counters& counters() const;
+    // From post to completion, in nanoseconds, of every seventeenth successful operation.
+    const Histogram& latency() const;
     std::vector<FlowReport> flows() const;
+    // The same in slices, without allocating. Start `cursor` at zero; a short slice is the last.
+    std::size_t flows(std::span<FlowReport> into, std::size_t& cursor) const;
+    // With Config::explain: one for each successful operation but receives and fences, in the order of completion.
+    std::size_t explain(std::span<ses::Explanation> explanations);
     Usage usage() const;
 
 private:

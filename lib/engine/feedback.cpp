@@ -25,9 +25,14 @@ Connection* connection_of(Core& core, const wire::Envelope& envelope, wire::Conn
     return nullptr;
 }
 
-Duration sample_rtt(const Core& core, Flow& flow, const pds::Sent& sent, Duration host_delay, Time now) {
-    const Duration measured = std::max({now - sent.at, core.config.min_rtt, Duration{1}});
-    return flow.congestion.round_trip().sample(measured, host_delay);
+bool has_nscc_state(const wire::Packet& ack) {
+    return ack.type == wire::PdsType::ack_cc && ack.sack().cc_type() == wire::CcType::nscc;
+}
+
+// Zero if the peer does not measure it. One too long for its field is taken to be all of the round trip.
+Duration service_time(const wire::Packet& ack, Duration round_trip) {
+    const std::uint16_t units = has_nscc_state(ack) ? ack.cc_state().service_time() : 0;
+    return units == kServiceTooLong ? round_trip : Duration{128 * units};
 }
 
 // What the ACK says of the one packet that caused it.
@@ -35,9 +40,7 @@ void describe_trigger(Core& core, Connection& connection, const wire::Packet& pa
                       pds::Signal& signal, pds::Arrivals& arrivals) {
     const wire::AckView ack = packet.ack();
     const pds::Sent& sent = connection.out[ack.ack_psn()];
-    const bool has_nscc_state = packet.type == wire::PdsType::ack_cc && packet.sack().cc_type() == wire::CcType::nscc;
-    const std::uint16_t service = has_nscc_state ? packet.cc_state().service_time() : 0;
-    if (has_nscc_state) signal.penalty = packet.cc_state().window_penalty();
+    if (has_nscc_state(packet)) signal.penalty = packet.cc_state().window_penalty();
     if (sent.resent) [[unlikely]] {
         signal.flags |= SPINDRIFT_CC_RESENT;
         arrivals.spurious += sent.doubted && !ack.retx() ? 1 : 0;
@@ -45,9 +48,26 @@ void describe_trigger(Core& core, Connection& connection, const wire::Packet& pa
     if (!sent.answered_by(ack.retx())) [[unlikely]]
         return;
     connection.out.note_delivered(sent);
+
+    Flow& flow = connection.flow;
+    const Duration measured = std::max(std::max(now - sent.at, core.config.min_rtt), Duration{1});
+    signal.rtt = flow.congestion.round_trip().sample(measured, service_time(packet, measured) + (now - arrived));
     signal.entropy = sent.entropy;
-    if (service == kServiceTooLong) return;
-    signal.rtt = sample_rtt(core, connection.flow, sent, Duration{128 * service} + (now - arrived), now);
+    if (flow.by_path != nullptr) {
+        PathCounters& path = (*flow.by_path)[sent.entropy];
+        ++path.acks;
+        path.rtt_ns = static_cast<std::uint32_t>(signal.rtt.count());
+    }
+}
+
+void explain_ack(Core& core, const Connection& connection, const wire::Packet& packet, bool has_trigger, Time arrived,
+                 Time now) {
+    const Duration least = connection.flow.congestion.round_trip().least();
+    const pds::Sent* sent = has_trigger ? &connection.out[packet.ack().ack_psn()] : nullptr;
+    const Duration round_trip = sent != nullptr ? now - sent->at : least;
+    // An ACK that answers no packet completes an operation only in place of one that was lost.
+    core.timelines->set_answer(
+        {now, round_trip, least, service_time(packet, round_trip), now - arrived, sent == nullptr || sent->resent});
 }
 
 // The response goes first, so that the cumulative ACK cannot pass an error off as a success.
@@ -99,6 +119,7 @@ bool asks_for_resend(NackCode code) {
 void take_trim(Core& core, Connection& connection, wire::NackView nack, Time arrived, Time now) {
     const pds::Sent& sent = connection.out[nack.psn()];
     ++core.counters.trims_echoed;
+    connection.flow.count(&FlowCounters::trims, &PathCounters::trims, sent.entropy);
     const pds::Signal signal{
         .kind = SPINDRIFT_CC_NACK,
         .flags = SPINDRIFT_CC_TRIMMED | pds::flag_if(nack.marked(), SPINDRIFT_CC_MARKED) |
@@ -138,6 +159,8 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
     const bool has_trigger = !ack.probe() && window.is_open(ack.ack_psn());
     if (has_trigger) describe_trigger(core, connection, packet, arrived, now, signal, arrivals);
     if (ack.probe()) window.note_probe_answered(ack.probe_opaque());
+    if (core.timelines) [[unlikely]]
+        explain_ack(core, connection, packet, has_trigger, arrived, now);
     settle(core, connection, packet, has_trigger, now, arrivals);
     if (window.advance()) {
         connection.last_progress = now;
@@ -147,6 +170,7 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
     Flow& flow = connection.flow;
     if (ack.marked()) {
         ++core.counters.marks_echoed;
+        flow.count(&FlowCounters::marks, &PathCounters::marks, signal.entropy);
         signal.flags |= SPINDRIFT_CC_MARKED;
     }
     if (arrivals.spurious > 0) [[unlikely]] {

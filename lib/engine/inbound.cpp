@@ -29,15 +29,15 @@ Connection* find_connection(const Core& core, const wire::Envelope& envelope, wi
         return find_opened(core, envelope.source(), header);
     Connection* connection = core.connection_for(header.dpdcid(), envelope);
     if (connection == nullptr) return nullptr;
-    // Read data may overtake the ACK that would have told us the target's id.
-    const bool from_peer = connection->state == State::opening
-                               ? header.spdcid() != 0 && connection->in.classify(header.psn()) == pds::Arrival::fresh
-                               : connection->peer_id == header.spdcid();
-    return from_peer ? connection : nullptr;
+    if (connection->state != State::opening) [[likely]]
+        return connection->peer_id == header.spdcid() ? connection : nullptr;
+    // The target's packet has overtaken the ACK that would have told us its id, so its PSN must vouch for it.
+    return header.spdcid() != 0 && header.psn().raw - connection->in.cack().raw <= pds::kWindowPsns ? connection
+                                                                                                    : nullptr;
 }
 
 void refuse_stray(Core& core, const wire::Envelope& envelope, wire::SequencedView header, Time now) {
-    ++core.counters.drop_no_connection;
+    if (header.dpdcid() != 0) ++core.counters.drop_no_connection;  // without an id it is a ping, and this is its answer
     const bool id_in_use = core.connections.find(core.ids.slot_of(header.dpdcid())) != nullptr;
     queue_stray_nack(core, envelope, header, id_in_use ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid, now);
 }
@@ -73,6 +73,8 @@ void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet
         ++core.counters.drop_out_of_window;
         return;
     }
+    // It may be the packet that asked for an ACK, and its resend may be waiting for the room that this gives.
+    if (!connection->unreported.empty()) queue_ack(core, *connection, now);
     queue_nack(core, *connection, code, trigger_of(envelope, header, now));
     if (packet.type == PdsType::rud_cc_request) take_credit_target(core, *connection, envelope, packet, now);
 }
@@ -117,9 +119,10 @@ void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger
 bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger, std::uint32_t size,
              Time now) {
     pds::Response response;
+    const bool oldest = trigger.psn == connection.in.cack() + 1;
     const bool can_store = connection.in.can_store(trigger.psn);
     const ses::Verdict verdict =
-        can_store ? core.target.execute(connection.inbox, packet, response) : ses::Verdict::busy;
+        can_store ? core.target.execute(connection.inbox, packet, oldest, response) : ses::Verdict::busy;
     if (verdict == ses::Verdict::busy) [[unlikely]] {
         ++core.counters.drop_no_resource;
         queue_nack(core, connection, can_store ? NackCode::no_resource : NackCode::no_guaranteed_delivery_available,
@@ -139,6 +142,11 @@ bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds
 
 void take_read_data(Core& core, Connection& connection, const wire::Packet& packet, const pds::Trigger& trigger,
                     std::uint32_t size, Time now) {
+    if (core.timelines) [[unlikely]] {
+        const Duration least = connection.flow.congestion.round_trip().least();
+        const Duration unpolled = now - trigger.arrived;
+        core.timelines->set_answer({now, least + unpolled, least, {}, unpolled, trigger.retx});
+    }
     if (core.initiator.place(connection, packet, now)) {
         connection.last_progress = now;
     } else {
@@ -161,9 +169,16 @@ Connection* connection_of(Core& core, const wire::Envelope& envelope, const wire
 void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
     const wire::RequestView header = packet.request();
     const bool forward = wire::is_ses_request(packet.next_header);
-    Connection* connection = forward || !header.syn() ? connection_of(core, envelope, packet, now) : nullptr;
-    if (connection == nullptr || connection->initiates() == forward) [[unlikely]] {
-        core.counters.drop_malformed += connection != nullptr || (!forward && header.syn()) ? 1 : 0;
+    // Requests go from initiator to target, and may open a connection. Read data goes the other way, and may not.
+    if (!forward && header.syn()) [[unlikely]] {
+        ++core.counters.drop_malformed;
+        return;
+    }
+    Connection* connection = connection_of(core, envelope, packet, now);
+    if (connection == nullptr) [[unlikely]]
+        return;
+    if (connection->initiates() == forward) [[unlikely]] {
+        ++core.counters.drop_malformed;
         return;
     }
     hear(*connection, header.spdcid(), now);
@@ -207,13 +222,19 @@ void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet
         ++core.counters.drop_unsupported;
         return;
     }
-    const bool expects_answer = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
+    const bool has_psn = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
     Connection* found =
-        expects_answer ? connection_of(core, envelope, packet, now) : find_connection(core, envelope, header);
-    if (found == nullptr || (found->state == State::opening && !expects_answer)) {
-        core.counters.drop_no_connection += expects_answer ? 0 : 1;
+        has_psn ? connection_of(core, envelope, packet, now) : core.connection_for(header.dpdcid(), envelope);
+    if (!has_psn && found != nullptr && found->state == State::opening) {
+        // The first credit often overtakes the first ACK. It is taken, but without a PSN it cannot vouch for an id.
+        if (type == credit) take_credit(core, found->flow, header.payload() >> 8, now);
         return;
     }
+    if (!has_psn && (found == nullptr || found->peer_id != header.spdcid())) {
+        ++core.counters.drop_no_connection;
+        return;
+    }
+    if (found == nullptr) return;
     Connection& connection = *found;
     hear(connection, header.spdcid(), now);
     pds::Trigger trigger = trigger_of(envelope, header, arrived);

@@ -28,6 +28,7 @@ Connection& add_connection(Core& core, Peer& peer, std::uint8_t traffic_class, R
         flow = core.flows.acquire(peer, traffic_class, wire::Framer{core.route_to(ip), core.config.format},
                                   core.congestion, core.controllers.find(ip), core.path_policies.find(ip), now);
         flow->first_port = static_cast<std::uint16_t>(kDynamicPorts | (core.random.next() & 0x3f00));
+        flow->by_path = core.path_tables.acquire();
         flow->context_id = static_cast<std::uint8_t>(core.random.next());
     }
     Connection& connection = *core.connections.acquire(*flow, role, start, core.sent_pages, core.response_pages);
@@ -63,6 +64,7 @@ void release_flow(Core& core, Flow& flow) {
     core.scheduler.remove(flow);
     core.flow_timers.disarm(flow);
     core.credit.remove(flow);
+    if (flow.by_path != nullptr) core.path_tables.release(*flow.by_path);
     peer.flows[flow.traffic_class] = nullptr;
     core.flows.release(flow);
     core.peers.forget_if_unused(peer);

@@ -23,6 +23,7 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
     pds::SendWindow& window = connection.out;
     if (window.lost_count() > 0) [[unlikely]] {
         ++core.counters.retransmits;
+        ++connection.flow.counters.retransmits;
         return window.resend(now);
     }
     if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
@@ -31,6 +32,9 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
     if (connection.initiates()) {
         core.initiator.take_packet(connection, sent.cargo);
         sent.awaits_response = sent.cargo.kind == ses::kAnswered;
+        if (core.timelines) [[unlikely]] {
+            core.timelines->sent(core.initiator.index_of(sent.cargo), connection.flow.time_held(now), now);
+        }
     } else {
         ses::Target::take_packet(connection.inbox, sent.cargo);
     }
@@ -86,6 +90,8 @@ void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
     slot.length = flow.framer.seal(slot.data, body.end, body.payload, stamp);
     slot.payload = body.user_bytes;
 
+    ++flow.counters.packets;
+    flow.counters.bytes += body.user_bytes;
     connection.last_sent = now;
     if (!connection.recovery_timer.armed()) watch(core, connection);
     core.scheduler.charge(flow, sent.size, now);

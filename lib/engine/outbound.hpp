@@ -30,6 +30,8 @@ inline void reschedule(Core& core, Flow& flow, Time now) {
     } else {
         core.scheduler.add(flow);
     }
+    if (core.timelines) [[unlikely]]
+        flow.set_held(!flow.ready.empty() && !flow.turn.linked(), now);
     wake = std::min(wake, congestion.next_timer());
     if (wake != kNever) core.flow_timers.arm_by(flow, wake);
 }

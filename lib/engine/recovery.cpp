@@ -33,6 +33,7 @@ void find_losses(Core& core, Connection& connection, Time now) {
     const auto on_loss = [&](const pds::Sent& sent, bool is_tail) {
         update_demand(core, connection.flow);
         congestion.round_trip().note_loss();
+        connection.flow.count(&FlowCounters::losses, &PathCounters::losses, sent.entropy);
         congestion.on_missing({.kind = is_tail ? SPINDRIFT_CC_TIMEOUT : SPINDRIFT_CC_LOSS,
                                .flags = pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT),
                                .bytes = sent.size,
@@ -59,7 +60,9 @@ void probe(Core& core, Connection& connection, Time now) {
     if (connection.probes < UINT8_MAX) ++connection.probes;
     if (connection.awaits_close()) return send_close(core, connection);
     if (window.owes_clear()) send_clear(core, connection);
+    // There is nothing to ask if only a clear was owed, or if all that is missing already waits to be resent.
     if (window.empty() && connection.reads_due == 0 && connection.probes == 1) return;
+    if (window.lost_count() > 0 && connection.flow.congestion.in_flight() == 0) return;
 
     ++core.counters.probes;
     const std::uint16_t number = window.number_probe();
@@ -126,7 +129,8 @@ void follow_up(Core& core, Connection& connection, Time now) {
 
 bool take_ping_answer(Core& core, Connection& connection, Psn psn, Time now) {
     const std::uint32_t number = psn.raw - first_ping_psn(connection).raw;
-    if (connection.state != State::opening || number >= kPingPsns) return false;
+    if (number >= kPingPsns || connection.out.is_outstanding_or_clear(psn)) return false;
+    if (connection.state != State::opening) return true;
     connection.last_heard = now;
     connection.out.note_probe_answered(static_cast<std::uint16_t>(number));
     follow_up(core, connection, now);

@@ -82,10 +82,11 @@ Reply* next_reply(Core& core) {
 std::uint32_t write_ack(Core& core, Connection& connection, std::byte* frame, Time now, const pds::Response* response) {
     const pds::Trigger trigger = connection.unreported.latest();
     const wire::NextHeader plain = trigger.has_response ? wire::NextHeader::response : wire::NextHeader::none;
+    const wire::AckRequest wish = core.shut ? wire::AckRequest::close : wire::AckRequest::none;
     const wire::Ack ack{.next_header = response != nullptr ? response->header : plain,
                         .marked = trigger.marked,
                         .retx = trigger.retx,
-                        .request = response != nullptr ? wire::AckRequest::clear : wire::AckRequest::none,
+                        .request = response != nullptr ? wire::AckRequest::clear : wish,
                         .ack_psn_offset = static_cast<std::int16_t>(trigger.psn - connection.in.cack())};
     core.owing.discard(connection);
     ++core.counters.acks_sent;

@@ -17,8 +17,10 @@ public:
     void claim_operation() { --operation_room_; }
 
     bool has_notification_room() const { return notification_room_ > 0; }
-    void claim_notification() { --notification_room_; }
-    void release_notification() { ++notification_room_; }
+    void notify(const spindrift_completion& notification) {
+        --notification_room_;
+        push(notification);
+    }
 
     void push(const spindrift_completion& completion) { queue_.push() = completion; }
     std::uint32_t size() const { return queue_.size(); }

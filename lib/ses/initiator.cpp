@@ -8,6 +8,8 @@ using Phase = Operation::Phase;
 
 constexpr Duration kFirstSendRetry = 10us;
 constexpr std::uint8_t kMostRetryDoublings = 8;
+// Prime, so that it does not fall into step with batches.
+constexpr std::uint32_t kLatencySampling = 17;
 
 spindrift_status status_of(wire::ReturnCode code) {
     using enum wire::ReturnCode;
@@ -43,10 +45,11 @@ spindrift_status outcome_of(const Operation& operation) {
 
 }  // namespace
 
-Initiator::Initiator(const Settings& settings, Completions& completions, Counters& counters)
+Initiator::Initiator(const Settings& settings, Completions& completions, Counters& counters, Timelines* timelines)
     : settings_{settings},
       completions_{completions},
       counters_{counters},
+      timelines_{timelines},
       operations_{settings.operations},
       shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
       reads_{shared_reads_ + settings.connections},
@@ -134,8 +137,10 @@ void Initiator::halt(Operation& operation) {
 }
 
 void Initiator::conclude(Operation& operation, Time now) {
-    if (operation.whole && operation.error == SPINDRIFT_OK) [[likely]]
+    if (operation.whole && operation.error == SPINDRIFT_OK) [[likely]] {
+        if (successes_++ % kLatencySampling == 0) latency_.record((now - operation.posted).count());
         return finish(operation, SPINDRIFT_OK);
+    }
     if (!operation.halted()) return enqueue(operation, 0);
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
     if (unmatched && operation.stopped == SPINDRIFT_OK) return retry_send(operation, now);
@@ -228,6 +233,9 @@ void Initiator::report(Operation& operation, spindrift_status status) {
                        .peer = operation.request.peer,
                        .status = static_cast<std::uint16_t>(status),
                        .verb = operation.request.verb});
+    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr) [[unlikely]] {
+        timelines_->completed(operations_.index_of(operation), operation.request.context);
+    }
     Ordering& ordering = *operation.ordering;
     if (operation.phase != Phase::held && --ordering.under_way == 0 && !ordering.held.empty()) release_held(ordering);
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "base/counters.hpp"
+#include "base/histogram.hpp"
 #include "base/pool.hpp"
 #include "pds/send_window.hpp"
 #include "ses/completions.hpp"
 #include "ses/operation.hpp"
 #include "ses/settings.hpp"
+#include "ses/timelines.hpp"
 #include "ses/validate.hpp"
 #include "wire/packet.hpp"
 
@@ -17,11 +19,17 @@ public:
     // Ids of long reads name their slot, and have the top bit set to keep them apart from all others.
     static constexpr std::uint32_t kReadIds = 0x8000;
 
-    Initiator(const Settings& settings, Completions& completions, Counters& counters);
+    Initiator(const Settings& settings, Completions& completions, Counters& counters, Timelines* timelines);
 
     bool full() const { return operations_.full(); }
+    // Names the next operation to be posted, and that of a packet, for `timelines`.
+    std::uint32_t next_index() const { return operations_.next_index(); }
+    std::uint32_t index_of(const pds::Cargo& cargo) const {
+        return operations_.index_of(*static_cast<Operation*>(cargo.owner));
+    }
+
     void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
-        Operation& operation = *operations_.acquire(request, lane, &ordering, deadline_of(request, now), size);
+        Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
         if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
         if (lane != nullptr) ++lane->operations;
         if (lane != nullptr && ordering.held.empty()) [[likely]]
@@ -56,6 +64,7 @@ public:
     Time next_deadline() const { return timers_.next(); }
     void expire(Time now);
 
+    const Histogram& latency() const { return latency_; }
     std::size_t operations() const { return operations_.size(); }
     std::size_t reads() const { return reads_.size(); }
 
@@ -106,11 +115,14 @@ private:
     const Settings& settings_;
     Completions& completions_;
     Counters& counters_;
+    Timelines* timelines_;  // null unless operations are explained
     Pool<Operation> operations_;
     std::uint32_t shared_reads_;  // a lane that has no read under way can always start one beyond these
     Pool<Read> reads_;
     Timers<Operation, &Operation::timer> timers_;
     List<Lane, &Lane::woken> woken_;
+    std::uint32_t successes_ = 0;
+    Histogram latency_;
 };
 
 inline void Initiator::count_sent(Operation& operation, std::uint32_t bytes) {

@@ -22,6 +22,7 @@ struct Operation {
     spindrift_op request;
     Lane* lane;  // null for a fence
     Ordering* ordering;
+    Time posted;
     Time deadline;
     std::uint32_t size;
     std::uint32_t unsent = 0;

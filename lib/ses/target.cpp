@@ -9,10 +9,10 @@ using wire::Opcode;
 
 constexpr std::uint32_t kMessagesPerConnection = 256;  // they are searched in a list
 
-// The first `shared` objects go to whoever asks. Each connection can always have one more, so none can be starved.
-template <typename T>
-bool may_take(const Pool<T>& pool, std::uint32_t shared, std::uint32_t taken, std::uint32_t quota) {
-    return taken == 0 || (taken < quota && pool.size() < shared);
+Message* find_message(const Inbox& inbox, std::uint16_t id) {
+    Message* message = inbox.messages.front();
+    while (message != nullptr && message->id != id) message = message->link.next;
+    return message;
 }
 
 void answer_with(pds::Response& response, const Request& request, std::uint32_t size) {
@@ -58,7 +58,7 @@ inline Target::Code Target::write(const Request& request, Bytes payload) const {
     return Code::ok;
 }
 
-Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response) {
+Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
     response.header = wire::NextHeader::response;
     response.message_id = request.message_id;
@@ -69,9 +69,10 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, pds::Response&
     if (request.opcode == Opcode::write && request.alone() && !request.has_value) [[likely]] {
         if (code == Code::ok) code = write(request, packet.payload);
     } else {
-        if (!has_room(inbox, request)) return Verdict::busy;
         Message lone{.length = request.length};
-        Message* message = request.alone() ? &lone : find_or_open(inbox, request);
+        Message* message = request.alone() ? &lone : find_message(inbox, request.message_id);
+        if (!has_room(inbox, message, request)) return Verdict::busy;
+        if (message == nullptr) message = open(inbox, request, oldest);
         if (message == nullptr) return Verdict::busy;
         if (code == Code::ok) code = message->error;
         if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
@@ -81,17 +82,20 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, pds::Response&
     return code == Code::ok && response.header == wire::NextHeader::response ? Verdict::done : Verdict::guaranteed;
 }
 
-bool Target::has_room(const Inbox& inbox, const Request& request) const {
-    if (request.notifies()) return completions_.has_notification_room();
-    return request.opcode != Opcode::read || may_take(replies_, settings_.packets, inbox.reply_count, pds::kWindowPsns);
+// A sender repeats a refused packet before it sends any later one. So nothing that a packet may have to wait for is
+// ever held by a later message: room for a notification is taken only as it is used, and each connection can always
+// track its oldest message.
+bool Target::has_room(const Inbox& inbox, const Message* message, const Request& request) const {
+    if (request.notifies() || (message != nullptr && message->notifies)) return completions_.has_notification_room();
+    return request.opcode != Opcode::read || inbox.reply_count == 0 ||
+           (inbox.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
 }
 
-Message* Target::find_or_open(Inbox& inbox, const Request& request) {
-    for (Message* message = inbox.messages.front(); message != nullptr; message = message->link.next) {
-        if (message->id == request.message_id) return message;
-    }
-    if (!may_take(messages_, settings_.packets, inbox.message_count, kMessagesPerConnection)) return nullptr;
+Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {
+    const bool shared = inbox.message_count < kMessagesPerConnection && messages_.size() < settings_.packets;
+    if (!shared && !(oldest && inbox.reserved == nullptr)) return nullptr;
     Message* message = messages_.acquire();
+    if (!shared) inbox.reserved = message;
     message->id = request.message_id;
     message->length = request.length;
     inbox.messages.push_front(*message);
@@ -214,7 +218,6 @@ void Target::count(Inbox& inbox, Message& message, const Request& request, const
     } else if (request.has_value && !message.has_first) {
         message.completion = {.context = request.key, .value = request.value, .offset = request.buffer_offset};
         message.notifies = request.notifies();
-        if (message.notifies) completions_.claim_notification();
     }
     message.placed += packet.payload.size();
     ++message.packets;
@@ -228,14 +231,14 @@ void Target::count(Inbox& inbox, Message& message, const Request& request, const
 }
 
 void Target::conclude(Inbox& inbox, Message& message) {
-    if (message.placed == message.length) {
+    if (message.error == Code::ok && message.placed == message.length) {
         spindrift_completion completion = message.completion;
         completion.length = message.length;
         completion.peer = inbox.peer;
         if (message.receive != nullptr) receives_.complete(*message.receive, completion);
-        if (std::exchange(message.notifies, false)) {
+        if (message.notifies) {
             completion.verb = SPINDRIFT_NOTIFICATION;
-            completions_.push(completion);
+            completions_.notify(completion);
             inbox.peer_reported = true;
         }
     }
@@ -244,12 +247,13 @@ void Target::conclude(Inbox& inbox, Message& message) {
 
 void Target::undo(Message& message) {
     if (message.receive != nullptr) receives_.put_back(*message.receive);
-    if (std::exchange(message.notifies, false)) completions_.release_notification();
+    message.notifies = false;
 }
 
 void Target::close(Inbox& inbox, Message& message) {
     undo(message);
     if (!message.link.linked()) return;
+    if (inbox.reserved == &message) inbox.reserved = nullptr;
     inbox.messages.remove(message);
     --inbox.message_count;
     messages_.release(message);

@@ -18,7 +18,7 @@ struct Message {
     wire::ReturnCode error = wire::ReturnCode::ok;
     bool has_first = false;
     bool has_last = false;
-    bool notifies = false;  // and has claimed room for that
+    bool notifies = false;
     wire::Psn first{};
     wire::Psn last{};
     std::uint32_t packets = 0;
@@ -48,6 +48,7 @@ struct Inbox {
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
     std::uint64_t unsent_bytes = 0;
+    Message* reserved = nullptr;  // the one message that needed no room in the shared pool
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
 };
@@ -63,7 +64,8 @@ class Target {
 public:
     Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions);
 
-    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response);
+    // `oldest` says that every earlier PSN has been executed.
+    Verdict execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response);
 
     static void take_packet(Inbox& inbox, pds::Cargo& cargo) {
         ReadReply& reply = *inbox.unsent.pop_front();
@@ -85,8 +87,8 @@ public:
 private:
     using Code = wire::ReturnCode;
 
-    bool has_room(const Inbox& inbox, const Request& request) const;
-    Message* find_or_open(Inbox& inbox, const Request& request);
+    bool has_room(const Inbox& inbox, const Message* message, const Request& request) const;
+    Message* open(Inbox& inbox, const Request& request, bool oldest);
     Code admit(const wire::Packet& packet) const;
     Code apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
                pds::Response& response);

@@ -1,0 +1,503 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "tests/engine/network.hpp"
+
+namespace spindrift::test {
+namespace {
+
+using wire::ControlType;
+
+// Two hosts whose connections are open, and a region at the second.
+struct Delivery : testing::Test {
+    explicit Delivery(const engine::Config& config = Network::small_config()) : net{config} {
+        for (Buffer* buffer : {&word, &source})
+            EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, *buffer, key)).status, SPINDRIFT_OK);
+        net.run_for(100us);
+        source = pattern(source.size());
+        start = net.now();
+    }
+
+    spindrift_op write() { return transfer(SPINDRIFT_WRITE, source, key); }
+    const Counters& sender() { return net[0].counters(); }
+    const Counters& receiver() { return net[1].counters(); }
+    Duration elapsed() const { return net.now() - start; }
+
+    Network net;
+    Buffer word = Buffer(8);
+    Buffer source = Buffer(std::size_t{64} * 4096);
+    Buffer region = Buffer(source.size());
+    std::uint64_t key = net.expose(region);
+    Time start;
+};
+
+bool is_packet_at(const Frame& frame, std::uint32_t index) {
+    return frame.from == 0 && frame.is_request() && frame.packet().standard_request().message_offset() == index * 4096;
+}
+
+TEST(Opening, TheFirstPacketCarriesDataAndAnyMayArriveFirst) {
+    Network net;
+    Buffer source = pattern(std::size_t{3} * 4096);
+    Buffer region(source.size());
+    std::vector<Frame> requests;
+    net.filter = [&](Frame& frame) {
+        if (is_packet_at(frame, 0)) frame.delay = 3us;
+        if (frame.is_request()) requests.push_back(frame);
+        return true;
+    };
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, source, net.expose(region))).status, SPINDRIFT_OK);
+    EXPECT_TRUE(region == source);
+    ASSERT_EQ(requests.size(), 3U);
+    for (const Frame& frame : requests) EXPECT_TRUE(frame.packet().request().syn());
+    EXPECT_EQ(net[1].counters().connections_opened, 1U);
+}
+
+TEST(Opening, WaitsForAPeerThatStartsLate) {
+    Network net;
+    Buffer counter(8);
+    net[1].dead = true;
+    net.post(fetch_add(net.expose(counter)));
+    net.run_for(100ms);
+    net[1].dead = false;
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+    EXPECT_EQ(net[0].counters().retransmits, 1U);
+    EXPECT_EQ(net[0].counters().timeouts, 0U);
+}
+
+TEST(Opening, ALateCopyOfAnOpeningPacketRunsNothingAfterTheClose) {
+    Network net;
+    Buffer counter(8);
+    Frame opening;
+    net.filter = [&](Frame& frame) {
+        if (frame.is_request()) opening = frame;
+        return true;
+    };
+    net.perform(fetch_add(net.expose(counter)));
+    ASSERT_TRUE(net.drains());
+    net.inject(opening);
+    ASSERT_TRUE(net.drains());
+    EXPECT_EQ(word_at(counter), 1U);
+    EXPECT_EQ(net[1].counters().connections_opened, 1U);
+}
+
+TEST_F(Delivery, AcksAreCoalescedAndPacketsAreSprayed) {
+    std::set<std::uint16_t> ports;
+    net.filter = [&](Frame& frame) {
+        if (frame.is_request()) ports.insert(frame.envelope().entropy());
+        return true;
+    };
+    net[0].engine.set_controller({}, cc::controller("nscc"), net.now());
+    const std::uint64_t acks_before = receiver().acks_sent;
+    net.perform(write());
+    EXPECT_LE(receiver().acks_sent - acks_before, 32U);
+    EXPECT_GE(ports.size(), 8U);
+}
+
+TEST_F(Delivery, ReorderingIsNotLoss) {
+    net.filter = [random = Random{1}](Frame& frame) mutable {
+        frame.delay = Duration{random.below(2500)};
+        return true;
+    };
+    for (int round = 0; round < 50; ++round) net.perform(write());
+    EXPECT_TRUE(region == source);
+    EXPECT_EQ(sender().retransmits, 0U);
+}
+
+TEST_F(Delivery, OnlyTheLostPacketIsResentWhereverItLies) {
+    for (const std::uint32_t index : {0, 30, 63}) {
+        const std::uint64_t before = sender().retransmits;
+        region.assign(region.size(), {});
+        start = net.now();
+        net.filter = drop_first([&](const Frame& frame) { return is_packet_at(frame, index); });
+        EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+        EXPECT_TRUE(region == source);
+        EXPECT_EQ(sender().retransmits - before, 1U);
+        EXPECT_LT(elapsed(), 100us);
+    }
+    EXPECT_GT(sender().probes, 0U);
+    EXPECT_EQ(sender().timeouts, 0U);
+}
+
+TEST_F(Delivery, ALostAckCostsAProbeAndNoResend) {
+    net.filter = drop_first(&Frame::is_ack);
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, word, key)).status, SPINDRIFT_OK);
+    EXPECT_EQ(sender().probes, 1U);
+    EXPECT_EQ(sender().retransmits, 0U);
+}
+
+TEST_F(Delivery, ALostFetchedValueComesAgainAndIsNotRecomputed) {
+    net.filter = drop_first(&Frame::is_ack);
+    for (int count = 0; count < 3; ++count) net.post(fetch_add(key, 5));
+    std::multiset<std::uint64_t> values;
+    for (int count = 0; count < 3; ++count) values.insert(net.await().value);
+    EXPECT_EQ(values, (std::multiset<std::uint64_t>{0, 5, 10}));
+    EXPECT_EQ(word_at(region), 15U);
+    EXPECT_EQ(receiver().duplicates, 1U);
+}
+
+TEST_F(Delivery, ALostErrorIsNotTakenForSuccess) {
+    net.filter = drop_first(&Frame::is_ack);
+    spindrift_op refused = transfer(SPINDRIFT_WRITE, word, key + 1);
+    refused.context = 1;
+    net.post(refused);
+    net.post(transfer(SPINDRIFT_WRITE, word, key));
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+    const spindrift_completion second = net.await();
+    EXPECT_EQ(second.context, 1U);
+    EXPECT_EQ(second.status, SPINDRIFT_BAD_KEY);
+}
+
+TEST_F(Delivery, ATrimmedPacketIsResentAtOnce) {
+    net.filter = [trims = 5](Frame& frame) mutable {
+        if (is_packet_at(frame, 63) && trims-- > 0) frame.trim();
+        return true;
+    };
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+    EXPECT_TRUE(region == source);
+    EXPECT_EQ(sender().trims_echoed, 5U);
+    EXPECT_EQ(sender().retransmits, 5U);
+    EXPECT_EQ(sender().probes, 0U);
+    EXPECT_EQ(net[0].engine.flows().at(0).counters.trims, 5U);
+}
+
+TEST_F(Delivery, AStalledHostIsNeitherLossNorCongestion) {
+    for (const std::size_t host : {0, 1}) {
+        for (const Duration stall : {Duration{300us}, Duration{800ms}}) {
+            net.post(write());
+            net.run_for(10us);
+            net[host].stalled_until = net.now() + stall;
+            EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+            EXPECT_LT(net[0].engine.flows().at(0).smoothed_rtt, 10us);
+        }
+    }
+    EXPECT_EQ(sender().retransmits, 0U);
+}
+
+TEST_F(Delivery, OurOwnLongStallDoesNotCountAgainstThePeer) {
+    net.filter = drop_first(&Frame::is_request);
+    net.post(fetch_add(key));
+    net.run_for(1us);
+    net[0].stalled_until = net.now() + 6s;
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+}
+
+TEST_F(Delivery, ASmallOperationPassesBulk) {
+    for (int count = 0; count < 8; ++count) net.post(write());
+    net.run_for(5us);
+    net.post(fetch_add(key));
+    EXPECT_EQ(net.await().verb, SPINDRIFT_FETCH_ATOMIC);
+}
+
+TEST_F(Delivery, AHigherClassGoesFirst) {
+    spindrift_op urgent = write();
+    urgent.traffic_class = 2;
+    urgent.context = 2;
+    urgent.length = std::uint64_t{8} * 4096;
+    std::vector<int> dscps;
+    net.filter = [&](Frame& frame) {
+        if (frame.is_request()) dscps.push_back(frame.envelope().dscp());
+        return true;
+    };
+    net.post(write());
+    net.post(urgent);
+    EXPECT_EQ(net.await().context, 2U);
+    dscps.resize(8);
+    EXPECT_EQ(dscps, std::vector<int>(8, net[0].engine.config().classes[2].dscp));
+}
+
+TEST_F(Delivery, AClassKeepsToItsRateLimit) {
+    net.restart(0, [](engine::Config& config) { config.classes[0].max_gbps = 1; });
+    net.perform(write());
+    EXPECT_NEAR(8.0 * static_cast<double>(source.size()) / static_cast<double>(elapsed().count()), 1, 0.05);
+}
+
+TEST_F(Delivery, AMessageLargerThanThePeersRangePausesAtAHole) {
+    net.restart(0, [](engine::Config& config) {
+        config.payload_mtu = 256;
+        config.limits.packets = 16384;
+    });
+    Buffer large = pattern(std::size_t{256} * 20'000);
+    Buffer target(large.size());
+    std::int32_t furthest = 0;
+    wire::Psn hole{};
+    net.filter = [&](Frame& frame) {
+        if (!frame.is_request()) return true;
+        if (is_packet_at(frame, 1)) hole = frame.packet().request().psn();
+        if (hole.raw != 0 && elapsed() < 2ms) furthest = std::max(furthest, frame.packet().request().psn() - hole);
+        return !is_packet_at(frame, 1) || elapsed() >= 2ms;
+    };
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, large, net.expose(target))).status, SPINDRIFT_OK);
+    EXPECT_TRUE(target == large);
+    EXPECT_EQ(furthest, 63 * 128 - 1);
+    EXPECT_EQ(receiver().drop_out_of_window, 0U);
+}
+
+TEST_F(Delivery, AFullQueueSaysTryAgainAndLosesNoCompletion) {
+    net[0].reaps = net[1].reaps = false;
+    spindrift_op notify = transfer(SPINDRIFT_WRITE_NOTIFY, word, key);
+    notify.peer = net.peer(0, 1);
+    const std::vector<spindrift_op> batch(2000, notify);
+    const engine::Posted posted = net[0].engine.post(batch, net.now());
+    EXPECT_EQ(posted.accepted, 1024U);
+    EXPECT_EQ(posted.status, SPINDRIFT_TRY_AGAIN);
+
+    // Longer than peer-timeout: a target that pushes back is not dead.
+    net.run_for(6s);
+    EXPECT_GT(sender().nacks_received, 0U);
+    EXPECT_EQ(net[0].engine.post(batch, net.now()).accepted, 0U);
+    net[0].reaps = net[1].reaps = true;
+    EXPECT_TRUE(net.drains());
+    EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_OK, &spindrift_completion::status), 1024);
+    EXPECT_EQ(net[1].completions.size(), 1024U);
+}
+
+TEST_F(Delivery, APathThatDropsLargePacketsIsNamed) {
+    net.filter = [](const Frame& frame) { return frame.bytes.size() <= 1514; };
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_MTU_MISMATCH);
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, source, key)).status, SPINDRIFT_MTU_MISMATCH);
+    EXPECT_EQ(net.perform(fetch_add(key)).status, SPINDRIFT_OK);
+    EXPECT_TRUE(net.drains());
+}
+
+TEST_F(Delivery, ARestartedTargetFailsWhatWasUnderWayAndThenServes) {
+    net.post(write());
+    net.run_for(5us);
+    net.restart(1);
+    EXPECT_EQ(net.await().status, SPINDRIFT_PEER_RESET);
+    EXPECT_LT(elapsed(), 1ms);
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_BAD_KEY);
+    key = net.expose(region);
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+    EXPECT_TRUE(region == source);
+}
+
+TEST_F(Delivery, ARestartIsNoticedEvenIfEveryRequestMissedIt) {
+    net[1].dead = true;
+    net.post(fetch_add(key));
+    net.run_for(1ms);
+    net.restart(1);
+    EXPECT_EQ(net.await().status, SPINDRIFT_PEER_RESET);
+    EXPECT_LT(elapsed(), 5ms);
+}
+
+TEST_F(Delivery, ARestartedInitiatorIsKeptApartFromItsOldLife) {
+    Buffer received(source.size());
+    net.post(transfer(SPINDRIFT_RECEIVE, received), 1, 0);
+    net.post(transfer(SPINDRIFT_SEND, source));
+    net.run_for(5us);
+    net.restart(0);
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+    EXPECT_TRUE(net[1].completions.empty());
+
+    // The old life's message never ends, so its receive returns for the next one.
+    net.run_for(8s);
+    Buffer message = pattern(100, 9);
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_SEND, message)).status, SPINDRIFT_OK);
+    EXPECT_EQ(net.await(1).length, 100U);
+    EXPECT_TRUE(net.drains());
+}
+
+TEST_F(Delivery, ALongSleepBetweenOperationsIsNoError) {
+    net[0].dead = true;
+    net.run_for(60s);
+    net[0].dead = false;
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+    EXPECT_TRUE(net.drains());
+}
+
+TEST_F(Delivery, ALostCloseOrItsAckIsRepeated) {
+    const auto lose_close = drop_first([](const Frame& frame) { return frame.is_control(ControlType::close_command); });
+    net.filter = [lose_close, lose_ack = drop_first(&Frame::is_ack, 2)](Frame& frame) {
+        return lose_close(frame) && lose_ack(frame);
+    };
+    EXPECT_TRUE(net.drains());
+    EXPECT_LT(elapsed(), 1100ms);
+    EXPECT_EQ(sender().connections_closed, 2U);
+    EXPECT_EQ(receiver().connections_closed, 2U);
+}
+
+TEST_F(Delivery, ShuttingDownCompletesEverythingAtOnce) {
+    net.post(write());
+    net.post({.verb = SPINDRIFT_FENCE});
+    net.post(fetch_add(key));
+    net.post(transfer(SPINDRIFT_RECEIVE, word));
+    net.run_for(3us);
+    net[0].engine.shut_down(net.now());
+    EXPECT_TRUE(net[0].engine.closing());
+    net.run_for(0us);
+    EXPECT_EQ(net[0].completions.size(), 4U);
+    EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_CLOSED, &spindrift_completion::status), 3);
+    EXPECT_TRUE(net.drains());
+    EXPECT_LT(elapsed(), 1ms);
+}
+
+TEST_F(Delivery, ATargetThatShutsDownLeavesNoConnectionForItsNextLifeToReset) {
+    net[1].engine.shut_down(net.now());
+    net.run_for(100us);
+    EXPECT_EQ(net[1].engine.usage(), engine::Usage{});
+    net.restart(1);
+    key = net.expose(region);
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
+}
+
+TEST_F(Delivery, ForeignCutAndDamagedFramesAreCountedAndChangeNothing) {
+    Frame good;
+    net.filter = [&](Frame& frame) {
+        good = frame;
+        return false;
+    };
+    net.post(write());
+    net.run_for(0us);
+    const auto drops = [&](const std::uint64_t& counter, const std::function<void(Buffer&)>& change) {
+        Buffer bytes = good.bytes;
+        change(bytes);
+        const std::uint64_t before = counter;
+        const engine::RxPacket packet{bytes, net.now()};
+        net[1].engine.receive({&packet, 1}, net.now());
+        return counter - before;
+    };
+    EXPECT_EQ(drops(receiver().drop_foreign, [](Buffer& bytes) { bytes[13] = std::byte{6}; }), 1U);
+    EXPECT_EQ(drops(receiver().drop_truncated, [](Buffer& bytes) { bytes.resize(200); }), 1U);
+    EXPECT_EQ(drops(receiver().drop_crc, [](Buffer& bytes) { bytes[200] ^= std::byte{1}; }), 1U);
+    const auto resealed = [](std::size_t at, std::uint8_t flip) {
+        return [=](Buffer& bytes) {
+            Frame frame{bytes};
+            frame.bytes[at] ^= std::byte{flip};
+            frame.reseal();
+            bytes = frame.bytes;
+        };
+    };
+    EXPECT_EQ(drops(receiver().drop_malformed, resealed(42, 0xe8)), 1U);
+    EXPECT_EQ(drops(receiver().drop_out_of_window, resealed(47, 0x01)) + receiver().duplicates, 1U);
+    EXPECT_EQ(drops(receiver().drop_no_connection, resealed(51, 0x01)), 1U);
+    EXPECT_TRUE(region == Buffer(region.size()));
+}
+
+TEST(DeadPeer, FailsWithinPeerTimeoutAndSparesTheOthers) {
+    for (const bool was_open : {false, true}) {
+        Network net{Network::small_config(), 3};
+        Buffer local(100'000);
+        Buffer region(local.size());
+        const std::array keys{net.expose(region, 3, 1), net.expose(region, 3, 2)};
+        net.post(transfer(SPINDRIFT_READ, local, keys[0]));
+        if (was_open) net.run_for(5us);
+        net[1].dead = true;
+        const Time death = net.now();
+        net.post({.verb = SPINDRIFT_FENCE});
+        net.post(fetch_add(keys[0]));
+        net.post(transfer(SPINDRIFT_WRITE, local, keys[1]), 0, 2);
+
+        EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+        EXPECT_TRUE(net.run_until([&] { return net[0].completions.size() == 3; }));
+        EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_PEER_TIMEOUT, &spindrift_completion::status), 2);
+        EXPECT_LE(net.now() - death, net[0].engine.config().peer_timeout + 10us);
+        EXPECT_TRUE(net.drains());
+    }
+}
+
+TEST(Connections, MorePeersThanConnectionsTakeTurns) {
+    engine::Config config = Network::small_config();
+    config.limits.connections = 4;
+    Network net{config, 10};
+    Buffer counter(8);
+    for (std::size_t host = 1; host < 10; ++host) {
+        spindrift_op add = fetch_add(net.expose(counter, 3, host));
+        add.peer = net.peer(0, host);
+        for (int tries = 0; tries < 10 && net[0].engine.post({&add, 1}, net.now()).accepted == 0; ++tries)
+            net.run_for(10us);
+        EXPECT_EQ(net.await().value, host - 1);
+    }
+    const std::uint64_t key = net.expose(counter, 3, 0);
+    for (std::size_t host = 1; host < 10; ++host) net.post(fetch_add(key), host, 0);
+    const Time start = net.now();
+    for (std::size_t host = 1; host < 10; ++host) EXPECT_EQ(net.await(host).status, SPINDRIFT_OK);
+    EXPECT_LT(net.now() - start, 10ms);
+    EXPECT_EQ(word_at(counter), 18U);
+    EXPECT_TRUE(net.drains());
+}
+
+TEST_F(Delivery, ACancelIsConfirmedAndVoidsCopiesStillOnTheirWay) {
+    net.filter = [](Frame& frame) {
+        if (frame.is_request() && !frame.packet().payload.empty()) frame.delay = 5ms;
+        return true;
+    };
+    net.post(write());
+    net.run_for(2us);
+    EXPECT_EQ(net[0].engine.cancel(0, net.now()), 1U);
+    EXPECT_EQ(net.await().status, SPINDRIFT_CANCELLED);
+    EXPECT_LT(elapsed(), 5ms);
+    EXPECT_TRUE(net.drains());
+    EXPECT_TRUE(region == Buffer(region.size()));
+}
+
+TEST_F(Delivery, ADeadlineAgainstASilentPeerEndsUnconfirmedAndFreesTheBuffer) {
+    net[1].stalled_until = net.now() + 1s;
+    auto buffer = std::make_unique<Buffer>(source.size());
+    spindrift_op read = transfer(SPINDRIFT_READ, *buffer, key);
+    read.timeout_ns = 1'000'000;
+    region = source;
+    EXPECT_EQ(net.perform(read).status, SPINDRIFT_TIMED_OUT_UNCONFIRMED);
+    EXPECT_EQ(elapsed(), 1ms + net[0].engine.config().cancel_grace);
+    EXPECT_TRUE(net.drains());
+    EXPECT_TRUE(*buffer == Buffer(source.size()));
+    EXPECT_TRUE(net[0].completions.empty());
+}
+
+TEST_F(Delivery, ACancelThatComesTooLateLeavesTheFetchedValue) {
+    region[0] = std::byte{41};
+    net.post(fetch_add(key));
+    net.run_for(3us);
+    net[0].engine.cancel(0, net.now());
+    const spindrift_completion done = net.await();
+    EXPECT_EQ(done.status, SPINDRIFT_OK);
+    EXPECT_EQ(done.value, 41U);
+}
+
+TEST_F(Delivery, ReadDataOwedFromARevokedRegionGoesOutAsAnError) {
+    net.post(transfer(SPINDRIFT_READ, source, key));
+    net.run_for(8us);
+    ASSERT_GT(net[1].engine.usage().reads, 16U);
+    net[1].engine.revoke(key);
+    region.assign(region.size(), std::byte{0xee});
+    EXPECT_EQ(net.await().status, SPINDRIFT_BAD_KEY);
+    EXPECT_NE(word_at(source, source.size() - 8), word_at(region));
+    EXPECT_TRUE(net.drains());
+}
+
+struct Explained : Delivery {
+    static engine::Config explaining() {
+        engine::Config config = Network::small_config();
+        config.explain = true;
+        return config;
+    }
+    Explained() : Delivery{explaining()} {}
+
+    ses::Explanation explain(const spindrift_op& operation) {
+        net.perform(operation);
+        std::array<ses::Explanation, 8> all{};
+        const ses::Explanation parts = all.at(net[0].engine.explain(all) - 1);
+        EXPECT_EQ(parts.queued + parts.held + parts.wire + parts.target + parts.recovering + parts.unpolled, elapsed());
+        return parts;
+    }
+};
+
+TEST_F(Explained, AStalledTarget) {
+    net[1].stalled_until = net.now() + 20ms;
+    EXPECT_GT(explain(fetch_add(key)).target, 19ms);
+}
+
+TEST_F(Explained, ALoss) {
+    net.filter = drop_first(&Frame::is_request);
+    const ses::Explanation parts = explain(fetch_add(key));
+    EXPECT_GT(parts.recovering, elapsed() / 2);
+}
+
+TEST_F(Explained, ASmallWindow) {
+    net[0].engine.set_controller({}, cc::controller("fixed:window=4096"), net.now());
+    const ses::Explanation parts = explain(write());
+    EXPECT_GT(parts.held, elapsed() * 9 / 10);
+}
+
+}  // namespace
+}  // namespace spindrift::test
