@@ -14,6 +14,7 @@ using State = Connection::State;
 constexpr Duration kLongestPause = 2ms;
 constexpr Duration kNotPolling = 1ms;  // a timer this late shows that we were away, and could not have heard the peer
 constexpr std::uint8_t kProbesAlone = 4;
+constexpr int kProbesPerDoubling = 3;
 constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
 
 // A probe needs the target's id. Before that is known, we ask about a PSN from before the connection's first, with no
@@ -21,11 +22,18 @@ constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this si
 constexpr std::uint32_t kPingPsns = 0x1'0000;
 Psn first_ping_psn(const Connection& connection) { return connection.start - 1 - kPingPsns; }
 
+// A probe condemns nothing before its time, so the first leaves as soon as the last packet is overdue and ACKs have
+// stopped. Later ones back off gently: a sender that an incast has shut out should be back soon after there is room.
 Time probe_time(const Core& core, const Connection& connection) {
-    const Duration patience = connection.flow.congestion.round_trip().patience();
-    const Duration backed_off = patience * (std::int64_t{1} << std::min<int>(connection.probes, 24));
+    const pds::RoundTrip& round_trip = connection.flow.congestion.round_trip();
+    const Duration longest = core.config.peer_timeout / 16 + 1ns;
+    if (connection.probes == 0) {
+        return std::max(connection.last_sent + std::min(round_trip.overdue(), longest),
+                        connection.last_heard + std::min(round_trip.margin(), longest));
+    }
+    const int doublings = std::min(connection.probes / kProbesPerDoubling, 24);
     return std::max(connection.last_sent, connection.last_heard) +
-           std::min(backed_off, core.config.peer_timeout / 16 + 1ns);
+           std::min(round_trip.patience() * (std::int64_t{1} << doublings), longest);
 }
 
 void find_losses(Core& core, Connection& connection, Time now) {

@@ -32,7 +32,9 @@ public:
 
     Duration least() const { return least_; }
     Duration smoothed() const { return smoothed_; }
-    Duration patience() const { return peak_ + peak_ / 4 + margin_ + widening_; }
+    Duration margin() const { return margin_ + widening_; }
+    Duration overdue() const { return smoothed_ + smoothed_ / 4 + margin(); }
+    Duration patience() const { return peak_ + peak_ / 4 + margin(); }
 
 private:
     Duration least_{0};
