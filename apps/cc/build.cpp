@@ -78,9 +78,10 @@ struct Build {
         if (source.ends_with(".o"))
             throw InputError{fmt::format("{}: this is already an object; give the C file", source)};
 
-        std::vector<std::string> command{clang, "-I", workshop.path(), "-I", workshop.path() + "/spindrift"};
+        std::vector<std::string> command{clang};
         for (const std::string_view flag : split(kFlags, " ")) command.emplace_back(flag);
         command.insert(command.end(), extra_flags.begin(), extra_flags.end());
+        command.insert(command.end(), {"-I", workshop.path(), "-I", workshop.path() + "/spindrift"});
         // Without a folder, clang would take a name that starts with '-' or '@' for an option.
         command.insert(command.end(), {"-x", "c", "-c", fs::path{"."} / source, "-o", fs::path{"."} / object});
         if (!succeeds(std::move(command))) throw InputError{fmt::format("{}: clang could not build it", source)};

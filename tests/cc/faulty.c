@@ -25,7 +25,9 @@ __attribute__((noinline)) static uint64_t twice(uint64_t value) { return 2 * val
 
 #define BRANCH(n) \
     if (cc->state[n] > cc->window) cc->state[(n) + 1] = sum = 3 * sum + (n);
-#define FOUR_BRANCHES(n) BRANCH(n) BRANCH((n) + 1) BRANCH((n) + 2) BRANCH((n) + 3)
+#define TWO_BRANCHES(n) BRANCH(n) BRANCH((n) + 1)
+#define FOUR_BRANCHES(n) TWO_BRANCHES(n) TWO_BRANCHES((n) + 2)
+#define FOURTEEN_BRANCHES(n) FOUR_BRANCHES(n) FOUR_BRANCHES((n) + 4) FOUR_BRANCHES((n) + 8) TWO_BRANCHES((n) + 12)
 
 SPINDRIFT_CC_SENDER(cc) {
     cc->window = 100000;
@@ -47,7 +49,8 @@ SPINDRIFT_CC_SENDER(cc) {
     cc->window = twice(cc->in_flight);
 #elif defined(FAULT_branches)
     uint64_t sum = 1;
-    FOUR_BRANCHES(0) FOUR_BRANCHES(4) FOUR_BRANCHES(8) FOUR_BRANCHES(12) FOUR_BRANCHES(16) FOUR_BRANCHES(20) FOUR_BRANCHES(24)
+    FOURTEEN_BRANCHES(0);
+    FOURTEEN_BRANCHES(14);
     cc->window = sum;
 #elif defined(FAULT_window)
     cc->window = cc->parameters[0];
