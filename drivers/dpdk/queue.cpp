@@ -58,6 +58,7 @@ public:
             send(kept_.data(), std::exchange(kept_count_, 0));
         received_count_ = rte_eth_rx_burst(port_, rx_, received_.data(), kBurst);
         const Time arrived = arrival_.after_poll(now, received_count_ < kBurst);
+        if (received_count_ == 0) return {};
         for (rte_mbuf* buffer : received()) {
             __builtin_prefetch(buffer);
             __builtin_prefetch(frame_of(buffer));

@@ -11,8 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kQuickBurst = 2;  // is over too soon to be worth another reading of the clock
-constexpr Duration kAbsence = 50us;
-constexpr unsigned kCatchUpBursts = 128;
+constexpr Duration kLongWait = 50us;
+constexpr unsigned kBurstsInAQueue = 32;
 constexpr std::size_t kSwapsRemembered = 16;
 
 std::uint64_t secret_number() {
@@ -27,12 +27,10 @@ std::uint64_t secret_number() {
 
 // Gives whether a frame came or went.
 [[gnu::always_inline]] inline bool Endpoint::turn() {
-    const Time before = now_;
     const std::span<const RxPacket> burst = port_->receive(read_clock());
     if (burst.empty()) {
         if (now_ < quiet_until_) [[likely]]
             return false;
-        catching_up_ = 0;
         engine_->expire(now_);
         const bool sent = transmit();
         quiet_until_ = sent || engine_->wants_transmit() ? Time{} : engine_->next_deadline();
@@ -41,15 +39,13 @@ std::uint64_t secret_number() {
         return sent;
     }
 
-    // After an absence the answers may be waiting further down the queue, so the timers wait for it to empty.
-    if (now_ - before > kAbsence && catching_up_ == 0) [[unlikely]]
-        catching_up_ = kCatchUpBursts;
     const bool long_burst = burst.size() > kQuickBurst;
     quiet_until_ = {};
     engine_->receive(burst, long_burst ? read_clock() : now_);
     if (long_burst) read_clock();
-    if (catching_up_ == 0 || --catching_up_ == 0) engine_->expire(now_);
     transmit();
+    // Behind frames that have waited long there may be answers that would stop a timer, so those come first.
+    if (now_ - burst.back().arrived < kLongWait || ++late_bursts_ % kBurstsInAQueue == 0) engine_->expire(now_);
     port_->release();
     return true;
 }
@@ -67,11 +63,7 @@ std::uint64_t secret_number() {
 engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
     if (queues_) return queues_->post(operations);
     const std::scoped_lock lock{lock_};
-    // A post ends an absence as much as a poll does, and the next turn must still know of it.
-    const Time before = now_;
-    if (read_clock() - before > kAbsence) [[unlikely]]
-        catching_up_ = kCatchUpBursts;
-    const engine::Posted posted = engine_->post(operations, now_);
+    const engine::Posted posted = engine_->post(operations, read_clock());
     quiet_until_ = {};
     transmit();
     return posted;

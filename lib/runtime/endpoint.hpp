@@ -89,7 +89,7 @@ private:
     std::atomic<std::uint64_t> polls_{0};  // by the application; tells the helper to keep away
     Time now_{};
     Time quiet_until_{};  // until then the engine has nothing to do, unless a frame or a call comes
-    unsigned catching_up_ = 0;
+    unsigned late_bursts_ = 0;
     std::uint64_t program_faults_seen_ = 0;
     const Counters* counters_ = nullptr;
     std::optional<engine::Engine> engine_;
