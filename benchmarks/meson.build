@@ -1,4 +1,5 @@
 benchmark('wire', executable('wire_bench', 'wire_bench.cpp', dependencies: [wire_dep, benchmark_dep]))
+benchmark('engine', executable('engine_bench', 'engine_bench.cpp', dependencies: [engine_dep, benchmark_dep]), timeout: 120)
 
 # ./dev bench runs these.
 if gtest_dep.found()

@@ -5,6 +5,7 @@ subdir('support')
 
 subdir('base')
 subdir('wire')
+subdir('pds')
 subdir('engine')
 subdir('cc')
 subdir('apps')
