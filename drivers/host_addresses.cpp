@@ -49,4 +49,9 @@ std::vector<HostAddress> host_addresses() {
     return found;
 }
 
+bool kernel_has(const IpAddress& address) {
+    return std::ranges::any_of(host_addresses(),
+                               [&](const HostAddress& host) { return host.prefix.address == address; });
+}
+
 }  // namespace spindrift::drivers

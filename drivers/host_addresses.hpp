@@ -33,5 +33,6 @@ struct HostAddress {
 
 // The kernel's own addresses, IPv4 first. IPv6 link-local ones are left out.
 std::vector<HostAddress> host_addresses();
+bool kernel_has(const IpAddress& address);
 
 }  // namespace spindrift::drivers

@@ -24,6 +24,15 @@ bool control(const Descriptor& socket, const std::string& name, unsigned long co
     return ioctl(socket.get(), command, &request) == 0;
 }
 
+// All zero if the driver does not know the question.
+template <typename Answer>
+Answer ask_ethtool(const Descriptor& socket, const std::string& name, std::uint32_t question) {
+    Answer answer{.cmd = question};
+    ifreq request{};
+    request.ifr_data = reinterpret_cast<char*>(&answer);
+    return control(socket, name, SIOCETHTOOL, request) ? answer : Answer{};
+}
+
 // Like an interface's name, an abstract socket's holds in one network namespace. It dies with its process.
 Descriptor try_claim(std::string_view name) {
     sockaddr_un abstract{.sun_family = AF_UNIX};
@@ -68,12 +77,18 @@ MacAddress Interface::mac() const {
     return mac;
 }
 
+std::string Interface::driver() const { return ask_ethtool<ethtool_drvinfo>(socket_, name_, ETHTOOL_GDRVINFO).driver; }
+
 std::uint32_t Interface::receive_queues() const {
-    ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-    ifreq request{};
-    request.ifr_data = reinterpret_cast<char*>(&channels);
-    if (!control(socket_, name_, SIOCETHTOOL, request)) return 1;
+    const auto channels = ask_ethtool<ethtool_channels>(socket_, name_, ETHTOOL_GCHANNELS);
     return std::max(1U, channels.combined_count + channels.rx_count);
+}
+
+Descriptor Interface::claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const {
+    Descriptor held = try_claim(fmt::format("spindrift {} {} {}", name_, vlan.value_or(0), address.to_string()));
+    if (held) return held;
+    throw InputError{
+        fmt::format("address: {} is in use by another process on {}: choose another", address.to_string(), name_)};
 }
 
 bool Interface::running() const noexcept {

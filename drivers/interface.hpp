@@ -17,9 +17,12 @@ public:
     const std::string& name() const { return name_; }
     std::uint32_t mtu() const;
     MacAddress mac() const;
+    std::string driver() const;
     std::uint32_t receive_queues() const;
     bool running() const noexcept;  // up, with a carrier
     void require_up() const;
+    // Held while a port has this address here. Processes on one interface do not hear each other's probes.
+    Descriptor claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const;
 
     void set_up(bool up) const;
     void set_queue_length(int frames) const;

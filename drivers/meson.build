@@ -4,13 +4,13 @@ net_ring_dep = cpp.find_library('rte_net_ring', dirs: dpdk_dep.get_variable('lib
 
 dpdk_lib = static_library('spindrift_dpdk',
   'dpdk/capabilities.cpp', 'dpdk/device.cpp', 'dpdk/eal.cpp', 'dpdk/memif.cpp', 'dpdk/pool.cpp', 'dpdk/ports.cpp',
-  'dpdk/queue.cpp', 'interface.cpp',
+  'dpdk/queue.cpp', 'host_addresses.cpp', 'interface.cpp',
   cpp_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [settings_dep, dpdk_dep, net_ring_dep])
 
 subdir('xdp')
 socket_drivers_lib = static_library('spindrift_socket_drivers',
-  'host_addresses.cpp', 'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp', steering_program,
+  'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp', steering_program,
   link_with: dpdk_lib,
   dependencies: [settings_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])
 

@@ -16,6 +16,7 @@
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/pool.hpp"
 #include "drivers/dpdk/queue.hpp"
+#include "drivers/host_addresses.hpp"
 #include "runtime/log.hpp"
 
 namespace spindrift::dpdk {
@@ -207,12 +208,18 @@ LinkEnd open_af_packet(const Settings& settings, std::string_view interface) {
     const std::uint32_t mtu = std::min(drivers::Interface{std::string{interface}}.mtu(), kLargestMtu);
     drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_packet");
     const std::uint32_t slot = std::bit_ceil(mtu + kHeaderRoom);
-    return open_vdev(settings, {.driver = "net_af_packet",
-                                .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface, slot,
-                                                         1 << 16, 2048),
-                                .interface = std::string{interface},
-                                .most_mtu = mtu,
-                                .buffer_bytes = slot});
+    const auto claim = std::make_shared<Descriptor>();
+    if (settings.address)
+        *claim = drivers::Interface{std::string{interface}}.claim(settings.address->address, settings.engine.vlan);
+    LinkEnd end = open_vdev(settings, {.driver = "net_af_packet",
+                                       .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface,
+                                                                slot, 1 << 16, 2048),
+                                       .interface = std::string{interface},
+                                       .most_mtu = mtu,
+                                       .buffer_bytes = slot,
+                                       .resource = claim});
+    end.info.kernel_answers = settings.address && drivers::kernel_has(settings.address->address);
+    return end;
 }
 
 LinkEnd open_named(const Settings& settings, std::string_view device) {

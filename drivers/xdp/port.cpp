@@ -17,16 +17,22 @@ namespace {
 
 using namespace runtime;
 
+// What the ports of one interface hold together.
+struct Hold {
+    Descriptor address_claim;
+    Steering steering;
+};
+
 // Spraying spreads a connection over all of a NIC's receive queues, so each needs a socket however few workers there
 // are. A port polls its share of them, and transmits on the first.
 class XdpPort final : public Port {
 public:
-    XdpPort(drivers::Interface interface, std::shared_ptr<Steering> steering,
-            std::vector<std::unique_ptr<Socket>> sockets, Descriptor listener)
+    XdpPort(drivers::Interface interface, std::shared_ptr<Hold> hold, std::vector<std::unique_ptr<Socket>> sockets,
+            Descriptor listener)
         : interface_{std::move(interface)},
           sockets_{std::move(sockets)},
           listener_{std::move(listener)},
-          steering_{std::move(steering)},
+          hold_{std::move(hold)},
           readable_{epoll_create1(EPOLL_CLOEXEC)} {
         for (const auto& socket : sockets_) watch(socket->descriptor());
         if (listener_) watch(listener_.get());
@@ -83,7 +89,7 @@ private:
     drivers::Interface interface_;
     std::vector<std::unique_ptr<Socket>> sockets_;
     Descriptor listener_;  // on the first port only
-    std::shared_ptr<Steering> steering_;
+    std::shared_ptr<Hold> hold_;
     Descriptor readable_;
     std::size_t next_ = 0;
     Time listen_at_ = Time::min();
@@ -99,14 +105,11 @@ Steering::Mode read_mode(std::string_view suffix) {
     throw InputError{fmt::format("port: '{}' is not an XDP mode: write native or generic", suffix.substr(1))};
 }
 
-// Sets the address, and whether the kernel has it too.
-void choose_address(const Settings& settings, const std::string& interface, PortInfo& info) {
-    info.address = settings.address;
+IpPrefix first_address_of(const std::string& interface) {
     for (const drivers::HostAddress& host : drivers::host_addresses()) {
-        if (!info.address && host.interface == interface) info.address = host.prefix;
-        if (info.address && info.address->address == host.prefix.address) info.kernel_answers = true;
+        if (host.interface == interface) return host.prefix;
     }
-    if (!info.address) throw InputError{fmt::format("interface {} has no address: set `address`", interface)};
+    throw InputError{fmt::format("interface {} has no address: set `address`", interface)};
 }
 
 steering_rule rule_for(const engine::Config& config, const PortInfo& info) {
@@ -134,23 +137,26 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
 
     LinkEnd end{
         .info = {.mac = interface.mac(), .mtu = std::min(interface.mtu(), Socket::kLargestFrame - kLinkHeaderBytes)}};
-    choose_address(settings, name, end.info);
+    end.info.address = settings.address ? *settings.address : first_address_of(name);
+    end.info.kernel_answers = drivers::kernel_has(end.info.address->address);
     const std::uint32_t queues = interface.receive_queues();
-    const auto steering = std::make_shared<Steering>(interface, rule_for(settings.engine, end.info), queues, mode);
+    const auto hold = std::make_shared<Hold>(Hold{interface.claim(end.info.address->address, settings.engine.vlan),
+                                                  {interface, rule_for(settings.engine, end.info), queues, mode}});
+    Steering& steering = hold->steering;
 
     std::vector<std::vector<std::unique_ptr<Socket>>> shares(std::min<std::uint32_t>(settings.workers, queues));
     for (std::uint32_t queue = 0; queue < queues; ++queue) {
-        auto socket = std::make_unique<Socket>(name, queue, end.info.mtu + kLinkHeaderBytes, steering->native());
-        steering->direct(queue, socket->descriptor());
+        auto socket = std::make_unique<Socket>(name, queue, end.info.mtu + kLinkHeaderBytes, steering.native());
+        steering.direct(queue, socket->descriptor());
         shares[queue % shares.size()].push_back(std::move(socket));
     }
     end.info.description =
-        fmt::format("af_xdp on {} ({} XDP, {}, receive queues: {})", name, steering->native() ? "native" : "generic",
+        fmt::format("af_xdp on {} ({} XDP, {}, receive queues: {})", name, steering.native() ? "native" : "generic",
                     shares.front().front()->zero_copy() ? "zero-copy" : "copying", queues);
     for (auto& share : shares) {
-        Descriptor listener = end.queues.empty() ? steering->open_listener() : Descriptor{};
+        Descriptor listener = end.queues.empty() ? steering.open_listener() : Descriptor{};
         end.queues.push_back(
-            std::make_unique<XdpPort>(drivers::Interface{name}, steering, std::move(share), std::move(listener)));
+            std::make_unique<XdpPort>(drivers::Interface{name}, hold, std::move(share), std::move(listener)));
     }
     return end;
 }

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/error.hpp"
+#include "cc/ebpf/libbpf_log.hpp"
 #include "runtime/log.hpp"
 
 namespace spindrift::xdp {
@@ -24,14 +25,10 @@ Steering::Steering(const drivers::Interface& interface, const steering_rule& rul
     : interface_{interface.name()},
       index_{static_cast<int>(if_nametoindex(interface_.c_str()))},
       all_multicast_{rule.whole_address != 0 && rule.ether_type == big_endian<std::uint16_t>(ETH_P_IPV6)},
-      object_{bpf_object__open_mem(kObject, sizeof kObject, nullptr), bpf_object__close} {
-    check(object_ ? 0 : -1, "read the steering program for");
-    check(bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata"), &rule, sizeof rule),
-          "configure the steering program for");
-    check(bpf_map__set_max_entries(bpf_object__find_map_by_name(object_.get(), "sockets"), queues),
-          "configure the steering program for");
-    check(bpf_object__load(object_.get()), "load the steering program for");
-
+      object_{nullptr, bpf_object__close} {
+    load(rule, queues);
+    // On veth, native XDP starts from the same socket buffers as generic XDP, and adds a queue.
+    if (mode == Mode::automatic && interface.driver() == "veth") mode = Mode::generic;
     int error = attach(mode != Mode::generic);
     const auto taken = [&] { return error == EBUSY || error == EEXIST; };
     if (error != 0 && !taken() && mode == Mode::automatic) {
@@ -51,11 +48,24 @@ Steering::Steering(const drivers::Interface& interface, const steering_rule& rul
     check(-error, "attach the steering program to");
 }
 
+void Steering::load(const steering_rule& rule, std::uint32_t queues) {
+    const cc::ebpf::LibbpfLog keeps_libbpf_off_standard_error;
+    object_.reset(bpf_object__open_mem(kObject, sizeof kObject, nullptr));
+    check(object_ ? 0 : -1, "read the steering program for");
+    check(bpf_map__set_initial_value(bpf_object__find_map_by_name(object_.get(), ".rodata"), &rule, sizeof rule),
+          "configure the steering program for");
+    check(bpf_map__set_max_entries(bpf_object__find_map_by_name(object_.get(), "sockets"), queues),
+          "configure the steering program for");
+    check(bpf_object__load(object_.get()), "load the steering program for");
+}
+
 void Steering::check(int result, const char* action) const {
     if (result >= 0) return;
-    throw InputError{
-        fmt::format("cannot {} {}: {}. Port af_xdp needs Linux 5.9 or later; `spindrift doctor` checks the rest",
-                    action, interface_, error_text())};
+    const char* const fix = errno == EPERM ? "It needs CAP_BPF outside any user namespace; port af_packet does not"
+                            : errno == ERANGE
+                                ? "Lower its MTU, or ask for generic XDP"
+                                : "Port af_xdp needs Linux 5.9 or later, and for native XDP a driver that has it";
+    throw InputError{fmt::format("cannot {} {}: {}. {}", action, interface_, error_text(), fix)};
 }
 
 int Steering::program(const char* name) const {

@@ -24,6 +24,7 @@ public:
     Descriptor open_listener() const;
 
 private:
+    void load(const steering_rule& rule, std::uint32_t queues);
     void check(int result, const char* action) const;
     int program(const char* name) const;
     int attach(bool native);

@@ -140,6 +140,12 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_choice(s.engine.format.form, t, {"udp", "ip"}); }},
     {"Wire", "udp-port", "PORT", "4793", "UET's UDP destination port; both ends must agree",
      [](Settings& s, Text t) { set_count(s.engine.format.udp_port, t, 1, 65535); }},
+    {"Wire", "ip-protocol", "NUMBER", "253", "The protocol number of UET directly over IP; both ends must agree",
+     [](Settings& s, Text t) { set_count(s.engine.format.ip_protocol, t, 143, 255); }},
+    {"Wire", "trimmed-dscp", "DSCP", "9", "The DSCP that a switch gives a packet that it has trimmed",
+     [](Settings& s, Text t) { set_count(s.engine.format.trimmed_dscp, t, 0, 63); }},
+    {"Wire", "trimmed-last-hop-dscp", "DSCP", "13", "The same, when the last switch has trimmed it",
+     [](Settings& s, Text t) { set_count(s.engine.format.trimmed_last_hop_dscp, t, 0, 63); }},
     {"Wire", "crc", "on|off", "on", "End each packet with a CRC; both ends must agree",
      [](Settings& s, Text t) { s.engine.format.protection = parse_switch(t) ? wire::Protection::crc : wire::Protection::none; }},
 

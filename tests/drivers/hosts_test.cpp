@@ -71,7 +71,7 @@ TEST_F(TwoHosts, UdpReachesAnotherHost) {
 }
 
 TEST_F(TwoHosts, XdpSharesTheKernelsAddressAndTakesOnlyUet) {
-    Server server{*b_, "--port af_xdp:eth0"};
+    Server server{*b_, "--port af_xdp:eth0:native"};
     EXPECT_TRUE(has_xdp_program(*b_));
     expect_verbs_survive_loss("--port af_xdp:eth0 --peer 198.18.1.2");
     expect_ping(*a_, "198.18.1.2");
@@ -90,7 +90,7 @@ TEST_F(TwoHosts, XdpSharesTheKernelsAddressAndTakesOnlyUet) {
 }
 
 TEST_F(TwoHosts, XdpSharesAnIpv6AddressWithoutUdp) {
-    const std::string port = " --port af_xdp:eth0:generic --encapsulation ip";
+    const std::string port = " --port af_xdp:eth0 --encapsulation ip --ip-protocol 254";
     const Server server{*b_, "--address fd00::2" + port};
     expect_success(perf(*a_, "write --size 100K --address fd00::1 --peer fd00::2" + port));
     expect_ping(*a_, "fd00::2");
@@ -119,14 +119,24 @@ TEST_F(TwoHosts, OnlyTheSameVlanIsReached) {
 
 TEST_F(TwoHosts, XdpReceivesOnEveryQueueOfTheNic) {
     for (const Host* host : {&*a_, &*b_}) host->shell("ethtool -L eth0 rx 2 tx 2");
-    const Server server{*b_, "--port af_xdp:eth0 --address 198.18.1.20"};
-    // The kernel spreads a packet socket's frames over the queues.
-    expect_success(perf(*a_, "write --size 1M --port af_packet:eth0 --address 198.18.1.10 --peer 198.18.1.20"));
+    const Server server{*b_, "--port af_xdp:eth0:native --address 198.18.1.20"};
+    // A bridge hashes each frame's ports to choose a queue, as a NIC would.
+    const Host client;
+    client.cable("eth0", *a_, "eth1");
+    a_->shell("ip link add br0 up type bridge; ip link set eth0 master br0; ip link set eth1 master br0");
+    expect_success(perf(client, "write --size 1M --port af_xdp:eth0:native --address 198.18.1.10 --peer 198.18.1.20"));
+    const std::string statistics = b_->shell("ethtool -S eth0");
+    for (const std::string count : {"rx_queue_0_xdp_redirect: ", "rx_queue_1_xdp_redirect: "}) {
+        EXPECT_GT(std::stoul(statistics.substr(statistics.find(count) + count.size())), 10U) << statistics;
+    }
 }
 
 TEST_F(TwoHosts, XdpIsGoneAfterAKillAndStartsAgain) {
     Server killed{*b_, "--port af_xdp:eth0"};
-    expect_refusal(run(b_->tool("perf serve --seconds 1 --port af_xdp:eth0")), "another XDP program");
+    expect_refusal(run(b_->tool("perf serve --seconds 1 --port af_xdp:eth0 --address 198.18.1.9")),
+                   "another XDP program");
+    expect_refusal(run(b_->tool("perf serve --seconds 1 --port af_packet:eth0 --address 198.18.1.2")),
+                   "in use by another process");
     EXPECT_TRUE(has_xdp_program(*b_));
     killed.stop(SIGKILL);
     EXPECT_FALSE(has_xdp_program(*b_));
