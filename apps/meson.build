@@ -3,7 +3,7 @@ cli11_dep = dependency('CLI11', include_type: 'system')
 
 output_lib = static_library('tool_output', 'frame/json.cpp', 'frame/table.cpp',
   dependencies: [base_dep, json_dep],
-  override_options: ['optimization=1'])
+  override_options: [get_option('b_sanitize') == 'none' ? 'optimization=1' : 'optimization=0'])
 output_dep = declare_dependency(link_with: output_lib, dependencies: [base_dep, json_dep])
 
 # Reading a command line takes no time that matters, and optimising CLI11 takes half a minute.

@@ -119,16 +119,16 @@ def fidelity(bench: Bench) -> None:
 
 
 def default(bench: Bench) -> None:
-    for mode, flags, most in (("trimming", [], 1.10), ("no trimming", ["--no-trimming"], 1.25)):
+    for mode, flags, most in (("trimming", "", 1.10), ("no trimming", "--no-trimming", 1.25)):
         for name, arguments in SCENARIOS.items():
-            run = bench.sim([*arguments, *flags])
+            run = bench.sim([*arguments, *flags.split()])
             note = f"{run.mean('makespan_us'):.1f} us"
             bench.row(f"{name}, {mode}: time / ideal", run.mean("ratio_to_ideal"), most=most, note=note)
 
 
 def stress(bench: Bench) -> None:
-    for mode, flags in (("trimming", []), ("no trimming", ["--no-trimming"])):
-        run = bench.sim([*SCENARIOS["perm_2MB"], "--fail-spine", "3@80us", *flags])
+    for mode, flags in (("trimming", ""), ("no trimming", "--no-trimming")):
+        run = bench.sim([*SCENARIOS["perm_2MB"], "--fail-spine", "3@80us", *flags.split()])
         bench.row(f"perm_2MB, a spine dies at 80 us, {mode}: time / ideal", run.mean("ratio_to_ideal"), most=1.5)
     run = bench.sim("--pattern incast --senders 32 --size 16000000".split())
     bench.row("32 flows of 16 MB into one host: Jain's index", run.mean("fairness"), least=0.98)
