@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace spindrift::apps {
 namespace {
@@ -12,7 +13,11 @@ struct Column {
     bool figures = true;
 };
 
-bool is_figure(const std::string& cell) { return cell.empty() || cell == "-" || (cell[0] >= '0' && cell[0] <= '9'); }
+// A number, perhaps with a unit, and not a phrase such as "8 B writes".
+bool is_figure(const std::string& cell) {
+    const auto letters = std::ranges::count_if(cell, [](unsigned char c) { return std::isalpha(c) != 0; });
+    return cell.empty() || cell == "-" || (cell[0] >= '0' && cell[0] <= '9' && letters <= 4);
+}
 
 void measure(const Table::Row& row, std::vector<Column>& columns) {
     columns.resize(std::max(columns.size(), row.size()));

@@ -14,7 +14,9 @@ constexpr std::uint64_t kReply = 2;
 
 std::string_view explain(Refusal refusal) {
     switch (refusal) {
-        case Refusal::memory: return "it would need more memory than its --max-memory. Lower --size or --depth";
+        case Refusal::memory:
+            return "it would need more memory than it allows. Lower --size or --depth, or raise `perf serve "
+                   "--max-memory`";
         case Refusal::clients: return "it has too many clients. Try again later";
         default: return "raw needs the whole port. Run it alone, against a server with one worker and progress inline";
     }

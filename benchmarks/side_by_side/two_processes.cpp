@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 #include <thread>
 
@@ -102,16 +103,19 @@ void compare_ports(const Method& method) {
 }
 
 void measure_shares_at_a_switch(const Method& /*method*/) {
-    const Incast incast{5};
-    std::vector<double> shares;
-    for (const Outcome& sender : incast.senders) shares.push_back(result_of(sender)["gbit_per_s"].number());
-    const Json device = result_of(incast.device);
-    const auto [least, most] = std::ranges::minmax(shares);
-    apps::Table table{{"Switch, Gb/s", "Senders, Gb/s", "Marks", "Trims", "Most / least", "Target"}};
-    table.add({fmt::format("{}", Incast::kSwitchGbps),
-               fmt::format("{:.4f} {:.4f} {:.4f}", shares[0], shares[1], shares[2]), device["marks"].dump(),
-               device["trims"].dump(), fmt::format("{:.2f}", most / least), "at most 1.2",
-               most <= 1.2 * least ? "met" : "MISSED"});
+    apps::Table table{{"Hosts' settings", "Switch, Gb/s", "Senders, Gb/s", "Marks", "Trims", "Most / least", "Target"}};
+    for (const std::string& flags : {fmt::format("--link-gbps {}", Incast::kSwitchGbps), std::string{}}) {
+        const Incast incast{5, flags};
+        std::array<double, 3> shares{};
+        std::ranges::transform(incast.senders, shares.begin(),
+                               [](const Outcome& sender) { return result_of(sender)["gbit_per_s"].number(); });
+        const Json device = result_of(incast.device);
+        const auto [least, most] = std::ranges::minmax(shares);
+        table.add({flags.empty() ? "the port's defaults" : flags, fmt::format("{}", Incast::kSwitchGbps),
+                   fmt::format("{:.4f} {:.4f} {:.4f}", shares[0], shares[1], shares[2]), device["marks"].dump(),
+                   device["trims"].dump(), fmt::format("{:.2f}", most / least), "at most 1.2",
+                   most <= 1.2 * least ? "met" : "MISSED"});
+    }
     table.print();
 }
 

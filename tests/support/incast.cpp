@@ -6,11 +6,11 @@
 
 namespace spindrift::testing {
 
-Incast::Incast(double seconds) {
+Incast::Incast(double seconds, const std::string& host_flags) {
     const TemporaryFolder folder;
     const auto port = [&](int host) { return "memif:" + folder.path(std::to_string(host)); };
     const auto flags = [&](int host) {
-        return fmt::format("--port {} --address 198.18.1.{}/24 --trimming on --json", port(host), host);
+        return fmt::format("--port {} --address 198.18.1.{}/24 --trimming on --json {}", port(host), host, host_flags);
     };
     Process switching{tool(fmt::format("switch --port {},{},{},{} --rate-gbps {} --json", port(1), port(2), port(3),
                                        port(4), kSwitchGbps))};

@@ -9,7 +9,7 @@ struct Incast {
     static constexpr double kSwitchGbps =
         0.2;  // so slow that the switch, and not the five processes' CPUs, is the limit
 
-    explicit Incast(double seconds);
+    explicit Incast(double seconds, const std::string& host_flags = {});
 
     std::vector<Outcome> senders;
     Outcome receiver;
