@@ -139,9 +139,18 @@ TEST_F(TwoHosts, XdpIsGoneAfterAKillAndStartsAgain) {
                    "in use by another process");
     EXPECT_TRUE(has_xdp_program(*b_));
     killed.stop(SIGKILL);
-    EXPECT_FALSE(has_xdp_program(*b_));
+    EXPECT_TRUE(eventually([&] { return !has_xdp_program(*b_); }));
     const Server restarted{*b_, "--port af_xdp:eth0"};
     expect_success(perf(*a_, "write --port af_xdp:eth0 --peer 198.18.1.2"));
+}
+
+TEST_F(TwoHosts, XdpNeverFallsBackToGenericInSilence) {
+    a_->shell("ip link add br0 up type bridge");
+    const std::string serve = "perf serve --seconds 0.01 --address 198.18.9.1 --port af_xdp:br0";
+    const Outcome warned = run(a_->tool(serve));
+    EXPECT_EQ(warned.status, 0) << warned;
+    EXPECT_TRUE(warned.says("slower generic mode")) << warned;
+    expect_refusal(run(a_->tool(serve + ":native")), "cannot attach");
 }
 
 TEST_F(TwoHosts, XdpNamesWhatIsMissing) {
