@@ -9,6 +9,11 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-fvisibility=hidden', language: ['c', 'cpp'])
 add_project_arguments('-fvisibility-inlines-hidden', '-Wno-missing-field-initializers', language: 'cpp')
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', '-gline-tables-only', language: ['c', 'cpp'])
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: ['c', 'cpp'])
+endif
+
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib', '.')
 
@@ -27,6 +32,7 @@ cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/pr
 
 subdir('lib/pds')
 subdir('lib/ses')
+subdir('lib/tss')
 subdir('lib/engine')
 subdir('lib/runtime')
 subdir('lib/fabric')

@@ -16,6 +16,7 @@
     X("sim", make_sim, "Run flows on a model of a leaf-spine fabric, and compare controllers") \
     X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking and trimming") \
     X("doctor", make_doctor, "Check that this machine is ready for a port, and print the fixes") \
+    X("keygen", make_keygen, "Write a key file, which turns encryption on, or rotate the keys in one") \
     X("version", make_version, "Print the version") \
     /* end of the list */
 // clang-format on

@@ -17,8 +17,11 @@ frame_dep = declare_dependency(link_with: frame_lib, dependencies: [output_dep, 
 tool_sources = files('main.cpp', 'version.cpp')
 tool_deps = [frame_dep]
 
-tool_sources += files('decode/capture_file.cpp', 'decode/decode.cpp', 'decode/summary.cpp')
-tool_deps += [wire_dep, dependency('libpcap')]
+decode_lib = static_library('tool_decode', 'decode/capture_file.cpp', 'decode/decoder.cpp', 'decode/summary.cpp',
+  dependencies: [tss_dep, dependency('libpcap')])
+decode_dep = declare_dependency(link_with: decode_lib, dependencies: tss_dep)
+tool_sources += files('decode/decode.cpp')
+tool_deps += decode_dep
 
 traffic_lib = static_library('tool_traffic',
   'traffic/buffer.cpp', 'traffic/checker.cpp', 'traffic/client.cpp', 'traffic/control.cpp', 'traffic/inbox.cpp',
@@ -28,6 +31,9 @@ traffic_lib = static_library('tool_traffic',
 traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, node_dep])
 tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')
 tool_deps += traffic_dep
+
+tool_sources += files('keygen.cpp')
+tool_deps += tss_dep
 
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [fabric_dep, link_dep]

@@ -1,48 +1,14 @@
 #include <fmt/core.h>
 
-#include "apps/decode/capture_file.hpp"
+#include "apps/decode/decoder.hpp"
 #include "apps/decode/summary.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/json.hpp"
 #include "base/text.hpp"
-#include "wire/listing.hpp"
+#include "tss/key_file.hpp"
 
 namespace spindrift::apps {
 namespace {
-
-using wire::Reject;
-
-struct Decoded {
-    wire::Envelope envelope{};
-    wire::Packet packet{};
-    std::string error;
-
-    std::vector<wire::ListedField> fields() const {
-        return envelope.is_cnp() ? wire::list_cnp_fields(envelope) : wire::list_fields(envelope, packet);
-    }
-};
-
-Reject parse(Bytes frame, wire::Format format, Decoded& out) {
-    // An endpoint takes one form. A capture may hold both, and the IP protocol tells them apart.
-    if (const Reject reason = wire::parse_ip(frame, out.envelope); reason != Reject::none) return reason;
-    format.form = out.envelope.over_udp() ? wire::Form::udp : wire::Form::ip_only;
-    if (const Reject reason = wire::parse_envelope(frame, format, out.envelope); reason != Reject::none) return reason;
-    const Reject shape = out.envelope.is_cnp() ? Reject::none : wire::parse_packet(out.envelope, out.packet);
-    if (shape == Reject::encrypted) return shape;
-    // The IPv4 checksum goes unchecked: a capture is often taken before the NIC fills it in.
-    return wire::trailer_holds(out.envelope, format) ? shape : Reject::bad_crc;
-}
-
-Decoded decode(const CapturedFrame& frame, const wire::Format& format) {
-    Decoded decoded;
-    const Reject reason = parse(frame.bytes, format, decoded);
-    if (reason == Reject::truncated && frame.cut) {
-        decoded.error = "cut short by the capture's snapshot length";
-    } else if (reason != Reject::none) {
-        decoded.error = wire::describe(reason);
-    }
-    return decoded;
-}
 
 Json to_json(const Decoded& decoded, const CapturedFrame& frame) {
     Json line;
@@ -64,6 +30,7 @@ public:
     void declare(Flags& flags) override {
         flags.text("FILE", path_, "FILE", "A pcap or pcapng file, or - for standard input");
         flags.toggle("--fields", all_fields_, "Print every field of each frame");
+        flags.text("--key-file", key_file_, "FILE", "Decrypt with the keys in this file");
         const auto read_crc = [this](const std::string& text) {
             format_.protection = parse_switch(text) ? wire::Protection::crc : wire::Protection::none;
         };
@@ -76,9 +43,10 @@ public:
     }
 
     int run(const Invocation& invocation) override {
+        Decoder decoder{format_, key_file_.empty() ? nullptr : tss::read_key_file(key_file_)};
         CaptureFile file{path_};
         while (const auto frame = file.next()) {
-            const Decoded decoded = decode(*frame, format_);
+            const Decoded decoded = decoder.decode(*frame);
             if (frames_++ == 0) start_ = frame->time;
             if (decoded.error.empty()) ++valid_;
             invocation.json ? to_json(decoded, *frame).print() : print(decoded, *frame);
@@ -86,7 +54,7 @@ public:
         if (invocation.json) return kExitSuccess;
         fmt::print("Frames: {}, valid: {}\n", frames_, valid_);
         if (frames_ != 0 && valid_ == 0)
-            fmt::print("If this is UET, set --udp-port, --ip-protocol or --crc to match.\n");
+            fmt::print("If this is UET, set --udp-port, --ip-protocol, --crc or --key-file to match.\n");
         return kExitSuccess;
     }
 
@@ -111,6 +79,7 @@ private:
     }
 
     std::string path_;
+    std::string key_file_;
     bool all_fields_ = false;
     wire::Format format_;
     std::uint64_t frames_ = 0;

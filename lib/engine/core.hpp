@@ -9,7 +9,7 @@ namespace spindrift::engine {
 
 // A finished frame without user data, waiting for a transmit slot.
 struct Reply {
-    static constexpr std::size_t kLargest = 140;
+    static constexpr std::size_t kLargest = 168;
     std::uint32_t length;
     std::array<std::byte, kLargest> frame;
 };

@@ -10,6 +10,10 @@ Framer::Framer(const Route& route, const Format& format)
     const std::size_t ip_at = kEthernetSize + (route.vlan ? kVlanTagSize : 0);
     ip_payload_at_ = static_cast<std::uint8_t>(ip_at + (v6_ ? kIpv6Size : kIpv4Size));
     body_at_ = static_cast<std::uint8_t>(ip_payload_at_ + (protocol_ == kProtocolUdp ? kUdpSize : kEntropyHeaderSize));
+    if (format.secured()) {
+        body_at_ = static_cast<std::uint8_t>(body_at_ + Tss::size(format.protection == Protection::tss));
+        trailer_size_ = Tss::kTagSize;
+    }
 
     std::ranges::copy(route.destination_mac, macs_and_tag_.begin());
     std::ranges::copy(route.source_mac, macs_and_tag_.begin() + 6);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "wire/envelope.hpp"
+#include "wire/tss.hpp"
 
 namespace spindrift::wire {
 
@@ -30,7 +31,7 @@ struct Stamp {
 class Framer {
 public:
     // The most that a frame adds to its PDS header, SES header and payload.
-    static constexpr std::size_t kMaxOverhead = kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + kCrcSize;
+    static constexpr std::size_t kMaxOverhead = kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + Tss::size(true) + Tss::kTagSize;
 
     Framer() = default;
     Framer(const Route& route, const Format& format);
@@ -43,15 +44,16 @@ public:
     }
 
     // Completes a frame whose body has been written up to `end`: appends the payload, and adds the envelope, the CRC
-    // and the padding. Gives the frame's length.
+    // and the padding. Gives the frame's length. Under TSS the frame goes to a tss::Sealer next, and the payload with
+    // it, since encrypting is then the copy.
     [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
         std::byte* const trailer = end + payload.size();
         const auto length = static_cast<std::size_t>(trailer - frame) + trailer_size_;
         const std::byte* const ip_payload = write_envelope(frame, length, stamp);
-        if (trailer_size_ != 0) {
+        if (trailer_size_ == kCrcSize) [[likely]] {
             Crc32c crc = crc_of_addresses_;
             store_be(trailer, crc.add_just_written({ip_payload, end}).add_and_copy(end, payload).value());
-        } else {
+        } else if (trailer_size_ == 0) {
             copy_payload(end, payload);
         }
         return pad_frame(frame, length);

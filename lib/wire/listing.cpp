@@ -41,6 +41,13 @@ private:
     std::vector<ListedField> fields_;
 };
 
+void list_tss(Listing& out, const std::byte* header) {
+    using namespace tss_field;
+    out.add(header, kType, kHasSourceId, kAssociation, kDomain);
+    if (kHasSourceId.read(header)) out.add(header, kSourceId);
+    out.add(header + Tss::size(kHasSourceId.read(header)) - sizeof(Tss::sequence), kEpoch, kCounter);
+}
+
 void list_sequenced(Listing& out, SequencedView view) {
     using namespace pds_field;
     out.add(view.data(), kPsn, kSpdcid);
@@ -162,6 +169,9 @@ void list_ses_response(Listing& out, const Packet& packet) {
 
 std::vector<ListedField> list_fields(const Envelope& envelope, const Packet& packet) {
     Listing out{envelope};
+    const std::byte* const body = envelope.payload + (envelope.over_udp() ? kUdpSize : kEntropyHeaderSize);
+    const bool decrypted = body != packet.pds;
+    if (decrypted) list_tss(out, body);
     list_pds(out, packet);
     if (is_ses_request(packet.next_header)) {
         list_ses_request(out, packet);
@@ -169,7 +179,7 @@ std::vector<ListedField> list_fields(const Envelope& envelope, const Packet& pac
         list_ses_response(out, packet);
     }
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
-    if (trailer != envelope.payload + envelope.payload_size) out.put("uet.crc", load_be<std::uint32_t>(trailer));
+    if (!decrypted && trailer != envelope.payload + envelope.payload_size) out.put("uet.crc", load_be<std::uint32_t>(trailer));
     return out.take();
 }
 

@@ -16,6 +16,10 @@ std::string_view describe(Reject reason) {
         case Reject::unknown_control_type: return "unknown pds.ctl_type";
         case Reject::bad_next_header: return "pds.next_hdr is not valid for this pds.type";
         case Reject::encrypted: return "encrypted with TSS";
+        case Reject::cleartext: return "not encrypted";
+        case Reject::unknown_key: return "encrypted for another secure domain, or with a retired key";
+        case Reject::bad_tag: return "wrong TSS tag: altered, or encrypted with another key";
+        case Reject::too_long: return "longer than any UET packet";
     }
     return {};
 }

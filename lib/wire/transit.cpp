@@ -1,5 +1,7 @@
 #include "wire/transit.hpp"
 
+#include "wire/tss.hpp"
+
 namespace spindrift::wire {
 namespace {
 
@@ -40,6 +42,10 @@ std::uint32_t trim(std::byte* frame, const IpView& ip, std::uint8_t dscp, std::s
         replace_word(header, ip_field::kTotalLength.kFirst / 8, static_cast<std::uint16_t>(end - header));
     }
     return pad_frame(frame, static_cast<std::size_t>(end - frame));
+}
+
+std::uint32_t trim(std::byte* frame, const Envelope& envelope, std::uint8_t dscp) {
+    return trim(frame, envelope, dscp, kDefaultTrimSize + (starts_with_tss(envelope.body) ? Tss::size(true) : 0));
 }
 
 std::uint64_t flow_hash(const IpView& ip, std::uint64_t salt) {

@@ -1,0 +1,217 @@
+#include "tss/key_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+// The file is TOML, but is read here: a general parser leaves copies of the text on the heap, and quotes it in errors.
+namespace spindrift::tss {
+namespace {
+
+constexpr std::uint32_t kVersion = 1;
+constexpr std::size_t kLargestFile = 16384;
+
+using Text = Secret<kLargestFile + 1>;
+
+char* characters(Text& text) { return reinterpret_cast<char*>(text.data()); }
+
+// Only ASCII matters in it, so dropping every other byte undoes a byte-order mark and UTF-16 alike.
+std::string_view as_ascii(Bytes contents, Text& text) {
+    const std::byte* const end = std::ranges::copy_if(contents, text.data(), [](std::byte each) {
+                                     return each != std::byte{0} && each < std::byte{0x80};
+                                 }).out;
+    const std::span letters{characters(text), static_cast<std::size_t>(end - text.data())};
+    for (char& letter : letters) letter = letter == '_' ? '-' : static_cast<char>(std::tolower(letter));
+    return {letters.data(), letters.size()};
+}
+
+std::string_view unquoted(std::string_view value) {
+    const bool quoted = value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'');
+    return quoted ? trimmed(value.substr(1, value.size() - 2)) : value;
+}
+
+template <typename Number>
+bool read_number(std::string_view text, Number& out, int base) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), out, base);
+    return error == std::errc{} && end == text.data() + text.size();
+}
+
+class Reader {
+public:
+    Reader(std::string_view text, std::string_view path) : path_{path} {
+        for (std::size_t number = 1; !text.empty(); ++number) {
+            const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+            text.remove_prefix(line.size());
+            text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
+            add(trimmed(line.substr(0, line.find('#'))), number);
+        }
+    }
+
+    bool has(std::string_view name) const { return entries_[index_of(name)].line != 0; }
+
+    std::string_view value(std::string_view name) const {
+        if (!has(name)) fail(fmt::format("it has no {}", name));
+        return entries_[index_of(name)].value;
+    }
+
+    std::uint32_t number(std::string_view name, std::uint32_t least, std::uint32_t most) const {
+        std::uint32_t out = 0;
+        if (!read_number(value(name), out, 10) || out < least || out > most) {
+            refuse(name, fmt::format("a number from {} to {}", least, most));
+        }
+        return out;
+    }
+
+    void hex(std::string_view name, MutableBytes out) const {
+        const std::string_view digits = value(name);
+        bool valid = digits.size() == 2 * out.size();
+        for (std::size_t i = 0; valid && i < out.size(); ++i) {
+            std::uint8_t byte = 0;
+            valid = read_number(digits.substr(2 * i, 2), byte, 16);
+            out[i] = std::byte{byte};
+        }
+        if (!valid) refuse(name, fmt::format("{} hexadecimal digits", 2 * out.size()));
+    }
+
+    // Left until the version is known, since a later one may have other lines.
+    void refuse_strange_lines() const {
+        if (strange_line_ != 0) fail(fmt::format("line {} is not a known NAME = VALUE, or repeats one", strange_line_));
+    }
+
+    [[noreturn]] void refuse(std::string_view name, std::string_view wanted) const {
+        fail(fmt::format("{} on line {} must be {}", name, entries_[index_of(name)].line, wanted));
+    }
+
+    [[noreturn]] void fail(std::string_view cause) const {
+        throw InputError{fmt::format("the key file {} is malformed: {}. Copy it again, or make one with spindrift keygen",
+                                     path_, cause)};
+    }
+
+private:
+    static constexpr std::array<std::string_view, 8> kNames{"version", "domain", "mode",      "send-with",
+                                                            "key-0",   "key-1",  "iv-mask-0", "iv-mask-1"};
+    struct Entry {
+        std::string_view value;
+        std::size_t line = 0;
+    };
+
+    static std::size_t index_of(std::string_view name) { return std::ranges::find(kNames, name) - kNames.begin(); }
+
+    void add(std::string_view line, std::size_t number) {
+        if (line.empty()) return;
+        const std::size_t equals = line.find('=');
+        const std::size_t index = index_of(trimmed(line.substr(0, equals)));
+        if (equals != std::string_view::npos && index < kNames.size() && entries_[index].line == 0) {
+            entries_[index] = {unquoted(trimmed(line.substr(equals + 1))), number};
+        } else if (strange_line_ == 0) {
+            strange_line_ = number;
+        }
+    }
+
+    std::string_view path_;
+    std::array<Entry, kNames.size()> entries_{};
+    std::size_t strange_line_ = 0;
+};
+
+std::string_view print(const Domain& domain, Text& text) {
+    char* at = fmt::format_to(characters(text),
+                              "# The keys of a Spindrift secure domain. Whoever reads this file can join it.\n"
+                              "version = {}\ndomain = {}\nmode = \"{}\"\nsend-with = {}\n",
+                              kVersion, domain.id, domain.mode == Mode::direct ? "direct" : "cluster", domain.send_with);
+    const auto print_hex = [&](std::string_view name, std::size_t number, Bytes bytes) {
+        at = fmt::format_to(at, "{}-{} = \"", name, number);
+        for (const std::byte each : bytes) at = fmt::format_to(at, "{:02x}", std::to_integer<unsigned>(each));
+        at = fmt::format_to(at, "\"\n");
+    };
+    for (std::size_t number = 0; number < domain.associations.size(); ++number) {
+        const std::optional<Association>& association = domain.associations[number];
+        if (!association) continue;
+        print_hex("key", number, association->key.bytes());
+        if (domain.mode == Mode::direct) print_hex("iv-mask", number, association->iv_mask.bytes());
+    }
+    return {characters(text), at};
+}
+
+}  // namespace
+
+Domain parse_key_file(Bytes contents, std::string_view path) {
+    if (contents.size() > kLargestFile) Reader{{}, path}.fail("it is far too long");
+    Text text;
+    const Reader reader{as_ascii(contents, text), path};
+    if (const std::uint32_t version = reader.number("version", 1, 9999); version != kVersion) {
+        throw InputError{fmt::format("the key file {} has version {}, and this Spindrift reads version {}: upgrade it",
+                                     path, version, kVersion)};
+    }
+    reader.refuse_strange_lines();
+
+    Domain domain;
+    domain.id = reader.number("domain", 1, 0xff'ffff);
+    if (reader.value("mode") == "direct") {
+        domain.mode = Mode::direct;
+    } else if (reader.value("mode") != "cluster") {
+        reader.refuse("mode", "cluster or direct");
+    }
+    domain.send_with = static_cast<std::uint8_t>(reader.number("send-with", 0, 1));
+    for (std::size_t number = 0; number < domain.associations.size(); ++number) {
+        const std::string name = fmt::format("key-{}", number);
+        if (number != domain.send_with && !reader.has(name)) continue;
+        Association& association = domain.associations[number].emplace();
+        reader.hex(name, association.key.bytes());
+        if (association.key == Key{}) reader.refuse(name, "random, not zero");
+        if (domain.mode == Mode::direct) reader.hex(fmt::format("iv-mask-{}", number), association.iv_mask.bytes());
+    }
+    return domain;
+}
+
+DomainPtr read_key_file(const std::string& path) {
+    const auto unreadable = [&] {
+        return InputError{errno == ENOENT
+                              ? fmt::format("the key file {0} is missing: make it with spindrift keygen {0}", path)
+                              : fmt::format("cannot read the key file {}: {}", path, error_text())};
+    };
+    const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    struct stat status {};
+    if (!file || ::fstat(file.get(), &status) != 0) throw unreadable();
+    if (!S_ISREG(status.st_mode)) throw InputError{fmt::format("the key file {} is not a regular file", path)};
+    if ((status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
+        throw InputError{fmt::format("the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}",
+                                     path, (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable",
+                                     status.st_mode & 0777)};
+    }
+    Text contents;
+    const ssize_t size = ::read(file.get(), contents.data(), contents.bytes().size());
+    if (size < 0) throw unreadable();
+    return std::make_shared<const Domain>(parse_key_file(contents.bytes().first(size), path));
+}
+
+void write_key_file(const std::string& path, const Domain& domain, Existing existing) {
+    Text buffer;
+    const std::string_view text = print(domain, buffer);
+    struct stat old {};
+    const bool replaces = ::stat(path.c_str(), &old) == 0;
+    if (replaces && !S_ISREG(old.st_mode)) throw InputError{fmt::format("{} is not a regular file", path)};
+
+    // A rotation by root must leave the file readable by its user.
+    std::string draft = path + ".XXXXXX";
+    const Descriptor file{::mkostemp(draft.data(), O_CLOEXEC)};
+    const bool done = file && ::fchmod(file.get(), S_IRUSR | S_IWUSR) == 0 &&
+                      (!replaces || ::fchown(file.get(), old.st_uid, -1) == 0) &&
+                      ::write(file.get(), text.data(), text.size()) == std::ssize(text) && ::fsync(file.get()) == 0 &&
+                      (existing == Existing::replace ? ::rename : ::link)(draft.c_str(), path.c_str()) == 0;
+    const int cause = errno;
+    if (file) ::unlink(draft.c_str());
+    if (done) return;
+    throw InputError{cause == EEXIST ? fmt::format("{} exists: name another file, or replace it with --force", path)
+                                     : fmt::format("cannot write the key file {}: {}", path, error_text(cause))};
+}
+
+}  // namespace spindrift::tss

@@ -1,0 +1,23 @@
+#include "apps/decode/decoder.hpp"
+#include "apps/decode/summary.hpp"
+#include "tests/fuzz/support.hpp"
+
+namespace spindrift::fuzz {
+
+void capture(Bytes input) {
+    // Without a CRC to get right, changed frames reach the code that prints them.
+    static apps::Decoder decoder{{.protection = wire::Protection::none}, public_keys()};
+    const MemoryFile contents{input};
+    read_or_refuse([&] {
+        apps::CaptureFile file{contents.path()};
+        while (const auto captured = file.next()) {
+            const apps::Decoded decoded = decoder.decode(*captured);
+            if (!decoded.error.empty()) continue;
+            const std::string summary = decoded.envelope.is_cnp() ? apps::summarise_cnp(decoded.envelope)
+                                                                  : apps::summarise(decoded.envelope, decoded.packet);
+            require(!summary.empty() && !decoded.fields().empty(), "a valid frame can be shown");
+        }
+    });
+}
+
+}  // namespace spindrift::fuzz

@@ -1,0 +1,62 @@
+#include <vector>
+
+#include "tests/fuzz/support.hpp"
+#include "tss/opener.hpp"
+#include "wire/listing.hpp"
+#include "wire/transit.hpp"
+
+namespace spindrift::fuzz {
+namespace {
+
+using wire::Reject;
+
+bool within(Bytes part, Bytes whole) {
+    return part.empty() || (part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size());
+}
+
+void read_packet(const wire::Envelope& envelope) {
+    wire::Packet packet{};
+    if (parse_packet(envelope, packet) != Reject::none) return;
+    require(within(packet.payload, envelope.body), "the payload lies in the body");
+    require(!list_fields(envelope, packet).empty(), "a packet has fields");
+}
+
+void read_sealed(const wire::Envelope& envelope) {
+    static const tss::Keyring keys{*public_keys()};
+    static tss::Opener opener{keys, 2, 0};
+    if (wire::Envelope opened = envelope; opener.open(opened) == Reject::none) read_packet(opened);
+    if (wire::Envelope peeked = envelope; opener.peek(peeked) == Reject::none) read_packet(peeked);
+}
+
+void pass_switch(Bytes input, const wire::Format& format) {
+    std::vector<std::byte> frame(input.begin(), input.end());
+    frame.resize(std::max(frame.size(), wire::kMinFrame));
+    wire::Envelope envelope{};
+    require(parse_envelope(frame, format, envelope) == Reject::none, "padding changes nothing");
+    wire::flow_hash(envelope, 0);
+    wire::mark_congested(frame.data(), envelope);
+    frame.resize(wire::trim(frame.data(), envelope, format.trimmed_dscp));
+    require(parse_envelope(frame, format, envelope) == Reject::none && envelope.trimmed(), "a trim can be recognised");
+}
+
+void read_as(Bytes input, const wire::Format& format) {
+    wire::Envelope envelope{};
+    if (parse_envelope(input, format, envelope) != Reject::none) return;
+    require(within(envelope.body, input), "the body lies in the frame");
+    // The fuzzer cannot guess a checksum, so what follows does not wait for one.
+    (void)verify(envelope, format);
+    if (envelope.is_cnp()) return require(!list_cnp_fields(envelope).empty(), "a CNP has fields");
+    format.secured() ? read_sealed(envelope) : read_packet(envelope);
+    pass_switch(input, format);
+}
+
+}  // namespace
+
+void frame(Bytes input) {
+    using enum wire::Protection;
+    for (const wire::Form form : {wire::Form::udp, wire::Form::ip_only}) {
+        for (const wire::Protection protection : {none, crc, tss}) read_as(input, {form, protection});
+    }
+}
+
+}  // namespace spindrift::fuzz
