@@ -10,7 +10,7 @@ void flow_list(Bytes input) {
         const std::string text = read_text_file(MemoryFile{input}.path(), 1 << 20);
         for (const fabric::Flow& flow : fabric::parse_flow_list(text, "input", kHosts)) {
             require(flow.source < kHosts && flow.destination < kHosts, "a flow is between hosts that exist");
-            require(flow.start >= Duration::zero(), "a flow starts after time zero");
+            require(flow.start.count() >= 0, "a flow starts after time zero");
         }
     });
 }
