@@ -3,7 +3,7 @@
 #include "drivers/link.hpp"
 
 std::shared_ptr<spindrift_node> spindrift::drivers::open_node(const runtime::Settings& settings) {
-    const runtime::Settings loaded = runtime::load_programs(settings);
+    const runtime::Settings loaded = runtime::load_files(settings);
     return std::make_shared<spindrift_node>(loaded, open_link(loaded));
 }
 

@@ -60,6 +60,10 @@ typedef struct spindrift_node_info {
 
 SPINDRIFT_API spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node_info* info);
 
+/* Replaces the keys of a node that was opened with key-file, while traffic runs. A null path reads that file again.
+ * On an error the keys stay as they were. */
+SPINDRIFT_API spindrift_status spindrift_node_load_keys(spindrift_node* node, const char* path);
+
 /* Takes the lowest free endpoint number. With two ends, endpoints are opened at each in turn. */
 SPINDRIFT_API spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoint** endpoint);
 /* Revokes every region and completes every operation with SPINDRIFT_CLOSED, for a caller that wants to poll them. */

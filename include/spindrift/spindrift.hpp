@@ -202,6 +202,8 @@ public:
     explicit Node(std::shared_ptr<spindrift_node> opened) : node_{std::move(opened)} {}
     spindrift_node* get() const { return node_.get(); }
     Endpoint open_endpoint() { return Endpoint{node_}; }
+    // Without a path, reads key-file again.
+    void load_keys(const std::string& path = {}) { Error::unless_ok(spindrift_node_load_keys(get(), path.c_str())); }
     spindrift_node_info info() const {
         spindrift_node_info info{};
         info.size = sizeof info;

@@ -2,6 +2,7 @@
 
 #include "engine/outbound.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 #include "wire/cnp.hpp"
 
 namespace spindrift::engine {
@@ -9,6 +10,23 @@ namespace {
 
 // What a sender can get through while one CNP waits out its interval and crosses the fabric.
 constexpr std::uint32_t kRecentPsns = 2 * pds::kWindowPsns;
+
+// What a CNP's tag vouches for. The first PSN is what sets the connection apart from others with that id.
+std::array<std::byte, 48> claim_of(const IpAddress& notifier, const IpAddress& sender, std::uint16_t sender_id,
+                                   Psn start, Psn marked) {
+    std::array<std::byte, 48> claim{};
+    std::ranges::copy(notifier.bytes(), claim.begin());
+    std::ranges::copy(sender.bytes(), &claim[16]);
+    store_be(&claim[32], std::uint64_t{sender_id} << 32 | start.raw);
+    store_be(&claim[40], marked.raw);
+    return claim;
+}
+
+bool is_authentic(const Core& core, const Connection& connection, wire::CnpView cnp, Psn marked) {
+    return core.security->keyring->cnp_tag_holds(
+        claim_of(connection.flow.peer.address.ip, core.config.address, connection.id, connection.start, marked),
+        cnp.reserved().data());
+}
 
 }  // namespace
 
@@ -28,32 +46,35 @@ void send_cnp(Core& core, Connection& connection, Time now) {
     Reply* reply = next_reply(core);
     if (reply == nullptr) return;
     const Flow& flow = connection.flow;
+    wire::Cnp cnp{.destination_qp = connection.peer_id, .psn = connection.marked_psn};
+    if (core.security) {
+        cnp.reserved = core.security->keyring->cnp_tag(
+            claim_of(core.config.address, flow.peer.address.ip, connection.peer_id, connection.start, cnp.psn));
+    }
     reply->length = wire::write_cnp(
         reply->frame.data(), core.route_to(flow.peer.address.ip),
-        {.destination_qp = connection.peer_id, .psn = connection.marked_psn},
+cnp,
         {flow.port_of(static_cast<std::uint8_t>(core.random.next())), core.config.cnp_dscp, wire::Ecn::capable});
     connection.next_cnp = now + core.config.cnp_interval;
     ++core.counters.cnps_sent;
 }
 
 void take_cnp(Core& core, const wire::Envelope& envelope, Time now) {
+    const auto refuse = [&](std::uint64_t& counter, std::string_view cause) {
+        ++counter;
+        core.anomalies.note(Anomaly::Kind::refused_cnps, envelope.source(), {cause}, now);
+    };
     const wire::CnpView cnp{envelope};
     Connection* connection = core.connection_for(cnp.destination_qp(), envelope);
-    if (connection == nullptr) {
-        ++core.counters.drop_cnp_no_connection;
-        return;
-    }
+    if (connection == nullptr) return refuse(core.counters.drop_cnp_no_connection, "matched no connection");
     // Ages, because a PSN that was obeyed long ago may be more than half the number space behind.
     const Psn newest = connection->out.next() - 1;
     const Psn psn = cnp.psn_up_to(newest);
     if (newest.raw - psn.raw >= std::min(kRecentPsns, newest.raw - connection->obeyed_psn.raw)) {
-        ++core.counters.drop_cnp_psn;
-        return;
+        return refuse(core.counters.drop_cnp_psn, "named a packet that was not sent recently, or was reported before");
     }
-    if (now < connection->next_cnp_obeyed) {
-        ++core.counters.drop_cnp_interval;
-        return;
-    }
+    if (core.security && !is_authentic(core, *connection, cnp, psn)) return refuse(core.counters.drop_cnp_tag, "had a wrong tag");
+    if (now < connection->next_cnp_obeyed) return refuse(core.counters.drop_cnp_interval, "came too soon after another");
     connection->obeyed_psn = psn;
     // An honest receiver sends one per interval, and jitter brings some of those a little closer.
     connection->next_cnp_obeyed = now + core.config.cnp_interval - core.config.cnp_interval / 8;

@@ -3,11 +3,13 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "base/address.hpp"
 #include "base/time.hpp"
 #include "cc/program.hpp"
 #include "spindrift/verbs.h"
+#include "tss/domain.hpp"
 #include "wire/format.hpp"
 
 namespace spindrift::engine {
@@ -29,6 +31,15 @@ struct TrafficClass {
 };
 
 enum class CnpMode : std::uint8_t { as_controller_asks, on, off };
+
+struct SecurityConfig {
+    tss::DomainPtr keys;  // the first keys; null for no encryption
+    // Needed with keys, and only called at the start. Nonces repeat if two engines on one key ever draw the same.
+    std::function<std::uint64_t()> draw_secret;
+    std::uint64_t max_bad_tags = 0;                 // stop the domain after this many; zero for never
+    std::uint32_t psns_per_connection = 1U << 30;  // then it starts afresh, well before its PSNs can repeat
+    std::vector<IpPrefix> allowed_peers;            // who may open a connection; empty for anyone
+};
 
 struct Config {
     IpAddress address;
@@ -64,9 +75,18 @@ struct Config {
 
     bool explain = false;  // keep the timings that Engine::explain() gives
 
+    SecurityConfig security;
     Limits limits;
     std::uint64_t seed = 1;
-    std::function<std::uint64_t()> draw_key;  // the source of region keys; if empty, the seed is
+    std::function<std::uint64_t()> draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
 };
+
+// The format of an engine's frames: keys put TSS in the place of the CRC.
+inline wire::Format format_of(const Config& config) {
+    using enum wire::Protection;
+    wire::Format format = config.format;
+    if (config.security.keys) format.protection = config.security.keys->source_ids ? tss : tss_without_source_id;
+    return format;
+}
 
 }  // namespace spindrift::engine

@@ -1,9 +1,12 @@
 #pragma once
 
+#include "base/rate_limit.hpp"
+#include "engine/anomalies.hpp"
 #include "engine/peers.hpp"
 #include "pds/credit_pacer.hpp"
 #include "pds/unreported.hpp"
 #include "ses/target.hpp"
+#include "tss/origin.hpp"
 #include "wire/framer.hpp"
 
 namespace spindrift::engine {
@@ -45,6 +48,8 @@ struct Connection : ses::Lane {
     Time paused_until{};      // by a NACK; zero when not paused
     std::uint8_t probes = 0;  // since the peer last reported an arrival
     std::uint8_t pauses = 0;
+    bool worn = false;     // it has used its share of PSNs, and starts no more messages
+    bool suspect = false;  // it has named a bad key, or was opened by an address that tries many
 
     Link<Connection> ready;  // it has a packet to send
     Link<Connection> owing;  // it owes an ACK
@@ -58,6 +63,7 @@ struct Connection : ses::Lane {
     Connection* next_in_bucket = nullptr;
     Timer idle_timer;
     Time asked_to_close{};
+    std::optional<tss::Origin> peer_origin;  // under TSS, of the peer's packet that began the connection
 
     // Congestion notification: what we last sent or will send, and what we last obeyed.
     Timer cnp_timer;
@@ -108,6 +114,8 @@ struct Flow : pds::CreditAccount {
     Time held_since = kNever;
     wire::Framer framer;
     pds::Congestion congestion;
+    RateLimit<100, 2 * pds::kWindowPsns> trim_replies;
+    FlowWatch watch;
 };
 
 }  // namespace spindrift::engine

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -44,6 +45,12 @@ Config checked(Config config) {
         require(each.max_gbps == 0 || (each.max_gbps >= 0.001 && each.max_gbps <= 10'000),
                 "a class's rate limit must be from 0.001 to 10000 Gb/s, or 0 for none");
     }
+    const SecurityConfig& security = config.security;
+    require(security.keys ? security.draw_secret != nullptr : !config.format.secured(),
+            "encryption needs both keys and a source of secrets");
+    require(security.keys || security.max_bad_tags == 0, "max-bad-tags needs key-file");
+    require(security.psns_per_connection - 1 < 1U << 30, "a secured connection may use from 1 to 2^30 PSNs");
+    config.format = format_of(config);
 
     if (config.controller == nullptr) config.controller = cc::controller();
     if (config.paths == nullptr) config.paths = cc::path_policy();
@@ -87,6 +94,7 @@ Core::Core(Config settings)
       random{config.seed},
       ids{config.endpoint, config.endpoints, random.next()},
       salt{random.next()},
+      security{config.security.keys ? std::make_unique<Security>(config, salt) : nullptr},
       congestion{link_of(config), counters, random},
       controllers{config.controller},
       path_policies{config.paths},
@@ -111,6 +119,9 @@ Core::Core(Config settings)
       flow_timers{config.limits.connections},
       recovery_timers{config.limits.connections},
       idle_timers{config.limits.connections},
-      cnp_timers{config.limits.connections} {}
+      cnp_timers{config.limits.connections},
+      admission{config, salt} {}
+
+Core::~Core() = default;
 
 }  // namespace spindrift::engine

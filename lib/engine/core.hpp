@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/admission.hpp"
 #include "engine/connection_ids.hpp"
 #include "engine/program_table.hpp"
 #include "engine/scheduler.hpp"
@@ -14,10 +15,13 @@ struct Reply {
     std::array<std::byte, kLargest> frame;
 };
 
+struct Security;
+
 // The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
-// inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, cnp and lifecycle.
+// inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, cnp, lifecycle, security and replay.
 struct Core {
     explicit Core(Config settings);
+    ~Core();
 
     wire::Route route_to(const IpAddress& peer) const {
         return {config.mac, config.next_hop, config.vlan, config.address, peer};
@@ -40,8 +44,10 @@ struct Core {
     ConnectionIds ids;
     std::uint64_t salt;  // keeps hash chains out of a sender's control
     bool shut = false;
-    std::uint32_t inbound_connections = 0;
-    Time stranger_budget{};  // replies without a connection are paid for by moving this forward
+    const std::unique_ptr<Security> security;  // null without keys
+    // Replies without a connection. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
+    // The burst is generous, because an incast gets thousands of opening packets trimmed.
+    RateLimit<200, 32768> stray_replies, stray_trim_replies;
 
     pds::CongestionHost congestion;
     ProgramTable controllers;
@@ -74,6 +80,9 @@ struct Core {
     Timers<Connection, &Connection::recovery_timer> recovery_timers;
     Timers<Connection, &Connection::idle_timer> idle_timers;
     Timers<Connection, &Connection::cnp_timer> cnp_timers;
+
+    Admission admission;
+    Anomalies anomalies;
 };
 
 }  // namespace spindrift::engine

@@ -6,6 +6,7 @@
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -28,7 +29,7 @@ spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
     if (request.verb != SPINDRIFT_FENCE) {
         const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
         lane = lane_for(core, *peer, request.traffic_class, small ? Flow::kSmall : Flow::kBulk, now);
-        if (lane == nullptr) return SPINDRIFT_TRY_AGAIN;
+        if (lane == nullptr) return is_stopped(core) ? SPINDRIFT_DOMAIN_STOPPED : SPINDRIFT_TRY_AGAIN;
     }
     core.completions.claim_operation();
     if (core.timelines && lane != nullptr) [[unlikely]] {
@@ -210,6 +211,8 @@ cc::ProgramPtr Engine::set_paths(const IpPrefix& peers, cc::ProgramPtr program, 
 
 cc::ProgramPtr Engine::last_faulted_program() const { return core_->congestion.last_faulted; }
 
+void Engine::set_keys(const tss::Domain& keys) { change_keys(*core_, keys); }
+
 const Config& Engine::config() const { return core_->config; }
 const Counters& Engine::counters() const { return core_->counters; }
 
@@ -232,6 +235,8 @@ std::size_t Engine::flows(std::span<FlowReport> into, std::size_t& cursor) const
 std::size_t Engine::explain(std::span<ses::Explanation> explanations) {
     return core_->timelines ? core_->timelines->poll(explanations) : 0;
 }
+
+std::vector<Anomaly> Engine::anomalies() const { return core_->anomalies.list(); }
 
 Usage Engine::usage() const {
     const Core& core = *core_;

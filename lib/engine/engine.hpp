@@ -7,6 +7,7 @@
 
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
+#include "engine/anomalies.hpp"
 #include "engine/config.hpp"
 #include "engine/flow_statistics.hpp"
 #include "ses/timelines.hpp"
@@ -82,6 +83,8 @@ public:
     std::size_t transmit(std::span<TxSlot> slots, Time now);  // replies first, then data
     Time next_deadline() const;                               // when expire() next has work, or kNever
     std::size_t max_frame() const;
+    // Which of the engines at this address a frame belongs to; nothing if any of them can deal with it.
+    std::optional<std::uint16_t> owner_of(Bytes frame);
 
     // The application's side.
     std::optional<spindrift_peer> add_peer(const PeerAddress& address);  // one address always gives the same peer
@@ -105,6 +108,9 @@ public:
     cc::ProgramPtr set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now);
     cc::ProgramPtr last_faulted_program() const;  // for a log line, when program_faults has risen
 
+    // Replaces the keys of an engine that has some. No connection notices. Throws InputError.
+    void set_keys(const tss::Domain& keys);
+
     const Config& config() const;
     const Counters& counters() const;
     // From post to completion, in nanoseconds, of every seventeenth successful operation.
@@ -114,6 +120,7 @@ public:
     std::size_t flows(std::span<FlowReport> into, std::size_t& cursor) const;
     // With Config::explain: one for each successful operation but receives and fences, in the order of completion.
     std::size_t explain(std::span<ses::Explanation> explanations);
+    std::vector<Anomaly> anomalies() const;  // the latest first
     Usage usage() const;
 
 private:
@@ -122,8 +129,5 @@ private:
 
 // What post() would say of the operation's own fields. Safe on any thread.
 spindrift_status check(const spindrift_op& operation);
-
-// Which of the engines at one address a frame belongs to; nothing if any of them can deal with it.
-std::optional<std::uint16_t> owner_of(Bytes frame, const Config& config);
 
 }  // namespace spindrift::engine

@@ -3,6 +3,7 @@
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
+#include "engine/replay.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -51,7 +52,9 @@ void describe_trigger(Core& core, Connection& connection, const wire::Packet& pa
 
     Flow& flow = connection.flow;
     const Duration measured = std::max(std::max(now - sent.at, core.config.min_rtt), Duration{1});
-    signal.rtt = flow.congestion.round_trip().sample(measured, service_time(packet, measured) + (now - arrived));
+    const Duration service = service_time(packet, measured);
+    core.counters.rtt_samples_floored += service >= measured ? 1 : 0;
+    signal.rtt = flow.congestion.round_trip().sample(measured, service + (now - arrived));
     signal.entropy = sent.entropy;
     if (flow.by_path != nullptr) {
         PathCounters& path = (*flow.by_path)[sent.entropy];
@@ -172,6 +175,9 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
         ++core.counters.marks_echoed;
         flow.count(&FlowCounters::marks, &PathCounters::marks, signal.entropy);
         signal.flags |= SPINDRIFT_CC_MARKED;
+        if (signal.rtt != Duration::zero() && flow.watch.on_mark(core.anomalies, flow.peer.address.ip, signal.rtt, flow.congestion.round_trip().least(), now)) {
+            ++core.counters.marks_without_delay;
+        }
     }
     if (arrivals.spurious > 0) [[unlikely]] {
         core.counters.spurious_retransmits += arrivals.spurious;
@@ -202,6 +208,7 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
     const Psn psn = nack.psn();
     ++core.counters.nacks_received;
 
+    if (code == NackCode::new_start_psn && core.security && take_new_start(core, connection, nack, now)) return;
     if (is_fatal(code) && !nack.of_rudi()) {
         // The target has freed a connection whose close we had to repeat.
         if (connection.awaits_close() && psn == connection.out.next()) return release_closed(core, connection, now);

@@ -6,6 +6,7 @@
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -66,17 +67,25 @@ void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet
     const wire::RequestView header = packet.request();
     const NackCode code = envelope.trimmed_at_last_hop() ? NackCode::trimmed_last_hop : NackCode::trimmed;
     Connection* connection = find_connection(core, envelope, header);
-    if (connection == nullptr || connection->state == State::opening)
-        return queue_stray_nack(core, envelope, header, code, now);
+    if (connection == nullptr || connection->state == State::opening) {
+        if (header.syn() || !core.security) return queue_stray_nack(core, envelope, header, code, now);
+        ++core.counters.drop_no_connection;
+        return;
+    }
     const pds::Arrival arrival = connection->in.classify(header.psn());
     if (arrival == pds::Arrival::beyond_window || arrival == pds::Arrival::cleared) {
         ++core.counters.drop_out_of_window;
         return;
     }
+    if (!connection->flow.trim_replies.take(now)) {
+        ++core.counters.replies_suppressed;
+        return;
+    }
     // It may be the packet that asked for an ACK, and its resend may be waiting for the room that this gives.
     if (!connection->unreported.empty()) queue_ack(core, *connection, now);
     queue_nack(core, *connection, code, trigger_of(envelope, header, now));
-    if (packet.type == PdsType::rud_cc_request) take_credit_target(core, *connection, envelope, packet, now);
+    // A credit target lasts, so under TSS it is taken only from a packet that proves it.
+    if (packet.type == PdsType::rud_cc_request && !core.security) take_credit_target(core, *connection, envelope, packet, now);
 }
 
 // Answers a PSN that was executed before, with the response that it had then.
@@ -118,6 +127,12 @@ void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger
 // Gives whether the packet was accepted.
 bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger, std::uint32_t size,
              Time now) {
+    const Flow& flow = connection.flow;
+    if (connection.suspect && !core.admission.may_try_key(flow.peer.address.ip, now)) [[unlikely]] {
+        ++core.counters.requests_throttled;
+        queue_nack(core, connection, NackCode::no_resource, trigger);
+        return false;
+    }
     pds::Response response;
     const bool oldest = trigger.psn == connection.in.cack() + 1;
     const bool can_store = connection.in.can_store(trigger.psn);
@@ -133,6 +148,10 @@ bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds
         const bool mere_retry =
             response.code == wire::ReturnCode::no_match || response.code == wire::ReturnCode::initiator_error;
         core.counters.requests_refused += mere_retry ? 0 : 1;
+        if (response.code == wire::ReturnCode::bad_key) {
+            connection.suspect = true;
+            core.admission.note_bad_key(flow.peer.address.ip, now);
+        }
     }
     const bool asked = packet.request().ack_requested() || packet.request().syn();
     acknowledge(core, connection, trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
@@ -280,17 +299,19 @@ void take_frame(Core& core, const RxPacket& frame, Time now) {
     wire::Packet packet;
     wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
     if (reject == wire::Reject::none) reject = verify(envelope, config.format);
-    if (reject == wire::Reject::none && !envelope.is_cnp()) reject = parse_packet(envelope, packet);
-    if (reject != wire::Reject::none) [[unlikely]] {
-        ++(core.counters.*wire::counter_of(reject));
-        return;
-    }
+    if (reject != wire::Reject::none) [[unlikely]]
+        return refuse_frame(core, envelope, reject, now);
     if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
         ++core.counters.drop_other_address;
         return;
     }
     if (envelope.is_cnp()) [[unlikely]]
         return take_cnp(core, envelope, now);
+    if (core.security) {
+        if (!open_packet(core, envelope, packet, now)) return;
+    } else if (reject = parse_packet(envelope, packet); reject != wire::Reject::none) [[unlikely]] {
+        return refuse_frame(core, envelope, reject, now);
+    }
 
     if (packet.type == PdsType::rud_request || packet.type == PdsType::rud_cc_request) {
         if (envelope.trimmed()) [[unlikely]]

@@ -2,7 +2,9 @@
 
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
+#include "engine/replay.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -80,7 +82,7 @@ void release(Core& core, Connection& connection, Time now) {
         core.target.abandon(connection.inbox);
         flow.peer.known_to_user |= connection.inbox.peer_reported;
         --flow.inbound;
-        --core.inbound_connections;
+        core.admission.closed(flow.peer.address.ip);
     }
     leave_lanes(connection);
     if (flow.credit_route == &connection) flow.credit_route = nullptr;
@@ -102,6 +104,9 @@ void reopen(Core& core, Connection& connection, Time now) {
     connection.unreported = {};
     connection.state = State::opening;
     connection.peer_id = 0;
+    connection.peer_origin.reset();
+    connection.worn = false;
+    if (core.security) connection.out.send_one_first();
     connection.received_bytes = 0;
     connection.obeyed_psn = connection.start - 1;
     connection.last_sent = connection.last_progress = now;
@@ -178,6 +183,7 @@ void on_target_idle(Core& core, Connection& connection, Time now) {
 }  // namespace
 
 Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now) {
+    if (is_stopped(core)) return nullptr;
     peer.known_to_user = true;
     // We were not polled while it went idle, so the target may have given it up.
     if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[size] != nullptr) {
@@ -189,6 +195,7 @@ Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, 
     }
     Connection& connection = add_connection(core, peer, traffic_class, Role::initiator, random_psn(core), now);
     connection.flow.lanes[size] = &connection;
+    if (core.security) connection.out.send_one_first();
     return &connection;
 }
 
@@ -202,18 +209,24 @@ Connection* find_opened(const Core& core, const IpAddress& source, wire::Sequenc
 
 Connection* accept_connection(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
     const wire::SequencedView header = packet.sequenced();
-    const std::uint64_t hash = opening_hash(core, envelope.source(), header.spdcid(), header.start_psn());
+    const IpAddress source = envelope.source();
+    if (!core.admission.allows(source)) {
+        ++core.counters.drop_not_allowed;
+        return nullptr;
+    }
+    const std::uint64_t hash = opening_hash(core, source, header.spdcid(), header.start_psn());
     if (header.spdcid() == 0 || core.ended[hash % core.ended.size()] == hash) {
         ++core.counters.drop_no_connection;
         queue_stray_nack(core, envelope, header, wire::NackCode::invalid_syn, now);
         return nullptr;
     }
+    if (core.security && !starts_fresh(core, envelope, header, now)) return nullptr;
 
-    // Peers may take three quarters of the pool, so that they can never keep us from opening our own.
-    const std::uint32_t capacity = core.connections.capacity();
-    const bool room = !core.connections.full() && core.inbound_connections < capacity - capacity / 4;
+    const PeerAddress address{source, ses::sending_endpoint(packet)};
+    const Peer* known = core.peers.find(address);
+    const bool room = !core.connections.full() && core.admission.has_room_for(source, known != nullptr && known->known_to_user);
     const std::uint8_t traffic_class = class_of(core.config, envelope.dscp());
-    Peer* peer = room ? core.peers.find_or_add({envelope.source(), ses::sending_endpoint(packet)}) : nullptr;
+    Peer* peer = room ? core.peers.find_or_add(address) : nullptr;
     if (peer == nullptr ||
         (peer->flows[traffic_class] != nullptr && peer->flows[traffic_class]->inbound == kInboundPerFlow)) {
         ++core.counters.drop_no_resource;
@@ -227,7 +240,9 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
     connection.inbox.peer = core.peers.id_of(*peer);
     core.by_opening.insert(hash, connection);
     ++connection.flow.inbound;
-    ++core.inbound_connections;
+    core.admission.opened(source);
+    connection.suspect = !core.admission.may_try_key(source, now);
+    if (core.security) confirm_start(core, connection);
     return &connection;
 }
 
@@ -238,6 +253,10 @@ void on_idle_timer(Core& core, Connection& connection, Time now) {
     if (now < idle_at) return;
     if (connection.operations == 0) return begin_close(core, connection, now);
     // Its operations wait behind a fence or a rate limit, for so long that the target may give the connection up.
+    renew_if_quiet(core, connection, now);
+}
+
+void renew_if_quiet(Core& core, Connection& connection, Time now) {
     if (connection.state == State::open && !connection.waiting() && !connection.mid_message()) {
         send_close(core, connection);
         ++core.counters.connections_closed;
@@ -264,11 +283,13 @@ void release_closed(Core& core, Connection& connection, Time now) {
 }
 
 void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now) {
-    const Peer& peer = connection.flow.peer;
+    Peer& peer = connection.flow.peer;
+    const bool silent = status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH;
     if (!connection.initiates() || connection.awaits_close()) {
         ++core.counters.connections_failed;
         release(core, connection, now);
-    } else if (status == SPINDRIFT_PEER_TIMEOUT && !heard_since(peer, now - core.config.peer_timeout / 2)) {
+    } else if (silent && !heard_since(peer, now - core.config.peer_timeout / 2)) {
+        peer.has_our_key = false;
         abort_peer(core, peer, status, now);
     } else if (status != SPINDRIFT_PEER_RESET || connection.state == State::opening) {
         abort_connection(core, connection, status, true, now);

@@ -27,6 +27,8 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
 
 void on_idle_timer(Core& core, Connection& connection, Time now);
 void close_if_at_rest(Core& core, Connection& connection, Time now);
+// Ends an initiator's connection that is between messages and waits for nothing, and opens it again for what is queued.
+void renew_if_quiet(Core& core, Connection& connection, Time now);
 void send_close(Core& core, const Connection& connection);
 
 // Each of these may free the connection and its flow.

@@ -1,5 +1,5 @@
 engine_lib = static_library('spindrift_engine',
-  'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp', 'outbound.cpp', 'recovery.cpp',
-  'replies.cpp', 'steering.cpp',
-  dependencies: ses_dep)
-engine_dep = declare_dependency(link_with: engine_lib, dependencies: ses_dep)
+  'anomalies.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp', 'outbound.cpp', 'recovery.cpp',
+  'replay.cpp', 'replies.cpp', 'security.cpp', 'steering.cpp',
+  dependencies: [ses_dep, tss_dep])
+engine_dep = declare_dependency(link_with: engine_lib, dependencies: [ses_dep, tss_dep])

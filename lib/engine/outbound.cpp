@@ -2,6 +2,7 @@
 
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 #include "ses/request_writer.hpp"
 
 namespace spindrift::engine {
@@ -22,9 +23,10 @@ Connection* next_sender(Core& core, Time now) {
 Psn take_packet(Core& core, Connection& connection, Time now) {
     pds::SendWindow& window = connection.out;
     if (window.lost_count() > 0) [[unlikely]] {
-        ++core.counters.retransmits;
-        ++connection.flow.counters.retransmits;
-        return window.resend(now);
+        const Psn psn = window.resend(now);
+        core.counters.retransmits += window[psn].resent ? 1 : 0;
+        connection.flow.counters.retransmits += window[psn].resent ? 1 : 0;
+        return psn;
     }
     if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
     const Psn psn = window.next();
@@ -89,6 +91,7 @@ void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
                             wire::Ecn::capable};
     slot.length = flow.framer.seal(slot.data, body.end, body.payload, stamp);
     slot.payload = body.user_bytes;
+    if (core.security) core.security->sealer.seal({slot.data, slot.length}, body.payload);
 
     ++flow.counters.packets;
     flow.counters.bytes += body.user_bytes;
@@ -127,8 +130,10 @@ std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now) {
             slot.length = core.replies.front().length;
             std::memcpy(slot.data, core.replies.front().frame.data(), slot.length);
             core.replies.pop();
+            if (core.security) seal_reply(core, slot);
         } else if (!core.owing.empty()) {
             slot.length = write_ack(core, *core.owing.front(), slot.data, now);
+            if (core.security) core.security->sealer.seal({slot.data, slot.length}, {});
         } else if (Connection* connection = next_sender(core, now)) {
             send_packet(core, *connection, slot, now);
             reschedule(core, connection->flow, now);

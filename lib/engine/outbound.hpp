@@ -9,6 +9,8 @@ inline bool has_packet(const Core& core, const Connection& connection) {
     if (connection.paused_until != Time{}) [[unlikely]]
         return false;
     if (connection.out.lost_count() > 0) return true;
+    if (connection.worn && !connection.mid_message()) [[unlikely]]
+        return false;
     const bool queued =
         connection.initiates() ? core.initiator.has_packet(connection) : !connection.inbox.unsent.empty();
     return queued && connection.out.has_room();

@@ -13,6 +13,7 @@ struct Flow;
 struct Peer {
     PeerAddress address;
     bool known_to_user = false;  // otherwise it called us, and is forgotten with its last connection
+    bool has_our_key = false;    // it has sent an authentic packet, and has not timed out since
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
     std::array<Flow*, SPINDRIFT_TRAFFIC_CLASSES> flows{};
@@ -27,9 +28,13 @@ public:
     Peer* find(spindrift_peer id) const { return pool_.find(id); }
     spindrift_peer id_of(const Peer& peer) const { return pool_.index_of(peer); }
 
+    Peer* find(const PeerAddress& address) const {
+        return index_.find(hash(address), [&](const Peer& other) { return other.address == address; });
+    }
+
     // Null if it is new and there is no room.
     Peer* find_or_add(const PeerAddress& address) {
-        Peer* peer = index_.find(hash(address), [&](const Peer& other) { return other.address == address; });
+        Peer* peer = find(address);
         if (peer != nullptr || pool_.full()) return peer;
         peer = pool_.acquire(address);
         index_.insert(hash(address), *peer);

@@ -3,6 +3,7 @@
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
 #include "engine/replies.hpp"
+#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -100,7 +101,24 @@ void probe(Core& core, Connection& connection, Time now) {
 spindrift_status diagnose(const Core& core, const Connection& connection) {
     const bool answers = connection.last_heard - connection.last_progress > core.config.peer_timeout / 2;
     const bool large = connection.out.empty() || connection.out[connection.out.oldest()].size > kAlwaysFits;
-    return answers && (large || connection.reads_due > 0) ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    if (answers) return large || connection.reads_due > 0 ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    return keys_differ(core, connection) ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+}
+
+// The recovery timer of a busy connection fires every few round trips, so what is rarely due is looked for then.
+void inspect(Core& core, Connection& connection, Time now) {
+    Flow& flow = connection.flow;
+    const pds::RoundTrip& round_trip = flow.congestion.round_trip();
+    if (flow.watch.wants_sample(now) && round_trip.least() != Duration::zero()) {
+        const bool pinned = flow.congestion.window() == core.congestion.link.mtu && !flow.ready.empty();
+        flow.watch.on_sample(core.anomalies, flow.peer.address.ip, {round_trip.smoothed(), pinned}, now);
+    }
+    // Read data takes one PSN for each request, so the initiator's count covers both directions.
+    if (core.security && connection.initiates() &&
+        connection.out.next().raw - connection.start.raw >= core.config.security.psns_per_connection) {
+        connection.worn = true;
+        renew_if_quiet(core, connection, now);
+    }
 }
 
 }  // namespace
@@ -112,6 +130,7 @@ void watch(Core& core, Connection& connection) {
 }
 
 void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time now) {
+    inspect(core, connection, now);
     if (connection.paused_until <= now || !connection.waiting()) connection.paused_until = {};
     if (connection.waiting()) {
         if (now - deadline > kNotPolling)

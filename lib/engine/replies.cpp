@@ -3,12 +3,6 @@
 namespace spindrift::engine {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Generous, because every opening packet that an incast gets trimmed is a stray too.
-constexpr Duration kStrayInterval = 200ns;
-constexpr int kStrayBurst = 32768;
-
 static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::Ack::kSize + wire::Sack::kSize +
                                      wire::NsccState::kSize + wire::DataResponse::kSize + pds::kMaxAckData);
 
@@ -63,14 +57,6 @@ void queue_state(Core& core, const Connection& connection, const wire::Ack& ack,
     ++core.counters.acks_sent;
 }
 
-void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy) {
-    Reply* reply = next_reply(core);
-    if (reply == nullptr) return;
-    std::byte* const end = write(framer.body(reply->frame.data()), nack);
-    reply->length = framer.seal(reply->frame.data(), end, {entropy, core.config.control_dscp});
-    ++core.counters.nacks_sent;
-}
-
 }  // namespace
 
 Reply* next_reply(Core& core) {
@@ -123,6 +109,14 @@ void queue_probe_answer(Core& core, Connection& connection, wire::ControlView pr
     queue_state(core, connection, {.probe = true, .probe_opaque = probe.probe_opaque()}, cack + wanted, entropy);
 }
 
+void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy) {
+    Reply* reply = next_reply(core);
+    if (reply == nullptr) return;
+    std::byte* const end = write(framer.body(reply->frame.data()), nack);
+    reply->length = framer.seal(reply->frame.data(), end, {entropy, core.config.control_dscp});
+    ++core.counters.nacks_sent;
+}
+
 void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger) {
     queue_nack(core, connection.flow.framer,
                {.marked = trigger.marked,
@@ -135,18 +129,19 @@ void queue_nack(Core& core, const Connection& connection, wire::NackCode code, c
 }
 
 void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::SequencedView packet, wire::NackCode code,
-                      Time now) {
-    if (core.stranger_budget > now + kStrayBurst * kStrayInterval) {
+                      Time now, std::uint32_t payload) {
+    auto& limit = envelope.trimmed() ? core.stray_trim_replies : core.stray_replies;
+    if (!core.admission.allows(envelope.source()) || !limit.take(now)) {
         ++core.counters.replies_suppressed;
         return;
     }
-    core.stranger_budget = std::max(core.stranger_budget, now) + kStrayInterval;
     queue_nack(core, wire::Framer{core.route_to(envelope.source()), core.config.format},
                {.marked = envelope.marked(),
                 .retx = packet.retx(),
                 .code = code,
                 .psn = packet.psn(),
-                .dpdcid = packet.spdcid()},
+                .dpdcid = packet.spdcid(),
+.payload = payload},
                envelope.entropy());
 }
 

@@ -16,9 +16,10 @@ void queue_ack(Core& core, Connection& connection, Time now, const pds::Response
 void queue_status(Core& core, Connection& connection, wire::AckRequest request);
 void queue_probe_answer(Core& core, Connection& connection, wire::ControlView probe, std::uint16_t entropy, Time now);
 void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger);
+void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy);
 // For a packet that matches no connection. Its source is unproven, so these are limited in rate.
 void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::SequencedView packet, wire::NackCode code,
-                      Time now);
+                      Time now, std::uint32_t payload = 0);
 // Fills in the ids and picks a path.
 void queue_control(Core& core, const Connection& connection, wire::Control control);
 void queue_credit(Core& core, const Flow& flow);

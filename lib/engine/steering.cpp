@@ -1,5 +1,4 @@
-#include "engine/connection_ids.hpp"
-#include "engine/engine.hpp"
+#include "engine/security.hpp"
 #include "wire/cnp.hpp"
 #include "wire/packet.hpp"
 
@@ -8,8 +7,9 @@ namespace {
 
 constexpr std::uint32_t kNoOwner = ~std::uint32_t{0};
 
-std::uint32_t named_endpoint(Bytes frame, const Config& config) {
+std::uint32_t named_endpoint(Core& core, Bytes frame) {
     using enum wire::PdsType;
+    const Config& config = core.config;
     wire::Envelope envelope;
     wire::Packet packet;
     if (parse_envelope(frame, config.format, envelope) != wire::Reject::none) return kNoOwner;
@@ -17,6 +17,8 @@ std::uint32_t named_endpoint(Bytes frame, const Config& config) {
         return ConnectionIds::endpoint_of(static_cast<std::uint16_t>(wire::CnpView{envelope}.destination_qp()),
                                           config.endpoints);
     }
+    // The owner checks the tag. A forgery can choose no more than which engine drops it.
+    if (core.security && core.security->opener.peek(envelope) != wire::Reject::none) return kNoOwner;
     if (parse_packet(envelope, packet) != wire::Reject::none) return kNoOwner;
     if (wire::is_one_of<rudi_request, rudi_response, uud_request>(packet.type)) return kNoOwner;
     const bool answers = wire::is_one_of<ack, ack_cc, ack_ccx, nack, nack_ccx>(packet.type);
@@ -30,9 +32,9 @@ std::uint32_t named_endpoint(Bytes frame, const Config& config) {
 
 }  // namespace
 
-std::optional<std::uint16_t> owner_of(Bytes frame, const Config& config) {
-    const std::uint32_t endpoint = named_endpoint(frame, config);
-    return endpoint < config.endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
+std::optional<std::uint16_t> Engine::owner_of(Bytes frame) {
+    const std::uint32_t endpoint = named_endpoint(*core_, frame);
+    return endpoint < config().endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
 }
 
 }  // namespace spindrift::engine

@@ -48,6 +48,9 @@ public:
         return pool_.shared > 0 || find(psn) != nullptr || may_use_own(psn, oldest);
     }
 
+    // The most pages that it could hold, if it let go of these first.
+    std::uint32_t reach() const { return pool_.shared + count_ + (own_ == nullptr ? 1 : 0); }
+
     Page& hold(Psn psn, Psn oldest) {
         assert(can_hold(psn, oldest));
         Page*& page = pages_[page_of(psn)];

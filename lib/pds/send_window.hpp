@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "base/time.hpp"
 #include "pds/paged_ring.hpp"
@@ -29,6 +30,7 @@ struct Sent {
     bool resent : 1;
     bool resent_twice : 1;
     bool doubted : 1;  // an earlier copy was only presumed lost, and may still arrive
+    bool renumbered : 1;  // it waits to go out under a PSN that is new
 
     // Whether an ACK or NACK that echoes this `retx` must answer the latest copy.
     bool answered_by(bool retx) const { return retx == resent && !(doubted && resent_twice); }
@@ -52,6 +54,8 @@ struct Arrivals {
 // The sending half of a connection: which PSNs are outstanding, and which of them are lost.
 class SendWindow {
 public:
+    static constexpr std::uint32_t kDefaultRange = 8 * wire::kPacketsPerMpr;  // Default_MPR
+
     SendWindow(PagePool<SentPage>& pool, Psn start) : ring_{pool} { restart(start); }
 
     void restart(Psn start) {
@@ -61,6 +65,26 @@ public:
         range_ = kDefaultRange;
         lost_ = 0;
         delivered_serial_ = probed_serial_ = serial_;
+    }
+
+    // For a target that will refuse our first PSN: more than one packet would be sent for nothing.
+    void send_one_first() { range_ = 1; }
+
+    // Before any ACK: moves every packet to the PSNs from `start` on, where it waits to be sent.
+    bool can_renumber(Psn start) const { return slot_of(start) + (next_ - oldest_) <= ring_.reach() * kPagePsns; }
+    void renumber(Psn start, std::vector<Sent>& scratch) {
+        scratch.clear();
+        for_each_open([&](const Sent& sent, bool) { scratch.push_back(sent); });
+        restart(start);
+        for (const Sent& old : scratch) {
+            Sent& sent = add(old.at);
+            sent.cargo = old.cargo;
+            sent.size = old.size;
+            sent.entropy = old.entropy;
+            sent.awaits_response = old.awaits_response;
+            sent.renumbered = true;
+            mark_lost(next_ - 1);
+        }
     }
 
     Psn oldest() const { return oldest_; }
@@ -91,7 +115,7 @@ public:
         Sent& sent = held.sent[slot_of(next_)];
         sent.at = now;
         sent.serial = ++serial_;
-        sent.awaits_response = sent.resent = sent.resent_twice = sent.doubted = false;
+        sent.awaits_response = sent.resent = sent.resent_twice = sent.doubted = sent.renumbered = false;
         ++next_;
         return sent;
     }
@@ -109,7 +133,8 @@ public:
         sent.at = now;
         sent.serial = ++serial_;
         sent.resent_twice = sent.resent;
-        sent.resent = true;
+        sent.resent = !sent.renumbered;
+        sent.renumbered = false;
         return psn;
     }
 
@@ -128,7 +153,7 @@ public:
     void note_cack(Psn cack, std::uint8_t mpr) {
         if (cack - peer_cack_ <= 0) return;
         peer_cack_ = cack;
-        if (mpr != 0) range_ = std::min(mpr * wire::kPacketsPerMpr, kWindowPsns);
+        range_ = mpr != 0 ? std::min(mpr * wire::kPacketsPerMpr, kWindowPsns) : range_ == 1 ? kDefaultRange : range_;
     }
 
     template <typename Settled>
@@ -202,8 +227,6 @@ public:
     }
 
 private:
-    static constexpr std::uint32_t kDefaultRange = 8 * wire::kPacketsPerMpr;  // Default_MPR
-
     static bool later(std::uint32_t a, std::uint32_t b) { return static_cast<std::int32_t>(a - b) > 0; }
     static void raise(std::uint32_t& serial, std::uint32_t candidate) {
         if (later(candidate, serial)) serial = candidate;

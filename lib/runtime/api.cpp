@@ -100,7 +100,7 @@ spindrift_status open_node(const spindrift_node_options* options, spindrift_node
                            Link (*open_link)(const Settings&)) {
     return guarded([&] {
         require(node);
-        const Settings settings = load_programs(load_settings(given_in(options)));
+        const Settings settings = load_files(load_settings(given_in(options)));
         *node = new spindrift_node{settings, open_link(settings)};
         return SPINDRIFT_OK;
     });
@@ -118,6 +118,14 @@ const char* spindrift_last_error() { return last_error.data(); }
 void spindrift_set_log_sink(spindrift_log_sink sink, void* user) { set_log_sink(sink, user); }
 
 void spindrift_node_close(spindrift_node* node) { delete node; }
+
+spindrift_status spindrift_node_load_keys(spindrift_node* node, const char* path) {
+    return guarded([&] {
+        require(node);
+        node->load_keys(path != nullptr ? path : "");
+        return SPINDRIFT_OK;
+    });
+}
 
 spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node_info* info) {
     return guarded([&] {
@@ -324,6 +332,9 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_PEER_RESET: return "the peer restarted or gave up the connection";
         case SPINDRIFT_MTU_MISMATCH: return "the ends or the path disagree on the MTU: check payload-mtu";
         case SPINDRIFT_CLOSED: return "the endpoint was closed";
+        case SPINDRIFT_KEY_MISMATCH:
+            return "no valid answer within peer-timeout: the ends differ in key-file, or the peer is not running";
+        case SPINDRIFT_DOMAIN_STOPPED: return "max-bad-tags frames had a wrong tag: load the key file again to go on";
     }
     return "unknown status";
 }

@@ -1,9 +1,9 @@
 #include "runtime/endpoint.hpp"
 
 #include <fmt/core.h>
-#include <sys/random.h>
 
 #include "runtime/log.hpp"
+#include "tss/keygen.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -14,14 +14,6 @@ constexpr std::size_t kQuickBurst = 2;  // is over too soon to be worth another 
 constexpr Duration kLongWait = 50us;
 constexpr unsigned kBurstsInAQueue = 32;
 constexpr std::size_t kSwapsRemembered = 16;
-
-std::uint64_t secret_number() {
-    std::uint64_t number = 0;
-    while (getrandom(&number, sizeof number, 0) != sizeof number) {
-        if (errno != EINTR) throw std::system_error{errno, std::generic_category(), "getrandom"};
-    }
-    return number;
-}
 
 }  // namespace
 
@@ -136,6 +128,12 @@ std::size_t Endpoint::cancel(std::uint64_t context) {
     });
 }
 
+void Endpoint::set_keys(tss::DomainPtr keys) {
+    const std::scoped_lock lock{lock_};
+    if (engine_) engine_->set_keys(*keys);
+    options_.config.security.keys = std::move(keys);
+}
+
 void Endpoint::fail_peer(const IpAddress& peer, spindrift_status status) {
     engine_->fail_peer(peer, status, now_);
     quiet_until_ = {};
@@ -143,8 +141,8 @@ void Endpoint::fail_peer(const IpAddress& peer, spindrift_status status) {
 
 void Endpoint::open() {
     engine::Config config = options_.config;
-    config.seed = secret_number();  // keeps this life's sequence numbers apart from the last one's
-    config.draw_key = secret_number;
+    config.seed = tss::draw_secret();  // keeps this life's sequence numbers apart from the last one's
+    config.draw_key = tss::draw_secret;
     engine::Engine engine{std::move(config)};
     auto queues = options_.has_worker ? std::make_unique<WorkerQueues>(options_.config.limits.operations) : nullptr;
 

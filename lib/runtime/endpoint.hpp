@@ -63,6 +63,9 @@ public:
     }
     // For a layer of this endpoint's port, during a turn.
     void fail_peer(const IpAddress& peer, spindrift_status status);
+    std::optional<std::uint16_t> owner_of(Bytes frame) { return engine_->owner_of(frame); }
+
+    void set_keys(tss::DomainPtr keys);  // also for when it next opens; throws InputError
 
     void swap_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
     bool roll_back_program(spindrift_program_kind kind);

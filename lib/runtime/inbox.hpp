@@ -1,11 +1,16 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <mutex>
 
 #include "runtime/spin_lock.hpp"
 #include "runtime/spsc_ring.hpp"
 
 namespace spindrift::runtime {
+
+// Names the endpoint that a frame belongs to. Each endpoint has its own, since under TSS that takes its keys.
+using FindOwner = std::function<std::optional<std::uint16_t>(Bytes frame)>;
 
 // Copies of frames, from any thread to the one endpoint that owns them. Frames are packed, so that it holds a whole
 // congestion window of any size of packet.

@@ -7,8 +7,8 @@ namespace {
 
 class LocalPort final : public PortLayer {
 public:
-    LocalPort(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes)
-        : PortLayer{std::move(lower)}, config_{config}, inboxes_{inboxes}, own_{inboxes.of(config.endpoint)} {}
+    LocalPort(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner)
+        : PortLayer{std::move(lower)}, config_{config}, find_owner_{std::move(find_owner)}, inboxes_{inboxes}, own_{inboxes.of(config.endpoint)} {}
 
     // The two sources take turns at going first.
     std::span<const RxPacket> receive(Time now) override {
@@ -44,11 +44,12 @@ public:
 
 private:
     void deliver(const RxPacket& packet) {
-        const std::uint16_t owner = engine::owner_of(packet.frame, config_).value_or(config_.endpoint);
+        const std::uint16_t owner = find_owner_(packet.frame).value_or(config_.endpoint);
         if (!(inboxes_.is_open(owner) ? inboxes_.of(owner) : own_).push(packet)) ++dropped_;
     }
 
     const engine::Config& config_;
+    const FindOwner find_owner_;
     Inboxes& inboxes_;
     Inbox& own_;
     bool local_ = false;
@@ -58,8 +59,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes) {
-    return std::make_unique<LocalPort>(std::move(lower), config, inboxes);
+std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner) {
+    return std::make_unique<LocalPort>(std::move(lower), config, inboxes, std::move(find_owner));
 }
 
 }  // namespace spindrift::runtime

@@ -14,6 +14,9 @@
 #include "runtime/plan.hpp"
 #include "runtime/sharing.hpp"
 #include "runtime/worker.hpp"
+#include "tss/cipher.hpp"
+#include "tss/key_file.hpp"
+#include "tss/keygen.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -35,15 +38,24 @@ Idler::Policy idle_policy(const Settings& settings, bool crowded) {
     return policy;
 }
 
+FindOwner owner_finder(Endpoint& endpoint) {
+    return [&endpoint](Bytes frame) { return endpoint.owner_of(frame); };
+}
+
 }  // namespace
 
-Settings load_programs(Settings settings) {
+Settings load_files(Settings settings) {
     if (!settings.engine.controller) settings.engine.controller = load_program("cc", cc::controller, settings.cc);
     if (!settings.engine.paths) settings.engine.paths = load_program("paths", cc::path_policy, settings.paths);
+    if (engine::SecurityConfig& security = settings.engine.security; !settings.key_file.empty() && !security.keys) {
+        tss::require_cipher();
+        security.keys = tss::read_key_file(settings.key_file);
+        security.draw_secret = tss::draw_secret;
+    }
     return settings;
 }
 
-Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{load_programs(settings)} {
+Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{load_files(settings)} {
     for (std::size_t number = 0; number < link.size(); ++number) {
         auto& [info, queues] = link[number];
         const IpPrefix address = address_of_end(settings_, link, number);
@@ -53,8 +65,7 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
             require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
         }
         if (end.config.endpoints == 1) continue;
-        const auto owner = [config = end.config](Bytes frame) { return engine::owner_of(frame, config); };
-        end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints, owner);
+        end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints);
     }
     const std::vector<unsigned> cpus = polling_cpus(settings_, port_info(0).numa_node);
     if (!settings_.stats_dir.empty()) prepare_stats_dir(settings_.stats_dir);
@@ -70,12 +81,13 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
             const Seat& seat = seats_.emplace_back(Seat{end, std::make_unique<Endpoint>(std::move(options), clock)});
             const auto& shared = ends_[end].shared;
             seat.endpoint->attach(
-                stack_layers(shared ? shared->port_for(number) : std::move(link[end].queues[0]), seat));
+                stack_layers(shared ? shared->port_for(number, owner_finder(*seat.endpoint)) : std::move(link[end].queues[0]), seat));
         }
     }
 
     description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description,
                                config(0).payload_mtu, config(0).link_gbps, format_duration(config(0).base_rtt));
+    if (config(0).format.secured()) description_ += "; encrypted";
     log_info(description_);
     if (settings_.progress != Progress::in_line) start_threads(cpus, idle, clock);
 }
@@ -143,6 +155,13 @@ Endpoint* Node::open_endpoint() {
     return seat->endpoint.get();
 }
 
+void Node::load_keys(const std::string& path) {
+    if (!config(0).format.secured()) throw InputError{"this node does not encrypt: open it with the setting key-file"};
+    const tss::DomainPtr keys = tss::read_key_file(path.empty() ? settings_.key_file : path);
+    const std::scoped_lock lock{seating_};
+    for (const Seat& seat : seats_) seat.endpoint->set_keys(keys);
+}
+
 void Node::deliver_locally(const IpAddress& own_address) {
     const std::scoped_lock lock{seating_};
     const auto end = std::ranges::find(ends_, own_address, [](const End& each) { return each.config.address; });
@@ -151,7 +170,7 @@ void Node::deliver_locally(const IpAddress& own_address) {
     for (Seat& seat : seats_) {
         if (&ends_[seat.end] != &*end) continue;
         seat.endpoint->add_layer([&](std::unique_ptr<Port> lower) {
-            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local);
+            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local, owner_finder(*seat.endpoint));
         });
         set_open(seat, seat.open);
     }

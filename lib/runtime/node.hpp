@@ -11,8 +11,8 @@ class CaptureFile;
 class Inboxes;
 class SharedQueues;
 
-// Settings with their congestion programs loaded. Throws InputError, before any port has been touched.
-Settings load_programs(Settings settings);
+// Settings with their congestion programs and keys loaded. Throws InputError, before any port has been touched.
+Settings load_files(Settings settings);
 
 // The endpoints of a link, and the threads behind them.
 class Node {
@@ -24,6 +24,7 @@ public:
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError
     void close_endpoint(Endpoint& endpoint);
+    void load_keys(const std::string& path);  // empty for the setting key-file; throws InputError
     void deliver_locally(const IpAddress& own_address);  // from now on, for every endpoint there
 
     std::size_t ends() const { return ends_.size(); }

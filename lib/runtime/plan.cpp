@@ -23,8 +23,9 @@ IpAddress next_address(const IpAddress& address) {
 }
 
 std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const IpAddress& address) {
+    const std::size_t protection = settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
     const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
-                                                     wire::kUdpSize + kLargestUetHeaders + wire::kCrcSize);
+                                                     wire::kUdpSize + kLargestUetHeaders + protection);
     const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);
     const std::uint32_t payload =
         settings.payload_mtu.value_or(std::clamp(room / kPayloadStep * kPayloadStep, kLeastPayload, kUsualPayload));
@@ -49,6 +50,7 @@ IpPrefix address_of_end(const Settings& settings, const Link& link, std::size_t 
 engine::Config engine_config(const Settings& settings, const PortInfo& port, const IpAddress& address) {
     engine::Config config = settings.engine;
     config.address = address;
+    config.format = engine::format_of(config);
     config.mac = port.mac;
     config.next_hop = port.peer_mac.value_or(MacAddress{});
     config.endpoints = settings.endpoints == 0 ? settings.workers : settings.endpoints;

@@ -47,6 +47,23 @@ void set_ports(Settings& settings, Text text) {
     settings.ports.assign(rails.begin(), rails.end());
 }
 
+void set_key_file(Settings& settings, Text text) {
+    // An unset shell variable must not turn encryption off.
+    if (trimmed(text).empty()) throw InputError{"the path is empty: name a file that spindrift keygen wrote"};
+    settings.key_file = text;
+}
+
+void set_allowed_peers(Settings& settings, Text text) {
+    std::vector<IpPrefix>& allowed = settings.engine.security.allowed_peers;
+    allowed.clear();
+    for (const Text item : split(text, ",; ")) {
+        const std::optional<IpPrefix> prefix = IpPrefix::parse(item);
+        if (!prefix) throw InputError{fmt::format("'{}' is not an address, or a prefix such as 198.18.0.0/16", item)};
+        allowed.push_back(*prefix);
+    }
+    if (allowed.empty()) throw InputError{"the list is empty: give addresses, or prefixes such as 198.18.0.0/16"};
+}
+
 void set_eal(Settings& settings, Text text) {
     settings.eal.clear();
     std::istringstream words{std::string{text}};
@@ -135,6 +152,11 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.control_dscp, t, 0, 63); }},
     {"Classes and jobs", "job", "ID", "0", "Only peers of the same job are served",
      [](Settings& s, Text t) { set_count(s.engine.job, t, 0, 0xff'ffff); }},
+
+    {"Security", "key-file", "FILE", "none", "Encrypt with the keys that spindrift keygen wrote, and refuse cleartext", set_key_file},
+    {"Security", "allow-peers", "LIST", "any", "The addresses and prefixes that may open a connection", set_allowed_peers},
+    {"Security", "max-bad-tags", "COUNT", "0", "Stop an endpoint after this many frames with a wrong tag; 0 for never",
+     [](Settings& s, Text t) { set_count(s.engine.security.max_bad_tags, t, 0, UINT64_MAX); }},
 
     {"Wire", "encapsulation", "udp|ip", "udp", "UET over UDP, or directly over IP; both ends must agree",
      [](Settings& s, Text t) { set_choice(s.engine.format.form, t, {"udp", "ip"}); }},

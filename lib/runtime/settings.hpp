@@ -39,6 +39,7 @@ struct Settings {
     std::optional<std::uint32_t> payload_mtu;
     std::string cc;
     std::string paths;
+    std::string key_file;
     engine::Config engine;  // holds the settings that reach every engine as they are
     Duration linger = std::chrono::milliseconds{100};
 

@@ -14,8 +14,9 @@ struct alignas(kCacheLine) SharedQueues::Queue {
 
 class SharedQueues::Branch final : public Port {
 public:
-    Branch(SharedQueues& shared, std::uint16_t endpoint)
+    Branch(SharedQueues& shared, std::uint16_t endpoint, FindOwner find_owner)
         : shared_{shared},
+ find_owner_{std::move(find_owner)},
           endpoint_{endpoint},
           home_{shared.queues_[endpoint % shared.queues_.size()]},
           inbox_{shared.inboxes_.of(endpoint)} {
@@ -104,7 +105,7 @@ private:
 
     // Gives whether this endpoint is to have the frame.
     bool route(const RxPacket& packet) {
-        if (const std::optional<std::uint16_t> owner = shared_.owner_(packet.frame)) {
+        if (const std::optional<std::uint16_t> owner = find_owner_(packet.frame)) {
             if (*owner == endpoint_ || !shared_.inboxes_.is_open(*owner)) return true;
             hand_over(packet, *owner);
             return false;
@@ -122,6 +123,7 @@ private:
     }
 
     SharedQueues& shared_;
+    const FindOwner find_owner_;
     const std::uint16_t endpoint_;
     Queue& home_;
     Inbox& inbox_;
@@ -134,15 +136,15 @@ private:
     std::uint64_t dropped_ = 0;
 };
 
-SharedQueues::SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints, Owner owner)
-    : queues_(queues.size()), inboxes_(endpoints), owner_{std::move(owner)} {
+SharedQueues::SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints)
+    : queues_(queues.size()), inboxes_(endpoints) {
     for (std::size_t i = 0; i < queues.size(); ++i) queues_[i].port = std::move(queues[i]);
 }
 
 SharedQueues::~SharedQueues() = default;
 
-std::unique_ptr<Port> SharedQueues::port_for(std::uint16_t endpoint) {
-    return std::make_unique<Branch>(*this, endpoint);
+std::unique_ptr<Port> SharedQueues::port_for(std::uint16_t endpoint, FindOwner find_owner) {
+    return std::make_unique<Branch>(*this, endpoint, std::move(find_owner));
 }
 
 }  // namespace spindrift::runtime

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "runtime/inbox.hpp"
 
 namespace spindrift::runtime {
@@ -10,12 +8,10 @@ namespace spindrift::runtime {
 // An endpoint polls one queue, and any that nobody has polled lately. What belongs to another goes to its inbox.
 class SharedQueues {
 public:
-    using Owner = std::function<std::optional<std::uint16_t>(Bytes frame)>;
-
-    SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints, Owner owner);
+    SharedQueues(std::vector<std::unique_ptr<Port>> queues, std::uint16_t endpoints);
     ~SharedQueues();
 
-    std::unique_ptr<Port> port_for(std::uint16_t endpoint);  // must not outlive this object
+    std::unique_ptr<Port> port_for(std::uint16_t endpoint, FindOwner find_owner);  // must not outlive this object
     Inboxes& inboxes() { return inboxes_; }
 
 private:
@@ -24,7 +20,6 @@ private:
 
     std::vector<Queue> queues_;
     Inboxes inboxes_;
-    Owner owner_;
 };
 
 }  // namespace spindrift::runtime

@@ -123,20 +123,25 @@ private:
 };
 
 std::string_view print(const Domain& domain, Text& text) {
-    char* at = fmt::format_to(characters(text),
-                              "# The keys of a Spindrift secure domain. Whoever reads this file can join it.\n"
-                              "version = {}\ndomain = {}\nmode = \"{}\"\nsend-with = {}\n",
-                              kVersion, domain.id, domain.mode == Mode::direct ? "direct" : "cluster", domain.send_with);
-    const auto print_hex = [&](std::string_view name, std::size_t number, Bytes bytes) {
-        at = fmt::format_to(at, "{}-{} = \"", name, number);
-        for (const std::byte each : bytes) at = fmt::format_to(at, "{:02x}", std::to_integer<unsigned>(each));
-        at = fmt::format_to(at, "\"\n");
+    char* at = characters(text);
+    const auto put = [&](std::string_view words) { at = std::ranges::copy(words, at).out; };
+    const auto put_hex = [&](std::string_view name, std::size_t number, Bytes bytes) {
+        constexpr std::string_view kDigits = "0123456789abcdef";
+        put(fmt::format("{}-{} = \"", name, number));
+        for (const std::byte each : bytes) {
+            *at++ = kDigits[std::to_integer<std::size_t>(each) / 16];
+            *at++ = kDigits[std::to_integer<std::size_t>(each) % 16];
+        }
+        put("\"\n");
     };
+    put("# The keys of a Spindrift secure domain. Whoever reads this file can join it.\n");
+    put(fmt::format("version = {}\ndomain = {}\nmode = \"{}\"\nsend-with = {}\n", kVersion, domain.id,
+                    domain.mode == Mode::direct ? "direct" : "cluster", domain.send_with));
     for (std::size_t number = 0; number < domain.associations.size(); ++number) {
         const std::optional<Association>& association = domain.associations[number];
         if (!association) continue;
-        print_hex("key", number, association->key.bytes());
-        if (domain.mode == Mode::direct) print_hex("iv-mask", number, association->iv_mask.bytes());
+        put_hex("key", number, association->key.bytes());
+        if (domain.mode == Mode::direct) put_hex("iv-mask", number, association->iv_mask.bytes());
     }
     return {characters(text), at};
 }

@@ -1,14 +1,9 @@
 #pragma once
 
 #include "tss/keyring.hpp"
+#include "tss/origin.hpp"
 
 namespace spindrift::tss {
-
-// Who sealed a packet, and how late in its life. With the key, this is the nonce.
-struct Origin {
-    std::uint32_t source_id = 0;
-    std::uint64_t sequence = 0;
-};
 
 // Encrypts one sender's frames. The sequence number rises with every frame, through every change of keys, and its
 // counter carries into its epoch. A sender that starts at a random origin thus needs no memory of its earlier lives.

@@ -30,7 +30,10 @@ std::uint64_t Counters::*counter_of(Reject reason) {
         case Reject::fragment_or_options: return &Counters::drop_foreign;
         case Reject::truncated: return &Counters::drop_truncated;
         case Reject::bad_crc: return &Counters::drop_crc;
-        case Reject::encrypted: return &Counters::drop_unsupported;
+        case Reject::encrypted: return &Counters::drop_encrypted;
+        case Reject::cleartext: return &Counters::drop_cleartext;
+        case Reject::unknown_key: return &Counters::drop_unknown_key;
+        case Reject::bad_tag: return &Counters::drop_bad_tag;
         default: return &Counters::drop_malformed;
     }
 }

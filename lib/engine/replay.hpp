@@ -1,0 +1,19 @@
+#pragma once
+
+#include "engine/core.hpp"
+
+// Under TSS a recorded packet has a valid tag. Within its connection its PSN shows it for a copy; these keep it from
+// opening another connection, and from passing for a packet of a later one.
+namespace spindrift::engine {
+
+// Gives whether an opening packet has the first PSN that we chose. If not, it is told which that is.
+bool starts_fresh(Core& core, const wire::Envelope& envelope, wire::SequencedView header, Time now);
+// The packet that starts_fresh() has made this connection.
+void confirm_start(Core& core, Connection& connection);
+// Gives whether the offer in a NEW_START_PSN was taken.
+bool take_new_start(Core& core, Connection& connection, wire::NackView nack, Time now);
+
+// Of a packet whose tag holds: whether it was sealed by its connection's peer, since that connection began.
+bool admit_as_current(Core& core, const wire::Envelope& envelope, const wire::Packet& packet);
+
+}  // namespace spindrift::engine
