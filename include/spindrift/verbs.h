@@ -34,11 +34,11 @@ typedef enum spindrift_status {
     /* Stopped without the target's word: any part of it may have been applied, or may still be. */
     SPINDRIFT_CANCELLED_UNCONFIRMED = 48,
     SPINDRIFT_TIMED_OUT_UNCONFIRMED = 49,
-    SPINDRIFT_PEER_TIMEOUT = 50, /* the peer was silent for peer-timeout */
-    SPINDRIFT_PEER_RESET = 51,   /* the peer restarted or gave up the connection; later operations start afresh */
-    SPINDRIFT_MTU_MISMATCH = 52, /* the ends differ in payload-mtu, or the path drops packets of that size */
-    SPINDRIFT_CLOSED = 53,       /* the endpoint was closed */
-    SPINDRIFT_KEY_MISMATCH = 54, /* the ends differ in key-file; or, with one, the peer has never answered */
+    SPINDRIFT_PEER_TIMEOUT = 50,   /* the peer was silent for peer-timeout */
+    SPINDRIFT_PEER_RESET = 51,     /* the peer restarted or gave up the connection; later operations start afresh */
+    SPINDRIFT_MTU_MISMATCH = 52,   /* the ends differ in payload-mtu, or the path drops packets of that size */
+    SPINDRIFT_CLOSED = 53,         /* the endpoint was closed */
+    SPINDRIFT_KEY_MISMATCH = 54,   /* the ends differ in key-file; or, with one, the peer has never answered */
     SPINDRIFT_DOMAIN_STOPPED = 55, /* max-bad-tags frames had a wrong tag; loading keys starts it again */
 } spindrift_status;
 

@@ -37,8 +37,8 @@ std::string evidence_of(const Anomaly& anomaly) {
                                anomaly.count * kMarksInARow, observed, usual);
         case Kind::rtt_shift: return fmt::format("the round trip went from {:.1f} us to {:.1f} us", usual, observed);
         case Kind::minimum_window:
-            return fmt::format("the window stayed at one packet for {:.0f} us, with a round trip of {:.1f} us", observed,
-                               usual);
+            return fmt::format("the window stayed at one packet for {:.0f} us, with a round trip of {:.1f} us",
+                               observed, usual);
         case Kind::key_mismatch:
             return fmt::format("{} frames dropped; the last: {}", anomaly.count, anomaly.evidence.cause);
     }

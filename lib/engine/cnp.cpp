@@ -52,8 +52,7 @@ void send_cnp(Core& core, Connection& connection, Time now) {
             claim_of(core.config.address, flow.peer.address.ip, connection.peer_id, connection.start, cnp.psn));
     }
     reply->length = wire::write_cnp(
-        reply->frame.data(), core.route_to(flow.peer.address.ip),
-cnp,
+        reply->frame.data(), core.route_to(flow.peer.address.ip), cnp,
         {flow.port_of(static_cast<std::uint8_t>(core.random.next())), core.config.cnp_dscp, wire::Ecn::capable});
     connection.next_cnp = now + core.config.cnp_interval;
     ++core.counters.cnps_sent;
@@ -73,8 +72,10 @@ void take_cnp(Core& core, const wire::Envelope& envelope, Time now) {
     if (newest.raw - psn.raw >= std::min(kRecentPsns, newest.raw - connection->obeyed_psn.raw)) {
         return refuse(core.counters.drop_cnp_psn, "named a packet that was not sent recently, or was reported before");
     }
-    if (core.security && !is_authentic(core, *connection, cnp, psn)) return refuse(core.counters.drop_cnp_tag, "had a wrong tag");
-    if (now < connection->next_cnp_obeyed) return refuse(core.counters.drop_cnp_interval, "came too soon after another");
+    if (core.security && !is_authentic(core, *connection, cnp, psn))
+        return refuse(core.counters.drop_cnp_tag, "had a wrong tag");
+    if (now < connection->next_cnp_obeyed)
+        return refuse(core.counters.drop_cnp_interval, "came too soon after another");
     connection->obeyed_psn = psn;
     // An honest receiver sends one per interval, and jitter brings some of those a little closer.
     connection->next_cnp_obeyed = now + core.config.cnp_interval - core.config.cnp_interval / 8;

@@ -36,9 +36,9 @@ struct SecurityConfig {
     tss::DomainPtr keys;  // the first keys; null for no encryption
     // Needed with keys, and only called at the start. Nonces repeat if two engines on one key ever draw the same.
     std::function<std::uint64_t()> draw_secret;
-    std::uint64_t max_bad_tags = 0;                 // stop the domain after this many; zero for never
+    std::uint64_t max_bad_tags = 0;                // stop the domain after this many; zero for never
     std::uint32_t psns_per_connection = 1U << 30;  // then it starts afresh, well before its PSNs can repeat
-    std::vector<IpPrefix> allowed_peers;            // who may open a connection; empty for anyone
+    std::vector<IpPrefix> allowed_peers;           // who may open a connection; empty for anyone
 };
 
 struct Config {
@@ -78,7 +78,8 @@ struct Config {
     SecurityConfig security;
     Limits limits;
     std::uint64_t seed = 1;
-    std::function<std::uint64_t()> draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
+    std::function<std::uint64_t()>
+        draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
 };
 
 // The format of an engine's frames: keys put TSS in the place of the CRC.

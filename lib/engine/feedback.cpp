@@ -175,7 +175,8 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
         ++core.counters.marks_echoed;
         flow.count(&FlowCounters::marks, &PathCounters::marks, signal.entropy);
         signal.flags |= SPINDRIFT_CC_MARKED;
-        if (signal.rtt != Duration::zero() && flow.watch.on_mark(core.anomalies, flow.peer.address.ip, signal.rtt, flow.congestion.round_trip().least(), now)) {
+        if (signal.rtt != Duration::zero() && flow.watch.on_mark(core.anomalies, flow.peer.address.ip, signal.rtt,
+                                                                 flow.congestion.round_trip().least(), now)) {
             ++core.counters.marks_without_delay;
         }
     }

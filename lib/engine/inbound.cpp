@@ -85,7 +85,8 @@ void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet
     if (!connection->unreported.empty()) queue_ack(core, *connection, now);
     queue_nack(core, *connection, code, trigger_of(envelope, header, now));
     // A credit target lasts, so under TSS it is taken only from a packet that proves it.
-    if (packet.type == PdsType::rud_cc_request && !core.security) take_credit_target(core, *connection, envelope, packet, now);
+    if (packet.type == PdsType::rud_cc_request && !core.security)
+        take_credit_target(core, *connection, envelope, packet, now);
 }
 
 // Answers a PSN that was executed before, with the response that it had then.

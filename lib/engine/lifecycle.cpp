@@ -224,7 +224,8 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
 
     const PeerAddress address{source, ses::sending_endpoint(packet)};
     const Peer* known = core.peers.find(address);
-    const bool room = !core.connections.full() && core.admission.has_room_for(source, known != nullptr && known->known_to_user);
+    const bool room =
+        !core.connections.full() && core.admission.has_room_for(source, known != nullptr && known->known_to_user);
     const std::uint8_t traffic_class = class_of(core.config, envelope.dscp());
     Peer* peer = room ? core.peers.find_or_add(address) : nullptr;
     if (peer == nullptr ||

@@ -141,7 +141,7 @@ void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::Sequence
                 .code = code,
                 .psn = packet.psn(),
                 .dpdcid = packet.spdcid(),
-.payload = payload},
+                .payload = payload},
                envelope.entropy());
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "tss/keygen.hpp"
 
 namespace spindrift::fabric {
 namespace {
@@ -25,6 +26,8 @@ engine::Config common_config(const Fabric& fabric) {
     config.payload_mtu = fabric.payload_mtu;
     config.link_gbps = fabric.link_gbps;
     config.header_bytes = fabric.header_bytes;
+    // Nonces must differ between runs of one seed, since the key may be a real one. They change no outcome.
+    config.security = {.keys = fabric.keys, .draw_secret = tss::draw_secret};
     return config;
 }
 
@@ -73,7 +76,8 @@ T granted(const std::optional<T>& resource) {
 }
 
 std::string failure_of(std::uint16_t status) {
-    if (status == SPINDRIFT_PEER_TIMEOUT) return "the peer was silent for peer-timeout";
+    if (status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH)
+        return "the peer was silent for peer-timeout";
     if (status == SPINDRIFT_MTU_MISMATCH) return "the path delivered none of its full packets";
     return fmt::format("it ended with status {}", status);
 }
@@ -99,11 +103,17 @@ Dimensions measure(const Fabric& fabric) {
                              .key = granted(receiver.add_region(payload, SPINDRIFT_REMOTE_WRITE))};
     sender.post({&write, 1}, kEpoch);
     engine::TxSlot data{frame.data(), 0};
-    sender.transmit({&data, 1}, kEpoch);
-    const engine::RxPacket arrival{{frame.data(), data.length}, kEpoch};
-    receiver.receive({&arrival, 1}, kEpoch);
     engine::TxSlot ack{frame.data(), 0};
-    receiver.transmit({&ack, 1}, kEpoch);
+    const auto pass = [&](engine::Engine& from, engine::TxSlot& slot, engine::Engine& to) {
+        from.transmit({&slot, 1}, kEpoch);
+        const engine::RxPacket arrival{{frame.data(), slot.length}, kEpoch};
+        to.receive({&arrival, 1}, kEpoch);
+    };
+    // With keys, the first answer only says where to start.
+    for (int round_trips = fabric.keys ? 2 : 1; round_trips > 0; --round_trips) {
+        pass(sender, data, receiver);
+        pass(receiver, ack, sender);
+    }
     return {fabric, data.length - data.payload, ack.length};
 }
 

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/toml_file.hpp"
+#include "tss/key_file.hpp"
 
 namespace spindrift::fabric {
 namespace {
@@ -102,6 +103,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"pfc-watchdog", "TIME", "200ms", "Flush a queue that is paused for this long; 0 for never", [](Fabric& f, Text t) { f.pfc_watchdog = time(t); }},
     {"payload-mtu", "SIZE", "4096", "Payload bytes in a full packet", [](Fabric& f, Text t) { f.payload_mtu = static_cast<std::uint32_t>(parse_size(t, 8192)); }},
     {"header-bytes", "N", "", "Charge this overhead per packet in place of the real headers", [](Fabric& f, Text t) { f.header_bytes = count(t, 1, 1024); }},
+    {"key-file", "FILE", "", "Encrypt with the keys that spindrift keygen wrote", [](Fabric& f, Text t) { f.keys = tss::read_key_file(std::string{t}); }},
     {"queue-bytes", "SIZE", "", "The limit of each port's queue for one class", [](Fabric& f, Text t) { f.queue_bytes = parse_size(t, kLargestQueue); }},
     {"ecn-min-bytes", "SIZE", "", "The queue above which marking starts", [](Fabric& f, Text t) { f.ecn_min_bytes = parse_size(t, kLargestQueue); }},
     {"ecn-max-bytes", "SIZE", "", "The queue above which every packet is marked", [](Fabric& f, Text t) { f.ecn_max_bytes = parse_size(t, kLargestQueue); }},

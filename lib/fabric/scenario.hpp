@@ -9,6 +9,7 @@
 #include "base/time.hpp"
 #include "cc/program.hpp"
 #include "spindrift/verbs.h"
+#include "tss/domain.hpp"
 
 namespace spindrift::fabric {
 
@@ -53,6 +54,7 @@ struct Fabric {
     Picoseconds pfc_watchdog = std::chrono::milliseconds{200};  // zero for none
     std::uint32_t payload_mtu = 4096;
     std::optional<std::uint32_t> header_bytes;  // charged per packet in place of the real headers
+    tss::DomainPtr keys;                        // null for no encryption
 
     // Per port and class. Each follows from the bandwidth-delay product unless given.
     std::optional<std::uint64_t> queue_bytes, ecn_min_bytes, ecn_max_bytes;

@@ -29,7 +29,7 @@ struct Sent {
     bool awaits_response : 1;  // only its own ACK will do, so a SACK does not take it out of flight
     bool resent : 1;
     bool resent_twice : 1;
-    bool doubted : 1;  // an earlier copy was only presumed lost, and may still arrive
+    bool doubted : 1;     // an earlier copy was only presumed lost, and may still arrive
     bool renumbered : 1;  // it waits to go out under a PSN that is new
 
     // Whether an ACK or NACK that echoes this `retx` must answer the latest copy.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <mutex>
+#include <optional>
 
 #include "runtime/spin_lock.hpp"
 #include "runtime/spsc_ring.hpp"

@@ -8,7 +8,11 @@ namespace {
 class LocalPort final : public PortLayer {
 public:
     LocalPort(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner)
-        : PortLayer{std::move(lower)}, config_{config}, find_owner_{std::move(find_owner)}, inboxes_{inboxes}, own_{inboxes.of(config.endpoint)} {}
+        : PortLayer{std::move(lower)},
+          config_{config},
+          find_owner_{std::move(find_owner)},
+          inboxes_{inboxes},
+          own_{inboxes.of(config.endpoint)} {}
 
     // The two sources take turns at going first.
     std::span<const RxPacket> receive(Time now) override {
@@ -59,7 +63,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner) {
+std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes,
+                                          FindOwner find_owner) {
     return std::make_unique<LocalPort>(std::move(lower), config, inboxes, std::move(find_owner));
 }
 

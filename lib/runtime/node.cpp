@@ -80,8 +80,9 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
             options.config.endpoint = number;
             const Seat& seat = seats_.emplace_back(Seat{end, std::make_unique<Endpoint>(std::move(options), clock)});
             const auto& shared = ends_[end].shared;
-            seat.endpoint->attach(
-                stack_layers(shared ? shared->port_for(number, owner_finder(*seat.endpoint)) : std::move(link[end].queues[0]), seat));
+            seat.endpoint->attach(stack_layers(
+                shared ? shared->port_for(number, owner_finder(*seat.endpoint)) : std::move(link[end].queues[0]),
+                seat));
         }
     }
 
@@ -170,7 +171,8 @@ void Node::deliver_locally(const IpAddress& own_address) {
     for (Seat& seat : seats_) {
         if (&ends_[seat.end] != &*end) continue;
         seat.endpoint->add_layer([&](std::unique_ptr<Port> lower) {
-            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local, owner_finder(*seat.endpoint));
+            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local,
+                                       owner_finder(*seat.endpoint));
         });
         set_open(seat, seat.open);
     }

@@ -24,7 +24,7 @@ public:
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError
     void close_endpoint(Endpoint& endpoint);
-    void load_keys(const std::string& path);  // empty for the setting key-file; throws InputError
+    void load_keys(const std::string& path);             // empty for the setting key-file; throws InputError
     void deliver_locally(const IpAddress& own_address);  // from now on, for every endpoint there
 
     std::size_t ends() const { return ends_.size(); }

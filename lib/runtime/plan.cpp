@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "wire/packet.hpp"
+#include "wire/tss.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -23,7 +24,8 @@ IpAddress next_address(const IpAddress& address) {
 }
 
 std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const IpAddress& address) {
-    const std::size_t protection = settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
+    const std::size_t protection =
+        settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
     const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
                                                      wire::kUdpSize + kLargestUetHeaders + protection);
     const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);

@@ -16,7 +16,7 @@ class SharedQueues::Branch final : public Port {
 public:
     Branch(SharedQueues& shared, std::uint16_t endpoint, FindOwner find_owner)
         : shared_{shared},
- find_owner_{std::move(find_owner)},
+          find_owner_{std::move(find_owner)},
           endpoint_{endpoint},
           home_{shared.queues_[endpoint % shared.queues_.size()]},
           inbox_{shared.inboxes_.of(endpoint)} {

@@ -30,8 +30,9 @@ Functions choose_functions() {
         throw InputError{"key-file needs a CPU with AES-NI and PCLMULQDQ, and this one lacks them"};
     }
     init_mb_mgr_auto(manager.get(), nullptr);
-    return {manager->gcm256_pre,        manager->gcm256_enc,          manager->gcm256_dec, manager->gcm256_init,
-            manager->gcm256_enc_update, manager->gcm256_enc_finalize, manager->keyexp_256, manager->cmac_subkey_gen_256};
+    return {manager->gcm256_pre,  manager->gcm256_enc,         manager->gcm256_dec,
+            manager->gcm256_init, manager->gcm256_enc_update,  manager->gcm256_enc_finalize,
+            manager->keyexp_256,  manager->cmac_subkey_gen_256};
 }
 
 const Functions& library() {

@@ -92,8 +92,8 @@ public:
     }
 
     [[noreturn]] void fail(std::string_view cause) const {
-        throw InputError{fmt::format("the key file {} is malformed: {}. Copy it again, or make one with spindrift keygen",
-                                     path_, cause)};
+        throw InputError{fmt::format(
+            "the key file {} is malformed: {}. Copy it again, or make one with spindrift keygen", path_, cause)};
     }
 
 private:
@@ -188,9 +188,9 @@ DomainPtr read_key_file(const std::string& path) {
     if (!file || ::fstat(file.get(), &status) != 0) throw unreadable();
     if (!S_ISREG(status.st_mode)) throw InputError{fmt::format("the key file {} is not a regular file", path)};
     if ((status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
-        throw InputError{fmt::format("the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}",
-                                     path, (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable",
-                                     status.st_mode & 0777)};
+        throw InputError{
+            fmt::format("the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}", path,
+                        (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable", status.st_mode & 0777)};
     }
     Text contents;
     const ssize_t size = ::read(file.get(), contents.data(), contents.bytes().size());

@@ -11,7 +11,8 @@ namespace spindrift::tss {
 namespace {
 
 void fill_randomly(MutableBytes out) {
-    if (::getentropy(out.data(), out.size()) != 0) throw std::system_error{errno, std::generic_category(), "getentropy"};
+    if (::getentropy(out.data(), out.size()) != 0)
+        throw std::system_error{errno, std::generic_category(), "getentropy"};
 }
 
 Association make_association(Mode mode) {

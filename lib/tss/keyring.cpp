@@ -20,10 +20,9 @@ Keyring::Keyring(const Domain& domain) : domain_{domain} {
 }
 
 void Keyring::make(const KeyName& name, PacketKey& out) const {
-    const Association made =
-        domain_.mode == Mode::direct
-            ? *domain_.associations[name.association]
-            : derive(*domain_keys_[name.association], Label::cluster, name.epoch, name.rekey, name.sender.bytes());
+    const Association made = domain_.mode == Mode::direct ? *domain_.associations[name.association]
+                                                          : derive(*domain_keys_[name.association], Label::cluster,
+                                                                   name.epoch, name.rekey, name.sender.bytes());
     out.name = name;
     out.iv_mask = made.iv_mask;
     out.cipher.set(made.key);

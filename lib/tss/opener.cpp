@@ -75,7 +75,8 @@ Reject Opener::read_header(const wire::Envelope& envelope) {
 }
 
 std::uint64_t Opener::hash(const KeyName& name) const {
-    return name.sender.hash(salt_ ^ (std::uint64_t{name.rekey} << 32 | std::uint64_t{name.epoch} << 1 | name.association));
+    return name.sender.hash(salt_ ^
+                            (std::uint64_t{name.rekey} << 32 | std::uint64_t{name.epoch} << 1 | name.association));
 }
 
 // Null if the key is not kept. It is then put on trial.

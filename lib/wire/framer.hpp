@@ -31,7 +31,8 @@ struct Stamp {
 class Framer {
 public:
     // The most that a frame adds to its PDS header, SES header and payload.
-    static constexpr std::size_t kMaxOverhead = kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + Tss::size(true) + Tss::kTagSize;
+    static constexpr std::size_t kMaxOverhead =
+        kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + Tss::size(true) + Tss::kTagSize;
 
     Framer() = default;
     Framer(const Route& route, const Format& format);

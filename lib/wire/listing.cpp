@@ -179,7 +179,8 @@ std::vector<ListedField> list_fields(const Envelope& envelope, const Packet& pac
         list_ses_response(out, packet);
     }
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
-    if (!decrypted && trailer != envelope.payload + envelope.payload_size) out.put("uet.crc", load_be<std::uint32_t>(trailer));
+    if (!decrypted && trailer != envelope.payload + envelope.payload_size)
+        out.put("uet.crc", load_be<std::uint32_t>(trailer));
     return out.take();
 }
 

@@ -104,7 +104,8 @@ void Network::inject(const Frame& frame) { in_transit_.emplace(now_ + frame.dela
 void Network::carry(Frame frame) {
     if ((filter && !filter(frame)) || random_.chance(faults.loss)) return;
     if (random_.chance(faults.mark)) frame.mark();
-    if (random_.chance(faults.trim) && frame.is_request()) frame.trim();
+    if (random_.chance(faults.trim) && frame.envelope().ecn() != wire::Ecn::not_capable && !frame.envelope().is_cnp())
+        frame.trim();
     // Behind the IP addresses, by which this network delivers.
     if (random_.chance(faults.corrupt))
         frame.bytes[54 + random_.below(static_cast<std::uint32_t>(frame.bytes.size() - 54))] ^= std::byte{0x10};
