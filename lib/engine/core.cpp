@@ -38,6 +38,10 @@ Config checked(Config config) {
         require(limit >= 1 && limit <= kMostObjects,
                 "the limits on operations, notifications, regions, peers and packets must be from 1 to 16777216");
     }
+    for (const std::uint8_t dscp : {config.control_dscp, config.cnp_dscp}) {
+        require(dscp < 64 && dscp != config.format.trimmed_dscp && dscp != config.format.trimmed_last_hop_dscp,
+                "control-dscp and the DSCP of CNPs must be below 64, and not one that marks a trimmed packet");
+    }
     for (const TrafficClass& each : config.classes) {
         require(each.dscp < 64 && each.dscp != config.format.trimmed_dscp &&
                     each.dscp != config.format.trimmed_last_hop_dscp,

@@ -1,12 +1,13 @@
 #include "apps/decode/decoder.hpp"
 #include "apps/decode/summary.hpp"
 #include "tests/fuzz/support.hpp"
+#include "tests/tss/insider.hpp"
 
 namespace spindrift::fuzz {
 
 void capture(Bytes input) {
     // Without a CRC to get right, changed frames reach the code that prints them.
-    static apps::Decoder decoder{{.protection = wire::Protection::none}, public_keys()};
+    static apps::Decoder decoder{{.protection = wire::Protection::none}, test::public_keys()};
     const MemoryFile contents{input};
     read_or_refuse([&] {
         apps::CaptureFile file{contents.path()};

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "tests/fuzz/support.hpp"
+#include "tests/tss/insider.hpp"
 #include "tss/opener.hpp"
 #include "wire/listing.hpp"
 #include "wire/transit.hpp"
@@ -22,7 +23,7 @@ void read_packet(const wire::Envelope& envelope) {
 }
 
 void read_sealed(const wire::Envelope& envelope) {
-    static const tss::Keyring keys{*public_keys()};
+    static const tss::Keyring keys{*test::public_keys()};
     static tss::Opener opener{keys, 2, 0};
     if (wire::Envelope opened = envelope; opener.open(opened) == Reject::none) read_packet(opened);
     if (wire::Envelope peeked = envelope; opener.peek(peeked) == Reject::none) read_packet(peeked);

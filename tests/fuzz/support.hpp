@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -10,7 +9,6 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "tss/domain.hpp"
 
 namespace spindrift::fuzz {
 
@@ -40,15 +38,5 @@ public:
 private:
     Descriptor file_;
 };
-
-// The corpus holds frames that were sealed with this.
-inline tss::DomainPtr public_keys() {
-    static const tss::DomainPtr keys = [] {
-        tss::Domain domain{.id = 7};
-        std::ranges::fill(domain.associations[0].emplace().key.bytes(), std::byte{0x11});
-        return std::make_shared<const tss::Domain>(domain);
-    }();
-    return keys;
-}
 
 }  // namespace spindrift::fuzz

@@ -8,7 +8,7 @@
 namespace spindrift::fuzz {
 
 void frame(Bytes input);
-void engine(Bytes input);
+void whole_engine(Bytes input);
 void settings(Bytes input);
 void key_file(Bytes input);
 void flow_list(Bytes input);

@@ -1,0 +1,218 @@
+#include <map>
+
+#include "tests/fuzz/support.hpp"
+#include "tests/tss/insider.hpp"
+
+// Two whole engines. The input is a script: what their applications do, and what happens to each frame. A frame that
+// the script changes gets a valid CRC or tag again, so it reaches as deep as an honest one.
+namespace spindrift::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+using test::Buffer;
+using test::Frame;
+
+constexpr std::uint32_t kPayload = 256;
+constexpr std::size_t kRegionSize = 32 * kPayload;
+
+// Gives zeros once the input has run out.
+class Script {
+public:
+    explicit Script(Bytes input) : rest_{input} {}
+
+    bool ended() const { return rest_.empty(); }
+    std::uint8_t byte() { return ended() ? 0 : std::to_integer<std::uint8_t>(bytes(1)[0]); }
+    std::uint8_t below(unsigned bound) { return static_cast<std::uint8_t>(byte() % bound); }
+    Bytes bytes(std::size_t count) {
+        const Bytes taken = rest_.first(std::min(count, rest_.size()));
+        rest_ = rest_.subspan(taken.size());
+        return taken;
+    }
+
+private:
+    Bytes rest_;
+};
+
+engine::Config choose_config(Script& script) {
+    static const std::array controllers{cc::controller(), cc::controller("nscc"), cc::controller("rccc"),
+                                        cc::controller("dcqcn")};
+    const std::uint8_t choice = script.byte();
+    engine::Config config = test::Network::small_config();
+    config.controller = controllers.at(choice % controllers.size());
+    config.address = test::Network::address_of(0, (choice & 4) != 0);
+    config.trimming = (choice & 8) != 0;
+    config.payload_mtu = kPayload;
+    config.peer_timeout = 400us;
+    config.idle_timeout = 200us;
+    config.cancel_grace = 50us;
+    config.limits = {.operations = 16,
+                     .notifications = 2,
+                     .regions = 2,
+                     .peers = 4,
+                     .connections = 8,
+                     .path_tables = 1,
+                     .packets = (choice & 16) != 0 ? 4U : 256U};
+    if ((choice & 32) == 0) return config;
+    config.security.max_bad_tags = 3;
+    if ((choice & 64) != 0) config.security.psns_per_connection = 4;
+    return test::secured(config, test::public_keys(0x11, (choice & 128) != 0 ? tss::Mode::direct : tss::Mode::cluster));
+}
+
+class Run {
+public:
+    explicit Run(Bytes input) : script_{input}, config_{choose_config(script_)}, network_{config_}, insider_{config_} {
+        expose(0);
+        expose(1);
+        network_.filter = [this](Frame& frame) { return bend(frame); };
+    }
+
+    void play() {
+        while (!script_.ended()) act(script_.below(2));
+        network_.run_until([this] { return reap(), false; }, 4 * config_.peer_timeout);
+        for (std::size_t host = 0; host < 2; ++host) network_[host].engine.shut_down(network_.now());
+        require(network_.drains(), "every pool fills again");
+        reap();
+        require(sides_[0].lent.empty() && sides_[1].lent.empty(), "every operation completes");
+    }
+
+private:
+    // Memory is freed the moment that the engine must let go of it, so that ASan sees any later touch.
+    struct Lent {
+        Buffer buffer;
+        std::vector<spindrift_piece> pieces;
+    };
+    struct Side {
+        Buffer region;
+        std::uint64_t key = 0;
+        std::map<std::uint64_t, Lent> lent;
+    };
+
+    void expose(std::size_t host) {
+        Side& side = sides_.at(host);
+        network_[host].engine.revoke(side.key);
+        side.region = Buffer(kRegionSize);
+        side.key =
+            network_[host].engine.add_region(side.region, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE).value_or(0);
+    }
+
+    void act(std::size_t host) {
+        engine::Engine& engine = network_[host].engine;
+        switch (script_.below(16)) {
+            case 0: engine.cancel(contexts_ - script_.below(4), network_.now()); break;
+            case 1: expose(host); break;
+            case 2: restart(host); break;
+            case 3: network_[host].stalled_until = network_.now() + script_.byte() * 2us; break;
+            case 4:
+                if (config_.security.keys) engine.set_keys(*config_.security.keys);
+                engine.fail_peer(network_[1 - host].engine.config().address, SPINDRIFT_MTU_MISMATCH, network_.now());
+                break;
+            case 5:
+                if (!recorded_.empty()) network_.inject(recorded_[script_.byte() % recorded_.size()]);
+                break;
+            case 6: network_.run_for(script_.byte() * 2us); break;
+            case 7:
+            case 8:
+            case 9: network_.run_for(script_.byte() * 50ns); break;
+            default: post(host);
+        }
+        reap();
+    }
+
+    void restart(std::size_t host) {
+        network_.restart(host);
+        sides_.at(host) = {};
+        expose(host);
+    }
+
+    void post(std::size_t host) {
+        const std::uint8_t shape = script_.byte();
+        spindrift_op operation{.verb = script_.below(8),
+                               .traffic_class = static_cast<std::uint8_t>(shape & 1),
+                               .peer = network_.peer(host, 1 - host),
+                               .timeout_ns = (shape & 2) != 0 ? 10'000U : 0U,
+                               .context = ++contexts_};
+        Lent lent;
+        if (operation.verb != SPINDRIFT_SEND && operation.verb != SPINDRIFT_RECEIVE) {
+            operation.key = sides_.at(1 - host).key;
+            operation.offset = (shape & 4) != 0 ? kRegionSize - kPayload : 0;
+        }
+        if (operation.verb == SPINDRIFT_ATOMIC || operation.verb == SPINDRIFT_FETCH_ATOMIC) {
+            operation.atomic = script_.below(8);
+            operation.type = script_.below(6);
+        } else if (operation.verb != SPINDRIFT_FENCE) {
+            lent.buffer.resize(std::size_t{script_.byte()} << ((shape & 8) != 0 ? 5 : 0));
+            operation.buffer = lent.buffer.data();
+            operation.length = lent.buffer.size();
+        }
+        if ((shape & 16) != 0 && operation.length > 1) {
+            const std::uint64_t cut = operation.length / 3;
+            lent.pieces = {{lent.buffer.data(), cut, 0}, {lent.buffer.data() + cut, operation.length - cut, cut}};
+            operation.flags = SPINDRIFT_PIECES;
+            operation.buffer = lent.pieces.data();
+            operation.length = lent.pieces.size();
+        }
+        if (network_[host].engine.post({&operation, 1}, network_.now()).accepted == 1) {
+            sides_.at(host).lent.emplace(operation.context, std::move(lent));
+        }
+    }
+
+    void reap() {
+        for (std::size_t host = 0; host < 2; ++host) {
+            for (const spindrift_completion& completion : std::exchange(network_[host].completions, {})) {
+                require(
+                    completion.verb == SPINDRIFT_NOTIFICATION || sides_.at(host).lent.erase(completion.context) == 1,
+                    "an operation completes once");
+            }
+        }
+    }
+
+    bool bend(Frame& frame) {
+        if (script_.ended()) return true;
+        network_[1 - frame.from].engine.owner_of(frame.bytes);
+        switch (script_.below(16)) {
+            case 1: return false;
+            case 2: recorded_.push_back(frame); break;
+            case 3: frame.delay = script_.byte() * 1us; break;
+            case 4: frame.mark(); break;
+            case 5: frame.trim(); break;
+            case 6: frame.bytes[script_.byte() % frame.bytes.size()] ^= std::byte{script_.byte()}; break;
+            case 7: network_.inject(frame); [[fallthrough]];
+            case 8:
+            case 9: rewrite(frame); break;
+            default: break;
+        }
+        return true;
+    }
+
+    void rewrite(Frame& frame) {
+        std::optional<Buffer> body = insider_.body_of(frame);
+        if (!body) return;
+        for (int edits = 1 + script_.below(4); edits > 0; --edits) {
+            const std::uint8_t how = script_.byte();
+            const std::size_t at = how % 64 % body->size();
+            switch (how / 64) {
+                case 0: (*body)[at] ^= std::byte{script_.byte()}; break;
+                case 1: (*body)[at] = static_cast<std::byte>(std::to_integer<int>((*body)[at]) + script_.byte()); break;
+                case 2:
+                    std::ranges::copy(script_.bytes(std::min<std::size_t>(4, body->size() - at)), &(*body)[at]);
+                    break;
+                default: body->resize(1 + how % 64 + std::size_t{script_.byte()} * 2);
+            }
+        }
+        insider_.replace_body(frame, *body);
+    }
+
+    Script script_;
+    engine::Config config_;
+    std::array<Side, 2> sides_;
+    test::Network network_;
+    test::Insider insider_;
+    std::vector<Frame> recorded_;
+    std::uint64_t contexts_ = 0;
+};
+
+}  // namespace
+
+void whole_engine(Bytes input) { Run{input}.play(); }
+
+}  // namespace spindrift::fuzz
