@@ -69,4 +69,21 @@ void compare_dcqcn_with_and_without_marks(const Method& method) {
                    0.5}});
 }
 
+void compare_encrypted_with_cleartext(const Method& method) {
+    const TemporaryFolder folder;
+    result_of(run_tool("keygen --json " + folder.path("keys")));
+    const auto row = [&](const char* work, Figure figure, const std::string& shape) {
+        return Row{work, figure, perf(method, "write" + shape + " --key-file " + folder.path("keys")),
+                   perf(method, "write" + shape)};
+    };
+    std::vector<Row> rows{
+        row("8 B write, depth 1", Figure::p50, kOneSmall),
+        row("8 B writes, depth 256", Figure::rate, kManySmall),
+        row("1 MiB writes, depth 8", Figure::bandwidth, kLarge),
+    };
+    rows[0].at_most = 1.7;
+    rows[2].at_least = 0.6;
+    hold_contest(method, "encrypted", "cleartext", rows);
+}
+
 }  // namespace spindrift::bench

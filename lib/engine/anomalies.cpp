@@ -71,7 +71,7 @@ std::vector<Anomaly> Anomalies::list() const {
 }
 
 bool FlowWatch::on_mark(Anomalies& log, const IpAddress& peer, Duration rtt, Duration least_rtt, Time now) {
-    if (rtt > least_rtt + least_rtt / 16) {
+    if (rtt > least_rtt + least_rtt / 8) {
         marks_without_delay_ = 0;
         return false;
     }

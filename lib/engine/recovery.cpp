@@ -110,7 +110,7 @@ void inspect(Core& core, Connection& connection, Time now) {
     Flow& flow = connection.flow;
     const pds::RoundTrip& round_trip = flow.congestion.round_trip();
     if (flow.watch.wants_sample(now) && round_trip.least() != Duration::zero()) {
-        const bool pinned = flow.congestion.window() == core.congestion.link.mtu && !flow.ready.empty();
+        const bool pinned = flow.congestion.window() < 2 * core.congestion.link.mtu && !flow.ready.empty();
         flow.watch.on_sample(core.anomalies, flow.peer.address.ip, {round_trip.smoothed(), pinned}, now);
     }
     // Read data takes one PSN for each request, so the initiator's count covers both directions.

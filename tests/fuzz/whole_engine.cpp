@@ -69,7 +69,10 @@ public:
     void play() {
         while (!script_.ended()) act(script_.below(2));
         network_.run_until([this] { return reap(), false; }, 4 * config_.peer_timeout);
-        for (std::size_t host = 0; host < 2; ++host) network_[host].engine.shut_down(network_.now());
+        for (std::size_t host = 0; host < 2; ++host) {
+            network_[host].stalled_until = {};
+            network_[host].engine.shut_down(network_.now());
+        }
         require(network_.drains(), "every pool fills again");
         reap();
         require(sides_[0].lent.empty() && sides_[1].lent.empty(), "every operation completes");

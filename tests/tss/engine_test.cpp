@@ -175,6 +175,7 @@ TEST(Tss, BadTagsStopTheDomainOnlyIfAskedAndNewKeysStartItAgain) {
         if (limit == 0) continue;
         const spindrift_op operation = fetch_add(scene.key);
         EXPECT_EQ(scene.network[0].engine.post({&operation, 1}, scene.network.now()).status, SPINDRIFT_DOMAIN_STOPPED);
+        scene.network.inject(scene.recording.at(1));
         scene.network.run_for(1ms);
         EXPECT_GT(scene.initiator().drop_domain_stopped, 0U);
         scene.network[0].engine.set_keys(*public_keys());

@@ -152,7 +152,9 @@ TEST(Threats, AFalseServiceTimeCannotLowerTheLeastRtt) {
 }
 
 TEST(Threats, MarksWithoutDelayAreReportedAndDoNotShrinkTheWindow) {
-    Scene scene{running("nscc")};
+    engine::Config config = running("nscc");
+    config.classes[0].max_gbps = 50;  // so that not even its own port has a queue
+    Scene scene{config};
     const auto mark = [](Frame& frame) { return frame.mark(), true; };
     endure(scene, mark, 4, [&] {
         EXPECT_GT(scene.initiator().marks_without_delay, 100U);
@@ -179,6 +181,7 @@ TEST(Threats, AForgedTrimOpensAndDeliversNothingAndDrawsFewReplies) {
     });
     opening.trim();
     next.trim();
+    scene.network.run_for(100us);
     const engine::Usage before = scene.network[1].engine.usage();
     scene.network.inject(opening);
     for (int burst = 0; burst < 200; ++burst) {
