@@ -1,0 +1,367 @@
+-- A Wireshark dissector for Ultra Ethernet Transport 1.0, as Spindrift reads it.
+--
+--   tshark -X lua_script:spindrift.lua -r capture.pcap -Y 'uet.pds.retx == 1'
+--
+-- or copy it to ~/.local/lib/wireshark/plugins. Fields are named as by `spindrift decode`, after "uet.".
+-- CNPs are RoCEv2 frames, which Wireshark decodes by itself.
+
+local uet = Proto("uet", "Ultra Ethernet Transport")
+
+-- No packet says these; they are the fabric's.
+uet.prefs.udp_port = Pref.uint("UDP port", 4793, "The destination port of UET over UDP")
+uet.prefs.ip_protocol = Pref.uint("IP protocol", 253, "The protocol number of UET directly over IP")
+uet.prefs.crc = Pref.bool("Packets end in a CRC", true, "Off for a fabric with crc = off")
+uet.prefs.check_crc = Pref.bool("Validate the CRC", false, "Slow on large captures")
+uet.prefs.trimmed_dscp = Pref.uint("DSCP of trimmed packets", 9, "Set by the switch that trims")
+uet.prefs.last_hop_dscp = Pref.uint("DSCP of packets trimmed at the last hop", 13, "Set by the last switch")
+
+---------------------------------------------------------------------------------------------------- Code points
+
+local function numbered(first, words)
+    local names = {}
+    for word in words:gmatch("%S+") do
+        if word ~= "-" then names[first] = word end
+        first = first + 1
+    end
+    return names
+end
+
+local NAMES = {
+    ["pds.type"] = numbered(1, [[TSS RUD_REQ ROD_REQ RUDI_REQ RUDI_RESP UUD_REQ ACK ACK_CC ACK_CCX NACK CP NACK_CCX
+        RUD_CC_REQ ROD_CC_REQ]]),
+    ["pds.next_hdr"] = numbered(0, [[NONE REQUEST_SMALL REQUEST_MEDIUM REQUEST_STD RESPONSE RESPONSE_DATA
+        RESPONSE_DATA_SMALL]]),
+    ["pds.ctl_type"] = numbered(0, [[NOOP ACK_REQUEST CLEAR_COMMAND CLEAR_REQUEST CLOSE_COMMAND CLOSE_REQUEST PROBE
+        CREDIT CREDIT_REQUEST NEGOTIATION]]),
+    ["pds.req"] = numbered(0, "NONE CLEAR CLOSE"),
+    ["pds.cc_type"] = numbered(0, "NSCC CREDIT"),
+    ["pds.nack_code"] = numbered(1, [[TRIMMED TRIMMED_LASTHOP TRIMMED_ACK NO_PDC_AVAIL NO_CCC_AVAIL NO_BITMAP
+        NO_PKT_BUFFER NO_GTD_DEL_AVAIL NO_SES_MSG_AVAIL NO_RESOURCE PSN_OOR_WINDOW - ROD_OOO INV_DPDCID
+        PDC_HDR_MISMATCH CLOSING CLOSING_IN_ERR PKT_NOT_RCVD GTD_RESP_UNAVAIL ACK_WITH_DATA INVALID_SYN
+        PDC_MODE_MISMATCH NEW_START_PSN RCVD_SES_PROCG UNEXP_EVENT RCVR_INFER_LOSS]]),
+    ["ses.list"] = numbered(0, "EXPECTED OVERFLOW"),
+    ["ses.return_code"] = numbered(0, [[NULL OK BAD_GENERATION DISABLED DISABLED_GEN NO_MATCH UNSUPPORTED_OP
+        UNSUPPORTED_SIZE AT_INVALID AT_PERM AT_ATS_ERROR AT_NO_TRANS AT_OUT_OF_RANGE HOST_POISONED
+        HOST_UNSUCCESS_CMPL AMO_UNSUPPORTED_OP AMO_UNSUPPORTED_DT AMO_UNSUPPORTED_SIZE AMO_UNALIGNED AMO_FP_NAN
+        AMO_FP_UNDERFLOW AMO_FP_OVERFLOW AMO_FP_INEXACT PERM_VIOLATION OP_VIOLATION BAD_INDEX BAD_PID BAD_JOB_ID
+        BAD_MKEY BAD_ADDR CANCELLED UNDELIVERABLE UNCOR UNCOR_TRNSNT TOO_LONG INITIATOR_ERROR DROPPED]]),
+    ["ses.atomic_opcode"] = numbered(0, [[MIN MAX SUM DIFF PROD LOR LAND BOR BAND LXOR BXOR READ WRITE CSWAP CSWAP_NE
+        CSWAP_LE CSWAP_LT CSWAP_GE CSWAP_GT MSWAP INVAL]]),
+    ["ses.atomic_datatype"] = numbered(0, [[INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 INT128 UINT128 FLOAT
+        DOUBLE FLOAT_COMPLEX DOUBLE_COMPLEX LONG_DOUBLE LONG_DOUBLE_COMPLEX BF16 FP16]]),
+}
+for code, name in pairs(numbered(0xfd, "EXP_NACK_NORMAL EXP_NACK_ERR EXP_NACK_FATAL")) do
+    NAMES["pds.nack_code"][code] = name
+end
+
+-- ses.opcode has two number spaces.
+local REQUESTS = numbered(0, [[NO_OP WRITE READ ATOMIC FETCHING_ATOMIC SEND RENDEZVOUS_SEND DATAGRAM_SEND
+    DEFERRABLE_SEND TAGGED_SEND RENDEZVOUS_TSEND DEFERRABLE_TSEND DEFERRABLE_RTR TSEND_ATOMIC TSEND_FETCH_ATOMIC
+    MSG_ERROR]])
+local RESPONSES = numbered(0, "DEFAULT_RESPONSE RESPONSE RESPONSE_W_DATA NO_RESPONSE")
+
+---------------------------------------------------------------------------------------------------- Layouts
+
+-- A layout lists its fields in wire order as name:bits. "-" is reserved, and "s" before the bits is signed.
+-- Where bits have several meanings, when() picks the layout from the fields read so far.
+
+local function when(field, values, layout, otherwise)
+    return { field = field, values = values, layout = layout, otherwise = otherwise or "" }
+end
+
+local CONNECTION = { "psn:32 spdcid:16", when("pds.syn", { 1 }, "pdc_info:4 psn_offset:12", "dpdcid:16") }
+local REQ = { "next_hdr:4 -:2 retx:1 ar:1 syn:1 -:2 clear_psn_offset:s16", CONNECTION }
+local REQ_CC = { REQ, "ccc_id:8 credit_target:24" }
+local ACK = {
+    "next_hdr:4 -:1 m:1 retx:1 p:1 req:2 -:1",
+    when("pds.p", { 1 }, "probe_opaque:16", "ack_psn_offset:s16"),
+    "cack_psn:32 spdcid:16 dpdcid:16",
+}
+local SACK = "cc_flags:4 mpr:8 sack_psn_offset:s16 sack_bitmap:64"
+local CC_STATE = when("pds.cc_type", { 0 }, "service_time:16 restore_cwnd:1 rcv_cwnd_pend:7 rcvd_bytes:24 ooo_count:16",
+    when("pds.cc_type", { 1 }, "credit:24 -:24 ooo_count:16", "cc_state:64"))
+local NACK = {
+    "next_hdr:4 -:1 m:1 retx:1 nt:1 -:3 nack_code:8 vendor_code:8",
+    when("pds.nt", { 1 }, "pkt_id:32", "nack_psn:32"),
+    "spdcid:16 dpdcid:16 payload:32",
+}
+
+local PDS = { -- by pds.type, which comes before each
+    [2] = REQ,
+    [3] = REQ,
+    [4] = "next_hdr:4 -:2 retx:1 -:20 pkt_id:32",
+    [5] = "next_hdr:4 -:1 m:1 retx:1 -:20 pkt_id:32",
+    [6] = "next_hdr:4 -:23",
+    [7] = ACK,
+    [8] = { ACK, "cc_type:4", SACK, CC_STATE },
+    [9] = { ACK, "ccx_type:4", SACK, "ccx_state_hi:64 ccx_state_lo:64" },
+    [10] = NACK,
+    [11] = { "ctl_type:4 -:1 isrod:1 retx:1 ar:1 syn:1 -:2 probe_opaque:16", CONNECTION, "payload:32" },
+    [12] = { NACK, "nccx_type:4 nccx_state_hi:60 nccx_state_lo:64" },
+    [13] = REQ_CC,
+    [14] = REQ_CC,
+}
+
+local FLAGS = "-:2 opcode:6 version:2 dc:1 ie:1 rel:1"
+local TARGET = "ri_generation:8 job_id:24 -:4 pid_on_fep:12 -:4 resource_index:12"
+local TOKENS = "restart_token_hi:32 restart_token_lo:32"
+local RESULT = "list:2 opcode:6 version:2 return_code:6"
+local RNDV = "eager_length:32 read_ri_generation:8 read_pid_on_fep:12 read_resource_index:12 read_offset:64 "
+    .. "read_memory_key:64"
+local ATOMIC = {
+    "atomic_opcode:8 atomic_datatype:8 atomic_control:8 -:8",
+    when("ses.atomic_opcode", { 13, 14, 15, 16, 17, 18, 19 }, "compare_hi:64 compare_lo:64 swap_hi:64 swap_lo:64"),
+}
+local EXTENSION = when("ses.opcode", { 3, 4, 13, 14 }, ATOMIC, when("ses.opcode", { 6, 10 }, RNDV))
+
+local SES = { -- by pds.next_hdr
+    [1] = { FLAGS, "-:1 eom:1 som:1 -:2 request_length:14", TARGET, "buffer_offset:64", EXTENSION },
+    [2] = {
+        FLAGS, "hd:1 eom:1 som:1 -:2 request_length:14", TARGET,
+        when("ses.hd", { 1 }, "header_data:64", "buffer_offset:64"),
+        "initiator:32 match_bits:64", EXTENSION,
+    },
+    [3] = {
+        FLAGS, "hd:1 eom:1 som:1 message_id:16", TARGET,
+        when("ses.opcode", { 8, 11 }, TOKENS, "buffer_offset:64"),
+        "initiator:32",
+        when("ses.opcode", { 12 }, TOKENS, "match_bits:64"),
+        when("ses.som", { 1 }, "header_data:64", "-:18 payload_length:14 message_offset:32"),
+        "request_length:32", EXTENSION,
+    },
+    [4] = { RESULT, "message_id:16 ri_generation:8 job_id:24 modified_length:32" },
+    [5] = {
+        RESULT, "response_message_id:16 -:8 job_id:24 read_request_message_id:16 -:2 payload_length:14",
+        "modified_length:32 message_offset:32",
+    },
+    [6] = { RESULT, "-:2 payload_length:14 -:8 job_id:24 original_request_psn:32" },
+}
+
+local TSS = { "type:5 sp:1 -:1 an:1 sdi:24", when("tss.sp", { 1 }, "ssi:32"), "epoch:16 counter:48" }
+local TSS_TYPE, ICV_BYTES, CRC_BYTES = 1, 16, 4
+
+---------------------------------------------------------------------------------------------------- Fields
+
+local widest = {} -- bits by field name, negative if signed
+
+-- Turns a layout's text into rows, and notes its fields.
+local function compile(layer, layout, rows)
+    rows = rows or {}
+    if type(layout) == "string" then
+        for short, signed, bits in layout:gmatch("(%S+):(s?)(%d+)") do
+            local row = { name = short ~= "-" and layer .. "." .. short, bits = tonumber(bits), signed = signed == "s" }
+            if row.name then widest[row.name] = row.signed and -row.bits or math.max(widest[row.name] or 0, row.bits) end
+            rows[#rows + 1] = row
+        end
+    elseif layout.field then
+        local choice = { field = layout.field, cases = {}, otherwise = compile(layer, layout.otherwise) }
+        for _, value in ipairs(layout.values) do choice.cases[value] = compile(layer, layout.layout) end
+        rows[#rows + 1] = choice
+    else
+        for _, part in ipairs(layout) do compile(layer, part, rows) end
+    end
+    return rows
+end
+
+for number, layout in pairs(PDS) do PDS[number] = compile("pds", { "type:5", layout }) end
+for number, layout in pairs(SES) do SES[number] = compile("ses", layout) end
+TSS = compile("tss", TSS)
+local ENTROPY = compile("pds", "entropy:16 -:16")
+compile("ip", "version:4 dscp:6 ecn:2")
+compile("udp", "src_port:16 dst_port:16 length:16 checksum:16")
+
+local fields = {
+    payload = ProtoField.bytes("uet.payload", "payload"),
+    encrypted = ProtoField.bytes("uet.tss.encrypted", "encrypted"),
+    icv = ProtoField.bytes("uet.tss.icv", "icv"),
+    crc = ProtoField.uint32("uet.crc", "crc", base.DEC_HEX),
+    crc_alias = ProtoField.uint32("uet.uet.crc", "crc", base.DEC_HEX), -- decode's name for it is uet.crc
+}
+for name, bits in pairs(widest) do
+    local make = bits < 0 and ProtoField.int32 or bits > 32 and ProtoField.uint64 or ProtoField.uint32
+    fields[name] = make("uet." .. name, name:match("%.(.*)"), bits > 32 and base.DEC_HEX or base.DEC, NAMES[name])
+end
+uet.fields = fields
+
+local experts = {
+    cut = ProtoExpert.new("uet.truncated", "Shorter than its headers", expert.group.MALFORMED, expert.severity.ERROR),
+    unknown = ProtoExpert.new("uet.unknown", "Unknown header type", expert.group.UNDECODED, expert.severity.WARN),
+    trimmed = ProtoExpert.new("uet.trimmed", "Trimmed by a switch", expert.group.SEQUENCE, expert.severity.NOTE),
+    bad_crc = ProtoExpert.new("uet.bad_crc", "Wrong CRC", expert.group.CHECKSUM, expert.severity.ERROR),
+}
+uet.experts = experts
+
+local outer = {}
+for name in ("ip.dsfield ip.src ip.dst ipv6.tclass ipv6.src ipv6.dst udp.srcport udp.dstport udp.length udp.checksum")
+    :gmatch("%S+") do
+    outer[name] = Field.new(name)
+end
+
+-- The last of its name, which in a tunnel is the one around this packet.
+local function innermost(name)
+    local all = { outer[name]() }
+    return all[#all]
+end
+
+---------------------------------------------------------------------------------------------------- CRC-32C
+
+local CRC_TABLE = {}
+for byte = 0, 255 do
+    local sum = byte
+    for _ = 1, 8 do sum = bit.bxor(bit.rshift(sum, 1), bit.band(sum, 1) * 0x82F63B78) end
+    CRC_TABLE[byte] = sum
+end
+
+local function crc32c(text)
+    local sum = bit.bnot(0)
+    for i = 1, #text do sum = bit.bxor(bit.rshift(sum, 8), CRC_TABLE[bit.band(bit.bxor(sum, text:byte(i)), 255)]) end
+    return bit.bnot(sum) % 0x100000000
+end
+
+---------------------------------------------------------------------------------------------------- Dissection
+
+-- Reads rows at the packet's cursor. False if the packet ends first.
+local function read(packet, rows, tree)
+    for _, row in ipairs(rows) do
+        if row.field then
+            if not read(packet, row.cases[packet.values[row.field]] or row.otherwise, tree) then return false end
+        elseif packet.bit + row.bits > packet.limit * 8 then
+            return false
+        else
+            if row.name then
+                local skip = packet.bit % 8
+                local range = packet.tvb(math.floor(packet.bit / 8), math.ceil((skip + row.bits) / 8))
+                local value = row.signed and range:int() or range:bitfield(skip, row.bits)
+                packet.values[row.name] = value
+                local item = tree:add(fields[row.name], range, value)
+                if row.name == "ses.opcode" then item:append_text(" (" .. (packet.opcodes[value] or "unknown") .. ")") end
+            end
+            packet.bit = packet.bit + row.bits
+        end
+    end
+    return true
+end
+
+local function read_header(packet, title, rows)
+    local start = math.floor(packet.bit / 8)
+    local tree = packet.tree:add(packet.tvb(start, 0), title)
+    local whole = read(packet, rows, tree)
+    tree:set_len(math.ceil(packet.bit / 8) - start)
+    if not whole and not packet.partial then packet.tree:add_proto_expert_info(experts.cut) end
+    return whole
+end
+
+-- Repeats the IP and UDP fields under UET's names, and gives the bytes before the payload that the CRC covers.
+local function read_envelope(packet, over_udp)
+    local tree = packet.tree:add("Envelope"):set_generated()
+    local function show(name, value)
+        packet.values[name] = value
+        tree:add(fields[name], value):set_generated()
+    end
+    local v4, v6 = innermost("ip.dsfield"), innermost("ipv6.tclass")
+    local ip = v6 and (not v4 or v6.offset > v4.offset) and "ipv6" or "ip"
+    local class = (ip == "ip" and v4 or v6).value
+    show("ip.version", ip == "ip" and 4 or 6)
+    show("ip.dscp", math.floor(class / 4))
+    show("ip.ecn", class % 4)
+
+    local covered = innermost(ip .. ".src").range:bytes():raw() .. innermost(ip .. ".dst").range:bytes():raw()
+    if not over_udp then return covered end
+    for _, name in ipairs({ "src_port", "dst_port", "length", "checksum" }) do
+        local range = innermost("udp." .. name:gsub("_", "")).range
+        show("udp." .. name, range:uint())
+        covered = covered .. (name == "checksum" and "\0\0" or range:bytes():raw())
+    end
+    return covered
+end
+
+local function read_rest(packet, field)
+    local start = math.floor(packet.bit / 8)
+    packet.rest = packet.limit - start
+    if packet.rest > 0 then packet.tree:add(field, packet.tvb(start, packet.rest)) end
+end
+
+local function read_secured(packet)
+    if not packet.partial then packet.limit = packet.limit - ICV_BYTES end
+    if not read_header(packet, "Transport security", TSS) then return end
+    read_rest(packet, fields.encrypted)
+    if not packet.partial then packet.tree:add(fields.icv, packet.tvb(packet.limit, ICV_BYTES)) end
+end
+
+local function read_plain(packet, kind, covered)
+    local has_crc = uet.prefs.crc and not packet.partial
+    if has_crc then packet.limit = packet.limit - CRC_BYTES end
+    if not PDS[kind] then return packet.tree:add_proto_expert_info(experts.unknown) end
+    if not read_header(packet, "Packet delivery", PDS[kind]) then return end
+
+    local next_header = packet.values["pds.next_hdr"] or 0
+    if next_header ~= 0 then
+        if not SES[next_header] then return packet.tree:add_proto_expert_info(experts.unknown) end
+        packet.opcodes = next_header <= 3 and REQUESTS or RESPONSES
+        if not read_header(packet, "Semantics", SES[next_header]) then return end
+    end
+    read_rest(packet, fields.payload)
+    if not has_crc then return end
+
+    local trailer = packet.tvb(packet.limit, CRC_BYTES)
+    local item = packet.tree:add(fields.crc, trailer)
+    packet.tree:add(fields.crc_alias, trailer):set_hidden()
+    if uet.prefs.check_crc and crc32c(covered .. packet.tvb:raw(0, packet.limit)) ~= trailer:uint() then
+        item:add_proto_expert_info(experts.bad_crc)
+    end
+end
+
+local function summary(packet, kind)
+    local values = packet.values
+    local words = { NAMES["pds.type"][kind] or "Unknown type" }
+    local function say(word) words[#words + 1] = word end
+    local function say_name(field) say(values[field] and NAMES[field][values[field]]) end
+    say_name("pds.ctl_type")
+    say_name("pds.nack_code")
+    say(values["ses.opcode"] and packet.opcodes[values["ses.opcode"]])
+    say_name("ses.atomic_opcode")
+    say_name("ses.return_code")
+    for _, field in ipairs({ "pds.psn", "pds.cack_psn", "pds.nack_psn", "pds.pkt_id", "tss.sdi", "tss.counter" }) do
+        say(values[field] and field:sub(5) .. "=" .. tostring(values[field]):gsub("%.0$", ""))
+    end
+    if (packet.rest or 0) > 0 then say(string.format("len=%d", packet.rest)) end
+    for _, flag in ipairs({ "syn", "retx", "ar", "m" }) do
+        if values["pds." .. flag] == 1 then say("[" .. flag .. "]") end
+    end
+    if packet.trimmed then say("[trimmed]") end
+    return table.concat(words, " ")
+end
+
+function uet.dissector(tvb, pinfo, root)
+    local over_udp = pinfo.match_uint ~= uet.prefs.ip_protocol or pinfo.dst_port == uet.prefs.udp_port
+    local packet = { tvb = tvb, tree = root:add(uet, tvb()), values = {}, bit = 0, limit = tvb:len() }
+    pinfo.cols.protocol = "UET"
+
+    local covered = read_envelope(packet, over_udp)
+    local dscp = packet.values["ip.dscp"]
+    packet.trimmed = dscp == uet.prefs.trimmed_dscp or dscp == uet.prefs.last_hop_dscp
+    packet.partial = packet.trimmed or tvb:len() < tvb:reported_len() -- either way, the trailer is gone
+    if packet.trimmed then packet.tree:add_proto_expert_info(experts.trimmed) end
+    if not over_udp and not read_header(packet, "Entropy", ENTROPY) then return tvb:len() end
+
+    local start = math.floor(packet.bit / 8)
+    if start == tvb:len() then
+        packet.tree:add_proto_expert_info(experts.cut)
+        return tvb:len()
+    end
+    local kind = tvb(start, 1):bitfield(0, 5)
+    if kind == TSS_TYPE then read_secured(packet) else read_plain(packet, kind, covered) end
+    pinfo.cols.info = summary(packet, kind)
+    return tvb:len()
+end
+
+local claimed = {}
+local function claim_ports()
+    for name, number in pairs({ ["udp.port"] = uet.prefs.udp_port, ["ip.proto"] = uet.prefs.ip_protocol }) do
+        if claimed[name] then DissectorTable.get(name):remove(claimed[name], uet) end
+        DissectorTable.get(name):add(number, uet)
+        claimed[name] = number
+    end
+end
+uet.prefs_changed = claim_ports
+claim_ports()
