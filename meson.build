@@ -56,7 +56,8 @@ import('pkgconfig').generate(name: 'spindrift',
   description: 'Reliable remote write, read and atomics over Ultra Ethernet Transport',
   libraries: ['-L${libdir}', '-lspindrift'],
   libraries_private: ['-lrte_net_ring', '-lrte_ethdev', '-lrte_pci', '-lrte_bpf', '-lrte_mbuf', '-lrte_mempool', '-lrte_ring',
-                      '-lrte_eal', '-lxdp', '-lbpf', '-lelf', '-lisal', '-lIPSec_MB', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
+                      '-lrte_eal', '-lrte_telemetry',
+                      '-lxdp', '-lbpf', '-lelf', '-lisal', '-lIPSec_MB', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
                       '-pthread'])
 
 subdir('apps')

@@ -20,5 +20,7 @@ link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, 
 link_dep = declare_dependency(link_with: link_lib, dependencies: layers_dep)
 
 # Everything under the public interface.
-node_lib = static_library('spindrift_node', 'node.cpp', dependencies: [link_dep, runtime_dep])
+node_lib = static_library('spindrift_node', 'node.cpp', 'dpdk/telemetry.cpp',
+  cpp_args: '-DALLOW_EXPERIMENTAL_API',
+  dependencies: [link_dep, runtime_dep, dpdk_dep])
 node_dep = declare_dependency(link_with: node_lib, dependencies: [link_dep, runtime_dep])

@@ -105,7 +105,6 @@ std::vector<std::string> EalArguments::command_line(bool hardware, std::span<con
     if (!has("--no-shconf", "--in-memory", "--proc-type")) {
         line.emplace_back(hardware && !has("--no-huge") ? "--in-memory" : "--no-shconf");
     }
-    if (!has("--telemetry", "--no-telemetry")) line.emplace_back("--no-telemetry");
     if (!hardware && !has("--no-pci")) line.emplace_back("--no-pci");
     // With no device allowed EAL would take them all. No NIC has this address.
     if (hardware && !has("-b", "--block")) line.emplace_back("--allow=ffff:ff:1f.7");

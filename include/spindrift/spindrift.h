@@ -135,30 +135,6 @@ SPINDRIFT_API spindrift_status spindrift_program_swap(spindrift_endpoint* endpoi
 /* Undoes the latest swap of that kind, and then the one before, up to 16 of them. */
 SPINDRIFT_API spindrift_status spindrift_program_roll_back(spindrift_endpoint* endpoint, spindrift_program_kind kind);
 
-/* ---- Statistics ---- */
-
-SPINDRIFT_API size_t spindrift_counter_count(void);
-SPINDRIFT_API const char* spindrift_counter_name(size_t index); /* null past the last */
-/* Reads the first `count` counters, all at one moment. */
-SPINDRIFT_API void spindrift_counters_read(spindrift_endpoint* endpoint, uint64_t* values, size_t count);
-SPINDRIFT_API spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char* name, uint64_t* value);
-
-/* The congestion state towards one peer in one traffic class. */
-typedef struct spindrift_flow {
-    char peer[SPINDRIFT_ADDRESS_SIZE];
-    char controller[32];
-    char paths[32];
-    uint64_t traffic_class;
-    uint64_t window;    /* bytes */
-    uint64_t in_flight; /* bytes */
-    uint64_t min_rtt_ns;
-    uint64_t smoothed_rtt_ns;
-} spindrift_flow;
-
-/* Fills at most `capacity` entries of `size` = sizeof(spindrift_flow) bytes, and gives the number of flows. */
-SPINDRIFT_API size_t spindrift_flows_read(spindrift_endpoint* endpoint, spindrift_flow* flows, size_t size,
-                                          size_t capacity);
-
 #ifdef __cplusplus
 }
 #endif

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "spindrift/spindrift.h"
+#include "spindrift/statistics.h"
 
 namespace spindrift {
 
@@ -175,13 +176,18 @@ public:
         for (size_t i = 0; i < values.size(); ++i) named[spindrift_counter_name(i)] = values[i];
         return named;
     }
-    std::vector<spindrift_flow> flows() const {
-        std::vector<spindrift_flow> all(spindrift_flows_read(get(), nullptr, sizeof(spindrift_flow), 0));
-        all.resize(std::min(all.size(), spindrift_flows_read(get(), all.data(), sizeof(spindrift_flow), all.size())));
+    std::vector<spindrift_flow> flows() const { return table(spindrift_flows_read); }
+    std::vector<spindrift_path> paths() const { return table(spindrift_paths_read); }
+    std::vector<spindrift_anomaly> anomalies() const { return table(spindrift_anomalies_read); }
+
+private:
+    template <typename Row>
+    std::vector<Row> table(size_t (*read)(spindrift_endpoint*, Row*, size_t, size_t)) const {
+        std::vector<Row> all(read(get(), nullptr, sizeof(Row), 0));
+        all.resize(std::min(all.size(), read(get(), all.data(), sizeof(Row), all.size())));
         return all;
     }
 
-private:
     std::shared_ptr<spindrift_endpoint> endpoint_;
 };
 

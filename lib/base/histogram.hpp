@@ -19,6 +19,23 @@ public:
         max_ = std::max(max_, value);
     }
 
+    void add(const Histogram& other) {
+        for (std::size_t bucket = 0; bucket <= bucket_of(other.max_); ++bucket)
+            buckets_[bucket] += other.buckets_[bucket];
+        count_ += other.count_;
+        max_ = std::max(max_, other.max_);
+    }
+
+    // Visits the highest value and the count of each bucket that holds any, the lowest first.
+    template <typename Visitor>
+    void for_each(Visitor visit) const {
+        for (std::size_t bucket = 0; bucket <= bucket_of(max_); ++bucket) {
+            if (buckets_[bucket] != 0) visit(top_of(bucket), buckets_[bucket]);
+        }
+    }
+    // The highest value in the same bucket.
+    static constexpr std::uint64_t rounded(std::uint64_t value) { return top_of(bucket_of(value)); }
+
     std::uint64_t count() const { return count_; }
     std::uint64_t max() const { return max_; }
 

@@ -4,16 +4,15 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "runtime/directory.hpp"
 #include "runtime/log.hpp"
 #include "runtime/names.hpp"
+#include "runtime/snapshot.hpp"
 
 namespace spindrift::runtime {
 namespace {
 
 thread_local std::array<char, 1024> last_error{};
-
-// Cuts the text to fit.
-void copy_text(std::string_view text, std::span<char> to) { to[text.copy(to.data(), to.size() - 1)] = '\0'; }
 
 spindrift_status fail(spindrift_status status, std::string_view why) {
     copy_text(why, last_error);
@@ -82,16 +81,25 @@ spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress&
     return SPINDRIFT_OK;
 }
 
-spindrift_flow to_flow(const engine::FlowReport& report) {
-    spindrift_flow flow{.traffic_class = report.traffic_class,
-                        .window = report.window,
-                        .in_flight = report.in_flight,
-                        .min_rtt_ns = static_cast<std::uint64_t>(report.min_rtt.count()),
-                        .smoothed_rtt_ns = static_cast<std::uint64_t>(report.smoothed_rtt.count())};
-    copy_text(to_text(report.peer), flow.peer);
-    copy_text(report.controller->name, flow.controller);
-    copy_text(report.paths->name, flow.paths);
-    return flow;
+void copy_counters(const CounterValues& all, std::span<std::uint64_t> to) {
+    for (std::size_t i = 0; i < to.size(); ++i) to[i] = i < all.size() ? all.at(i) : 0;
+}
+
+// The caller's rows may be shorter or longer than ours.
+template <typename Row>
+std::size_t copy_table(std::vector<Row> (*read)(Endpoints), spindrift_endpoint* endpoint, Row* to, std::size_t size,
+                       std::size_t capacity) {
+    std::vector<Row> rows;
+    guarded([&] {
+        rows = read(std::array{&endpoint->endpoint});
+        return SPINDRIFT_OK;
+    });
+    for (std::size_t i = 0; i < std::min(capacity, rows.size()); ++i) {
+        std::byte* const entry = reinterpret_cast<std::byte*>(to) + i * size;
+        std::memset(entry, 0, size);
+        std::memcpy(entry, &rows[i], std::min(size, sizeof(Row)));
+    }
+    return rows.size();
 }
 
 }  // namespace
@@ -274,8 +282,16 @@ const char* spindrift_counter_name(size_t index) {
 }
 
 void spindrift_counters_read(spindrift_endpoint* endpoint, uint64_t* values, size_t count) {
-    const CounterValues all = endpoint->endpoint.counters();
-    for (size_t i = 0; i < count; ++i) values[i] = i < all.size() ? all.at(i) : 0;
+    copy_counters(endpoint->endpoint.counters(), {values, count});
+}
+
+void spindrift_port_counters_read(spindrift_endpoint* endpoint, uint64_t* values, size_t count) {
+    visit_directory([&](const Directory& ports) {
+        for (const auto& [number, port] : ports) {
+            if (std::ranges::count(port.endpoints, &endpoint->endpoint) == 0) continue;
+            copy_counters(read_counters(port.endpoints), {values, count});
+        }
+    });
 }
 
 spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char* name, uint64_t* value) {
@@ -291,19 +307,23 @@ spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char
     });
 }
 
+uint64_t spindrift_latency_ns(spindrift_endpoint* endpoint, double share) {
+    uint64_t time = 0;
+    endpoint->endpoint.observe([&](const engine::Engine& engine, Time) { time = engine.latency().percentile(share); });
+    return time;
+}
+
 size_t spindrift_flows_read(spindrift_endpoint* endpoint, spindrift_flow* flows, size_t size, size_t capacity) {
-    std::vector<engine::FlowReport> reports;
-    guarded([&] {
-        reports = endpoint->endpoint.control([](engine::Engine& engine, Time) { return engine.flows(); });
-        for (size_t i = 0; i < std::min(capacity, reports.size()); ++i) {
-            const spindrift_flow flow = to_flow(reports[i]);
-            std::byte* entry = reinterpret_cast<std::byte*>(flows) + i * size;
-            std::memset(entry, 0, size);
-            std::memcpy(entry, &flow, std::min(size, sizeof flow));
-        }
-        return SPINDRIFT_OK;
-    });
-    return reports.size();
+    return copy_table(read_flows, endpoint, flows, size, capacity);
+}
+
+size_t spindrift_paths_read(spindrift_endpoint* endpoint, spindrift_path* paths, size_t size, size_t capacity) {
+    return copy_table(read_paths, endpoint, paths, size, capacity);
+}
+
+size_t spindrift_anomalies_read(spindrift_endpoint* endpoint, spindrift_anomaly* anomalies, size_t size,
+                                size_t capacity) {
+    return copy_table(read_anomalies, endpoint, anomalies, size, capacity);
 }
 
 const char* spindrift_status_text(spindrift_status status) {

@@ -19,6 +19,7 @@ constexpr std::size_t kSwapsRemembered = 16;
 
 // Gives whether a frame came or went.
 [[gnu::always_inline]] inline bool Endpoint::turn() {
+    errands_.attend();
     const std::span<const RxPacket> burst = port_->receive(read_clock());
     if (burst.empty()) {
         if (now_ < quiet_until_) [[likely]]
@@ -45,8 +46,10 @@ constexpr std::size_t kSwapsRemembered = 16;
 [[gnu::always_inline]] inline bool Endpoint::transmit() {
     if (!engine_->wants_transmit()) return false;
     const std::span<TxSlot> slots = port_->lend();
-    if (slots.empty()) [[unlikely]]
+    if (slots.empty()) [[unlikely]] {
+        stalls_.refused(counters_->tx_packets, now_);
         return false;
+    }
     const std::size_t count = engine_->transmit(slots, now_);
     port_->transmit(count, now_);
     return count != 0;
@@ -151,6 +154,7 @@ void Endpoint::open() {
     queues_ = std::move(queues);
     quiet_until_ = {};
     program_faults_seen_ = 0;
+    stalls_ = {};
     port_->add_counters(port_counters_at_open_ = {});
 }
 
@@ -187,12 +191,19 @@ CounterValues Endpoint::close(Duration longest_linger) {
     return final_counts;
 }
 
+void Endpoint::set_faults(const Faults& faults) {
+    const std::scoped_lock lock{lock_};
+    port_->set_faults(faults);
+}
+
 CounterValues Endpoint::counters() {
-    return control([this](const engine::Engine& engine, Time /*now*/) {
+    CounterValues values{};
+    observe([&](const engine::Engine& engine, Time /*now*/) {
         PortCounters port;
         port_->add_counters(port);
-        return values_of(engine.counters(), port, port_counters_at_open_);
+        values = values_of(engine.counters(), port, port_counters_at_open_);
     });
+    return values;
 }
 
 // One line for the first fault, and then one each time that their number has doubled.

@@ -4,8 +4,10 @@
 #include <mutex>
 
 #include "runtime/clock.hpp"
+#include "runtime/errands.hpp"
 #include "runtime/idler.hpp"
 #include "runtime/spin_lock.hpp"
+#include "runtime/stall_watch.hpp"
 #include "runtime/statistics.hpp"
 #include "runtime/worker_queues.hpp"
 #include "spindrift/spindrift.h"
@@ -61,6 +63,12 @@ public:
         quiet_until_ = {};
         return action(*engine_, read_clock());
     }
+    // The same for a brief action that only reads. It runs on the polling thread, which therefore never waits for it.
+    template <typename Action>
+    void observe(Action&& action) {
+        errands_.run(lock_, [&] { action(std::as_const(*engine_), clock_.now()); });
+    }
+    const StallWatch& stalls() const { return stalls_; }  // within observe()
     // For a layer of this endpoint's port, during a turn.
     void fail_peer(const IpAddress& peer, spindrift_status status);
     std::optional<std::uint16_t> owner_of(Bytes frame) { return engine_->owner_of(frame); }
@@ -69,6 +77,7 @@ public:
 
     void swap_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
     bool roll_back_program(spindrift_program_kind kind);
+    void set_faults(const Faults& faults);  // needs Faults::adjustable
     CounterValues counters();
     const engine::Config& config() const { return options_.config; }
 
@@ -96,6 +105,7 @@ private:
     std::uint64_t program_faults_seen_ = 0;
     const Counters* counters_ = nullptr;
     std::optional<engine::Engine> engine_;
+    Errands errands_;
 
     // Only read on every turn, and with a worker also by the application.
     alignas(kCacheLine) std::unique_ptr<Port> port_;
@@ -105,6 +115,7 @@ private:
     Options options_;
 
     PortCounters port_counters_at_open_;
+    StallWatch stalls_;
     std::mutex swapping_;
     std::array<std::deque<Swap>, 2> swaps_;  // by kind, oldest first
 };

@@ -46,6 +46,7 @@ public:
         ready_.erase(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(count));
     }
 
+    void set_faults(const Faults& faults) { faults_ = faults; }
     bool has_ready() const { return !ready_.empty(); }
     bool empty() const { return free_.size() == kBuffers; }
 
@@ -137,6 +138,11 @@ public:
     void add_counters(PortCounters& totals) const override {
         lower().add_counters(totals);
         for (const PortCounterInfo& counter : kPortCounters) totals.*counter.field += counters_.*counter.field;
+    }
+
+    void set_faults(const Faults& faults) override {
+        in_.set_faults(faults);
+        out_.set_faults(faults);
     }
 
 private:

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "runtime/capture.hpp"
 #include "runtime/cpus.hpp"
+#include "runtime/directory.hpp"
 #include "runtime/faults.hpp"
 #include "runtime/local.hpp"
 #include "runtime/log.hpp"
@@ -153,6 +154,7 @@ Endpoint* Node::open_endpoint() {
     if (seat == seats_.end()) return nullptr;
     seat->endpoint->open();
     set_open(*seat, true);
+    list_endpoint(*seat->endpoint, &ends_[seat->end], description_);
     return seat->endpoint.get();
 }
 
@@ -179,6 +181,7 @@ void Node::deliver_locally(const IpAddress& own_address) {
 }
 
 void Node::close_endpoint(Endpoint& endpoint) {
+    unlist_endpoint(endpoint);
     const CounterValues counters = endpoint.close(settings_.linger);
     if (!settings_.stats_dir.empty()) add_to_stats_file(settings_.stats_dir, counters);
     const std::scoped_lock lock{seating_};

@@ -9,6 +9,7 @@
 
 namespace spindrift::runtime {
 
+struct Faults;
 using engine::RxPacket;
 using engine::TxSlot;
 
@@ -75,6 +76,7 @@ public:
     virtual bool link_up() { return true; }
     virtual int descriptor() const { return -1; }  // if there is one, it turns readable when a frame arrives
     virtual void add_counters(PortCounters& /*totals*/) const {}
+    virtual void set_faults(const Faults& /*faults*/) {}
 };
 
 // A port on top of another. It passes on whatever it does not override.
@@ -90,6 +92,7 @@ public:
     bool link_up() override { return lower_->link_up(); }
     int descriptor() const override { return lower_->descriptor(); }
     void add_counters(PortCounters& totals) const override { lower_->add_counters(totals); }
+    void set_faults(const Faults& faults) override { lower_->set_faults(faults); }
 
 protected:
     Port& lower() const { return *lower_; }

@@ -109,6 +109,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { s.capture = t; }},
     {"General", "stats-dir", "DIR", "none", "On close, write the counters to PID.json in this folder",
      [](Settings& s, Text t) { s.stats_dir = t; }},
+    {"General", "telemetry", "on|off", "on", "Serve statistics on DPDK's telemetry socket, for `top` and the exporter; starts EAL on any port",
+     [](Settings& s, Text t) { s.telemetry = parse_switch(t); }},
 
     {"Port", "port", "PORT", "ring", "Both ends here: ring, tap. One end: udp, memif:SOCKET, af_xdp:IFACE, af_packet:IFACE, tap:IFACE, a PCI address, dpdk:DEVICE. Commas separate rails",
      set_ports},

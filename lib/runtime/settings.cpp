@@ -91,6 +91,7 @@ void assign(const Assignments& assignments, Settings& settings) {
     for (const auto& [setting, value, where] : assignments) {
         try {
             setting->apply(settings, value);
+            settings.chosen[std::string{setting->name}] = value;
         } catch (const InputError& error) {
             throw InputError{fmt::format("{}: {}", where, error.what())};
         }

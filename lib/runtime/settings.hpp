@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,8 +18,9 @@ enum class Idle : std::uint8_t { automatic, spin, sleep };
 struct Faults {
     double loss = 0, duplicate = 0, reorder = 0, corrupt = 0, mark = 0;
     std::uint64_t seed = 1;
+    bool adjustable = false;  // they may change under traffic, so frames take the faulty way even without any
 
-    bool any() const { return loss + duplicate + reorder + corrupt + mark > 0; }
+    bool any() const { return adjustable || loss + duplicate + reorder + corrupt + mark > 0; }
 };
 
 // What the user chose. An empty optional leaves the choice to the port.
@@ -46,7 +48,10 @@ struct Settings {
     Faults faults;
     std::string capture;
     std::string stats_dir;
+    bool telemetry = true;
     bool verbose = false;
+
+    std::map<std::string, std::string> chosen;  // what was set, in a file, a variable or a flag, for the record
 };
 
 // A row gives the flag --NAME, the TOML key NAME, the variable SPINDRIFT_NAME and a line of docs/settings.md.
