@@ -12,6 +12,8 @@
     X("cc list", make_cc_list, "List the built-in congestion controllers and path policies") \
     X("cc build", make_cc_build, "Build a controller or a path policy from C into an eBPF object") \
     X("cc check", make_cc_check, "Verify a program and score it in the fabric model, beside the default") \
+    X("top", make_top, "Watch running processes: rates, tail latency, slow peers, bad paths and anomalies") \
+    X("exporter", make_exporter, "Serve the statistics of running processes to Prometheus") \
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("sim", make_sim, "Run flows on a model of a leaf-spine fabric, and compare controllers") \
     X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking and trimming") \

@@ -1,7 +1,7 @@
 json_dep = dependency('nlohmann_json', include_type: 'system')
 cli11_dep = dependency('CLI11', include_type: 'system')
 
-output_lib = static_library('tool_output', 'frame/json.cpp', 'frame/table.cpp',
+output_lib = static_library('tool_output', 'frame/json.cpp', 'frame/readable.cpp', 'frame/table.cpp',
   dependencies: [base_dep, json_dep],
   override_options: [get_option('b_sanitize') == 'none' ? 'optimization=1' : 'optimization=0'])
 output_dep = declare_dependency(link_with: output_lib, dependencies: [base_dep, json_dep])
@@ -26,7 +26,7 @@ tool_deps += decode_dep
 traffic_lib = static_library('tool_traffic',
   'traffic/buffer.cpp', 'traffic/checker.cpp', 'traffic/client.cpp', 'traffic/control.cpp', 'traffic/inbox.cpp',
   'traffic/loads.cpp', 'traffic/polling.cpp', 'traffic/raw.cpp', 'traffic/report.cpp', 'traffic/server.cpp',
-  'traffic/station.cpp', 'traffic/testbed.cpp',
+  'traffic/breakdown.cpp', 'traffic/port_statistics.cpp', 'traffic/station.cpp', 'traffic/testbed.cpp',
   dependencies: [frame_dep, node_dep])
 traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, node_dep])
 tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')
@@ -44,3 +44,17 @@ doctor_lib = static_library('doctor', 'doctor/checks.cpp', dependencies: node_de
 doctor_dep = declare_dependency(link_with: doctor_lib, dependencies: node_dep)
 tool_sources += files('doctor/doctor.cpp')
 tool_deps += doctor_dep
+
+# Nothing here is on the packet path.
+operating_deps = [traffic_dep, fabric_dep, dependency('libedit', include_type: 'system'),
+  dependency('prometheus-cpp-pull', include_type: 'system')]
+operating_lib = static_library('tool_operating',
+  'monitor/exporter.cpp', 'monitor/metrics.cpp', 'monitor/reading.cpp', 'monitor/top.cpp', 'monitor/top_view.cpp',
+  'prompt/generator.cpp', 'prompt/grammar.cpp', 'prompt/line_reader.cpp', 'prompt/session.cpp',
+  'report/chart.cpp', 'report/page.cpp', 'report/perf_page.cpp', 'report/report_file.cpp', 'report/sim_page.cpp',
+  cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: operating_deps,
+  override_options: ['optimization=1'])
+operating_dep = declare_dependency(link_with: operating_lib, dependencies: operating_deps)
+tool_deps += operating_dep
+install_data('wireshark/spindrift.lua', '../config/alerts.yml')

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "apps/report/perf_page.hpp"
 #include "apps/traffic/report.hpp"
 #include "apps/traffic/testbed.hpp"
 #include "base/error.hpp"
@@ -37,12 +38,8 @@ void check(const Work& work) {
     }
 }
 
-double ops_per_second(const Tally& tally) {
-    return tally.count() == 0 ? 0 : static_cast<double>(tally.count()) / seconds_in(tally.elapsed);
-}
-
 double gbit_per_second(const Work& work, const Tally& tally) {
-    return ops_per_second(tally) * static_cast<double>(work.size) * 8e-9;
+    return tally.per_second() * static_cast<double>(work.size) * 8e-9;
 }
 
 Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
@@ -50,7 +47,7 @@ Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
     Json json;
     json.set("op", run.work.name()).set("size", run.work.size).set("depth", run.work.depth);
     json.set("count", tally.count()).set("errors", tally.errors).set("mismatches", tally.mismatches);
-    json.set("ops_per_s", ops_per_second(tally)).set("gbit_per_s", gbit_per_second(run.work, tally));
+    json.set("ops_per_s", tally.per_second()).set("gbit_per_s", gbit_per_second(run.work, tally));
     json.set("latency_ns", Json{}
                                .set("p50", latency.percentile(0.5))
                                .set("p99", latency.percentile(0.99))
@@ -58,6 +55,7 @@ Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
                                .set("max", latency.max()));
     json.set("counters", apps::to_json(tally.counters));
     json.set("seconds", seconds_in(tally.elapsed)).set("rate", run.rate).set("verified", run.work.verify);
+    if (!tally.breakdown.empty()) json.set("explain", apps::to_json(tally.breakdown));
     return json.set("setup", setup);
 }
 
@@ -76,7 +74,7 @@ void print_row(const Work& work, const Tally& tally) {
     const auto at = [&](double share) {
         return fmt::format("{:.3f}", static_cast<double>(tally.latency.percentile(share)) / 1e3);
     };
-    fmt::print(kRow, format_size(work.size), tally.count(), fmt::format("{:.0f}", ops_per_second(tally)),
+    fmt::print(kRow, format_size(work.size), tally.count(), fmt::format("{:.0f}", tally.per_second()),
                fmt::format("{:.3f}", gbit_per_second(work, tally)), at(0.5), at(0.99), at(0.999), at(1),
                tally.counters.at("retransmits"), tally.errors, tally.mismatches);
     std::fflush(stdout);
@@ -97,6 +95,9 @@ public:
                      "Start this many operations a second, and time each from when it is due");
         flags.toggle("--verify", run_.work.verify, "Check every byte and every returned value");
         flags.text("--peer", peer_, "ADDRESS", "Where `spindrift perf serve` runs; without it, both ends are here");
+        flags.toggle("--explain", explain_, "Say where the median and the slowest operations spent their time");
+        flags.time("--stall-target", stall_, "A fault: the target stops polling for this long, a tenth of the time");
+        flags.text("--report", report_path_, "FILE.html", "Also write the results as one page with charts");
         flags.settings();
     }
 
@@ -107,8 +108,13 @@ public:
         if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB");
         for (const std::uint64_t size : sizes_) check({work.operation, size, work.depth, work.verify});
 
+        const runtime::Settings settings = settings_for(invocation);
+        std::optional<report::ReportFile> report_file;
+        if (!report_path_.empty()) report_file.emplace(report_path_);
+        std::vector<report::Measurement> reported;
+
         catch_interrupts();
-        Testbed testbed{settings_for(invocation), peer_};
+        Testbed testbed{settings, peer_, stall_};
         if (!invocation.json) print_heading(run_, testbed.description());
         Json results = Json::array();
         Tally faults;
@@ -119,21 +125,32 @@ public:
             testbed.run(run_, tally);
             faults.add_faults_of(tally);
             results.push(to_json(run_, tally, testbed.description()));
-            if (!invocation.json) print_row(work, tally);
-            if (!invocation.json && sizes_.size() == 1) {
-                fmt::print("\n");
-                print_counters(tally.counters);
-            }
+            if (!invocation.json) print_text(tally);
+            if (report_file) reported.push_back({run_, tally});
             if (interrupted() || tally.errors > 0) break;
         }
         if (invocation.json) (sizes_.size() == 1 ? results.items()[0] : results).print();
+        if (report_file) report::write_perf_page(*report_file, reported, testbed.description(), settings);
         return conclude(faults);
     }
 
 private:
+    void print_text(const Tally& tally) const {
+        print_row(run_.work, tally);
+        if (!tally.breakdown.empty()) print_breakdown(tally.breakdown);
+        if (sizes_.size() == 1 || explain_) fmt::print("\n");
+        if (sizes_.size() == 1) print_counters(tally.counters);
+    }
+
     runtime::Settings settings_for(const Invocation& invocation) const {
         runtime::Settings settings = tool_settings(invocation);
+        settings.engine.explain = explain_;
+        if (stall_ > 0s && (!peer_.empty() || settings.progress != runtime::Progress::in_line || stall_ > 1min)) {
+            throw InputError{"--stall-target takes at most 1min, and needs both ends here, with progress inline."};
+        }
         if (run_.work.operation != Operation::raw) return settings;
+        if (explain_ || stall_ > 0s)
+            throw InputError{"--explain and --stall-target need the transport, which raw leaves out."};
         if (settings.faults.any() || !settings.capture.empty()) {
             throw InputError{"raw measures the bare port, below link faults and capture. Leave those settings out."};
         }
@@ -148,6 +165,9 @@ private:
     bool sweep_ = false;
     Run run_{.duration = 2s, .warm_up = 20ms};
     std::string peer_;
+    bool explain_ = false;
+    Duration stall_{0};
+    std::string report_path_;
 };
 
 }  // namespace

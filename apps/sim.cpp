@@ -6,6 +6,7 @@
 
 #include "apps/frame/command.hpp"
 #include "apps/frame/interrupt.hpp"
+#include "apps/report/sim_page.hpp"
 #include "apps/sim_report.hpp"
 #include "base/error.hpp"
 #include "base/text_file.hpp"
@@ -87,6 +88,8 @@ public:
         flags.count("--seed", scenario_.seed, 0, ~std::uint64_t{0}, "One seed gives one run, bit for bit");
         flags.count("--seeds", seeds_, 1, 1000, "Run this many seeds in a row; the table shows means");
         flags.toggle("--per-flow", per_flow_, "Also give each flow's completion time");
+        flags.text("--report", report_path_, "FILE.html",
+                   "Also write one page with queues, windows and path use over time");
         flags.time("--peer-timeout", scenario_.peer_timeout, "How long a flow's peer may be silent");
         flags.time("--time-limit", time_limit_, "Stop at this virtual time");
         flags.text("--fabric,--config", fabric_file_, "FILE",
@@ -102,6 +105,9 @@ public:
         scenario_.time_limit = std::min<Duration>(time_limit_, 2 * fabric::kLatestTime);
 
         std::vector<Trial> trials = make_trials();
+        std::optional<report::ReportFile> report_file;
+        if (!report_path_.empty()) report_file.emplace(report_path_);
+        scenario_.traced = report_file.has_value();
         catch_interrupts();
         bool succeeded = true;
         for (Trial& trial : trials) succeeded &= run_seeds(trial);
@@ -113,6 +119,7 @@ public:
         } else {
             print_text(scenario_.flows, trials, single, per_flow_);
         }
+        if (report_file) report::write_sim_page(*report_file, scenario_, trials);
         return succeeded ? kExitSuccess : kExitRunFailed;
     }
 
@@ -210,6 +217,7 @@ private:
     bool compare_ = false;
     std::uint32_t seeds_ = 1;
     bool per_flow_ = false;
+    std::string report_path_;
     Duration time_limit_ = 2 * fabric::kLatestTime;
 };
 

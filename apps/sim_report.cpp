@@ -105,21 +105,9 @@ void print_details(const Trial& trial) {
 }
 
 void print_comparison(std::span<const Trial> trials) {
-    Table::Row heading{"controller", "paths"};
-    for (const Figure& figure : kFigures) {
-        if (!figure.column.empty()) heading.emplace_back(figure.column);
-    }
-    Table table{heading};
-    for (const Trial& trial : trials) {
-        Table::Row row{trial.controller_name, trial.paths_name};
-        for (const Figure& figure : kFigures) {
-            if (figure.column.empty()) continue;
-            double total = 0;
-            for (const SimRun& run : trial.runs) total += figure.of(run.result);
-            row.push_back(fmt::format("{:.{}f}", total / real(trial.runs.size()), figure.decimals));
-        }
-        table.add(std::move(row));
-    }
+    const std::vector<Table::Row> rows = comparison_rows(trials);
+    Table table{rows.front()};
+    for (const Table::Row& row : std::span{rows}.subspan(1)) table.add(row);
     const std::vector<SimRun>& runs = trials.front().runs;
     fmt::print(
         "{} flows, ideal {:.1f} us, {}\n{}", runs.front().result.flows.size(),
@@ -129,6 +117,25 @@ void print_comparison(std::span<const Trial> trials) {
 }
 
 }  // namespace
+
+std::vector<std::vector<std::string>> comparison_rows(std::span<const Trial> trials) {
+    Table::Row heading{"controller", "paths"};
+    for (const Figure& figure : kFigures) {
+        if (!figure.column.empty()) heading.emplace_back(figure.column);
+    }
+    std::vector<Table::Row> rows{heading};
+    for (const Trial& trial : trials) {
+        Table::Row row{trial.controller_name, trial.paths_name};
+        for (const Figure& figure : kFigures) {
+            if (figure.column.empty()) continue;
+            double total = 0;
+            for (const SimRun& run : trial.runs) total += figure.of(run.result);
+            row.push_back(fmt::format("{:.{}f}", total / real(trial.runs.size()), figure.decimals));
+        }
+        rows.push_back(std::move(row));
+    }
+    return rows;
+}
 
 bool report_failures(std::span<const fabric::Flow> flows, const Trial& trial, const SimRun& run) {
     const Result& result = run.result;

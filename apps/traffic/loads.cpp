@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "apps/traffic/checker.hpp"
+#include "runtime/api.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -33,7 +34,7 @@ public:
         Recorder recorder{tally.latency, now};
         for (const Completion& done : found_) {
             if (done.status == SPINDRIFT_OK) [[likely]] {
-                recorder.ended(time_at(static_cast<std::int64_t>(done.context)));
+                recorder.ended(*began(done));
             } else {
                 tally.fail(status_text(done));
             }
@@ -41,6 +42,10 @@ public:
         return found_.size();
     }
 
+    std::span<const Completion> found() const { return found_; }
+    static std::optional<Time> began(const Completion& done) {
+        return time_at(static_cast<std::int64_t>(done.context));
+    }
     static bool settled() { return true; }
     static std::uint64_t mismatches_at_end(const Control& /*report*/) { return 0; }
 
@@ -101,6 +106,12 @@ public:
         return ended;
     }
 
+    std::span<const Completion> found() const { return found_; }
+    // Nothing for a read that only checks a write.
+    std::optional<Time> began(const Completion& done) const {
+        const Slot& slot = slots_.at(done.context);
+        return slot.ended ? std::nullopt : std::optional{slot.began};
+    }
     bool settled() const { return free_.size() == slots_.size(); }
     std::uint64_t mismatches_at_end(const Control& report) const { return checker_.mismatches_at_end(report); }
 
@@ -116,6 +127,39 @@ private:
     std::vector<std::uint32_t> free_;
     Outbox outbox_;
     std::span<const Completion> found_;
+};
+
+// Either kind, with the engine's account of each operation.
+template <typename Operations>
+class Explained : public Operations {
+public:
+    Explained(Client& client, const Work& work, const Remote& remote)
+        : Operations{client, work, remote}, endpoint_{client.endpoint().get()->endpoint} {
+        while (fetch(kMeterBatch) > 0) {  // those of the handshake
+        }
+    }
+
+    std::size_t reap(Time now, Tally& tally) {
+        const std::span<const Completion> found = this->found();
+        fetch(std::ranges::count(found, SPINDRIFT_OK, &Completion::status));
+        const ses::Explanation* next = explanations_.data();
+        for (const Completion& done : found) {
+            if (done.status != SPINDRIFT_OK) continue;
+            const ses::Explanation& explanation = *next++;
+            if (const std::optional<Time> began = this->began(done)) tally.breakdown.record(explanation, *began, now);
+        }
+        return Operations::reap(now, tally);
+    }
+
+private:
+    std::size_t fetch(std::size_t count) {
+        return endpoint_.control([&](engine::Engine& engine, Time /*now*/) {
+            return engine.explain({explanations_.data(), count});
+        });
+    }
+
+    runtime::Endpoint& endpoint_;
+    std::array<ses::Explanation, kMeterBatch> explanations_{};
 };
 
 // Whether the operations failed, so that another session is worth a try.
@@ -137,7 +181,10 @@ bool run_session(Client& client, const Run& run, Tally& tally) {
 }  // namespace
 
 void run_over_transport(Client& client, Run run, Tally& tally) {
-    const auto session = run.work.verify ? run_session<VerifiedLoad> : run_session<PlainLoad>;
+    auto session = run.work.verify ? run_session<VerifiedLoad> : run_session<PlainLoad>;
+    if (client.endpoint().get()->endpoint.config().explain) {
+        session = run.work.verify ? run_session<Explained<VerifiedLoad>> : run_session<Explained<PlainLoad>>;
+    }
     const runtime::Clock clock;
     const Time end = clock.now() + run.duration;
     while (session(client, run, tally) && !interrupted() && clock.now() < end) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "apps/frame/interrupt.hpp"
+#include "apps/traffic/breakdown.hpp"
 #include "base/histogram.hpp"
 #include "base/time.hpp"
 
@@ -25,8 +26,10 @@ struct Tally {
     std::string first_error;
     Duration elapsed{0};
     NamedCounters counters;
+    Breakdown breakdown;  // with --explain
 
     std::uint64_t count() const { return latency.count(); }
+    double per_second() const { return count() == 0 ? 0 : static_cast<double>(count()) / seconds_in(elapsed); }
     bool clean() const { return errors == 0 && mismatches == 0; }
     void fail(std::string_view why, std::uint64_t operations = 1) {
         if (errors == 0) first_error = why;

@@ -7,6 +7,9 @@ namespace spindrift::apps {
 
 Json to_json(const NamedCounters& counters);
 
+Json to_json(const Breakdown& breakdown);
+void print_breakdown(const Breakdown& breakdown);
+
 // Those that are not zero, in a table.
 void print_counters(const NamedCounters& counters);
 

@@ -31,7 +31,16 @@ Server::Server(Endpoint endpoint, Options options) : endpoint_{std::move(endpoin
 // Receives and replies point into this object.
 Server::~Server() { endpoint_.shut_down(); }
 
+// Otherwise cuts the patience short of the next stall.
+bool Server::stalls(Duration& patience) const {
+    const Duration period = 10 * options_.stall;
+    const Duration phase = clock_.now().time_since_epoch() % period;
+    patience = std::min(patience, period - phase);
+    return phase < options_.stall;
+}
+
 void Server::turn(Duration patience) {
+    if (options_.stall > Duration{0} && stalls(patience)) return;
     inbox_.flush();
     if (offers_owed_ && inbox_.ready()) send_offers();
     outbox_.flush(endpoint_);

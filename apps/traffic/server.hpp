@@ -5,7 +5,7 @@
 #include <map>
 
 #include "apps/traffic/inbox.hpp"
-#include "base/time.hpp"
+#include "runtime/clock.hpp"
 
 namespace spindrift::apps {
 
@@ -19,6 +19,7 @@ public:
     struct Options {
         std::uint64_t max_memory = Work::kMaxMemory;  // for all clients together
         bool single_client = false;
+        Duration stall{0};  // a fault: it does not poll for this long, in every ten times as long
         std::function<void(const std::string&)> log;  // may be empty
         // Takes over the port until the client has finished. If empty, `raw` is refused.
         std::function<void(const Work&)> serve_raw;
@@ -53,6 +54,7 @@ private:
         bool resent = false;
     };
 
+    bool stalls(Duration& patience) const;
     void dispatch(const Completion& done);
     void on_message(Peer client, Bytes message);
     void on_hello(Peer client, Control hello);
@@ -71,6 +73,7 @@ private:
 
     Endpoint endpoint_;
     Options options_;
+    runtime::Clock clock_;
     Inbox inbox_{endpoint_};
     Outbox outbox_;
     std::map<Peer, Session> sessions_;

@@ -5,8 +5,9 @@
 
 namespace spindrift::apps {
 
-runtime::Settings tool_settings(const Invocation& invocation) {
-    return runtime::load_settings(invocation.settings, {.progress = runtime::Progress::in_line});
+runtime::Settings tool_settings(const Invocation& invocation, runtime::Settings defaults) {
+    defaults.progress = runtime::Progress::in_line;
+    return runtime::load_settings(invocation.settings, std::move(defaults));
 }
 
 Station::Station(runtime::Settings settings)

@@ -8,7 +8,7 @@
 namespace spindrift::apps {
 
 // The settings, with the tool's one departure from the library's defaults: each end polls for itself.
-runtime::Settings tool_settings(const Invocation& invocation);
+runtime::Settings tool_settings(const Invocation& invocation, runtime::Settings defaults = {});
 
 // The node that a command works on, and what the public interface does not tell of it.
 class Station {

@@ -19,7 +19,7 @@ IpAddress ip_of(std::string_view endpoint_address) {
 
 }  // namespace
 
-Testbed::Testbed(runtime::Settings settings, const std::string& peer)
+Testbed::Testbed(runtime::Settings settings, const std::string& peer, Duration stall)
     : station_{std::move(settings)}, far_address_{peer} {
     if (station_.has_both_ends() && !peer.empty()) {
         throw InputError{"--peer needs a port with one end here, such as --port udp or --port af_xdp:IFACE."};
@@ -33,7 +33,7 @@ Testbed::Testbed(runtime::Settings settings, const std::string& peer)
     if (station_.has_both_ends()) {
         endpoints_.push_back(station_.open_endpoint());
         far_address_ = endpoints_[1].address();
-        server_ = std::make_unique<Server>(endpoints_[1], Server::Options{.single_client = true});
+        server_ = std::make_unique<Server>(endpoints_[1], Server::Options{.single_client = true, .stall = stall});
     }
 
     try {
@@ -68,6 +68,12 @@ void Testbed::run(const Run& run, Tally& tally) {
         server_thread_.emplace(station_.cpus(), [this](const auto& /*stop*/) { server_->turn(kServerTurn); });
     }
     run_over_transport(*client_, run, tally);
+}
+
+void Testbed::idle() {
+    server_thread_.reset();
+    if (server_) server_->turn({});
+    client_->poll();
 }
 
 void Testbed::run_raw(const Run& run, Tally& tally) {

@@ -10,13 +10,16 @@ namespace spindrift::apps {
 // `perf serve` at a peer's address. Use it on the thread that made it, which it pins.
 class Testbed {
 public:
-    Testbed(runtime::Settings settings, const std::string& peer);  // throws InputError
+    // `stall` is as in Server::Options. Throws InputError.
+    Testbed(runtime::Settings settings, const std::string& peer, Duration stall = {});
     Testbed(const Testbed&) = delete;
     Testbed& operator=(const Testbed&) = delete;
     ~Testbed();
 
     // Adds what comes of it to `tally`.
     void run(const Run& run, Tally& tally);
+    // Between runs: gives up the other core, and lets each end here answer what has arrived.
+    void idle();
 
     // The port, the settings that bear on speed, and the cores.
     std::string description() const;

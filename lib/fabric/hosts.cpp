@@ -292,6 +292,23 @@ bool Hosts::is_intact(std::uint32_t index, const spindrift_completion& completio
            (verb == Verb::add || completion.value == kInitialWord);
 }
 
+void Hosts::sample_windows(Sample& sample) const {
+    constexpr std::size_t kFlowsOfEachHost = 8;
+    std::vector<engine::FlowReport> flows(kFlowsOfEachHost);
+    std::vector<std::uint64_t> windows;
+    for (const Host& host : hosts_) {
+        std::size_t cursor = 0;
+        for (const engine::FlowReport& flow : std::span{flows}.first(host.engine.flows(flows, cursor))) {
+            if (flow.in_flight > 0) windows.push_back(flow.window);
+        }
+    }
+    if (windows.empty()) return;
+    std::ranges::sort(windows);
+    sample.least_window = windows.front();
+    sample.median_window = windows[windows.size() / 2];
+    sample.largest_window = windows.back();
+}
+
 void Hosts::report(Result& result, std::string_view reason) {
     for (FlowResult& flow : results_) {
         if (!flow.completion_time && flow.failure.empty()) flow.failure = reason;

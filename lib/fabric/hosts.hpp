@@ -33,6 +33,7 @@ public:
     Picoseconds last_start() const { return last_start_; }
     // Fills in the flows and the engines' counters. Flows that have not ended get `reason` as their failure.
     void report(Result& result, std::string_view reason);
+    void sample_windows(Sample& sample) const;
 
 private:
     struct Host {

@@ -162,6 +162,7 @@ bool Network::start_sending(std::uint32_t index) {
     if (packet == nullptr) return false;
     const Picoseconds time = time_to_send(packet->size, port.gbps);
     port.busy += time;
+    port.bytes_sent += packet->size;
     events_.after(time, {Event::Kind::sent, index});
     return true;
 }
@@ -273,6 +274,18 @@ void Network::run_watchdog() {
         }
     }
     events_.at(now() + fabric_.pfc_watchdog / kWatchdogPolls, {Event::Kind::watchdog});
+}
+
+Sample Network::sample() const {
+    Sample sample{.at = now(), .bytes_delivered = bytes_delivered_, .spine_bytes = std::vector<double>(fabric_.spines)};
+    for (const Port& port : ports_) {
+        for (std::uint8_t priority = 0; port.tier != Tier::host && priority < kControlPriority; ++priority) {
+            sample.deepest_queue = std::max(sample.deepest_queue, port.egress.queued_bytes(priority));
+        }
+        if (port.tier == Tier::leaf_up) sample.spine_bytes[port.far_end] += static_cast<double>(port.bytes_sent);
+    }
+    hosts_.sample_windows(sample);
+    return sample;
 }
 
 void Network::report(Result& result) const {

@@ -20,6 +20,7 @@ public:
     Picoseconds last_delivery() const { return last_delivery_; }  // of a whole packet of a traffic class
     std::uint64_t bytes_delivered() const { return bytes_delivered_; }
     void report(Result& result) const;
+    Sample sample() const;
 
     // What the ports' queues need.
     struct Packet {
@@ -49,6 +50,7 @@ private:
         double gbps;
         double loss = 0;
         Picoseconds busy{0};
+        std::uint64_t bytes_sent = 0;
         Egress<Network> egress;
     };
 

@@ -90,6 +90,7 @@ struct Scenario {
     std::uint64_t seed = 1;
     Duration peer_timeout = std::chrono::seconds{1};
     Picoseconds time_limit = 2 * kLatestTime;
+    bool traced = false;  // fills in Result::trace
 };
 
 // Each throws InputError.

@@ -38,11 +38,12 @@ void summarise(const Scenario& scenario, Result& result) {
 }
 
 // Gives the reason why flows are left, if any are.
-std::string_view run(const Scenario& scenario, Network& network, const Hosts& hosts,
+std::string_view run(const Scenario& scenario, Network& network, const Hosts& hosts, Trace& trace,
                      const std::function<bool(const Progress&)>& report) {
     const Picoseconds patience = kStalledAfterTimeouts * std::min<Duration>(scenario.peer_timeout, kLatestTime);
     for (std::uint64_t events = 1; hosts.flows_ended() < scenario.flows.size(); ++events) {
         if (!network.step()) return "nothing was left to happen";
+        if (network.now() >= trace.due()) trace.add(network.sample());
         if (network.now() > scenario.time_limit) return "the time limit was reached";
         if (hosts.flows_under_way() > 0 &&
             network.now() - std::max(network.last_delivery(), hosts.last_start()) > patience) {
@@ -63,10 +64,11 @@ Result simulate(const Scenario& scenario, const std::function<bool(const Progres
     const Dimensions dimensions = measure(scenario.fabric);
     Hosts hosts{scenario, dimensions};
     Network network{scenario, dimensions, hosts};
-    const std::string_view reason = run(scenario, network, hosts, report);
+    const Picoseconds ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows);
+    Trace trace = scenario.traced ? Trace{ideal} : Trace{};
+    const std::string_view reason = run(scenario, network, hosts, trace, report);
 
-    Result result{.ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows),
-                  .base_rtt = dimensions.base_rtt};
+    Result result{.ideal = ideal, .base_rtt = dimensions.base_rtt, .trace = trace.take()};
     hosts.report(result, reason);
     network.report(result);
     summarise(scenario, result);

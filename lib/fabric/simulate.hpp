@@ -7,6 +7,7 @@
 #include "base/counters.hpp"
 #include "fabric/egress.hpp"
 #include "fabric/scenario.hpp"
+#include "fabric/trace.hpp"
 
 namespace spindrift::fabric {
 
@@ -35,6 +36,7 @@ struct Result {
     EgressCounters switches;  // of all ports together
     Counters hosts;           // of all engines together
     std::string fault;        // the name of a congestion program that an engine had to replace
+    std::vector<Sample> trace;
 
     bool succeeded() const { return completed == flows.size() && mismatches == 0; }
     double ratio_to_ideal() const { return in_microseconds(makespan) / in_microseconds(ideal); }

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "apps/report/page.hpp"
+#include "base/descriptor.hpp"
+
+namespace spindrift::apps::report {
+
+// Where --report goes. It is opened before the run, so that no run is wasted on a path that cannot be written.
+// If nothing is written in the end, the path is left as it was found.
+class ReportFile {
+public:
+    explicit ReportFile(std::string path);  // throws InputError
+    ReportFile(const ReportFile&) = delete;
+    ReportFile& operator=(const ReportFile&) = delete;
+    ~ReportFile();
+
+    // Ends the page with the settings, the command line and the machine. Throws std::system_error.
+    void write(Page page, const Facts& settings);
+
+private:
+    std::string path_;
+    Descriptor file_;
+    bool remove_ = false;
+};
+
+}  // namespace spindrift::apps::report
