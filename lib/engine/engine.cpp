@@ -237,6 +237,7 @@ std::size_t Engine::explain(std::span<ses::Explanation> explanations) {
 }
 
 std::vector<Anomaly> Engine::anomalies() const { return core_->anomalies.list(); }
+const Anomalies& Engine::anomaly_log() const { return core_->anomalies; }
 
 Usage Engine::usage() const {
     const Core& core = *core_;

@@ -121,6 +121,7 @@ public:
     // With Config::explain: one for each successful operation but receives and fences, in the order of completion.
     std::size_t explain(std::span<ses::Explanation> explanations);
     std::vector<Anomaly> anomalies() const;  // the latest first
+    const Anomalies& anomaly_log() const;    // the same, to be copied without allocating
     Usage usage() const;
 
 private:

@@ -126,17 +126,23 @@ std::vector<spindrift_path> read_paths(Endpoints endpoints) {
 std::vector<spindrift_anomaly> read_anomalies(Endpoints endpoints) {
     std::vector<spindrift_anomaly> anomalies;
     for (Endpoint* const endpoint : endpoints) {
+        engine::Anomalies log;
         StallWatch stalls;
         Time read_at{};
-        endpoint->observe([&](const Engine& /*engine*/, Time now) {
+        endpoint->observe([&](const Engine& engine, Time now) {
+            log = engine.anomaly_log();
             stalls = endpoint->stalls();
             read_at = now;
         });
+        for (const engine::Anomaly& anomaly : log.list()) {
+            anomalies.push_back(to_anomaly(name_of(anomaly.kind), anomaly.peer.to_string(), evidence_of(anomaly),
+                                           anomaly.count, read_at - anomaly.last));
+        }
         if (stalls.count() == 0) continue;
         const std::string evidence = fmt::format("queue {} took no frame for {} ms", endpoint->config().endpoint,
                                                  stalls.length() / std::chrono::milliseconds{1});
         anomalies.push_back(
-            to_anomaly("transmit_stalled", "", evidence, stalls.count(), read_at - stalls.stalled_at()));
+            to_anomaly("transmit-stalled", "", evidence, stalls.count(), read_at - stalls.stalled_at()));
     }
     std::ranges::stable_sort(anomalies, {}, &spindrift_anomaly::age_ns);
     return anomalies;
