@@ -75,7 +75,8 @@ std::vector<unsigned> polling_cpus(const Settings& settings, int numa_node) {
             throw InputError{
                 "this process may use none of the CPUs named by cpus or by EAL's -l: see `taskset -cp $$`"};
     }
-    if (numa_node >= 0) std::ranges::stable_partition(cpus, [&](unsigned cpu) { return on_numa_node(cpu, numa_node); });
+    if (numa_node >= 0)
+        std::stable_partition(cpus.begin(), cpus.end(), [&](unsigned cpu) { return on_numa_node(cpu, numa_node); });
     return cpus;
 }
 

@@ -114,7 +114,7 @@ TEST(Tss, NoNonceRepeatsAndNoPayloadShowsAcrossResendsAndRestarts) {
     const Buffer sample(scene.memory.begin(), scene.memory.begin() + 8);
     for (const Frame& frame : scene.recording) {
         EXPECT_TRUE(nonces.emplace(header_of(frame).source_id, header_of(frame).sequence).second);
-        EXPECT_TRUE(std::ranges::search(frame.bytes, sample).empty());
+        EXPECT_EQ(memmem(frame.bytes.data(), frame.bytes.size(), sample.data(), sample.size()), nullptr);
     }
 }
 
