@@ -1,7 +1,7 @@
 # Each is lib/cc/programs/NAME.c.
 cc_programs = [
-  'nscc', 'rccc', 'nscc+rccc', 'dcqcn', 'swift', 'fixed',
-  'reps', 'oblivious', 'bitmap', 'mixed', 'ecmp',
+  'surge', 'nscc', 'rccc', 'nscc+rccc', 'dcqcn', 'swift', 'fixed',
+  'drift', 'reps', 'oblivious', 'bitmap', 'mixed', 'ecmp',
 ]
 
 cc_builtins = []

@@ -20,8 +20,8 @@
 namespace spindrift::cc {
 namespace {
 
-constexpr std::string_view kDefaultController = "nscc";
-constexpr std::string_view kDefaultPathPolicy = "reps";
+constexpr std::string_view kDefaultController = "surge";
+constexpr std::string_view kDefaultPathPolicy = "drift";
 
 enum class Kind : std::uint8_t { controller, path_policy, either };
 

@@ -141,7 +141,7 @@ TEST(NsccWithRccc, LeavesLastHopTrimsToCredit) {
 
 // An uncongested link whose real round trip is not the configured one.
 TEST(Controllers, FillALinkWhateverItsRateAndRoundTrip) {
-    for (const char* name : {"nscc", "nscc+rccc", "dcqcn", "swift", "fixed"}) {
+    for (const char* name : {"surge", "nscc", "nscc+rccc", "dcqcn", "swift", "fixed"}) {
         for (const std::uint64_t gbps : {1, 100, 1600}) {
             for (const std::uint64_t rtt : {300, 9352, 25'000, 500'000}) {
                 spindrift_cc_link link = kLink;
