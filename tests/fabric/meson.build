@@ -1,0 +1,4 @@
+test('fabric', executable('fabric_test',
+    'default_test.cpp', 'input_test.cpp', 'model_test.cpp', 'sim_command_test.cpp', 'switch_test.cpp',
+    dependencies: [fabric_dep, process_dep, gtest_dep], override_options: test_options),
+  protocol: 'gtest', depends: spindrift_tool, timeout: 300)
