@@ -8,7 +8,7 @@ namespace spindrift::fabric {
 namespace {
 
 constexpr std::size_t kStations = 4096;
-constexpr std::size_t kMacBytes = sizeof(MacAddress);
+constexpr std::uint64_t kBroadcast = 0xffff'ffff'ffff;
 // Every frame takes a whole buffer. Counting small ones as this much bounds how many a queue can hold.
 constexpr std::uint32_t kLeastCharge = 256;
 constexpr std::uint64_t kMostBufferBytes = 16ULL << 30;
@@ -18,6 +18,8 @@ constexpr double kCatchUpNs = 200'000;
 std::uint32_t largest_frame(std::span<const Switch::Attachment> attachments) {
     return std::ranges::max(attachments, {}, &Switch::Attachment::max_frame).max_frame;
 }
+
+std::uint64_t mac_at(const std::byte* wire) { return load_be<std::uint64_t>(wire) >> 16; }
 
 }  // namespace
 
@@ -63,27 +65,26 @@ bool Switch::trim(Packet& packet, bool last_hop) const {
 }
 
 // Two addresses with the same slot push each other out, which only costs floods.
-Switch::Station& Switch::station_for(const std::byte* mac) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, mac, kMacBytes);
-    return stations_[mix_bits(bits) % kStations];
+const Switch::Output* Switch::learn_and_find(std::uint64_t source, std::uint64_t destination, const Output& input) {
+    stations_[source % kStations] = {source, &input};
+    const Station& station = stations_[destination % kStations];
+    return station.name == destination ? station.output : nullptr;
 }
 
 void Switch::forward(Bytes frame, const Output& input) {
     if (frame.size() < wire::kEthernetSize) return;
-    const std::byte* const source = &frame[kMacBytes];
-    if ((source[0] & std::byte{1}) == std::byte{0}) {
-        Station& sender = station_for(source);
-        std::memcpy(sender.mac.data(), source, kMacBytes);
-        sender.output = &input;
-    }
+    const std::uint64_t destination = mac_at(frame.data());
+    const std::uint64_t source = mac_at(&frame[sizeof(MacAddress)]);
+    if (source == kBroadcast) return;
+    const Output* known = learn_and_find(mix_bits(source), mix_bits(destination), input);
 
-    const Station& station = station_for(frame.data());
-    const Output* const known = std::ranges::equal(station.mac, frame.first(kMacBytes)) ? station.output : nullptr;
-    wire::IpView ip{};
     // What is not IP is ARP and its like, without which nothing else would flow.
-    const std::uint8_t priority =
-        wire::parse_ip(frame, ip) == wire::Reject::none ? editor_.priority_of(ip) : kControlPriority;
+    std::uint8_t priority = kControlPriority;
+    if (wire::IpView ip{}; wire::parse_ip(frame, ip) == wire::Reject::none) {
+        priority = editor_.priority_of(ip);
+        // Hosts on point-to-point ports such as memif look up no neighbours, and broadcast every frame.
+        if (destination == kBroadcast) known = learn_and_find(ip.source().hash(0), ip.destination().hash(0), input);
+    }
     for (Output& output : outputs_) {
         if (&output != &input && (known == nullptr || known == &output)) enqueue(frame, priority, output);
     }

@@ -42,11 +42,11 @@ private:
         double done_ns = 0;  // when the frame being sent, or else the last one, has left
     };
     struct Station {
-        MacAddress mac{};
+        std::uint64_t name = 0;  // a hash of its address
         const Output* output = nullptr;
     };
 
-    Station& station_for(const std::byte* mac);
+    const Output* learn_and_find(std::uint64_t source, std::uint64_t destination, const Output& input);
     void forward(Bytes frame, const Output& input);
     void enqueue(Bytes frame, std::uint8_t priority, Output& output);
     bool send(Output& output, Time now);

@@ -110,6 +110,17 @@ TEST_F(SwitchTest, FloodsUntilItHasLearntAnAddress) {
     EXPECT_EQ(device->counters(0).drops, 1U) << "the frame that is too large for the port";
 }
 
+TEST_F(SwitchTest, PlacesBroadcastFramesByTheirIpAddress) {
+    build(ten_frames);
+    for (std::uint8_t host = 0; host < 2; ++host) {
+        ports[host].incoming = {frame(host, host == 0 ? 1 : 0)};
+        std::fill_n(ports[host].incoming[0].begin(), sizeof(MacAddress), std::byte{0xff});
+        run(20us);
+    }
+    EXPECT_EQ(ports[0].sent.size(), 1U);
+    EXPECT_EQ(ports[2].sent.size(), 1U) << "only the first is flooded";
+}
+
 TEST_F(SwitchTest, KeepsItsRateAndWaitsForAPortThatIsBackedUp) {
     build(ten_frames);
     ports[0].incoming.assign(10, frame(0, 1));
