@@ -20,8 +20,8 @@ using namespace std::chrono_literals;
 
 constexpr std::uint64_t kLargestQueue = 64 << 20;
 // A switch often shares its core with the hosts that it serves, so it gives the core up whenever it has no work.
-constexpr Duration kSleepAfter = 10ms;
-constexpr Duration kNap = 100us;
+constexpr Duration kSleepAfter = 50us;
+constexpr Duration kNap = 20us;
 
 std::vector<runtime::LinkEnd> open_ports(const runtime::Settings& settings) {
     if (settings.ports.size() < 2) {

@@ -13,7 +13,7 @@ constexpr std::uint64_t kBroadcast = 0xffff'ffff'ffff;
 constexpr std::uint32_t kLeastCharge = 256;
 constexpr std::uint64_t kMostBufferBytes = 16ULL << 30;
 // A port that was not served in time may catch up by this much, and no more.
-constexpr double kCatchUpNs = 200'000;
+constexpr double kCatchUpNs = 2'000'000;
 
 std::uint32_t largest_frame(std::span<const Switch::Attachment> attachments) {
     return std::ranges::max(attachments, {}, &Switch::Attachment::max_frame).max_frame;
