@@ -89,10 +89,16 @@ public:
         }
         queues_[packet.priority].push(packet);
         waiting_ |= 1U << packet.priority;
-        bytes_[packet.priority] += packet.size;
-        if (packet.priority != kControlPriority) {
-            counters_.peak_queue_bytes = std::max(counters_.peak_queue_bytes, bytes_[packet.priority]);
-        }
+        count(packet);
+    }
+
+    // On an idle port, offer() and start() in one step that touches no queue.
+    bool start_if_idle(const Packet& packet) {
+        if (sending_ || waiting_ != 0) return false;
+        current_ = packet;
+        sending_ = true;
+        count(packet);
+        return true;
     }
 
     // Starts to send the most urgent packet whose priority has no bit in `paused`. It counts as queued until finish().
@@ -131,6 +137,12 @@ private:
         return priority == kControlPriority ? 2 * rules_.queue_bytes : rules_.queue_bytes;
     }
 
+    void count(const Packet& packet) {
+        bytes_[packet.priority] += packet.size;
+        if (packet.priority == kControlPriority) return;
+        counters_.peak_queue_bytes = std::max(counters_.peak_queue_bytes, bytes_[packet.priority]);
+    }
+
     bool fits(const Packet& packet) const {
         return bytes_[packet.priority] + packet.size <= limit(packet.priority) ||
                (rules_.lossless && packet.priority != kControlPriority);
@@ -158,13 +170,13 @@ private:
         return packet;
     }
 
-    EgressRules rules_;
-    Random random_;
     unsigned waiting_ = 0;  // a bit for each queue that holds a packet
     bool sending_ = false;
     Packet current_{};
-    EgressCounters counters_;
     std::array<std::uint64_t, kPriorities> bytes_{};
+    EgressCounters counters_;
+    EgressRules rules_;
+    Random random_;
     std::array<GrowingQueue<Packet>, kPriorities> queues_;
 };
 

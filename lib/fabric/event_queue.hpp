@@ -39,8 +39,10 @@ public:
         ++size_;
     }
 
-    // Moves the clock to the earliest event and removes it.
-    Event pop() {
+    // Moves the clock to the earliest event and removes it. `foresee` is shown one that is soon due, to prefetch for
+    // it.
+    template <typename Foresee>
+    Event pop(Foresee foresee) {
         const auto lane = static_cast<std::size_t>(std::ranges::min_element(due_) - due_.begin());
         now_ = due_[lane];
         --size_;
@@ -50,13 +52,16 @@ public:
             due_[lane] = heap_.empty() ? kIdle : heap_.top().time;
             return event;
         }
-        const Event event = lanes_[lane].pop().event;
-        due_[lane] = lanes_[lane].empty() ? kIdle : lanes_[lane].front().time;
-        return event;
+        GrowingQueue<Timed>& events = lanes_[lane];
+        if (events.size() > kForesight) foresee(events[kForesight].event);
+        if (events.size() > 4 * kForesight) __builtin_prefetch(&events[4 * kForesight]);
+        due_[lane] = events.size() > 1 ? events[1].time : kIdle;
+        return events.pop().event;
     }
 
 private:
     static constexpr std::size_t kLanes = 6;
+    static constexpr std::uint32_t kForesight = 3;
     static constexpr Picoseconds kIdle = Picoseconds::max();
 
     struct Timed {

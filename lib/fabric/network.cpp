@@ -8,7 +8,9 @@ namespace {
 constexpr std::size_t kSmallFrame = 192;
 constexpr std::uint32_t kNoPort = ~std::uint32_t{0};
 constexpr std::uint64_t kNicQueuePackets = 64;
-constexpr int kWatchdogPolls = 4;  // in one watchdog period
+constexpr std::size_t kHotPortLines = 4;
+constexpr std::size_t kPrefetchedFrameBytes = 1024;  // the hardware follows on from there
+constexpr int kWatchdogPolls = 4;                    // in one watchdog period
 
 // Credits protect the last hop, so fabrics that use them do not mark there.
 bool uses_credit(const Scenario& scenario) {
@@ -87,10 +89,11 @@ void Network::apply(const LinkChange& change) {
 
 bool Network::step() {
     if (events_.empty()) return false;
-    const Event event = events_.pop();
+    const Event event = events_.pop([this](const Event& upcoming) { prefetch_for(upcoming); });
     switch (event.kind) {
         case Event::Kind::sent: on_sent(event.index); break;
         case Event::Kind::arrived: on_arrived(event.index, event.packet); break;
+        case Event::Kind::delivered: on_delivered(event.index, event.packet); break;
         case Event::Kind::wake:
             if (wake_at_[event.index] != now()) break;  // an earlier wake has replaced it
             wake_at_[event.index] = Picoseconds::max();
@@ -108,6 +111,16 @@ bool Network::step() {
         case Event::Kind::watchdog: run_watchdog(); break;
     }
     return true;
+}
+
+// Payloads stream through the cache, so in a large fabric no port is still in it when its next event comes.
+void Network::prefetch_for(const Event& event) const {
+    const bool delivery = event.kind == Event::Kind::delivered;
+    const auto* port = reinterpret_cast<const std::byte*>(&ports_[event.index]);
+    for (std::size_t line = 0; line < kHotPortLines; ++line) __builtin_prefetch(port + line * alignof(Port));
+    if (!delivery) return;
+    const std::size_t length = std::min<std::size_t>(event.packet.length, kPrefetchedFrameBytes);
+    for (std::size_t at = 0; at < length; at += alignof(Port)) __builtin_prefetch(event.packet.data + at);
 }
 
 // A host's engine is asked for a frame only when the link can take it, so waiting for the link never counts as delay
@@ -152,19 +165,28 @@ bool Network::fetch(std::uint32_t host) {
         frames_.release(slot.data);
     }
     if (slot.payload > 0) ++data_packets_;
-    port.egress.offer(packet, *this);
+    enqueue(host_port(host), packet);
     return true;
 }
 
-bool Network::start_sending(std::uint32_t index) {
+void Network::enqueue(std::uint32_t index, const Packet& packet) {
     Port& port = ports_[index];
-    const Packet* packet = port.egress.start(port.paused);
-    if (packet == nullptr) return false;
-    const Picoseconds time = time_to_send(packet->size, port.gbps);
-    port.busy += time;
-    port.bytes_sent += packet->size;
+    if (port.paused == 0 && port.egress.start_if_idle(packet)) return time_sending(index, packet);
+    port.egress.offer(packet, *this);
+    start_sending(index);
+}
+
+bool Network::start_sending(std::uint32_t index) {
+    const Packet* packet = ports_[index].egress.start(ports_[index].paused);
+    if (packet != nullptr) time_sending(index, *packet);
+    return packet != nullptr;
+}
+
+void Network::time_sending(std::uint32_t index, const Packet& packet) {
+    const Picoseconds time = time_to_send(packet.size, ports_[index].gbps);
+    ports_[index].busy += time;
+    ports_[index].bytes_sent += packet.size;
     events_.after(time, {Event::Kind::sent, index});
-    return true;
 }
 
 void Network::keep_sending(std::uint32_t index) {
@@ -182,28 +204,29 @@ void Network::on_sent(std::uint32_t index) {
     if (port.loss > 0 && random_.chance(port.loss)) {
         ++link_losses_;
         release(packet);
+    } else if (port.tier == Tier::leaf_down) {
+        events_.after(fabric_.link_latency, {Event::Kind::delivered, port.far_end, packet});
     } else {
-        const Picoseconds forwarding = port.tier == Tier::leaf_down ? Picoseconds{0} : fabric_.switch_latency;
-        events_.after(fabric_.link_latency + forwarding, {Event::Kind::arrived, index, packet});
+        if (fabric_.pfc && packet.priority != kControlPriority) packet.ingress = index;
+        events_.after(fabric_.link_latency + fabric_.switch_latency,
+                      {Event::Kind::arrived, route(port, packet), packet});
     }
     keep_sending(index);
 }
 
 void Network::on_arrived(std::uint32_t index, Packet packet) {
-    const Port& from = ports_[index];
-    if (from.tier == Tier::leaf_down) {
-        if (packet.payload > 0) last_delivery_ = now();
-        bytes_delivered_ += packet.payload;
-        hosts_.receive(from.far_end, {packet.data, packet.length}, now());
-        release(packet);
-        return serve(from.far_end);
-    }
-    const std::uint32_t next = route(from, packet);
-    Port& port = ports_[next];
+    count_in(packet);
+    Port& port = ports_[index];
     if ((port.flushing >> packet.priority & 1) != 0) return port.egress.discard(packet, *this);
-    if (fabric_.pfc) count_in(index, packet);
-    port.egress.offer(packet, *this);
-    start_sending(next);
+    enqueue(index, packet);
+}
+
+void Network::on_delivered(std::uint32_t host, const Packet& packet) {
+    if (packet.payload > 0) last_delivery_ = now();
+    bytes_delivered_ += packet.payload;
+    hosts_.receive(host, {packet.data, packet.length}, now());
+    release(packet);
+    serve(host);
 }
 
 std::uint32_t Network::route(const Port& from, const Packet& packet) const {
@@ -229,9 +252,9 @@ void Network::drop(Packet& packet) {
 }
 
 // A switch pauses a neighbour while it holds too many of its frames, and resumes it once half of them have left.
-void Network::count_in(std::uint32_t ingress, Packet& packet) {
-    if (packet.priority == kControlPriority) return;
-    packet.ingress = ingress;
+void Network::count_in(const Packet& packet) {
+    const std::uint32_t ingress = packet.ingress;
+    if (ingress == kNoPort) return;
     Pause& pause = pause_of(ingress, packet.priority);
     pause.buffered += packet.size;
     if (pause.asked || pause.buffered <= dimensions_.pause_bytes) return;

@@ -42,7 +42,7 @@ private:
     enum class Tier : std::uint8_t { host, leaf_down, leaf_up, spine_down };
 
     // The sending end of one direction of a link.
-    struct Port {
+    struct alignas(64) Port {
         Tier tier;
         std::uint8_t paused = 0;  // a bit for each class
         std::uint8_t flushing = 0;
@@ -62,8 +62,8 @@ private:
     };
 
     struct Event {
-        enum class Kind : std::uint8_t { sent, arrived, wake, change, pause, resume, storm, watchdog } kind;
-        std::uint32_t index;  // a port, a host or a change
+        enum class Kind : std::uint8_t { sent, arrived, delivered, wake, change, pause, resume, storm, watchdog } kind;
+        std::uint32_t index;  // a port, a host or a change; for an arrival, the port by which it will leave
         Packet packet;        // for a pause or a resume, only its priority
     };
 
@@ -82,14 +82,18 @@ private:
     void serve(std::uint32_t host);
     bool fetch(std::uint32_t host);
     bool start_sending(std::uint32_t index);
+    void time_sending(std::uint32_t index, const Packet& packet);
+    void enqueue(std::uint32_t index, const Packet& packet);
     void keep_sending(std::uint32_t index);
     void on_sent(std::uint32_t index);
     void on_arrived(std::uint32_t index, Packet packet);
+    void on_delivered(std::uint32_t host, const Packet& packet);
+    void prefetch_for(const Event& event) const;
     std::uint32_t route(const Port& from, const Packet& packet) const;
     void release(const Packet& packet) { (packet.small ? small_frames_ : frames_).release(packet.data); }
 
     Pause& pause_of(std::uint32_t port, std::uint8_t priority) { return pauses_[port * kControlPriority + priority]; }
-    void count_in(std::uint32_t ingress, Packet& packet);
+    void count_in(const Packet& packet);
     void count_out(Packet& packet);
     void set_paused(std::uint32_t index, std::uint8_t priority, bool paused);
     void run_watchdog();

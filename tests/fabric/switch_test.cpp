@@ -24,7 +24,7 @@ TEST(EventQueue, AgreesWithASortedMap) {
             random.chance(0.1) ? queue.at(queue.now() + delay, 2 * event + copy) : queue.after(delay, 2 * event + copy);
         }
         const Picoseconds before = queue.now();
-        const int popped = queue.pop();
+        const int popped = queue.pop([](int /*upcoming*/) {});
         ASSERT_GE(queue.now(), before);
         ASSERT_EQ(due.extract(popped).mapped(), queue.now());
     }
