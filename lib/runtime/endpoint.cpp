@@ -55,7 +55,14 @@ constexpr std::size_t kSwapsRemembered = 16;
     return count != 0;
 }
 
+inline Time Endpoint::take_silence() {
+    const Time since = silent_since_.load(std::memory_order_relaxed);
+    if (since != kNever) silent_since_.store(kNever, std::memory_order_relaxed);
+    return since;
+}
+
 engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
+    take_silence();  // an answer is on its way
     if (queues_) return queues_->post(operations);
     const std::scoped_lock lock{lock_};
     const engine::Posted posted = engine_->post(operations, read_clock());
@@ -85,7 +92,7 @@ std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
 }
 
 std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration timeout) {
-    Idler idler{options_.idle};
+    Idler idler{options_.idle, take_silence()};
     pollfd arrival{queues_ ? -1 : descriptor(), POLLIN, 0};
     for (Time end = kNever;;) {
         std::span<spindrift_completion> filled = completions;
@@ -97,8 +104,13 @@ std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration
             turn = poll_into(filled);
         }
         if (end == kNever) end = turn.now + std::min(timeout, kNever - turn.now - 1ns);
-        if (!filled.empty() || turn.now >= end) return filled.size();
+        if (!filled.empty()) return filled.size();
         turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {&arrival, 1});
+        if (turn.now >= end) {
+            if (idler.idle_since() != kNever && timeout > 0ns)
+                silent_since_.store(idler.idle_since(), std::memory_order_relaxed);
+            return 0;
+        }
     }
 }
 

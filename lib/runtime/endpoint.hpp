@@ -88,6 +88,7 @@ private:
     };
 
     Time read_clock() { return now_ = std::max(now_, clock_.now()); }
+    Time take_silence();
     bool turn();
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
@@ -111,6 +112,7 @@ private:
     alignas(kCacheLine) std::unique_ptr<Port> port_;
     std::unique_ptr<WorkerQueues> queues_;
     int descriptor_ = -1;
+    std::atomic<Time> silent_since_{kNever};  // left by a wait that timed out, so that the next need not spin again
     Clock clock_;
     Options options_;
 

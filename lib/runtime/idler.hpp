@@ -22,8 +22,9 @@ public:
     static constexpr Duration kShortestNap = std::chrono::microseconds{50};
     static constexpr Duration kLongestNap = std::chrono::milliseconds{1};
 
-    explicit Idler(Policy policy) : policy_{policy} {}
+    explicit Idler(Policy policy, Time idle_since = kNever) : policy_{policy}, idle_since_{idle_since} {}
 
+    Time idle_since() const { return idle_since_; }
     void worked() { idle_since_ = kNever; }
 
     // A nap ends at `until`, or as soon as one of the descriptors is readable.
