@@ -46,7 +46,7 @@ public:
 
     std::vector<prometheus::MetricFamily> Collect() const override {
         const std::scoped_lock lock{mutex_};
-        return metrics_.of(selection_.read(std::max<std::size_t>(most_peers_, 1)));
+        return metrics_.of(selection_.read({.peers = std::max<std::size_t>(most_peers_, 1), .paths = 0}));
     }
 
 private:

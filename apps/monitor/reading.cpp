@@ -53,9 +53,7 @@ public:
         const std::string command = fmt::format("/spindrift/{}", topic);
         const std::string line = fmt::format("{},{}", command, parameters);
         check(send(socket_.get(), line.data(), line.size(), MSG_NOSIGNAL) > 0);
-        Json answer = receive()[command];
-        check(answer.dump() != "null");
-        return answer;
+        return receive()[command];  // if it is null, reading it throws
     }
 
 private:
@@ -80,6 +78,7 @@ std::vector<std::uint64_t> numbers_in(const Json& array) {
 }
 
 Rows read_rows(Connection& connection, std::string_view table, std::uint64_t port, std::size_t most) {
+    if (most == 0) return {connection.ask(table, fmt::format("{},{}", port, UINT32_MAX))["total"].count()};
     Rows rows;
     for (bool more = true; more;) {
         const std::size_t start = rows.first.size();
@@ -93,8 +92,7 @@ Rows read_rows(Connection& connection, std::string_view table, std::uint64_t por
     return rows;
 }
 
-PortReading read_port(Connection& connection, std::uint64_t port, std::size_t most_peers) {
-    constexpr std::size_t kOnePage = 16;
+PortReading read_port(Connection& connection, std::uint64_t port, Extent extent) {
     PortReading reading{.pid = connection.pid(), .port = port, .info = connection.ask("info", std::to_string(port))};
     for (const std::uint64_t queue : numbers_in(reading.info["queues"])) {
         const Json stats = connection.ask("stats", fmt::format("{},{}", port, queue));
@@ -104,8 +102,8 @@ PortReading read_port(Connection& connection, std::uint64_t port, std::size_t mo
     const Json latency = connection.ask("latency", std::to_string(port));
     reading.latency = {numbers_in(latency["bounds_ns"]), numbers_in(latency["counts"]), latency["samples"].count(),
                        latency["sum_ns"].count()};
-    reading.peers = read_rows(connection, "peers", port, most_peers);
-    reading.paths = read_rows(connection, "paths", port, kOnePage);
+    reading.peers = read_rows(connection, "peers", port, extent.peers);
+    reading.paths = read_rows(connection, "paths", port, extent.paths);
     reading.anomalies = read_rows(connection, "anomalies", port, kMostAnomalies);
     return reading;
 }
@@ -135,14 +133,14 @@ std::vector<std::string> Selection::sockets() const {
     return paths;
 }
 
-std::vector<PortReading> Selection::read(std::size_t most_peers) const {
+std::vector<PortReading> Selection::read(Extent extent) const {
     std::vector<PortReading> readings;
     for (const std::string& path : sockets()) {
         try {
             Connection connection{path};
             if (pid_ != 0 && connection.pid() != pid_) continue;
             for (const std::uint64_t port : numbers_in(connection.ask("list"))) {
-                readings.emplace_back(read_port(connection, port, most_peers)).process = short_name(path);
+                readings.emplace_back(read_port(connection, port, extent)).process = short_name(path);
             }
         } catch (const std::exception&) {
             continue;  // a killed process leaves its socket behind, and other DPDK programs have one too

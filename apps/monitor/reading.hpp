@@ -37,13 +37,18 @@ struct PortReading {
     Counts counters() const;  // of all queues
 };
 
+// The most rows to read of each port.
+struct Extent {
+    std::size_t peers, paths;
+};
+
 // Which processes to read: by default, all of this user's that have a Spindrift port open.
 class Selection {
 public:
     void declare(Flags& flags);
 
     // Leaves out a process that has gone, or does not answer within a second.
-    std::vector<PortReading> read(std::size_t most_peers) const;
+    std::vector<PortReading> read(Extent extent) const;
     std::string why_nothing() const;
 
 private:

@@ -17,6 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 using monitor::PortReading;
 
+constexpr monitor::Extent kExtent{.peers = 16, .paths = 16};
+
 // The terminal's alternate screen, without a cursor or line wrapping, and with keys read as they are struck.
 class Screen {
 public:
@@ -80,7 +82,7 @@ public:
 
     int run(const Invocation& invocation) override {
         if (interval_ < 10ms) throw InputError{"--interval: the shortest is 10ms."};
-        std::vector<PortReading> before = selection_.read(monitor::kTopRows);
+        std::vector<PortReading> before = selection_.read(kExtent);
         if (before.empty()) throw InputError{selection_.why_nothing()};
 
         catch_interrupts();
@@ -95,7 +97,7 @@ public:
 
         for (std::uint32_t shown = 0; (screen || shown < count_) && pause_for(interval_, screen ? screen->keys() : -1);
              ++shown) {
-            std::vector<PortReading> now = selection_.read(monitor::kTopRows);
+            std::vector<PortReading> now = selection_.read(kExtent);
             if (now.empty()) {
                 screen.reset();
                 fmt::print(stderr, "spindrift: the process has ended, or no longer answers\n");

@@ -11,6 +11,8 @@
 namespace spindrift::apps::monitor {
 namespace {
 
+constexpr std::size_t kTopRows = 6;  // of peers, of paths and of anomalies
+
 double real(std::uint64_t count) { return static_cast<double>(count); }
 std::string text_of(const Json& row, std::string_view key) { return printable(row[key].text()); }
 std::string name_of(const PortReading& port) { return fmt::format("{}/{}", port.pid, port.port); }
@@ -107,17 +109,13 @@ std::string peers(std::span<const PortReading> ports) {
     return section("Slowest peers", ports, &PortReading::peers, table);
 }
 
-double share_of(const Json& path, std::string_view key) {
-    return path[key].number() / std::max(1.0, path["acks"].number() + path["trims"].number() + path["losses"].number());
-}
-
 std::string paths(std::span<const PortReading> ports) {
     const auto failures = [](const Json& path) { return path["losses"].number() + path["trims"].number(); };
     Table table{{"PID/PORT", "PEER", "SOURCE PORT", "RTT", "ACKS", "LOST", "TRIMMED", "MARKED"}};
     for (const auto& [port, row] : leading(ports, &PortReading::paths, failures)) {
-        table.add({port, text_of(row, "peer"), row["source_port"].dump(), readable_time(row["rtt_ns"].number()),
-                   readable_count(row["acks"].number()), readable_share(share_of(row, "losses")),
-                   readable_share(share_of(row, "trims")), readable_share(share_of(row, "marks"))});
+        Table::Row cells{port, text_of(row, "peer"), row["source_port"].dump(), readable_time(row["rtt_ns"].number())};
+        for (const char* key : {"acks", "losses", "trims", "marks"}) cells.push_back(readable_count(row[key].number()));
+        table.add(std::move(cells));
     }
     return section("Worst paths", ports, &PortReading::paths, table);
 }

@@ -10,6 +10,4 @@ namespace spindrift::apps::monitor {
 std::string top_text(std::span<const PortReading> before, std::span<const PortReading> now);
 Json top_json(std::span<const PortReading> before, std::span<const PortReading> now);
 
-inline constexpr std::size_t kTopRows = 6;  // of peers, of paths and of anomalies
-
 }  // namespace spindrift::apps::monitor

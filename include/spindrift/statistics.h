@@ -58,13 +58,13 @@ typedef struct spindrift_path {
     uint64_t traffic_class;
     uint64_t source_port; /* the entropy that switches hash */
     uint64_t rtt_ns;      /* the latest sample */
-    uint64_t acks;
+    uint64_t acks;        /* that its packets set off; one ACK may cover many packets */
     uint64_t marks;
     uint64_t trims;
     uint64_t losses;
 } spindrift_path;
 
-/* The worst first: by the share of packets lost or trimmed, then by the share marked, then by round trip. */
+/* The worst first: by losses and trims for each ACK, then by marks for each ACK, then by round trip. */
 SPINDRIFT_API size_t spindrift_paths_read(spindrift_endpoint* endpoint, spindrift_path* paths, size_t size,
                                           size_t capacity);
 
