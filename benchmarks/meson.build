@@ -5,7 +5,7 @@ benchmark('engine', executable('engine_bench', 'engine_bench.cpp', dependencies:
 if gtest_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
   side_by_side = executable('side-by-side', 'side_by_side/contest.cpp', 'side_by_side/main.cpp',
-    'side_by_side/one_process.cpp', 'side_by_side/two_processes.cpp',
+    'side_by_side/one_process.cpp', 'side_by_side/operating.cpp', 'side_by_side/two_processes.cpp',
     dependencies: [process_dep, settings_dep],
     override_options: test_options)
   alias_target('bench-programs', side_by_side, minimal_loop, spindrift_tool, cc_objects_link)

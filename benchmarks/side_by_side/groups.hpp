@@ -10,6 +10,7 @@ void compare_raw_with_minimal_loop(const Method& method);
 void compare_ebpf_with_built_in(const Method& method);
 void compare_dcqcn_with_and_without_marks(const Method& method);
 void compare_encrypted_with_cleartext(const Method& method);
+void measure_cost_of_watching(const Method& method);
 
 // Two processes, on hosts joined by a veth pair.
 void compare_ports(const Method& method);

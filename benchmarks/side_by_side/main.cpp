@@ -31,6 +31,7 @@ constexpr auto kGroups = std::to_array<Group>({
     {"ebpf", "A controller loaded as eBPF against the same one built in", compare_ebpf_with_built_in},
     {"dcqcn", "DCQCN with and without ECN marks", compare_dcqcn_with_and_without_marks},
     {"tss", "Encryption against cleartext with the CRC", compare_encrypted_with_cleartext},
+    {"watch", "What Prometheus scrapes and --explain cost", measure_cost_of_watching},
     {"ports", "Two processes over memif and AF_XDP (needs root)", compare_ports},
     {"idle", "A server's idle mode: its share of a core, and its time to wake (needs root)", measure_idle_mode},
     {"switch", "Three senders' shares of one port of `spindrift switch`", measure_shares_at_a_switch},

@@ -109,6 +109,8 @@ Process::~Process() {
     close(err_);
 }
 
+std::string Process::output() const { return contents_of(out_); }
+
 void Process::signal(int number) const {
     if (status_ < 0) kill(pid_, number);
 }

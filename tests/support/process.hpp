@@ -52,6 +52,7 @@ public:
     void signal(int number) const;
     // Whether the text appears on either stream before the process ends or patience does.
     bool await(std::string_view text);
+    std::string output() const;  // so far
     // Kills the process once patience runs out.
     Outcome wait(std::chrono::seconds patience = kPatience);
     Outcome stop();  // as Ctrl-C does

@@ -6,26 +6,6 @@
 namespace spindrift::testing {
 namespace {
 
-constexpr std::uint32_t kEthernet = 1;
-
-std::string text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
-
-std::string big_endian_words(std::initializer_list<std::size_t> values) {
-    Frame bytes(4 * values.size());
-    std::byte* at = bytes.data();
-    for (const std::size_t value : values) store_be(std::exchange(at, at + 4), static_cast<std::uint32_t>(value));
-    return text_of(bytes);
-}
-
-std::string pcap(const std::vector<Frame>& frames, std::uint32_t link_type = kEthernet, std::size_t snapshot = 65535) {
-    std::string file = big_endian_words({0xa1b2c3d4, 0x0002'0004, 0, 0, snapshot, link_type});
-    for (const Frame& frame : frames) {
-        const std::size_t kept = std::min(frame.size(), snapshot);
-        file += big_endian_words({1, 2, kept, frame.size()}) + text_of(Bytes{frame}.first(kept));
-    }
-    return file;
-}
-
 std::string pcapng(const std::vector<Frame>& frames) {
     std::string file = big_endian_words({0x0a0d0d0a, 28, 0x1a2b3c4d, 0x0001'0000, ~0U, ~0U, 28});
     file += big_endian_words({1, 20, kEthernet << 16, 65535, 20});

@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/bytes.hpp"
@@ -36,6 +37,27 @@ inline Frame vector_frame(std::string_view name) {
         if (vector["name"].text() == name) return from_hex(vector["hex"].text());
     }
     throw std::out_of_range{std::string{name}};
+}
+
+inline constexpr std::uint32_t kEthernet = 1;
+
+inline std::string text_of(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+inline std::string big_endian_words(std::initializer_list<std::size_t> values) {
+    Frame bytes(4 * values.size());
+    std::byte* at = bytes.data();
+    for (const std::size_t value : values) store_be(std::exchange(at, at + 4), static_cast<std::uint32_t>(value));
+    return text_of(bytes);
+}
+
+inline std::string pcap(const std::vector<Frame>& frames, std::uint32_t link_type = kEthernet,
+                        std::size_t snapshot = 65535) {
+    std::string file = big_endian_words({0xa1b2c3d4, 0x0002'0004, 0, 0, snapshot, link_type});
+    for (const Frame& frame : frames) {
+        const std::size_t kept = std::min(frame.size(), snapshot);
+        file += big_endian_words({1, 2, kept, frame.size()}) + text_of(Bytes{frame}.first(kept));
+    }
+    return file;
 }
 
 }  // namespace spindrift::testing

@@ -1,0 +1,97 @@
+#include <gtest/gtest.h>
+
+#include <map>
+#include <sstream>
+
+#include "tests/wire/vectors.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+// Of each frame, what tshark shows under "uet.".
+std::vector<Fields> dissect(const std::vector<Frame>& frames, const Words& options = {}) {
+    const TemporaryFolder folder;
+    const Outcome tshark = run(Words{"env", "WIRESHARK_CONFIG_DIR=" + folder.path(), "tshark", "-n", "-T", "pdml", "-r",
+                                     folder.write("frames.pcap", pcap(frames)), "-o", "uet.check_crc:true", "-X",
+                                     "lua_script:" + source_path("apps/wireshark/spindrift.lua")} +
+                               options);
+    EXPECT_EQ(tshark.status, 0) << tshark.err;
+    EXPECT_FALSE(tshark.prints("_ws.lua.error") || tshark.prints("Lua Error") || tshark.says("Lua")) << tshark.err;
+
+    const auto attribute = [](const std::string& line, const std::string& start) {
+        const std::size_t at = line.find(start);
+        if (at == std::string::npos) return std::string{};
+        return line.substr(at + start.size(), line.find('"', at + start.size()) - at - start.size());
+    };
+    std::vector<Fields> packets;
+    std::istringstream lines{tshark.out};
+    for (std::string line; std::getline(lines, line);) {
+        if (line == "<packet>") packets.emplace_back();
+        const std::string name = attribute(line, "<field name=\"uet.");
+        if (!name.empty()) packets.back()[name] = attribute(line, " show=\"");
+    }
+    EXPECT_EQ(packets.size(), frames.size());
+    return packets;
+}
+
+TEST(Dissector, GivesExactlyTheFieldsOfEveryVector) {
+    std::vector<Frame> frames;
+    for (const Json& vector : frame_vectors()) frames.push_back(from_hex(vector["hex"].text()));
+    const std::vector<Fields> packets = dissect(frames);
+    ASSERT_EQ(packets.size(), 150U);
+    for (std::size_t i = 0; i < packets.size(); ++i) {
+        const Json& vector = frame_vectors()[i];
+        const Json fields = vector["fields"];
+        Fields expected;
+        for (const std::string& key : fields.keys()) expected[key] = fields[key].dump();
+        expected["crc"] = expected["uet.crc"];
+
+        Fields shown = packets[i];
+        EXPECT_EQ((shown["payload"].size() + 1) / 3, vector["payload_len"].count()) << vector["name"].text();
+        shown.erase("payload");
+        EXPECT_EQ(shown, expected) << vector["name"].text();
+    }
+}
+
+TEST(Dissector, FlagsDamageAndReadsWhatIsLeft) {
+    constexpr std::size_t kTos = 15, kIpLength = 17, kUdpLength = 39, kPds = 42;
+    const Frame good = vector_frame("first_write");
+    const auto cut_to = [&](std::size_t size) {
+        Frame frame{good.begin(), good.begin() + static_cast<std::ptrdiff_t>(size)};
+        frame[kIpLength] = static_cast<std::byte>(size - 14);
+        return frame;
+    };
+    std::vector<Frame> frames{good, cut_to(kPds + 16), good, good};
+    frames[0][100] ^= std::byte{1};
+    frames[1][kTos] = std::byte{9 << 2};
+    frames[2][kPds] = std::byte{31 << 3};
+    frames[3][kPds] = std::byte{1 << 3 | 1};
+    for (std::size_t size = kPds + 1; size < good.size() - 4; ++size) {
+        frames.push_back(cut_to(size));
+        frames.back()[kUdpLength] = static_cast<std::byte>(size - 34);
+    }
+
+    const std::vector<Fields> packets = dissect(frames);
+    ASSERT_EQ(packets.size(), frames.size());
+    EXPECT_TRUE(packets[0].contains("bad_crc"));
+    EXPECT_TRUE(packets[1].contains("trimmed") && !packets[1].contains("truncated") && !packets[1].contains("crc"));
+    EXPECT_EQ(packets[1].at("pds.psn"), "305419896");
+    EXPECT_TRUE(packets[2].contains("unknown"));
+    EXPECT_EQ(packets[3].at("tss.an"), "1");
+    EXPECT_EQ(packets[3].at("tss.sdi"), std::to_string(0x8cffff));
+    EXPECT_EQ(packets[3].at("tss.counter"), std::to_string(0x5678'0007'0000));
+    EXPECT_TRUE(packets[3].contains("tss.icv") && !packets[3].contains("pds.psn"));
+    for (std::size_t i = 4; i < packets.size(); ++i) EXPECT_TRUE(packets[i].contains("truncated")) << i;
+}
+
+TEST(Dissector, FollowsTheFabricsSettings) {
+    Frame frame = vector_frame("first_write");
+    frame[37] = std::byte{0xba};  // port 4794
+    const Fields packet = dissect({frame}, words("-o uet.udp_port:4794 -o uet.crc:false")).at(0);
+    EXPECT_EQ(packet.at("payload"), "de:ad:be:ef:06:8f:4d:19");
+}
+
+}  // namespace
+}  // namespace spindrift::testing
