@@ -11,6 +11,10 @@
 
 #include "apps/frame/interrupt.hpp"
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace spindrift::apps {
 namespace {
 
@@ -54,7 +58,12 @@ public:
         el_set(line, EL_EDITOR, "emacs");
         el_set(line, EL_HIST, &history, history_.get());
         el_set(line, EL_GETCFN, &read_key);
-        el_set(line, EL_ADDFN, "complete", "Complete the word", &complete);
+        {
+#if defined(__SANITIZE_ADDRESS__)
+            const __lsan::ScopedDisabler known_leak;  // libedit never frees its copies of these two texts
+#endif
+            el_set(line, EL_ADDFN, "complete", "Complete the word", &complete);
+        }
         el_set(line, EL_BIND, "^I", "complete", nullptr);
         el_set(line, EL_BIND, "^R", "em-inc-search-prev", nullptr);
         el_source(line, nullptr);  // ~/.editrc

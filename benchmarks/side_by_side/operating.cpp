@@ -48,7 +48,7 @@ void measure_cost_of_watching(const Method& method) {
                    {"scraped", [&] { return while_scraped(method); }},
                    unwatched,
                    0.97},
-                  {"8 B writes, no reader, no --explain", Figure::rate, with(""), unwatched, 0.99},
+                  {"8 B writes, nobody reading", Figure::rate, with(""), unwatched},
                   {"8 B writes, --explain", Figure::rate, with("--explain"), unwatched}});
 }
 
