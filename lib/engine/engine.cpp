@@ -87,14 +87,7 @@ Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
-void Engine::receive(std::span<const RxPacket> burst, Time now) {
-    Core& core = *core_;
-    core.counters.rx_packets += burst.size();
-    for (const RxPacket& packet : burst) {
-        core.counters.rx_bytes += packet.frame.size();
-        take_frame(core, packet, now);
-    }
-}
+void Engine::receive(std::span<const RxPacket> burst, Time now) { take_frames(*core_, burst, now); }
 
 void Engine::expire(Time now) {
     if (now < next_deadline()) [[likely]]

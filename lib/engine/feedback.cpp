@@ -82,7 +82,10 @@ void settle(Core& core, Connection& connection, const wire::Packet& packet, bool
         if (connection.initiates()) return core.initiator.settle(cargo, now);
         core.target.settle(connection.inbox, cargo);
     };
-    if (has_trigger && packet.next_header != wire::NextHeader::none &&
+    // CACK says all that a default response to a packet behind it does.
+    const bool implied = packet.next_header == wire::NextHeader::response && ack.ack_psn() - ack.cack_psn() <= 0 &&
+                         packet.ses_response().return_code() == wire::ReturnCode::ok;
+    if (has_trigger && !implied && packet.next_header != wire::NextHeader::none &&
         packet.ses_response().opcode() != wire::ResponseOpcode::no_response) {
         // Older packets first, or operations would complete out of order on a link that keeps it.
         if (ack.ack_psn() != window.oldest() && ack.ack_psn() - ack.cack_psn() <= 0) {
@@ -96,7 +99,8 @@ void settle(Core& core, Connection& connection, const wire::Packet& packet, bool
     const bool selective = packet.type != wire::PdsType::ack;
     window.note_cack(ack.cack_psn(), selective ? packet.sack().mpr() : 0);
     window.settle_through(ack.cack_psn(), arrivals, by_default);
-    if (selective) window.sack(packet.sack().sack_psn(ack.cack_psn()), packet.sack().bitmap(), arrivals);
+    if (selective && window.has_sent(ack.cack_psn() + 1))
+        window.sack(packet.sack().sack_psn(ack.cack_psn()), packet.sack().bitmap(), arrivals);
 }
 
 bool is_fatal(NackCode code) {

@@ -25,7 +25,8 @@ pds::Trigger trigger_of(const wire::Envelope& envelope, wire::SequencedView head
 }
 
 // The connection of a request or control packet, if it has one already.
-Connection* find_connection(const Core& core, const wire::Envelope& envelope, wire::SequencedView header) {
+[[gnu::always_inline]] inline Connection* find_connection(const Core& core, const wire::Envelope& envelope,
+                                                          wire::SequencedView header) {
     if (header.syn()) [[unlikely]]
         return find_opened(core, envelope.source(), header);
     Connection* connection = core.connection_for(header.dpdcid(), envelope);
@@ -62,7 +63,7 @@ void take_credit_target(Core& core, Connection& connection, const wire::Envelope
 }
 
 // Nothing has verified a trimmed packet, so it opens nothing and marks nothing as received.
-void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+[[gnu::noinline]] void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
     ++core.counters.trims_received;
     const wire::RequestView header = packet.request();
     const NackCode code = envelope.trimmed_at_last_hop() ? NackCode::trimmed_last_hop : NackCode::trimmed;
@@ -97,7 +98,7 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
 }
 
 // Gives whether the PSN is new, and deals with it if it is not.
-bool screen(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
+[[gnu::always_inline]] inline bool screen(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
     const pds::Arrival arrival = connection.in.classify(trigger.psn);
     if (arrival == pds::Arrival::fresh) [[likely]] {
         if (!connection.unreported.can_add(trigger.psn, connection.in)) queue_ack(core, connection, now);
@@ -108,8 +109,9 @@ bool screen(Core& core, Connection& connection, const pds::Trigger& trigger, Tim
     return false;
 }
 
-void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger, std::uint32_t size, bool asked,
-                 const pds::Response* guaranteed, Time now) {
+[[gnu::always_inline]] inline void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger,
+                                               std::uint32_t size, bool asked, const pds::Response* guaranteed,
+                                               Time now) {
     if (guaranteed != nullptr) {
         connection.in.accept(trigger.psn, *guaranteed);
     } else {
@@ -126,8 +128,8 @@ void acknowledge(Core& core, Connection& connection, const pds::Trigger& trigger
 }
 
 // Gives whether the packet was accepted.
-bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger, std::uint32_t size,
-             Time now) {
+[[gnu::noinline]] bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger,
+                               std::uint32_t size, Time now) {
     const Flow& flow = connection.flow;
     if (connection.suspect && !core.admission.may_try_key(flow.peer.address.ip, now)) [[unlikely]] {
         ++core.counters.requests_throttled;
@@ -177,7 +179,8 @@ void take_read_data(Core& core, Connection& connection, const wire::Packet& pack
 }
 
 // The connection of a packet that takes a PSN. An opening packet makes one.
-Connection* connection_of(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+[[gnu::always_inline]] inline Connection* connection_of(Core& core, const wire::Envelope& envelope,
+                                                        const wire::Packet& packet, Time now) {
     const wire::SequencedView header = packet.sequenced();
     if (Connection* connection = find_connection(core, envelope, header)) [[likely]]
         return connection;
@@ -210,6 +213,9 @@ void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet
     connection->in.clear_through(header.clear_psn());
     if (!forward) {
         take_read_data(core, *connection, packet, trigger, envelope.nominal_size(), now);
+    } else if (!connection->suspect && core.target.try_lone_write(packet)) {
+        acknowledge(core, *connection, trigger, envelope.nominal_size(), header.ack_requested() || header.syn(),
+                    nullptr, now);
     } else if (!execute(core, *connection, packet, trigger, envelope.nominal_size(), now)) {
         return;
     }
@@ -233,7 +239,8 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     release_closed(core, connection, now);
 }
 
-void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+[[gnu::noinline]] void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet& packet,
+                                    Time arrived, Time now) {
     using enum ControlType;
     const wire::ControlView header = packet.control();
     const ControlType type = header.control_type();
@@ -285,16 +292,14 @@ void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet
 }
 
 // Spindrift delivers in RUD mode only. A peer that tries ROD is told so; the other modes have no way to be told.
-void take_other(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
+[[gnu::noinline]] void take_other(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
     ++core.counters.drop_unsupported;
     if (packet.type == PdsType::rod_request || packet.type == PdsType::rod_cc_request) {
         queue_stray_nack(core, envelope, packet.sequenced(), NackCode::pdc_mode_mismatch, now);
     }
 }
 
-}  // namespace
-
-void take_frame(Core& core, const RxPacket& frame, Time now) {
+[[gnu::always_inline]] inline void take_frame(Core& core, const RxPacket& frame, Time now) {
     const Config& config = core.config;
     wire::Envelope envelope;
     wire::Packet packet;
@@ -331,6 +336,16 @@ void take_frame(Core& core, const RxPacket& frame, Time now) {
         case PdsType::nack_ccx: return take_nack(core, envelope, packet.nack(), frame.arrived, now);
         case PdsType::control: return take_control(core, envelope, packet, frame.arrived, now);
         default: return take_other(core, envelope, packet, now);
+    }
+}
+
+}  // namespace
+
+void take_frames(Core& core, std::span<const RxPacket> burst, Time now) {
+    core.counters.rx_packets += burst.size();
+    for (const RxPacket& frame : burst) {
+        core.counters.rx_bytes += frame.frame.size();
+        take_frame(core, frame, now);
     }
 }
 

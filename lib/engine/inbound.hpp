@@ -4,7 +4,7 @@
 
 namespace spindrift::engine {
 
-// Checks a frame and acts on it. Whatever it holds, the worst outcome is a drop with a counter.
-void take_frame(Core& core, const RxPacket& frame, Time now);
+// Checks each frame and acts on it. Whatever it holds, the worst outcome is a drop with a counter.
+void take_frames(Core& core, std::span<const RxPacket> burst, Time now);
 
 }  // namespace spindrift::engine

@@ -44,17 +44,43 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
 }
 
 // A receiver keeps no timer for its ACKs, so the sender asks for one unless another packet will soon follow.
-bool should_ask_for_ack(const Core& core, Connection& connection, const pds::Sent& sent, bool more, Time now) {
+[[gnu::always_inline]] inline bool should_ask_for_ack(const Core& core, Connection& connection, const pds::Sent& sent,
+                                                      Time now) {
     const pds::Congestion& congestion = connection.flow.congestion;
-    connection.unasked_bytes += sent.size;
-    const bool ask = !more || sent.resent || !congestion.window_allows(sent.size) ||
+    const bool ask = !has_packet(core, connection) || sent.resent || !congestion.window_allows(sent.size) ||
                      2 * (now - connection.last_sent) >= core.config.base_rtt ||
                      (congestion.ack_interval() != 0 && connection.unasked_bytes >= congestion.ack_interval());
     if (ask) connection.unasked_bytes = 0;
     return ask;
 }
 
-void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
+[[gnu::always_inline]] inline std::uint16_t size_of(const Core& core, const Flow& flow, const std::byte* header,
+                                                    const ses::Body& body) {
+    const auto length = static_cast<std::size_t>(body.end - header) + body.payload.size();
+    return static_cast<std::uint16_t>(core.charge_for(flow.framer.nominal_size(length), body.user_bytes));
+}
+
+[[gnu::always_inline]] inline void seal(Core& core, Flow& flow, TxSlot& slot, const ses::Body& body,
+                                        std::uint8_t entropy) {
+    const wire::Stamp stamp{flow.port_of(entropy), core.config.classes[flow.traffic_class].dscp, wire::Ecn::capable};
+    flow.counters.bytes += slot.payload = body.user_bytes;
+    slot.length = flow.framer.seal(slot.data, body.end, body.payload, stamp);
+    if (core.security) core.security->sealer.seal({slot.data, slot.length}, body.payload);
+}
+
+// The connection has sent these, and goes to the back of its flow, as the flow does in its class.
+void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint32_t bytes, Time now) {
+    Flow& flow = connection.flow;
+    flow.counters.packets += packets;
+    connection.last_sent = now;
+    if (!connection.recovery_timer.armed()) watch(core, connection);
+    core.scheduler.charge(flow, bytes, now);
+    flow.ready.rotate();
+    reschedule(core, connection, now);
+}
+
+// Sends any packet.
+[[gnu::noinline]] void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
     Flow& flow = connection.flow;
     pds::Congestion& congestion = flow.congestion;
     const Psn psn = take_packet(core, connection, now);
@@ -66,19 +92,18 @@ void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
     std::byte* const ses = header + wire::Request::kSize + (asks_credit ? wire::RequestCredit::kSize : 0);
     const ses::Body body = connection.initiates() ? ses::write_request(ses, sent.cargo, core.ses_settings)
                                                   : core.target.write_reply(ses, sent.cargo);
-    const std::uint32_t nominal =
-        flow.framer.nominal_size(static_cast<std::size_t>(body.end - header) + body.payload.size());
-    connection.last_size = sent.size = static_cast<std::uint16_t>(core.charge_for(nominal, body.user_bytes));
+    connection.last_size = sent.size = size_of(core, flow, header, body);
+    connection.unasked_bytes += sent.size;
 
     if (congestion.wants_each_packet()) update_demand(core, flow);
     sent.entropy = congestion.send(sent.size, sent.resent, now);
-    const bool more = has_packet(core, connection);
+
     std::byte* const end =
         write(header, wire::Request{
                           .type = asks_credit ? wire::PdsType::rud_cc_request : wire::PdsType::rud_request,
                           .next_header = body.header,
                           .retx = sent.resent,
-                          .ack_requested = should_ask_for_ack(core, connection, sent, more, now),
+                          .ack_requested = should_ask_for_ack(core, connection, sent, now),
                           .syn = connection.state == Connection::State::opening,
                           .clear_psn_offset = static_cast<std::int16_t>(connection.out.clear_psn() - psn),
                           .psn = psn,
@@ -87,22 +112,65 @@ void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
                           .psn_offset = static_cast<std::uint16_t>(psn - connection.start),
                       });
     if (asks_credit) write(end, wire::RequestCredit{flow.context_id, congestion.credit_target()});
-    const wire::Stamp stamp{flow.port_of(sent.entropy), core.config.classes[flow.traffic_class].dscp,
-                            wire::Ecn::capable};
-    slot.length = flow.framer.seal(slot.data, body.end, body.payload, stamp);
-    slot.payload = body.user_bytes;
-    if (core.security) core.security->sealer.seal({slot.data, slot.length}, body.payload);
+    seal(core, flow, slot, body, sent.entropy);
+    end_turn(core, connection, 1, sent.size, now);
+}
 
-    ++flow.counters.packets;
-    flow.counters.bytes += body.user_bytes;
-    connection.last_sent = now;
-    if (!connection.recovery_timer.armed()) watch(core, connection);
-    core.scheduler.charge(flow, sent.size, now);
-    if (more) {
-        flow.ready.rotate();
-    } else {
-        flow.ready.remove(connection);
+// Small operations are limited by the work for each packet, and most of that is deciding what the packet is and whose
+// turn it is. While only a window governs the connection, those decisions hold for a whole run of lone operations.
+bool can_send_run(const Core& core, const Connection& connection) {
+    return ses::Initiator::lone_front(connection) != nullptr && connection.state == Connection::State::open &&
+           connection.out.lost_count() == 0 && connection.flow.congestion.is_window_only() && !core.timelines;
+}
+
+std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
+    Flow& flow = connection.flow;
+    pds::SendWindow& window = connection.out;
+    if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
+    const bool alone = core.scheduler.has_port_to_itself(flow) && !flow.ready.has_several();
+    const std::size_t most = alone ? std::min(slots.size(), window.room_in_page()) : 1;
+
+    std::size_t count = 0;
+    std::uint32_t bytes = 0;
+    for (ses::Operation* operation = connection.queue.front(); operation != nullptr;) {
+        TxSlot& slot = slots[count++];
+        const Psn psn = window.next();
+        pds::Sent& sent = window.add(now);
+        ses::Initiator::take_lone_packet(connection, *operation, sent.cargo);
+        sent.awaits_response = operation->awaits_answer();
+
+        std::byte* const header = flow.framer.body(slot.data);
+        const ses::Body body = ses::write_request<true>(header + wire::Request::kSize, sent.cargo, core.ses_settings);
+        const std::uint16_t size = connection.last_size = sent.size = size_of(core, flow, header, body);
+        bytes += size;
+        sent.entropy = flow.congestion.send_by_window(size, false, now);
+        operation =
+            count < most && flow.congestion.window_allows(size) ? ses::Initiator::lone_front(connection) : nullptr;
+        // They leave in one burst, so only the last has reason to ask.
+        if (operation == nullptr) connection.unasked_bytes += bytes;
+        write(header,
+              wire::Request{.ack_requested = operation == nullptr && should_ask_for_ack(core, connection, sent, now),
+                            .clear_psn_offset = static_cast<std::int16_t>(window.clear_psn() - psn),
+                            .psn = psn,
+                            .spdcid = connection.id,
+                            .dpdcid = connection.peer_id});
+        seal(core, flow, slot, body, sent.entropy);
     }
+    end_turn(core, connection, count, bytes, now);
+    return count;
+}
+
+void send_reply(Core& core, TxSlot& slot, Time now) {
+    slot.payload = 0;
+    if (core.replies.empty()) {
+        slot.length = write_ack(core, *core.owing.front(), slot.data, now);
+        if (core.security) core.security->sealer.seal({slot.data, slot.length}, {});
+        return;
+    }
+    slot.length = core.replies.front().length;
+    std::memcpy(slot.data, core.replies.front().frame.data(), slot.length);
+    core.replies.pop();
+    if (core.security) seal_reply(core, slot);
 }
 
 }  // namespace
@@ -122,27 +190,21 @@ void update_demand(const Core& core, Flow& flow) {
 
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now) {
     std::size_t count = 0;
-    std::uint64_t bytes = 0;
-    for (; count < slots.size(); bytes += slots[count++].length) {
-        TxSlot& slot = slots[count];
-        slot.payload = 0;
-        if (!core.replies.empty()) {
-            slot.length = core.replies.front().length;
-            std::memcpy(slot.data, core.replies.front().frame.data(), slot.length);
-            core.replies.pop();
-            if (core.security) seal_reply(core, slot);
-        } else if (!core.owing.empty()) {
-            slot.length = write_ack(core, *core.owing.front(), slot.data, now);
-            if (core.security) core.security->sealer.seal({slot.data, slot.length}, {});
-        } else if (Connection* connection = next_sender(core, now)) {
-            send_packet(core, *connection, slot, now);
-            reschedule(core, connection->flow, now);
+    while (count < slots.size()) {
+        if (!core.replies.empty() || !core.owing.empty()) {
+            send_reply(core, slots[count++], now);
+            continue;
+        }
+        Connection* connection = next_sender(core, now);
+        if (connection == nullptr) break;
+        if (can_send_run(core, *connection)) {
+            count += send_run(core, *connection, slots.subspan(count), now);
         } else {
-            break;
+            send_packet(core, *connection, slots[count++], now);
         }
     }
     core.counters.tx_packets += count;
-    core.counters.tx_bytes += bytes;
+    for (const TxSlot& slot : slots.first(count)) core.counters.tx_bytes += slot.length;
     return count;
 }
 

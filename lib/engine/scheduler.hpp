@@ -17,6 +17,10 @@ public:
     Flow& next() const { return *classes_[std::bit_width(waiting_ & ~throttled_) - 1].flows.front(); }
     std::uint32_t size() const { return size_; }
 
+    bool has_port_to_itself(const Flow& flow) const {
+        return size_ == 1 && classes_[flow.traffic_class].limit.rate() == 0;
+    }
+
     void add(Flow& flow) {
         if (flow.turn.linked()) return;
         classes_[flow.traffic_class].flows.push_back(flow);

@@ -68,13 +68,19 @@ public:
 
     // A packet leaves. Gives its entropy.
     std::uint8_t send(std::uint32_t size, bool resent, Time now) {
-        in_flight_ += size;
-        sent_ += size;
+        const std::uint8_t entropy = send_by_window(size, resent, now);
         pacer_.charge(size, now);
         resume_hold();
-        const Signal signal{.kind = SPINDRIFT_CC_SEND, .flags = flag_if(resent, SPINDRIFT_CC_RESENT), .bytes = size};
-        if (wants_each_packet()) tell_controller(signal, now);
-        tell_paths(signal, now);
+        if (wants_each_packet()) tell_controller(sending(size, resent), now);
+        return entropy;
+    }
+
+    // The same in fewer steps, while the controller uses no control but the window.
+    bool is_window_only() const { return sender_.wants == 0 && pacer_.rate() == 0; }
+    [[gnu::always_inline]] std::uint8_t send_by_window(std::uint32_t size, bool resent, Time now) {
+        in_flight_ += size;
+        sent_ += size;
+        tell_paths(sending(size, resent), now);
         return static_cast<std::uint8_t>(path_.entropy);
     }
 
@@ -107,6 +113,10 @@ public:
 private:
     // Also ends the exception that expire() makes for one packet of a held context.
     void resume_hold() { held_ = (sender_.wants & SPINDRIFT_CC_WANT_HOLD) != 0; }
+
+    static Signal sending(std::uint32_t size, bool resent) {
+        return {.kind = SPINDRIFT_CC_SEND, .flags = flag_if(resent, SPINDRIFT_CC_RESENT), .bytes = size};
+    }
 
     static void describe(spindrift_cc_event& event, const Signal& signal, Time now) {
         event.kind = signal.kind;

@@ -102,6 +102,10 @@ public:
     std::uint32_t lost_count() const { return lost_; }
 
     bool has_room() const { return !at_peer_limit() && ring_.can_hold(next_, oldest_); }
+    // How many PSNs can follow has_room() without asking it again.
+    std::size_t room_in_page() const {
+        return std::min(kPagePsns - slot_of(next_), range_ + 1 - (next_.raw - peer_cack_.raw));
+    }
     // The peer keeps a response until it hears that we have it.
     bool owes_clear() const { return peer_cack_ != clear_psn(); }
     // Its CACK waits for that, and we wait for its CACK.

@@ -8,8 +8,6 @@ using Phase = Operation::Phase;
 
 constexpr Duration kFirstSendRetry = 10us;
 constexpr std::uint8_t kMostRetryDoublings = 8;
-// Prime, so that it does not fall into step with batches.
-constexpr std::uint32_t kLatencySampling = 17;
 
 spindrift_status status_of(wire::ReturnCode code) {
     using enum wire::ReturnCode;
@@ -136,15 +134,17 @@ void Initiator::halt(Operation& operation) {
     dequeue(operation);
 }
 
-void Initiator::conclude(Operation& operation, Time now) {
-    if (operation.whole && operation.error == SPINDRIFT_OK) [[likely]] {
-        if (successes_++ % kLatencySampling == 0) latency_.record((now - operation.posted).count());
-        return finish(operation, SPINDRIFT_OK);
-    }
+// Every packet that was sent has its result, and yet the operation has not succeeded.
+void Initiator::resume_or_fail(Operation& operation, Time now) {
     if (!operation.halted()) return enqueue(operation, 0);
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
     if (unmatched && operation.stopped == SPINDRIFT_OK) return retry_send(operation, now);
     finish(operation, outcome_of(operation));
+}
+
+void Initiator::sample_latency(Duration latency) {
+    latency_.record(latency.count());
+    until_sample_ = 17;  // prime, so that it does not fall into step with batches
 }
 
 void Initiator::retry_send(Operation& operation, Time now) {
@@ -222,29 +222,6 @@ void Initiator::release_held(Ordering& ordering) {
             start(*operation);
         }
     }
-}
-
-void Initiator::report(Operation& operation, spindrift_status status) {
-    operation.reported = true;
-    timers_.disarm(operation);
-    completions_.push({.context = operation.request.context,
-                       .value = operation.fetched,
-                       .length = status == SPINDRIFT_OK ? operation.size : 0,
-                       .peer = operation.request.peer,
-                       .status = static_cast<std::uint16_t>(status),
-                       .verb = operation.request.verb});
-    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr) [[unlikely]] {
-        timelines_->completed(operations_.index_of(operation), operation.request.context);
-    }
-    Ordering& ordering = *operation.ordering;
-    if (operation.phase != Phase::held && --ordering.under_way == 0 && !ordering.held.empty()) release_held(ordering);
-}
-
-void Initiator::finish(Operation& operation, spindrift_status status) {
-    if (!operation.reported) report(operation, status);
-    if (operation.phase == Phase::held) operation.ordering->held.remove(operation);
-    if (operation.lane != nullptr) --operation.lane->operations;
-    operations_.release(operation);
 }
 
 }  // namespace spindrift::ses

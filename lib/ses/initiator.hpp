@@ -30,6 +30,7 @@ public:
 
     void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
         Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
+        operation.lone = size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
         if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
         if (lane != nullptr) ++lane->operations;
         if (lane != nullptr && ordering.held.empty()) [[likely]]
@@ -45,6 +46,21 @@ public:
         return !lane.queue.empty() && (lane.reads_due == 0 || may_read_more(lane));
     }
     void take_packet(Lane& lane, pds::Cargo& cargo);
+
+    // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
+    static Operation* lone_front(const Lane& lane) {
+        Operation* operation = lane.queue.front();
+        return operation != nullptr && operation->lone ? operation : nullptr;
+    }
+    static void take_lone_packet(Lane& lane, Operation& operation, pds::Cargo& cargo) {
+        lane.next_message_id = operation.message_id = (lane.next_message_id + 1) % kReadIds;
+        cargo = {
+            &operation, 0, 0, operation.size, operation.message_id, operation.awaits_answer() ? kAnswered : kPlain};
+        operation.open = 1;
+        operation.whole = true;
+        count_sent(operation, operation.size);
+        dequeue(operation);
+    }
 
     // The result of a packet: a default response, or the one that `ack` carries.
     void settle(const pds::Cargo& cargo, Time now) {
@@ -92,8 +108,13 @@ private:
         lane.queue.push_back(operation);
         woken_.ensure(lane);
     }
-    void close_one(Operation& operation, Time now) {
-        if (--operation.open == 0 && operation.phase == Operation::Phase::draining) conclude(operation, now);
+    [[gnu::always_inline]] void close_one(Operation& operation, Time now) {
+        if (--operation.open != 0 || operation.phase != Operation::Phase::draining) return;
+        if (!operation.whole || operation.error != SPINDRIFT_OK) [[unlikely]]
+            return resume_or_fail(operation, now);
+        if (--until_sample_ == 0) [[unlikely]]
+            sample_latency(now - operation.posted);
+        finish(operation, SPINDRIFT_OK);
     }
 
     static void dequeue(Operation& operation);
@@ -104,7 +125,8 @@ private:
     void take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data);
     Read* find_read(std::uint16_t message_id, const Lane& lane) const;
     void close_read_packet(Read& read, Time now);
-    void conclude(Operation& operation, Time now);
+    void resume_or_fail(Operation& operation, Time now);
+    void sample_latency(Duration latency);
     void retry_send(Operation& operation, Time now);
     void stop(Operation& operation, spindrift_status reason, Time now);
     void on_timer(Operation& operation, Time now);
@@ -121,7 +143,7 @@ private:
     Pool<Read> reads_;
     Timers<Operation, &Operation::timer> timers_;
     List<Lane, &Lane::woken> woken_;
-    std::uint32_t successes_ = 0;
+    std::uint32_t until_sample_ = 1;
     Histogram latency_;
 };
 
@@ -156,7 +178,7 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
     const auto length = static_cast<std::uint32_t>(message.length);
     const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
     const bool ends_message = operation.offset + size == length;
-    PacketKind kind = operation.is_read() || operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? kAnswered : kPlain;
+    PacketKind kind = operation.awaits_answer() ? kAnswered : kPlain;
     if (operation.is_long_read(length)) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
@@ -179,6 +201,30 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
     // A scattered write notifies with a message of its own, once all the others have landed.
     operation.whole = !operation.notifies_with(operation.piece) || !has_pieces(operation.request);
     dequeue(operation);
+}
+
+[[gnu::always_inline]] inline void Initiator::report(Operation& operation, spindrift_status status) {
+    operation.reported = true;
+    timers_.disarm(operation);
+    completions_.push({.context = operation.request.context,
+                       .value = operation.fetched,
+                       .length = status == SPINDRIFT_OK ? operation.size : 0,
+                       .peer = operation.request.peer,
+                       .status = static_cast<std::uint16_t>(status),
+                       .verb = operation.request.verb});
+    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr) [[unlikely]] {
+        timelines_->completed(operations_.index_of(operation), operation.request.context);
+    }
+    Ordering& ordering = *operation.ordering;
+    if (operation.phase != Operation::Phase::held && --ordering.under_way == 0 && !ordering.held.empty())
+        release_held(ordering);
+}
+
+[[gnu::always_inline]] inline void Initiator::finish(Operation& operation, spindrift_status status) {
+    if (!operation.reported) report(operation, status);
+    if (operation.phase == Operation::Phase::held) operation.ordering->held.remove(operation);
+    if (operation.lane != nullptr) --operation.lane->operations;
+    operations_.release(operation);
 }
 
 }  // namespace spindrift::ses

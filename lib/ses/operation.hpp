@@ -36,6 +36,7 @@ struct Operation {
     std::uint8_t error = SPINDRIFT_OK;    // the target's first refusal
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
+    bool lone = false;      // one packet, and no read data in the return direction
     bool whole = false;     // all was sent, and none of it was voided
     bool reported = false;  // the user has its completion and buffers back; it stays until its packets are settled
     PieceCursor cursor;
@@ -43,6 +44,7 @@ struct Operation {
 
     bool halted() const { return (error | stopped) != SPINDRIFT_OK; }
     bool is_read() const { return request.verb == SPINDRIFT_READ; }
+    bool awaits_answer() const { return is_read() || request.verb == SPINDRIFT_FETCH_ATOMIC; }
     bool has_message_per_piece() const { return has_pieces(request) && request.verb != SPINDRIFT_SEND; }
     std::uint32_t messages() const { return has_message_per_piece() ? static_cast<std::uint32_t>(request.length) : 1; }
 

@@ -31,53 +31,19 @@ Target::Target(const Settings& settings, const Regions& regions, Receives& recei
       messages_{settings.packets + settings.connections},
       replies_{settings.packets + settings.connections} {}
 
-inline Target::Code Target::admit(const wire::Packet& packet) const {
-    const wire::SesRequestView header = packet.ses_request();
-    if (header.version() != 0) return Code::unsupported_op;
-    if (header.job_id() != settings_.job) return Code::bad_job_id;
-    if (header.pid_on_fep() != settings_.endpoint) return Code::bad_pid;
-    return header.initiator_error() ? Code::initiator_error : Code::ok;
-}
-
-// Checks the range of the whole message, so that no packet of a bad one touches a byte.
-inline Target::Code Target::locate(const Request& request, std::uint64_t length, unsigned rights,
-                                   std::byte*& at) const {
-    const Region* region = regions_.find(request.key);
-    if (region == nullptr) return Code::bad_key;
-    if ((region->rights & rights) != rights) return Code::op_violation;
-    if (!region->spans(request.buffer_offset, length) || request.message_offset > length) return Code::bad_address;
-    at = region->memory.data() + request.buffer_offset + request.message_offset;
-    return Code::ok;
-}
-
-inline Target::Code Target::write(const Request& request, Bytes payload) const {
-    std::byte* at = nullptr;
-    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_WRITE, at); code != Code::ok) return code;
-    if (!request.holds(payload.size())) return Code::bad_address;
-    wire::copy_payload(at, payload);
-    return Code::ok;
-}
-
 Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
-    response.header = wire::NextHeader::response;
-    response.message_id = request.message_id;
-    response.length = 0;
-    response.data_size = 0;
+    Message lone{.length = request.length};
+    Message* message = request.alone() ? &lone : find_message(inbox, request.message_id);
+    if (!has_room(inbox, message, request)) return Verdict::busy;
+    if (message == nullptr) message = open(inbox, request, oldest);
+    if (message == nullptr) return Verdict::busy;
 
+    response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     Code code = admit(packet);
-    if (request.opcode == Opcode::write && request.alone() && !request.has_value) [[likely]] {
-        if (code == Code::ok) code = write(request, packet.payload);
-    } else {
-        Message lone{.length = request.length};
-        Message* message = request.alone() ? &lone : find_message(inbox, request.message_id);
-        if (!has_room(inbox, message, request)) return Verdict::busy;
-        if (message == nullptr) message = open(inbox, request, oldest);
-        if (message == nullptr) return Verdict::busy;
-        if (code == Code::ok) code = message->error;
-        if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
-        count(inbox, *message, request, packet, code);
-    }
+    if (code == Code::ok) code = message->error;
+    if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
+    count(inbox, *message, request, packet, code);
     response.code = code;
     return code == Code::ok && response.header == wire::NextHeader::response ? Verdict::done : Verdict::guaranteed;
 }

@@ -64,6 +64,8 @@ class Target {
 public:
     Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions);
 
+    // The common case in few steps: a whole write that succeeds. For any other it does nothing, and gives false.
+    bool try_lone_write(const wire::Packet& packet) const;
     // `oldest` says that every earlier PSN has been executed.
     Verdict execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response);
 
@@ -109,5 +111,39 @@ private:
     Pool<Message> messages_;
     Pool<ReadReply> replies_;
 };
+
+[[gnu::always_inline]] inline Target::Code Target::admit(const wire::Packet& packet) const {
+    const wire::SesRequestView header = packet.ses_request();
+    if (header.version() != 0) return Code::unsupported_op;
+    if (header.job_id() != settings_.job) return Code::bad_job_id;
+    if (header.pid_on_fep() != settings_.endpoint) return Code::bad_pid;
+    return header.initiator_error() ? Code::initiator_error : Code::ok;
+}
+
+// Checks the range of the whole message, so that no packet of a bad one touches a byte.
+[[gnu::always_inline]] inline Target::Code Target::locate(const Request& request, std::uint64_t length, unsigned rights,
+                                                          std::byte*& at) const {
+    const Region* region = regions_.find(request.key);
+    if (region == nullptr) return Code::bad_key;
+    if ((region->rights & rights) != rights) return Code::op_violation;
+    if (!region->spans(request.buffer_offset, length) || request.message_offset > length) return Code::bad_address;
+    at = region->memory.data() + request.buffer_offset + request.message_offset;
+    return Code::ok;
+}
+
+[[gnu::always_inline]] inline Target::Code Target::write(const Request& request, Bytes payload) const {
+    std::byte* at = nullptr;
+    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_WRITE, at); code != Code::ok) return code;
+    if (!request.holds(payload.size())) return Code::bad_address;
+    wire::copy_payload(at, payload);
+    return Code::ok;
+}
+
+[[gnu::always_inline]] inline bool Target::try_lone_write(const wire::Packet& packet) const {
+    if (packet.next_header != wire::NextHeader::request_standard) return false;
+    const Request request = request_of(packet);
+    return request.opcode == wire::Opcode::write && request.alone() && !request.has_value &&
+           admit(packet) == Code::ok && write(request, packet.payload) == Code::ok;
+}
 
 }  // namespace spindrift::ses
