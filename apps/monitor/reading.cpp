@@ -5,11 +5,11 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <cstdlib>
 #include <stdexcept>
 
 #include "apps/frame/readable.hpp"
 #include "base/descriptor.hpp"
+#include "drivers/dpdk/runtime_folder.hpp"
 
 namespace spindrift::apps::monitor {
 namespace {
@@ -17,13 +17,6 @@ namespace {
 constexpr std::string_view kSocketName = "dpdk_telemetry.v2";
 constexpr std::size_t kLongestReply = 1 << 16;
 constexpr std::size_t kMostAnomalies = 64;
-
-// By EAL's rule.
-std::string runtime_folder() {
-    const char* base = secure_getenv("RUNTIME_DIRECTORY");
-    if (base == nullptr) base = getuid() == 0 ? "/var/run" : secure_getenv("XDG_RUNTIME_DIR");
-    return fmt::format("{}/dpdk", base != nullptr ? base : "/tmp");
-}
 
 // ".../rte/dpdk_telemetry.v2:1" gives "rte:1".
 std::string short_name(std::string_view path) {
@@ -127,7 +120,7 @@ std::vector<std::string> Selection::sockets() const {
     if (!socket_.empty()) return {socket_};
     glob_t found{};
     // NOLINTNEXTLINE(concurrency-mt-unsafe): it is unsafe only where it expands a tilde
-    glob(fmt::format("{}/*/{}*", runtime_folder(), kSocketName).c_str(), 0, nullptr, &found);
+    glob(fmt::format("{}/*/{}*", dpdk::runtime_folder(), kSocketName).c_str(), 0, nullptr, &found);
     std::vector<std::string> paths{found.gl_pathv, found.gl_pathv + found.gl_pathc};
     globfree(&found);
     return paths;
@@ -154,7 +147,7 @@ std::string Selection::why_nothing() const {
         "nothing to attach to: no Spindrift process{} answers {} '{}'. Start one as this user, such as `spindrift "
         "loopback`, and leave its setting telemetry on.",
         pid_ != 0 ? fmt::format(" with the PID {}", pid_) : "", socket_.empty() ? "under" : "on",
-        printable(socket_.empty() ? runtime_folder() : socket_));
+        printable(socket_.empty() ? dpdk::runtime_folder() : socket_));
 }
 
 }  // namespace spindrift::apps::monitor

@@ -5,6 +5,8 @@
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +15,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "drivers/dpdk/runtime_folder.hpp"
 #include "runtime/cpus.hpp"
 #include "runtime/log.hpp"
 
@@ -58,6 +61,23 @@ std::optional<std::string> take_value(std::span<const std::string> words, std::s
     }
     const std::string joined = std::string{option} + (option.starts_with("--") ? "=" : "");
     return word.starts_with(joined) ? std::optional{word.substr(joined.size())} : std::nullopt;
+}
+
+// EAL does not start at all if it cannot make the telemetry socket, and traffic must not depend on that.
+void forgo_telemetry_without_a_folder(std::vector<std::string>& command_line) {
+    if (std::ranges::count(command_line, "--no-telemetry") != 0) return;
+    std::string prefix = "rte";
+    for (std::size_t at = 0; at < command_line.size(); ++at) {
+        prefix = take_value(command_line, at, "--file-prefix").value_or(prefix);
+    }
+    const std::string folder = runtime_folder() + '/' + prefix;
+    for (const std::string& path : {runtime_folder(), folder}) mkdir(path.c_str(), 0700);
+    const bool fits = (folder + "/dpdk_telemetry.v2:9999").size() < sizeof sockaddr_un::sun_path;
+    if (fits && access(folder.c_str(), W_OK | X_OK) == 0) return;
+    command_line.emplace_back("--no-telemetry");
+    runtime::log_warning(fmt::format(
+        "no telemetry socket can be made in '{}': set RUNTIME_DIRECTORY to a short, writable path, or telemetry to off",
+        folder));
 }
 
 // EAL makes the thread that starts it an lcore and pins it, so it gets one of its own.
@@ -119,6 +139,7 @@ void start_eal(const EalArguments& arguments, bool hardware) {
         state.given = arguments.rest;
         state.hardware = hardware;
         state.command_line = arguments.command_line(hardware, runtime::caller_cpus());
+        forgo_telemetry_without_a_folder(state.command_line);
         if (const std::string reason = initialise(state.command_line); !reason.empty()) {
             std::string given;
             for (const std::string& word : state.given) given += " " + word;

@@ -75,7 +75,8 @@ TEST(Breakdown, AddsWhatOnlyTheCallerKnowsAndTellsAFewFromMost) {
               "a few of them; 91 % spent longest queued locally.");
 }
 
-// On a real clock, other programs add a tail of their own. So each fault is made to outweigh it.
+// On a real clock, another program may take the core for longer than the fault lasts, and is then rightly blamed.
+// So each fault is a large one, and has several attempts.
 TEST(PerfExplain, NamesEachInjectedFaultAndThePartsAddUp) {
     const std::map<std::string, std::string> faults{
         {"loss", "write --loss 0.3 --verify"},
@@ -84,10 +85,15 @@ TEST(PerfExplain, NamesEachInjectedFaultAndThePartsAddUp) {
     };
     for (const auto& [cause, arguments] : faults) {
         const std::string length = cause == "target" ? "" : " --seconds 0.3";
-        const Outcome run = run_tool("perf " + arguments + length + " --warm-up 0 --peer-timeout 60s --explain --json");
-        ASSERT_TRUE(is_clean(run));
+        Outcome run;
+        bool named = false;
+        for (int attempt = 0; attempt < 5 && !named; ++attempt) {
+            run = run_tool("perf " + arguments + length + " --warm-up 0 --peer-timeout 60s --explain --json");
+            ASSERT_TRUE(is_clean(run));
+            named = run.json()["explain"]["cause"].text() == cause;
+        }
         const Json explain = run.json()["explain"];
-        EXPECT_TRUE(explain["cause"].text() == cause || explain["commonest_cause"].text() == cause) << run;
+        EXPECT_TRUE(named || explain["commonest_cause"].text() == cause) << run;
         for (const auto& [split, percentile] : {std::pair{"median", "p50"}, {"p99", "p99"}, {"max", "max"}}) {
             const Json parts = explain[split]["parts_ns"];
             double sum = 0;

@@ -132,6 +132,18 @@ TEST(Monitor, APortWithoutDpdkHasTheSocketTooUnlessItIsTurnedOff) {
     }
 }
 
+TEST(Monitor, TrafficRunsWhereNoSocketCanBeMade) {
+    const TemporaryFolder files;
+    const std::string too_long = files.path(std::string(100, 'x'));
+    ASSERT_EQ(run({"mkdir", too_long}).status, 0);
+    for (const std::string& folder : {files.write("not-a-folder", ""), too_long}) {
+        const Outcome perf =
+            run(Words{"env", "RUNTIME_DIRECTORY=" + folder} + tool("perf write --seconds 0.01 --json"));
+        EXPECT_TRUE(is_clean(perf));
+        EXPECT_TRUE(perf.says("no telemetry socket")) << perf;
+    }
+}
+
 TEST(Monitor, BadInputIsRefused) {
     const RuntimeFolder folder;
     EXPECT_TRUE(is_refused(run(folder.tool("top")), {"nothing to attach to", "spindrift loopback"}));
