@@ -22,7 +22,6 @@ public:
     explicit Timers(std::uint32_t capacity) { heap_.reserve(capacity); }
 
     Time next() const { return next_; }
-    T* earliest() const { return heap_.empty() ? nullptr : heap_.front().owner; }
 
     // Makes the timer fire at `deadline` or before.
     void arm_by(T& owner, Time deadline) {

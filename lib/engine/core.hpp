@@ -44,6 +44,7 @@ struct Core {
     ConnectionIds ids;
     std::uint64_t salt;  // keeps hash chains out of a sender's control
     bool shut = false;
+    std::uint32_t next_to_evict = 0;
     const std::unique_ptr<Security> security;  // null without keys
     // Replies without a connection. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
     // The burst is generous, because an incast gets thousands of opening packets trimmed.

@@ -169,7 +169,8 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
     if (core.timelines) [[unlikely]]
         explain_ack(core, connection, packet, has_trigger, arrived, now);
     settle(core, connection, packet, has_trigger, now, arrivals);
-    if (window.advance()) {
+    // Once the target has all our requests, only it can tell whether their data is stuck or just waits its turn.
+    if (window.advance() || (ack.probe() && window.empty())) {
         connection.last_progress = now;
         connection.pauses = 0;
     }
@@ -219,7 +220,8 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
         if (connection.awaits_close() && psn == connection.out.next()) return release_closed(core, connection, now);
         if (take_ping_answer(core, connection, psn, now)) return;
         if (connection.waiting() && !connection.awaits_close() && connection.out.is_outstanding_or_clear(psn)) {
-            return fail_connection(core, connection, SPINDRIFT_PEER_RESET, now);
+            const bool mtu = code == NackCode::closing_in_error && nack.vendor_code() == kLargePacketsLost;
+            return fail_connection(core, connection, mtu ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_RESET, now);
         }
     }
     const bool trimmed = code == NackCode::trimmed || code == NackCode::trimmed_last_hop;

@@ -129,14 +129,13 @@ void begin_close(Core& core, Connection& connection, Time now) {
     reschedule(core, connection.flow, now);
 }
 
+// Each attempt looks at the next connection. Timers stay as they are, or a dead peer's would never run out.
 void make_room(Core& core, Time now) {
-    Connection* oldest = core.idle_timers.earliest();
-    if (oldest == nullptr) return;
-    // To the back of the line, so that the next attempt looks at another.
-    core.idle_timers.disarm(*oldest);
-    core.idle_timers.arm_by(*oldest, now + core.config.idle_timeout);
-    if (oldest->initiates()) return close_if_at_rest(core, *oldest, now);
-    queue_status(core, *oldest, wire::AckRequest::close);
+    core.next_to_evict = (core.next_to_evict + 1) % core.connections.capacity();
+    Connection* victim = core.connections.find(core.next_to_evict);
+    if (victim == nullptr) return;
+    if (victim->initiates()) return close_if_at_rest(core, *victim, now);
+    queue_status(core, *victim, wire::AckRequest::close);
 }
 
 std::uint8_t class_of(const Config& config, std::uint8_t dscp) {
@@ -173,6 +172,7 @@ void on_target_idle(Core& core, Connection& connection, Time now) {
     } else if (connection.state != State::closing || connection.last_heard > connection.asked_to_close) {
         connection.state = State::closing;
         connection.asked_to_close = now;
+        core.target.free_receives(connection.inbox);
         queue_status(core, connection, wire::AckRequest::close);
         core.idle_timers.arm_by(connection, now + core.config.peer_timeout);
     } else {
@@ -284,6 +284,15 @@ void release_closed(Core& core, Connection& connection, Time now) {
 }
 
 void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now) {
+    if (!connection.initiates() && status == SPINDRIFT_MTU_MISMATCH) {
+        queue_nack(core, connection.flow.framer,
+                   {.code = wire::NackCode::closing_in_error,
+                    .vendor_code = kLargePacketsLost,
+                    .psn = connection.in.cack(),
+                    .spdcid = connection.id,
+                    .dpdcid = connection.peer_id},
+                   connection.flow.first_port);
+    }
     Peer& peer = connection.flow.peer;
     const bool silent = status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH;
     if (!connection.initiates() || connection.awaits_close()) {

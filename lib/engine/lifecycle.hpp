@@ -5,6 +5,9 @@
 // Opening, closing and failing connections, and the flows that hold them.
 namespace spindrift::engine {
 
+// The vendor code with which a target gives up on read data that the path drops for its size. An extension.
+inline constexpr std::uint8_t kLargePacketsLost = 1;
+
 // Null if the pool is empty; an idle connection then starts to close, to make room.
 Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now);
 

@@ -100,8 +100,8 @@ void probe(Core& core, Connection& connection, Time now) {
 // A peer that answers small packets and never gets a large one sits behind a path that drops them.
 spindrift_status diagnose(const Core& core, const Connection& connection) {
     const bool answers = connection.last_heard - connection.last_progress > core.config.peer_timeout / 2;
-    const bool large = connection.out.empty() || connection.out[connection.out.oldest()].size > kAlwaysFits;
-    if (answers) return large || connection.reads_due > 0 ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    const bool large = !connection.out.empty() && connection.out[connection.out.oldest()].size > kAlwaysFits;
+    return answers && large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
     return keys_differ(core, connection) ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
 }
 

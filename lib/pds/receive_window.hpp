@@ -67,7 +67,7 @@ public:
 
     // The sender has every result up to `psn`. It cannot have that of a packet which never arrived.
     void clear_through(Psn psn) {
-        if (psn - clear_ <= 0) return;
+        if (psn - clear_ <= 0 || psn - highest_ > 0) return;
         if (psn - cack_ > 0) [[unlikely]] {
             while (cack_ != psn && held_ > 0 && has_arrived(cack_ + 1)) forget(cack_ + 1);
             advance();

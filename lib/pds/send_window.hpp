@@ -42,7 +42,11 @@ struct SentPage {
     std::uint64_t open = 0;
     std::uint64_t in_flight = 0;
     std::uint64_t lost = 0;
-    std::array<Sent, kPagePsns> sent;
+    union {
+        std::array<Sent, kPagePsns> sent;  // left unset, since a lone packet takes a whole page
+    };
+
+    SentPage() {}
 };
 
 // What one ACK changed.

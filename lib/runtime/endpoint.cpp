@@ -120,10 +120,8 @@ std::optional<Endpoint::Turn> Endpoint::serve() {
     bool worked = turn();
     if (queues_) {
         worked |= queues_->deliver(*engine_);
-        if (queues_->submit(*engine_, now_)) {
-            worked = true;
-            transmit();
-        }
+        worked |= queues_->submit(*engine_, now_);
+        worked |= transmit();  // even a refused post may have begun to close a connection, to make room
         if (worked) quiet_until_ = {};
     }
     return Turn{worked, now_, quiet_until_};

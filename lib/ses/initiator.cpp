@@ -53,6 +53,17 @@ Initiator::Initiator(const Settings& settings, Completions& completions, Counter
       reads_{shared_reads_ + settings.connections},
       timers_{settings.operations} {}
 
+void Initiator::start_scattered(Operation& operation) {
+    if (operation.is_read() || operation.messages() < 2) return enqueue(operation, operation.size);
+    operation.extent = 0;
+    for (std::uint32_t index = 0; index < operation.messages(); ++index) {
+        const spindrift_piece piece = operation.message(index);
+        operation.extent = std::max(operation.extent, piece.offset + std::min(piece.length, UINT64_MAX - piece.offset));
+    }
+    operation.piece = Operation::kRangeCheck;
+    enqueue(operation, 0);
+}
+
 bool Initiator::may_read_more(const Lane& lane) const {
     const Operation& operation = *lane.queue.front();
     if (!operation.is_read() || operation.halted()) return true;
@@ -64,6 +75,7 @@ void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time no
     const wire::ReturnCode code = ack.ses_response().return_code();
     if (code == wire::ReturnCode::ok || code == wire::ReturnCode::null) [[likely]] {
         if (cargo.kind == kAnswered) take_answer(operation, cargo, ack.payload);
+        if (cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
         return close_one(operation, now);
     }
     if (code == wire::ReturnCode::initiator_error && operation.halted()) {
@@ -71,11 +83,14 @@ void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time no
     } else {
         refuse(operation, status_of(code));
     }
-    if (cargo.kind == kLongRead) {
-        Read* read = find_read(cargo.message_id, *operation.lane);
-        if (read != nullptr && read->operation == &operation && read->due > 0) close_read_packet(*read, now);
-    }
+    if (cargo.kind == kLongRead || cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
     close_one(operation, now);
+}
+
+// No data will answer this packet.
+void Initiator::forgo_read_packet(const pds::Cargo& cargo, Time now) {
+    Read* read = reads_.find(cargo.message_id - kReadIds);
+    if (read != nullptr && read->operation == cargo.owner && read->due > 0) close_read_packet(*read, now);
 }
 
 void Initiator::take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data) {
@@ -136,7 +151,8 @@ void Initiator::halt(Operation& operation) {
 
 // Every packet that was sent has its result, and yet the operation has not succeeded.
 void Initiator::resume_or_fail(Operation& operation, Time now) {
-    if (!operation.halted()) return enqueue(operation, 0);
+    // A scattered write has passed its range check, or is ready to notify.
+    if (!operation.halted()) return enqueue(operation, operation.piece == 0 ? operation.size : 0);
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
     if (unmatched && operation.stopped == SPINDRIFT_OK) return retry_send(operation, now);
     finish(operation, outcome_of(operation));
@@ -148,9 +164,11 @@ void Initiator::sample_latency(Duration latency) {
 }
 
 void Initiator::retry_send(Operation& operation, Time now) {
-    ++counters_.sends_retried;
-    if (operation.deadline == kNever) operation.deadline = now + settings_.send_patience;
+    if (operation.retries == 0) operation.first_refused = now;
+    if (operation.deadline == kNever && now - operation.first_refused >= settings_.send_patience)
+        return finish(operation, SPINDRIFT_NO_RECEIVE);
     timers_.arm_by(operation, std::min(now + kFirstSendRetry * (1 << operation.retries), operation.deadline));
+    ++counters_.sends_retried;
     if (operation.retries < kMostRetryDoublings) ++operation.retries;
     operation.phase = Phase::backing_off;
     operation.error = SPINDRIFT_OK;

@@ -67,6 +67,8 @@ public:
         Operation& operation = *static_cast<Operation*>(cargo.owner);
         if (cargo.kind == kAnswered) [[unlikely]]
             refuse(operation, SPINDRIFT_REMOTE_ERROR);
+        if (cargo.kind == kMessageEnd) [[unlikely]]
+            forgo_read_packet(cargo, now);
         close_one(operation, now);
     }
     void settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now);
@@ -96,6 +98,8 @@ private:
 
     void start(Operation& operation) {
         ++operation.ordering->under_way;
+        if (has_pieces(operation.request)) [[unlikely]]
+            return start_scattered(operation);
         enqueue(operation, operation.size);
     }
     void enqueue(Operation& operation, std::uint32_t bytes) {
@@ -121,10 +125,17 @@ private:
     static void count_sent(Operation& operation, std::uint32_t bytes);
     static void refuse(Operation& operation, spindrift_status status);
     static void halt(Operation& operation);
+    void start_scattered(Operation& operation);
     bool may_read_more(const Lane& lane) const;
     void take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data);
     Read* find_read(std::uint16_t message_id, const Lane& lane) const;
+    static void expect_read_packet(Read& read) {
+        ++read.due;
+        ++read.operation->lane->reads_due;
+        ++read.operation->open;
+    }
     void close_read_packet(Read& read, Time now);
+    void forgo_read_packet(const pds::Cargo& cargo, Time now);
     void resume_or_fail(Operation& operation, Time now);
     void sample_latency(Duration latency);
     void retry_send(Operation& operation, Time now);
@@ -167,8 +178,9 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
         cargo = {&operation,           operation.piece, operation.offset, operation.offset + operation.unsent,
                  operation.message_id, kMessageEnd};
         if (Read* read = find_read(operation.message_id, lane)) {
+            // The target knows the id until this packet arrives, so it counts as one more that is due.
             read->requesting = false;
-            if (read->due == 0) reads_.release(*read);
+            expect_read_packet(*read);
         }
         count_sent(operation, operation.unsent);
         return dequeue(operation);
@@ -186,9 +198,7 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
         }
         Read& read = reads_[operation.message_id - kReadIds];
         read.requesting = !ends_message;
-        ++read.due;
-        ++lane.reads_due;
-        ++operation.open;
+        expect_read_packet(read);
         kind = kLongRead;
     } else if (operation.offset == 0) {
         operation.message_id = ++lane.next_message_id % kReadIds;
@@ -197,7 +207,9 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
 
     count_sent(operation, size);
     operation.offset = ends_message ? 0 : operation.offset + size;
-    if (!ends_message || ++operation.piece < operation.messages()) return;
+    if (!ends_message) return;
+    if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);
+    if (operation.piece < operation.messages()) return;
     // A scattered write notifies with a message of its own, once all the others have landed.
     operation.whole = !operation.notifies_with(operation.piece) || !has_pieces(operation.request);
     dequeue(operation);
@@ -207,7 +219,7 @@ inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
     operation.reported = true;
     timers_.disarm(operation);
     completions_.push({.context = operation.request.context,
-                       .value = operation.fetched,
+                       .value = operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? operation.fetched : 0,
                        .length = status == SPINDRIFT_OK ? operation.size : 0,
                        .peer = operation.request.peer,
                        .status = static_cast<std::uint16_t>(status),

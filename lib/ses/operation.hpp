@@ -19,6 +19,10 @@ struct Operation {
         backing_off,  // a send that found no receive
     };
 
+    // A target checks each message by itself. So a scattered write first sends an empty one to where it will end, and
+    // waits for the result: if any piece is out of range, no byte is touched.
+    static constexpr std::uint32_t kRangeCheck = ~std::uint32_t{0};
+
     spindrift_op request;
     Lane* lane;  // null for a fence
     Ordering* ordering;
@@ -40,7 +44,11 @@ struct Operation {
     bool whole = false;     // all was sent, and none of it was voided
     bool reported = false;  // the user has its completion and buffers back; it stays until its packets are settled
     PieceCursor cursor;
-    std::uint64_t fetched = 0;
+    union {
+        std::uint64_t fetched = 0;  // by an atomic
+        Time first_refused;         // a send, for want of a receive
+        std::uint64_t extent;       // of a scattered write: where its furthest piece ends in the region
+    };
 
     bool halted() const { return (error | stopped) != SPINDRIFT_OK; }
     bool is_read() const { return request.verb == SPINDRIFT_READ; }
@@ -52,6 +60,7 @@ struct Operation {
     spindrift_piece message(std::uint32_t index) const {
         if (!has_message_per_piece()) [[likely]]
             return {request.buffer, size, request.offset};
+        if (index == kRangeCheck) return {nullptr, 0, extent};
         if (index == request.length) return {nullptr, 0, request.offset};
         const spindrift_piece& part = pieces_of(request)[index];
         return {part.buffer, part.length, request.offset + part.offset};

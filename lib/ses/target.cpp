@@ -35,12 +35,12 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
     const Request request = request_of(packet);
     Message lone{.length = request.length};
     Message* message = request.alone() ? &lone : find_message(inbox, request.message_id);
-    if (!has_room(inbox, message, request)) return Verdict::busy;
+    Code code = admit(packet);
+    if (code == Code::ok && !has_room(inbox, message, request)) return Verdict::busy;
     if (message == nullptr) message = open(inbox, request, oldest);
     if (message == nullptr) return Verdict::busy;
 
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
-    Code code = admit(packet);
     if (code == Code::ok) code = message->error;
     if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
     count(inbox, *message, request, packet, code);
@@ -223,6 +223,12 @@ void Target::close(Inbox& inbox, Message& message) {
     inbox.messages.remove(message);
     --inbox.message_count;
     messages_.release(message);
+}
+
+void Target::free_receives(Inbox& inbox) {
+    for (Message* message = inbox.messages.front(); message != nullptr; message = message->link.next) {
+        if (message->receive != nullptr) receives_.put_back(*message->receive);
+    }
 }
 
 void Target::abandon(Inbox& inbox) {

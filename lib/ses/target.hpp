@@ -80,6 +80,8 @@ public:
         --inbox.reply_count;
     }
 
+    // The peer has fallen silent, so others get the receives that it began to fill. If it returns, it sends again.
+    void free_receives(Inbox& inbox);
     // The connection has ended. Replies that were sent are the caller's to settle.
     void abandon(Inbox& inbox);
 

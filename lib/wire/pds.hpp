@@ -354,6 +354,7 @@ struct NackView : ConnectedView {
     bool marked() const { return get(pds_field::kMarked); }
     bool of_rudi() const { return get(pds_field::kNackOfRudi); }
     NackCode code() const { return get(pds_field::kNackCode); }
+    std::uint8_t vendor_code() const { return get(pds_field::kVendorCode); }
     Psn psn() const { return get(pds_field::kNackPsn); }
     std::uint32_t payload() const { return get(pds_field::kPayload); }
 };

@@ -417,6 +417,80 @@ TEST(Connections, MorePeersThanConnectionsTakeTurns) {
     EXPECT_TRUE(net.drains());
 }
 
+TEST(Connections, ThoseOfDeadPeersAreFreedWhileOthersKeepAsking) {
+    engine::Config config = Network::small_config();
+    config.limits.connections = 2;
+    Network net{config, 4};
+    Buffer counter(8);
+    const std::uint64_t key = net.expose(counter);
+    for (const std::size_t host : {2, 3}) {
+        net.post(fetch_add(key), host);
+        net.await(host);
+        net[host].dead = true;
+    }
+    EXPECT_EQ(net.perform(fetch_add(key)).value, 2U);
+}
+
+TEST_F(Delivery, ADeadSendersReceiveServesTheNextSenderInTime) {
+    Buffer received(source.size());
+    net.post(transfer(SPINDRIFT_RECEIVE, received), 1, 0);
+    net.post(transfer(SPINDRIFT_SEND, source));
+    net.run_for(5us);
+    net.restart(0);
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_SEND, word)).status, SPINDRIFT_OK);
+}
+
+TEST_F(Delivery, ASendThatHasFoundItsReceiveMayTakeAsLongAsItNeeds) {
+    net.restart(0, [](engine::Config& config) { config.classes[0].max_gbps = 0.001; });
+    Buffer received(source.size());
+    net.post(transfer(SPINDRIFT_SEND, source));
+    net.run_for(4s);
+    net.post(transfer(SPINDRIFT_RECEIVE, received), 1, 0);
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+    EXPECT_GT(elapsed(), 6s);
+}
+
+TEST_F(Delivery, AReadDoesNotInheritTheErrorOfOneWhoseEndWasLost) {
+    net.filter = drop_first([](const Frame& frame) {
+        return frame.from == 0 && frame.is_request() &&
+               frame.packet().ses_request().opcode() == wire::Opcode::message_error;
+    });
+    Buffer large(4 << 20);
+    net.post(transfer(SPINDRIFT_READ, large, key + 1));
+    net.run_for(9us);
+    net.post(transfer(SPINDRIFT_READ, source, key));
+    EXPECT_EQ((std::set{net.await().status, net.await().status}),
+              (std::set<std::uint16_t>{SPINDRIFT_OK, SPINDRIFT_BAD_KEY}));
+}
+
+TEST_F(Delivery, AReadMayWaitItsTurnForLongerThanPeerTimeout) {
+    net.restart(1, [](engine::Config& config) {
+        config.link_gbps = 0.001;
+        config.base_rtt = 200ms;
+        config.controller = cc::controller("fixed:window=1000000");
+    });
+    net.restart(0, [](engine::Config& config) { config.peer_timeout = 1s; });
+    Buffer sink(source.size());
+    spindrift_op urgent = transfer(SPINDRIFT_WRITE, source, net.expose(sink, 3, 0));
+    urgent.traffic_class = 3;
+    net.post(urgent, 1, 0);
+    Buffer local(100);
+    EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, local, net.expose(region))).status, SPINDRIFT_OK);
+    EXPECT_GT(elapsed(), 2s);
+}
+
+TEST_F(Delivery, ACancelIsConfirmedAlthoughTheTargetHasNoRoomForNotifications) {
+    net[1].reaps = false;
+    net.filter = [](const Frame& frame) { return !is_packet_at(frame, 1) || frame.packet().payload.empty(); };
+    spindrift_op stuck = transfer(SPINDRIFT_WRITE_NOTIFY, source, key);
+    stuck.context = 1;
+    net.post(stuck);
+    net.run_for(50us);
+    for (int count = 0; count < 64; ++count) net.perform(transfer(SPINDRIFT_WRITE_NOTIFY, word, key));
+    net[0].engine.cancel(1, net.now());
+    EXPECT_EQ(net.await().status, SPINDRIFT_CANCELLED);
+}
+
 TEST_F(Delivery, ACancelIsConfirmedAndVoidsCopiesStillOnTheirWay) {
     net.filter = [](Frame& frame) {
         if (frame.is_request() && !frame.packet().payload.empty()) frame.delay = 5ms;

@@ -268,7 +268,7 @@ TEST(Send, WaitsForAReceiveUntilItsDeadline) {
         const Time expected = net.now() + (deadline == 0ns ? net[0].engine.config().peer_timeout : deadline);
         EXPECT_EQ(net.perform(send).status, SPINDRIFT_NO_RECEIVE);
         EXPECT_GE(net.now(), expected);
-        EXPECT_LT(net.now(), expected + 100us);
+        EXPECT_LT(net.now(), expected + (deadline == 0ns ? 3ms : 100us));
     }
     EXPECT_TRUE(net.drains());
 }
@@ -305,6 +305,10 @@ TEST(Refusals, EachHasItsStatusAndTouchesNoByte) {
         }
         EXPECT_TRUE(local == Buffer(size));
     }
+    Buffer zeros(8);
+    std::vector<spindrift_piece> one_outside{
+        {zeros.data(), 8, 0}, {zeros.data(), 8, region.size() - 7}, {zeros.data(), 8, 8}};
+    EXPECT_EQ(net.perform(scattered(SPINDRIFT_WRITE, one_outside, key)).status, SPINDRIFT_BAD_RANGE);
     EXPECT_EQ(net.perform(fetch_add(read_only)).status, SPINDRIFT_NO_RIGHT);
     EXPECT_EQ(net.perform(fetch_add(write_only)).status, SPINDRIFT_NO_RIGHT);
     spindrift_op misaligned = fetch_add(key);

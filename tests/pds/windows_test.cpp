@@ -58,7 +58,9 @@ TEST(ReceiveWindow, AgreesWithAnOracleAndEachAckCoversAllThatIsNew) {
             ASSERT_EQ(stored != nullptr && stored->length == psn.raw, beyond[index]);
         }
 
-        const int clear = cack + (random.chance(0.2) ? static_cast<int>(random.below(20)) : 0);
+        const int clear =
+            std::min(cack + (random.chance(0.2) ? static_cast<int>(random.below(20)) : 0), window.highest() - kStart);
+        window.clear_through(window.highest() + 1);  // no honest sender has this, so it must free nothing
         window.clear_through(kStart + clear);
         while (beyond.contains(cack + 1) && (cack < clear || !beyond[cack + 1])) beyond.erase(++cack);
         ASSERT_EQ(window.cack(), kStart + cack);
