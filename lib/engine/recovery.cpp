@@ -101,7 +101,7 @@ void probe(Core& core, Connection& connection, Time now) {
 spindrift_status diagnose(const Core& core, const Connection& connection) {
     const bool answers = connection.last_heard - connection.last_progress > core.config.peer_timeout / 2;
     const bool large = !connection.out.empty() && connection.out[connection.out.oldest()].size > kAlwaysFits;
-    return answers && large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    if (answers) return large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
     return keys_differ(core, connection) ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
 }
 
