@@ -39,6 +39,7 @@ struct state {
     uint64_t base;    /* the unloaded round trip, as far as it can be told */
     uint64_t rtt;     /* of the latest ACK */
     uint64_t dither;
+    mask_t roomy;   /* the latest news was of delay below the target */
     mask_t settled; /* nothing that a plain ACK says could change the controls */
 };
 
@@ -82,6 +83,7 @@ INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
     const uint64_t target = (uint64_t)max(s->base, cc->link.base_rtt) * cc->parameters[TARGET_PERCENT] / 100;
     s->clean = min(s->clean + acked, 2 * QUIET_AFTER_CEILINGS * s->ceiling) & ~marked;
     s->calm = min(s->calm + acked, s->ceiling) & ~marked & below(3 * delay, target);
+    s->roomy = below(delay, target);
     cc->exports[DELAY] = delay;
 
     /* Each round trip closes half of the gap to the target. Feedback is a round trip old, so more would oscillate. */
@@ -101,7 +103,7 @@ INLINE void on_missing(struct state* s, struct spindrift_cc_sender* cc) {
 
     /* On a quiet path a loss is taken for chance, unless it hits the same packet twice. */
     s->clean &= ~has_flag(&cc->event, SPINDRIFT_CC_TRIMMED | SPINDRIFT_CC_RESENT);
-    s->calm = 0;
+    s->calm = s->roomy = 0;
     const uint64_t in_use = pick(is_quiet(s), s->window, min(s->window, packets_in(cc, cc->in_flight) + ONE));
     s->window = (int64_t)max(in_use - packets_in(cc, cc->event.bytes), pick(is_quiet(s), ONE, -DEEPEST_DEBT));
 }
@@ -115,6 +117,8 @@ INLINE void set_controls(struct state* s, struct spindrift_cc_sender* cc) {
     /* Only whole packets leave. Rounding up now and then lets a window of 1.5 carry 1.5. */
     s->dither = (s->dither + GOLDEN_SECTION) % ONE;
     cc->window = (max(s->window, ONE) + s->dither) * cc->link.mtu / ONE;
+    /* With the queue below its target, the last few packets are not worth a round trip of their own. */
+    cc->window += cc->backlog & s->roomy & below(cc->backlog, cc->window);
 
     /* The rest starts at the answer, so packets keep the spacing that the bottleneck gave them. */
     const uint64_t rest = excess(ONE, s->window) * s->rtt / (4 * ONE);
