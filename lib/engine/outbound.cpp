@@ -43,13 +43,16 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
     return psn;
 }
 
-// A receiver keeps no timer for its ACKs, so the sender asks for one unless another packet will soon follow.
-[[gnu::always_inline]] inline bool should_ask_for_ack(const Core& core, Connection& connection, const pds::Sent& sent,
-                                                      Time now) {
-    const pds::Congestion& congestion = connection.flow.congestion;
-    const bool ask = !has_packet(core, connection) || sent.resent || !congestion.window_allows(sent.size) ||
-                     2 * (now - connection.last_sent) >= core.config.base_rtt ||
-                     (congestion.ack_interval() != 0 && connection.unasked_bytes >= congestion.ack_interval());
+[[gnu::always_inline]] inline bool is_last_for_now(const Core& core, const Connection& connection,
+                                                   const pds::Sent& sent, Time now) {
+    return !has_packet(core, connection) || !connection.flow.congestion.window_allows(sent.size) ||
+           2 * (now - connection.last_sent) >= core.config.base_rtt;
+}
+
+// A receiver keeps no timer for its ACKs, so the sender must ask for one unless another packet will soon follow.
+[[gnu::always_inline]] inline bool ask_for_ack(Connection& connection, bool must) {
+    const std::uint64_t interval = connection.flow.congestion.ack_interval();
+    const bool ask = must || (interval != 0 && connection.unasked_bytes >= interval);
     if (ask) connection.unasked_bytes = 0;
     return ask;
 }
@@ -99,31 +102,61 @@ void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint
     sent.entropy = congestion.send(sent.size, sent.resent, now);
 
     std::byte* const end =
-        write(header, wire::Request{
-                          .type = asks_credit ? wire::PdsType::rud_cc_request : wire::PdsType::rud_request,
-                          .next_header = body.header,
-                          .retx = sent.resent,
-                          .ack_requested = should_ask_for_ack(core, connection, sent, now),
-                          .syn = connection.state == Connection::State::opening,
-                          .clear_psn_offset = static_cast<std::int16_t>(connection.out.clear_psn() - psn),
-                          .psn = psn,
-                          .spdcid = connection.id,
-                          .dpdcid = connection.peer_id,
-                          .psn_offset = static_cast<std::uint16_t>(psn - connection.start),
-                      });
+        write(header,
+              wire::Request{
+                  .type = asks_credit ? wire::PdsType::rud_cc_request : wire::PdsType::rud_request,
+                  .next_header = body.header,
+                  .retx = sent.resent,
+                  .ack_requested = ask_for_ack(connection, sent.resent || is_last_for_now(core, connection, sent, now)),
+                  .syn = connection.state == Connection::State::opening,
+                  .clear_psn_offset = static_cast<std::int16_t>(connection.out.clear_psn() - psn),
+                  .psn = psn,
+                  .spdcid = connection.id,
+                  .dpdcid = connection.peer_id,
+                  .psn_offset = static_cast<std::uint16_t>(psn - connection.start),
+              });
     if (asks_credit) write(end, wire::RequestCredit{flow.context_id, congestion.credit_target()});
     seal(core, flow, slot, body, sent.entropy);
     end_turn(core, connection, 1, sent.size, now);
 }
 
-// Small operations are limited by the work for each packet, and most of that is deciding what the packet is and whose
-// turn it is. While only a window governs the connection, those decisions hold for a whole run of lone operations.
-bool can_send_run(const Core& core, const Connection& connection) {
-    return ses::Initiator::lone_front(connection) != nullptr && connection.state == Connection::State::open &&
-           connection.out.lost_count() == 0 && connection.flow.congestion.is_window_only() && !core.timelines;
-}
+// Most of the work for a packet is deciding what it is and whose turn it is. While only a window governs a connection
+// that has lost nothing, those decisions hold for a whole run of packets from one of these sources.
+struct LoneOperations {
+    static bool has_next(const Core& /*core*/, const Connection& connection) {
+        return ses::Initiator::has_lone_packet(connection);
+    }
+    [[gnu::always_inline]] static ses::Body write_next(Core& core, Connection& connection, pds::Cargo& cargo,
+                                                       std::byte* at) {
+        ses::Initiator::take_lone_packet(connection, cargo);
+        return ses::write_request<true>(at, cargo, core.ses_settings);
+    }
+};
 
-std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
+struct AnyOperations {
+    static bool has_next(const Core& core, const Connection& connection) {
+        return core.initiator.has_packet(connection);
+    }
+    [[gnu::always_inline]] static ses::Body write_next(Core& core, Connection& connection, pds::Cargo& cargo,
+                                                       std::byte* at) {
+        core.initiator.take_packet(connection, cargo);
+        return ses::write_request(at, cargo, core.ses_settings);
+    }
+};
+
+struct ReadData {
+    static bool has_next(const Core& /*core*/, const Connection& connection) {
+        return !connection.inbox.unsent.empty();
+    }
+    [[gnu::always_inline]] static ses::Body write_next(Core& core, Connection& connection, pds::Cargo& cargo,
+                                                       std::byte* at) {
+        ses::Target::take_packet(connection.inbox, cargo);
+        return core.target.write_reply(at, cargo);
+    }
+};
+
+template <typename Source>
+[[gnu::noinline]] std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
     Flow& flow = connection.flow;
     pds::SendWindow& window = connection.out;
     if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
@@ -132,32 +165,40 @@ std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots
 
     std::size_t count = 0;
     std::uint32_t bytes = 0;
-    for (ses::Operation* operation = connection.queue.front(); operation != nullptr;) {
+    for (bool more = true; more;) {
         TxSlot& slot = slots[count++];
         const Psn psn = window.next();
         pds::Sent& sent = window.add(now);
-        ses::Initiator::take_lone_packet(connection, *operation, sent.cargo);
-        sent.awaits_response = operation->awaits_answer();
-
         std::byte* const header = flow.framer.body(slot.data);
-        const ses::Body body = ses::write_request<true>(header + wire::Request::kSize, sent.cargo, core.ses_settings);
+        const ses::Body body = Source::write_next(core, connection, sent.cargo, header + wire::Request::kSize);
+        sent.awaits_response = sent.cargo.kind == ses::kAnswered;
         const std::uint16_t size = connection.last_size = sent.size = size_of(core, flow, header, body);
         bytes += size;
+        connection.unasked_bytes += size;
         sent.entropy = flow.congestion.send_by_window(size, false, now);
-        operation =
-            count < most && flow.congestion.window_allows(size) ? ses::Initiator::lone_front(connection) : nullptr;
-        // They leave in one burst, so only the last has reason to ask.
-        if (operation == nullptr) connection.unasked_bytes += bytes;
-        write(header,
-              wire::Request{.ack_requested = operation == nullptr && should_ask_for_ack(core, connection, sent, now),
-                            .clear_psn_offset = static_cast<std::int16_t>(window.clear_psn() - psn),
-                            .psn = psn,
-                            .spdcid = connection.id,
-                            .dpdcid = connection.peer_id});
+        more = count < most && flow.congestion.window_allows(size) && Source::has_next(core, connection);
+        write(header, wire::Request{.next_header = body.header,
+                                    .ack_requested =
+                                        ask_for_ack(connection, !more && is_last_for_now(core, connection, sent, now)),
+                                    .clear_psn_offset = static_cast<std::int16_t>(window.clear_psn() - psn),
+                                    .psn = psn,
+                                    .spdcid = connection.id,
+                                    .dpdcid = connection.peer_id});
         seal(core, flow, slot, body, sent.entropy);
     }
     end_turn(core, connection, count, bytes, now);
     return count;
+}
+
+std::size_t send_data(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
+    if (connection.state == Connection::State::opening || connection.worn || connection.out.lost_count() > 0 ||
+        !connection.flow.congestion.is_window_only() || core.timelines) [[unlikely]] {
+        send_packet(core, connection, slots.front(), now);
+        return 1;
+    }
+    if (LoneOperations::has_next(core, connection)) return send_run<LoneOperations>(core, connection, slots, now);
+    if (connection.initiates()) return send_run<AnyOperations>(core, connection, slots, now);
+    return send_run<ReadData>(core, connection, slots, now);
 }
 
 void send_reply(Core& core, TxSlot& slot, Time now) {
@@ -197,11 +238,7 @@ std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now) {
         }
         Connection* connection = next_sender(core, now);
         if (connection == nullptr) break;
-        if (can_send_run(core, *connection)) {
-            count += send_run(core, *connection, slots.subspan(count), now);
-        } else {
-            send_packet(core, *connection, slots[count++], now);
-        }
+        count += send_data(core, *connection, slots.subspan(count), now);
     }
     core.counters.tx_packets += count;
     for (const TxSlot& slot : slots.first(count)) core.counters.tx_bytes += slot.length;

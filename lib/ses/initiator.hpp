@@ -48,11 +48,9 @@ public:
     void take_packet(Lane& lane, pds::Cargo& cargo);
 
     // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
-    static Operation* lone_front(const Lane& lane) {
-        Operation* operation = lane.queue.front();
-        return operation != nullptr && operation->lone ? operation : nullptr;
-    }
-    static void take_lone_packet(Lane& lane, Operation& operation, pds::Cargo& cargo) {
+    static bool has_lone_packet(const Lane& lane) { return !lane.queue.empty() && lane.queue.front()->lone; }
+    static void take_lone_packet(Lane& lane, pds::Cargo& cargo) {
+        Operation& operation = *lane.queue.front();
         lane.next_message_id = operation.message_id = (lane.next_message_id + 1) % kReadIds;
         cargo = {
             &operation, 0, 0, operation.size, operation.message_id, operation.awaits_answer() ? kAnswered : kPlain};
@@ -171,7 +169,7 @@ inline void Initiator::dequeue(Operation& operation) {
     operation.offset = 0;
 }
 
-inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
+[[gnu::always_inline]] inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
     Operation& operation = *lane.queue.front();
     ++operation.open;
     if (operation.halted()) [[unlikely]] {

@@ -33,8 +33,15 @@ Target::Target(const Settings& settings, const Regions& regions, Receives& recei
 
 Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
+    if (!request.alone())
+        return execute_part(inbox, find_message(inbox, request.message_id), request, packet, oldest, response);
     Message lone{.length = request.length};
-    Message* message = request.alone() ? &lone : find_message(inbox, request.message_id);
+    return execute_part(inbox, &lone, request, packet, oldest, response);
+}
+
+// `message` is null for the first of its packets to arrive.
+[[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, const Request& request,
+                                              const wire::Packet& packet, bool oldest, pds::Response& response) {
     Code code = admit(packet);
     if (code == Code::ok && !has_room(inbox, message, request)) return Verdict::busy;
     if (message == nullptr) message = open(inbox, request, oldest);

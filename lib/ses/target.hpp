@@ -91,6 +91,8 @@ public:
 private:
     using Code = wire::ReturnCode;
 
+    Verdict execute_part(Inbox& inbox, Message* message, const Request& request, const wire::Packet& packet,
+                         bool oldest, pds::Response& response);
     bool has_room(const Inbox& inbox, const Message* message, const Request& request) const;
     Message* open(Inbox& inbox, const Request& request, bool oldest);
     Code admit(const wire::Packet& packet) const;
