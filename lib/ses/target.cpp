@@ -9,6 +9,9 @@ using wire::Opcode;
 
 constexpr std::uint32_t kMessagesPerConnection = 256;  // they are searched in a list
 
+// Only a message that is partly here needs an entry, which is usually one for each busy connection.
+std::uint32_t shared_messages(const Settings& settings) { return settings.packets / 16; }
+
 Message* find_message(const Inbox& inbox, std::uint16_t id) {
     Message* message = inbox.messages.front();
     while (message != nullptr && message->id != id) message = message->link.next;
@@ -28,7 +31,7 @@ Target::Target(const Settings& settings, const Regions& regions, Receives& recei
       regions_{regions},
       receives_{receives},
       completions_{completions},
-      messages_{settings.packets + settings.connections},
+      messages_{shared_messages(settings) + settings.connections},
       replies_{settings.packets + settings.connections} {}
 
 Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response) {
@@ -65,7 +68,7 @@ bool Target::has_room(const Inbox& inbox, const Message* message, const Request&
 }
 
 Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {
-    const bool shared = inbox.message_count < kMessagesPerConnection && messages_.size() < settings_.packets;
+    const bool shared = inbox.message_count < kMessagesPerConnection && messages_.size() < shared_messages(settings_);
     if (!shared && !(oldest && inbox.reserved == nullptr)) return nullptr;
     Message* message = messages_.acquire();
     if (!shared) inbox.reserved = message;

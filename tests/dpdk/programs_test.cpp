@@ -61,6 +61,7 @@ TEST(Library, LinksFromCWithTheFlagsOfItsPkgConfigFile) {
                   "the counter is 10");
 }
 
+// Meson sets MALLOC_PERTURB_, which makes every allocation resident. So this holds even once every pool has been full.
 TEST(Library, AnEndpointPairFitsIn256MiB) {
     Process loopback{tool("loopback --seconds 60")};
     ASSERT_TRUE(loopback.await("RX-packets"));
