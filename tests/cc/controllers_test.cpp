@@ -276,6 +276,20 @@ TEST(Dcqcn, StaysAboveItsMinimumAndComesToRestAtLineRate) {
     EXPECT_EQ(dcqcn.timer, 0U);
 }
 
+TEST(Surge, FlowsThatDisagreeOnALongPathsBaseStillGetEqualWindows) {
+    constexpr std::uint64_t kQueued = 2'000'000;
+    Sender first{"surge"};
+    Sender late{"surge"};
+    first.tell({.kind = SPINDRIFT_CC_ACK, .bytes = kMtu, .rtt = kQueued / 10});
+    for (std::uint32_t count = 0; count < 2000; ++count) {
+        const std::uint32_t flags = count % 4 == 3 ? std::uint32_t{SPINDRIFT_CC_MARKED} : 0;
+        for (Sender* flow : {&first, &late})
+            flow->tell({.kind = SPINDRIFT_CC_ACK, .flags = flags, .bytes = kMtu, .rtt = kQueued});
+    }
+    EXPECT_NEAR(real(late.window), real(first.window), kMtu);
+    EXPECT_LT(late.window, 10 * kMtu);
+}
+
 TEST(Swift, CutsInProportionToExcessDelayOnceARoundTrip) {
     Sender swift{"swift:target-ns=16000,range-ns=1"};
     swift.tell(ack(kMtu, 0));

@@ -26,6 +26,7 @@ SPINDRIFT_CC_PROGRAM(
 #define LARGEST_STEP (4 * ONE)
 #define QUIET_AFTER_CEILINGS 16
 #define QUIET_CEILINGS 4 /* hosts that batch or stall need more in flight than the wire does */
+#define MARK_MEMORY (64 * ONE)
 #define DEEPEST_DEBT (256 * ONE)
 #define GOLDEN_SECTION 40503
 
@@ -73,6 +74,12 @@ INLINE int64_t unmarked_step(const struct state* s, uint64_t packets, uint64_t r
     return min(max(room, least) + (UNMARKED_GAIN + room * CATCH_UP_PACKETS) * ONE / packets, LARGEST_STEP);
 }
 
+/* On a path far longer than the configured one, each flow has its own idea of the base, and the one that is most wrong
+ * would win. While such a path marks, plain additive increase and multiplicative decrease share it evenly. */
+INLINE mask_t follows_marks(const struct state* s, const struct spindrift_cc_sender* cc) {
+    return below(cc->link.base_rtt, s->base) & below(s->clean, 4 * s->window + MARK_MEMORY);
+}
+
 INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
     const mask_t marked = has_flag(&cc->event, SPINDRIFT_CC_MARKED);
     const uint64_t acked = packets_in(cc, cc->event.bytes);
@@ -90,7 +97,8 @@ INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
     const uint64_t room = min(excess(target, delay) * ONE / (2 * s->rtt), ONE) & ~marked;
     const uint64_t over = excess(delay, target) * ONE / (2 * s->rtt);
     const uint64_t packets = max(s->window, ONE);
-    const int64_t step = pick(marked, marked_step(s, packets, over), unmarked_step(s, packets, room));
+    const int64_t by_delay = pick(marked, marked_step(s, packets, over), unmarked_step(s, packets, room));
+    const int64_t step = pick(follows_marks(s, cc), pick(marked, -ONE / 2, ONE * ONE / packets), by_delay);
     const uint64_t repaid = (packets - s->window) * (ONE / 8 + room) / ONE;
     const uint64_t penalty = cc->event.penalty * ONE / 128;
     s->window += (int64_t)((step + repaid - penalty) * acked) >> 16; /* eBPF has no signed division */
