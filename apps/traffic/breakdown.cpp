@@ -11,6 +11,9 @@ namespace spindrift::apps {
 namespace {
 
 constexpr double kTail = 0.01;
+// One pause of the whole machine can outweigh thousands of slow operations, so a long tail leaves out its very end.
+constexpr double kOutliers = 3;
+constexpr double kLongTail = 300;
 
 std::size_t largest(const auto& values) { return std::ranges::max_element(values) - values.begin(); }
 
@@ -44,10 +47,14 @@ const Breakdown::Group& Breakdown::group_at(double share) const {
 Breakdown::Group Breakdown::slowest() const {
     Group tail{.count = std::ceil(kTail * static_cast<double>(count_))};
     double wanted = tail.count;
+    double outliers = tail.count >= kLongTail ? kOutliers : 0;
     for (auto entry = groups_.rbegin(); entry != groups_.rend() && wanted > 0; ++entry) {
         const Group& group = entry->second;
-        const double taken = std::min(wanted / group.count, 1.0);
-        wanted -= group.count;
+        const double left_out = std::min(outliers, group.count);
+        const double used = std::min(wanted, group.count - left_out);
+        const double taken = used / group.count;
+        outliers -= left_out;
+        wanted -= used;
         tail.total += taken * group.total;
         for (std::size_t part = 0; part < kParts; ++part) {
             tail.parts[part] += taken * group.parts[part];

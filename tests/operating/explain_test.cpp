@@ -75,6 +75,16 @@ TEST(Breakdown, AddsWhatOnlyTheCallerKnowsAndTellsAFewFromMost) {
               "a few of them; 91 % spent longest queued locally.");
 }
 
+TEST(Breakdown, OnePauseOfTheMachineDoesNotDecideALongRun) {
+    Breakdown breakdown;
+    for (int i = 0; i < 40'000; ++i)
+        breakdown.record({.completed = time_at(100), .wire = 100ns}, time_at(0), time_at(100));
+    for (int i = 0; i < 50; ++i) breakdown.record({.completed = Time{1ms}, .target = 1ms}, time_at(0), Time{1ms});
+    breakdown.record({.completed = time_at(100), .wire = 100ns}, time_at(0), Time{100ms});
+    EXPECT_EQ(Breakdown::kKeys.at(breakdown.cause()), "target");
+    EXPECT_EQ(breakdown.splits().at(3).total, 100e6);
+}
+
 // On a real clock, another program may take the core for longer than the fault lasts, and is then rightly blamed.
 // So each fault is a large one, and has several attempts.
 TEST(PerfExplain, NamesEachInjectedFaultAndThePartsAddUp) {
