@@ -11,7 +11,8 @@ namespace spindrift {
 template <typename T>
 class Fifo {
 public:
-    explicit Fifo(std::uint32_t capacity) : slots_{new T[std::bit_ceil(capacity)]}, mask_{std::bit_ceil(capacity) - 1} {}
+    explicit Fifo(std::uint32_t capacity)
+        : slots_{new T[std::bit_ceil(capacity)]}, mask_{std::bit_ceil(capacity) - 1} {}
 
     bool empty() const { return size_ == 0; }
     bool full() const { return size_ > mask_; }
