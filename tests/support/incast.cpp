@@ -12,8 +12,9 @@ Incast::Incast(double seconds, const std::string& host_flags) {
     const auto flags = [&](int host) {
         return fmt::format("--port {} --address 198.18.1.{}/24 --trimming on --json {}", port(host), host, host_flags);
     };
-    Process switching{tool(fmt::format("switch --port {},{},{},{} --rate-gbps {} --json", port(1), port(2), port(3),
-                                       port(4), kSwitchGbps))};
+    // The queue is short enough to overflow even once the windows have settled.
+    Process switching{tool(fmt::format("switch --port {},{},{},{} --rate-gbps {} --queue-bytes 32KiB --json", port(1),
+                                       port(2), port(3), port(4), kSwitchGbps))};
     switching.await("Switching");
     Process serving{tool("perf serve " + flags(1))};
     serving.await("Serving");
