@@ -199,7 +199,7 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
     if (packet.type == wire::PdsType::ack_cc && packet.sack().cc_type() == wire::CcType::credit) [[unlikely]] {
         take_credit(core, flow, packet.cc_state().credit(), now);
     }
-    connection.waiting() ? follow_up(core, connection, now) : stop_watching(core, connection);
+    if (connection.waiting()) follow_up(core, connection, now);
     reschedule(core, connection, now);
     reschedule_woken(core, now);
     if (ack.request() == wire::AckRequest::close) [[unlikely]]

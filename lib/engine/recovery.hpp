@@ -19,11 +19,6 @@ inline void hear(Connection& connection, std::uint16_t peer_id, Time now) {
 
 // Arms the timer of a connection that is waiting().
 void watch(Core& core, Connection& connection);
-// Left to fire, the timer would fetch a quiet connection back into the cache for nothing.
-inline void stop_watching(Core& core, Connection& connection) {
-    core.recovery_timers.disarm(connection);
-    connection.paused_until = {};
-}
 void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time now);
 
 // After an ACK that leaves the connection waiting.
