@@ -135,6 +135,7 @@ void connections_in_turn(benchmark::State& state) {
     };
     one_round();
     while (state.KeepRunningBatch(static_cast<std::int64_t>(operations.size()))) state.SetIterationTime(one_round());
+    if (pair.target.counters().drop_no_resource > 0) state.SkipWithError("the default limits refused a connection");
 }
 BENCHMARK(connections_in_turn)->ArgNames({"connections", "depth"})->ArgsProduct({{1, 4096}, {1, 32}})->UseManualTime();
 

@@ -187,7 +187,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.limits.regions, t, 1, 1 << 22); }},
     {"Times and limits", "max-peers", "COUNT", "262144", "Peers that each endpoint knows",
      [](Settings& s, Text t) { set_count(s.engine.limits.peers, t, 1, 1 << 24); }},
-    {"Times and limits", "max-connections", "COUNT", "5500", "Connections of each endpoint, opened by either side",
+    {"Times and limits", "max-connections", "COUNT", "5900", "Connections of each endpoint, opened by either side",
      [](Settings& s, Text t) { set_count(s.engine.limits.connections, t, 2, 65535); }},
 
     {"Link faults", "loss", "CHANCE", "0", "Drop a frame, in either direction",
