@@ -33,20 +33,22 @@ cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/pr
 subdir('lib/pds')
 subdir('lib/ses')
 subdir('lib/tss')
+subdir('lib/local')
 subdir('lib/engine')
 subdir('lib/runtime')
+subdir('lib/collective')
 subdir('lib/fabric')
 subdir('drivers')
 
 # The library. It is never unloaded, because EAL's threads last as long as the process.
 version_script = meson.project_source_root() / 'lib/runtime/spindrift.map'
 spindrift_shared = shared_library('spindrift',
-  link_whole: [node_lib, runtime_lib],
+  link_whole: [node_lib, runtime_lib] + collective_libs,
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
   link_depends: version_script,
   version: meson.project_version(),
   install: true)
-spindrift_static = static_library('spindrift', link_with: node_lib, install: true)
+spindrift_static = static_library('spindrift', link_with: [node_lib] + collective_libs, install: true)
 spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
 spindrift_static_dep = declare_dependency(link_with: spindrift_static, include_directories: public_includes)
 meson.override_dependency('spindrift', spindrift_dep)
@@ -59,6 +61,8 @@ import('pkgconfig').generate(name: 'spindrift',
                       '-lrte_eal', '-lrte_telemetry',
                       '-lxdp', '-lbpf', '-lelf', '-lisal', '-lIPSec_MB', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
                       '-pthread'])
+
+subdir('drivers/libfabric')
 
 subdir('apps')
 subdir('apps/examples')

@@ -26,6 +26,7 @@ typedef enum spindrift_status {
     SPINDRIFT_TOO_LONG = 23,    /* the message exceeds the receive that it met; both get this status */
     SPINDRIFT_UNSUPPORTED = 24, /* the target lacks this operation */
     SPINDRIFT_REMOTE_ERROR = 25,
+    SPINDRIFT_RANKS_DISAGREE = 26, /* the ranks of a collective differ in operation, type, size or root */
 
     /* Stopped early. Part of it may have been applied, and the target has confirmed that nothing more will land. */
     SPINDRIFT_CANCELLED = 32,
@@ -34,12 +35,13 @@ typedef enum spindrift_status {
     /* Stopped without the target's word: any part of it may have been applied, or may still be. */
     SPINDRIFT_CANCELLED_UNCONFIRMED = 48,
     SPINDRIFT_TIMED_OUT_UNCONFIRMED = 49,
-    SPINDRIFT_PEER_TIMEOUT = 50,   /* the peer was silent for peer-timeout */
-    SPINDRIFT_PEER_RESET = 51,     /* the peer restarted or gave up the connection; later operations start afresh */
-    SPINDRIFT_MTU_MISMATCH = 52,   /* the ends differ in payload-mtu, or the path drops packets of that size */
-    SPINDRIFT_CLOSED = 53,         /* the endpoint was closed */
-    SPINDRIFT_KEY_MISMATCH = 54,   /* the ends differ in key-file; or, with one, the peer has never answered */
-    SPINDRIFT_DOMAIN_STOPPED = 55, /* max-bad-tags frames had a wrong tag; loading keys starts it again */
+    SPINDRIFT_PEER_TIMEOUT = 50,     /* the peer was silent for peer-timeout */
+    SPINDRIFT_PEER_RESET = 51,       /* the peer restarted or gave up the connection; later operations start afresh */
+    SPINDRIFT_MTU_MISMATCH = 52,     /* the ends differ in payload-mtu, or the path drops packets of that size */
+    SPINDRIFT_CLOSED = 53,           /* the endpoint was closed */
+    SPINDRIFT_KEY_MISMATCH = 54,     /* the ends differ in key-file; or, with one, the peer has never answered */
+    SPINDRIFT_DOMAIN_STOPPED = 55,   /* max-bad-tags frames had a wrong tag; loading keys starts it again */
+    SPINDRIFT_PROFILE_MISMATCH = 56, /* one end has profile = local for the other, which has profile = ip */
 } spindrift_status;
 
 typedef enum spindrift_verb {
@@ -100,15 +102,23 @@ typedef struct spindrift_op {
     uint8_t atomic; /* spindrift_atomic */
     uint8_t type;   /* spindrift_type */
     uint8_t traffic_class;
-    uint32_t flags;
+    uint16_t flags;
+    uint16_t counter; /* this, the queues, `tag` and `ignore` belong to messages.h */
     spindrift_peer peer;
-    uint32_t reserved; /* zero */
+    uint16_t queue;
+    uint16_t peer_queue;
     void* buffer;
-    uint64_t length;     /* bytes, at most 2^32 - 1 in all */
-    uint64_t key;        /* of the target's region */
-    uint64_t offset;     /* in that region */
-    uint64_t value;      /* an atomic's operand as a bit pattern in the low bits, or a notification's value */
-    uint64_t compare;    /* compare-and-swap stores `value` if the target equals this */
+    uint64_t length; /* bytes, at most 2^32 - 1 in all */
+    union {
+        uint64_t key; /* of the target's region */
+        uint64_t tag;
+    };
+    uint64_t offset; /* in that region */
+    uint64_t value;  /* an atomic's operand as a bit pattern in the low bits, or a notification's value */
+    union {
+        uint64_t compare; /* compare-and-swap stores `value` if the target equals this */
+        uint64_t ignore;
+    };
     uint64_t timeout_ns; /* the deadline, counted from the post; zero for none */
     uint64_t context;    /* returned in the completion; also names the operation to cancel */
 } spindrift_op;
@@ -116,12 +126,17 @@ typedef struct spindrift_op {
 typedef struct spindrift_completion {
     uint64_t context; /* a notification holds the region's key here */
     uint64_t value;   /* a fetching atomic's old value, or a notification's value */
-    uint64_t offset;  /* where a notified write began */
-    uint32_t length;  /* bytes moved; for a receive that was too short, the bytes needed */
+    union {
+        uint64_t offset; /* where a notified write began */
+        uint64_t tag;
+    };
+    uint32_t length; /* bytes moved; for a receive that was too short, the bytes needed */
     spindrift_peer peer;
     uint16_t status; /* spindrift_status */
     uint8_t verb;    /* spindrift_verb */
-    uint8_t reserved[5];
+    uint8_t flags;   /* this, the queues and `tag` belong to messages.h */
+    uint16_t queue;
+    uint16_t peer_queue;
 } spindrift_completion;
 
 #endif

@@ -34,6 +34,11 @@ namespace spindrift {
     X(connections_failed, "Connections ended by a timeout, a restart or an error")                    \
     X(requests_refused, "Packets answered with an error: a bad key, range, right or job")             \
     X(sends_retried, "Sends repeated because no receive was posted")                                  \
+    X(messages_unexpected, "Messages that arrived before a receive for them")                         \
+    X(messages_pushed_back, "Messages put off because unexpected-memory is used up")                  \
+    X(rendezvous_sent, "Messages sent as a header, for the receiver to read")                         \
+    X(drop_out_of_order, "Dropped and NACKed: ahead of a gap on an ordered connection")               \
+    X(csig_reflected, "ACKs that carried a congestion signal back")                                   \
     X(starts_offered, "Opening packets told to start again at a PSN of our choice, against replay")   \
     X(marks_without_delay, "Marks echoed on packets that met no queueing delay")                      \
     X(rtt_samples_floored, "RTT samples held at the least RTT: the peer's service time left nothing") \

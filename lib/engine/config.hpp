@@ -20,9 +20,10 @@ struct Limits {
     std::uint32_t notifications = 4096;  // not yet polled
     std::uint32_t regions = 16384;
     std::uint32_t peers = 262144;
-    std::uint32_t connections = 5900;  // opened by either end; enough for 4,096 peers that call us
-    std::uint32_t path_tables = 256;   // flows that keep statistics for each path; later ones keep totals only
-    std::uint32_t packets = 65536;     // unacknowledged, beyond the share that each connection has for itself
+    std::uint32_t connections = 5900;           // opened by either end; enough for 4,096 peers that call us
+    std::uint32_t path_tables = 256;            // flows that keep statistics for each path; later ones keep totals only
+    std::uint32_t packets = 65536;              // unacknowledged, beyond the share that each connection has for itself
+    std::uint64_t unexpected_bytes = 16 << 20;  // for messages that wait for a receive, headers included
 };
 
 struct TrafficClass {

@@ -354,6 +354,9 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_CLOSED: return "the endpoint was closed";
         case SPINDRIFT_KEY_MISMATCH:
             return "no valid answer within peer-timeout: the ends differ in key-file, or the peer is not running";
+        case SPINDRIFT_PROFILE_MISMATCH:
+            return "one end has profile = local and the other profile = ip: set both alike";
+        case SPINDRIFT_RANKS_DISAGREE: return "the ranks differ in the collective's operation, type, size or root";
         case SPINDRIFT_DOMAIN_STOPPED: return "max-bad-tags frames had a wrong tag: load the key file again to go on";
     }
     return "unknown status";

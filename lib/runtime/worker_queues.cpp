@@ -2,8 +2,8 @@
 
 namespace spindrift::runtime {
 
-// In an operation's reserved field, which makes the engine refuse it.
-constexpr std::uint32_t kCancelled = 1;
+// As an operation's traffic class, which makes the engine refuse it.
+constexpr std::uint8_t kCancelled = 0xff;
 
 engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
     engine::Posted posted{0, SPINDRIFT_OK};
@@ -45,7 +45,7 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     if (accepted < waiting.size() && status != SPINDRIFT_TRY_AGAIN) {
         if (const auto room = completions_.writable(); !room.empty()) {
             const spindrift_op& refused = waiting[accepted++];
-            if (refused.reserved == kCancelled) status = SPINDRIFT_CANCELLED;
+            if (refused.traffic_class == kCancelled) status = SPINDRIFT_CANCELLED;
             room[0] = {.context = refused.context,
                        .peer = refused.peer,
                        .status = static_cast<std::uint16_t>(status),
@@ -61,7 +61,7 @@ std::size_t WorkerQueues::cancel(std::uint64_t context) {
     std::size_t count = 0;
     operations_.for_each_readable([&](spindrift_op& operation) {
         if (operation.context != context) return;
-        operation.reserved = kCancelled;
+        operation.traffic_class = kCancelled;
         ++count;
     });
     return count;

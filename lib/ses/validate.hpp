@@ -29,7 +29,7 @@ inline std::optional<std::uint32_t> size_of_pieces(const spindrift_op& request) 
 // The bytes that an operation moves, or nothing if a field is out of range.
 inline std::optional<std::uint32_t> validated_size(const spindrift_op& request) {
     if (request.verb > SPINDRIFT_FENCE || request.traffic_class >= SPINDRIFT_TRAFFIC_CLASSES ||
-        request.flags > SPINDRIFT_PIECES || request.reserved != 0) {
+        request.flags > SPINDRIFT_PIECES) {
         return std::nullopt;
     }
     if (request.verb <= SPINDRIFT_RECEIVE) [[likely]] {

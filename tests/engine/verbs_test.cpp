@@ -349,7 +349,7 @@ TEST(Post, RefusesFieldsOutOfRange) {
     for (const spindrift_op& operation : {
              spindrift_op{.verb = SPINDRIFT_NOTIFICATION},
              spindrift_op{.traffic_class = SPINDRIFT_TRAFFIC_CLASSES},
-             spindrift_op{.flags = 2},
+             spindrift_op{.flags = 1 << 15},
              spindrift_op{.peer = 99},
              spindrift_op{.length = 1},
              spindrift_op{.buffer = &byte, .length = std::uint64_t{1} << 32},

@@ -1,0 +1,1 @@
+collective_libs = []
