@@ -61,7 +61,7 @@ enum { SPINDRIFT_MORE = 1 };
  *
  * An operation whose `counter` is not zero adds one to that counter as it ends, before its completion can be polled.
  * A multi-receive counts each message. Counters move only while the endpoint makes progress. */
-typedef uint16_t spindrift_counter;
+typedef uint16_t spindrift_op_counter;
 
 typedef struct spindrift_counts {
     uint64_t successes;
@@ -69,14 +69,14 @@ typedef struct spindrift_counts {
 } spindrift_counts;
 
 /* An endpoint has up to 4,095 counters, which start at zero. Close one only when nothing counts on it any more. */
-SPINDRIFT_API spindrift_status spindrift_counter_open(spindrift_endpoint* endpoint, spindrift_counter* counter);
-SPINDRIFT_API spindrift_status spindrift_counter_close(spindrift_endpoint* endpoint, spindrift_counter counter);
-SPINDRIFT_API spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, spindrift_counter counter,
-                                                      spindrift_counts* counts);
+SPINDRIFT_API spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter);
+SPINDRIFT_API spindrift_status spindrift_op_counter_close(spindrift_endpoint* endpoint, spindrift_op_counter counter);
+SPINDRIFT_API spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindrift_op_counter counter,
+                                                         spindrift_counts* counts);
 /* Counts what peers do to a region: with SPINDRIFT_REMOTE_WRITE in `accesses`, each write or atomic once it has been
  * applied in full; with SPINDRIFT_REMOTE_READ, each read once it has been accepted. Counter zero stops that. */
 SPINDRIFT_API spindrift_status spindrift_region_count(spindrift_endpoint* endpoint, uint64_t key, unsigned accesses,
-                                                      spindrift_counter counter);
+                                                      spindrift_op_counter counter);
 
 #ifdef __cplusplus
 }
