@@ -3,21 +3,15 @@
 
 #include <fstream>
 
-#include "engine/engine.hpp"
+#include "benchmarks/engine_pair.hpp"
 #include "pds/receive_window.hpp"
 #include "pds/send_window.hpp"
 #include "wire/framer.hpp"
 
-// The protocol's own cost: engines back to back on one core, with no port and a clock that only counts.
 namespace spindrift {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr std::size_t kBurst = 32;
-constexpr std::size_t kRegionBytes = 1 << 20;
-
-engine::Config config_at(std::uint32_t host) { return {.address = IpAddress::v4(0xc612'0000 + host), .seed = host}; }
+using bench::EnginePair;
 
 double resident_bytes() {
     double mapped = 0;
@@ -26,80 +20,26 @@ double resident_bytes() {
     return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-class Pair {
-public:
-    Pair() {
-        for (std::size_t index = 0; index < kBurst; ++index) slots_[index].data = &frame_memory_[index * kStride];
-    }
-
-    spindrift_op operation(spindrift_verb verb, std::size_t size, const IpAddress& peer) {
-        return {.verb = static_cast<std::uint8_t>(verb),
-                .peer = initiator.add_peer({peer}).value(),
-                .buffer = local_.data(),
-                .length = size,
-                .key = key_};
-    }
-
-    // Posts a batch and turns both engines until it has completed. `in_transit` sees each burst and its receiver.
-    template <typename InTransit>
-    void run(benchmark::State& state, std::span<const spindrift_op> batch, InTransit in_transit) {
-        std::array<spindrift_completion, kBurst> completions;
-        std::size_t open = initiator.post(batch, now_).accepted;
-        bool sound = open == batch.size();
-        while (open > 0) {
-            carry(initiator, target, in_transit);
-            carry(target, initiator, in_transit);
-            const std::size_t count = initiator.poll(completions);
-            for (std::size_t index = 0; index < count; ++index) sound &= completions[index].status == SPINDRIFT_OK;
-            open -= count;
-        }
-        if (!sound) state.SkipWithError("an operation failed");
-    }
-
-    engine::Engine initiator{config_at(1)};
-    engine::Engine target{config_at(2)};
-
-private:
-    static constexpr std::size_t kStride = 4096 + 192;
-
-    template <typename InTransit>
-    void carry(engine::Engine& from, engine::Engine& to, InTransit& in_transit) {
-        from.expire(now_);
-        const std::size_t count = from.transmit(slots_, now_);
-        in_transit(std::span{slots_}.first(count), to);
-        now_ += 100ns * (count + 1);
-        for (std::size_t index = 0; index < count; ++index)
-            frames_[index] = {{slots_[index].data, slots_[index].length}, now_};
-        to.receive({frames_.data(), count}, now_);
-    }
-
-    Time now_ = time_at(1'000'000);
-    std::vector<std::byte> local_ = std::vector<std::byte>(kRegionBytes);
-    std::vector<std::byte> region_ = std::vector<std::byte>(kRegionBytes);
-    std::uint64_t key_ = target.add_region(region_, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE).value();
-    std::vector<std::byte> frame_memory_ = std::vector<std::byte>(kBurst * kStride);
-    std::array<engine::TxSlot, kBurst> slots_{};
-    std::array<engine::RxPacket, kBurst> frames_{};
-};
-
 void back_to_back(benchmark::State& state, spindrift_verb verb, std::size_t size, std::size_t depth,
                   std::uint32_t idle_peers = 0) {
-    Pair pair;
+    EnginePair pair;
     const double before = resident_bytes();
     for (std::uint32_t peer = 0; peer < idle_peers; ++peer)
         pair.initiator.add_peer({IpAddress::v4(0x0a00'0000 + peer)});
     if (idle_peers > 0) state.counters["bytes_per_peer"] = (resident_bytes() - before) / idle_peers;
 
-    const std::vector batch(depth, pair.operation(verb, size, pair.target.config().address));
-    while (state.KeepRunningBatch(static_cast<std::int64_t>(depth))) pair.run(state, batch, [](auto, auto&) {});
+    const std::vector batch(depth, pair.operation(verb, size));
+    while (state.KeepRunningBatch(static_cast<std::int64_t>(depth))) {
+        if (!pair.run(batch)) state.SkipWithError("an operation failed");
+    }
     state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(size));
 }
 BENCHMARK_CAPTURE(back_to_back, write_8B_depth_1, SPINDRIFT_WRITE, 8, 1);
 BENCHMARK_CAPTURE(back_to_back, write_8B_depth_1_idle_peers, SPINDRIFT_WRITE, 8, 1, 256'000);
 BENCHMARK_CAPTURE(back_to_back, write_8B_depth_32, SPINDRIFT_WRITE, 8, 32);
 BENCHMARK_CAPTURE(back_to_back, fetch_add_depth_32, SPINDRIFT_FETCH_ATOMIC, 8, 32);
-BENCHMARK_CAPTURE(back_to_back, write_1MiB, SPINDRIFT_WRITE, kRegionBytes, 1);
-BENCHMARK_CAPTURE(back_to_back, read_1MiB, SPINDRIFT_READ, kRegionBytes, 1);
+BENCHMARK_CAPTURE(back_to_back, write_1MiB, SPINDRIFT_WRITE, EnginePair::kRegionBytes, 1);
+BENCHMARK_CAPTURE(back_to_back, read_1MiB, SPINDRIFT_READ, EnginePair::kRegionBytes, 1);
 
 // Makes a frame for one of many addresses look as if it came from that address, so that each of two engines has as
 // many peers as there are addresses.
@@ -116,7 +56,7 @@ void connections_in_turn(benchmark::State& state) {
     using Clock = std::chrono::steady_clock;
     const auto connections = static_cast<std::uint32_t>(state.range(0));
     const auto depth = static_cast<std::size_t>(state.range(1));
-    Pair pair;
+    EnginePair pair;
     std::vector<spindrift_op> operations;
     for (std::uint32_t index = 0; index < 4096; ++index) {
         operations.push_back(pair.operation(SPINDRIFT_WRITE, 8, IpAddress::v4(0x0a00'0000 + index % connections)));
@@ -124,12 +64,13 @@ void connections_in_turn(benchmark::State& state) {
     const auto one_round = [&] {
         Clock::time_point start = Clock::now();
         for (std::size_t at = 0; at < operations.size(); at += depth) {
-            pair.run(state, std::span{operations}.subspan(at, depth),
-                     [&](std::span<engine::TxSlot> burst, engine::Engine& to) {
-                         const Clock::time_point paused = Clock::now();
-                         for (engine::TxSlot& slot : burst) translate(slot, to.config());
-                         start += Clock::now() - paused;
-                     });
+            const bool sound = pair.run(std::span{operations}.subspan(at, depth), {},
+                                        [&](std::span<engine::TxSlot> burst, engine::Engine& to) {
+                                            const Clock::time_point paused = Clock::now();
+                                            for (engine::TxSlot& slot : burst) translate(slot, to.config());
+                                            start += Clock::now() - paused;
+                                        });
+            if (!sound) state.SkipWithError("an operation failed");
         }
         return std::chrono::duration<double>{Clock::now() - start}.count();
     };

@@ -1,6 +1,10 @@
 benchmark('wire', executable('wire_bench', 'wire_bench.cpp', dependencies: [wire_dep, benchmark_dep]))
 benchmark('engine', executable('engine_bench', 'engine_bench.cpp', dependencies: [engine_dep, benchmark_dep]), timeout: 120)
 
+# instructions/count.py runs this.
+executable('counted-workloads', 'instructions/workloads.cpp', dependencies: engine_dep,
+  cpp_args: '-DBUILD_OPTIONS="-O@0@@1@"'.format(get_option('optimization'), get_option('b_lto') ? ' -flto' : ''))
+
 # ./dev bench runs these.
 if gtest_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
