@@ -1,11 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <vector>
 
+#include "base/error.hpp"
 #include "engine/engine.hpp"
 #include "fabric/dimensions.hpp"
-#include "fabric/payloads.hpp"
 #include "fabric/simulate.hpp"
 
 namespace spindrift::fabric {
@@ -13,55 +13,60 @@ namespace spindrift::fabric {
 // The dimensions of a fabric that carries the engine's frames.
 Dimensions measure(const Fabric& fabric);
 
-// The model's hosts: a real engine each, under an application that posts the scenario's flows and checks their bytes.
+Time engine_time(Picoseconds time);
+IpAddress address_of(std::uint32_t host);
+
+template <typename T>
+T granted(const std::optional<T>& resource) {
+    if (resource) return *resource;
+    throw InputError{"a host has more flows or peers than an engine can hold; spread them over more hosts"};
+}
+
+// The model's hosts: a real engine each. A derived class is the application on top of them.
+// A switch that reduces has an engine on each port too. That of host h's port has the number `hosts + h`.
 class Hosts {
 public:
-    Hosts(const Scenario& scenario, const Dimensions& dimensions);
+    static constexpr std::uint32_t kReducer = kMaxHosts;  // what host_at() gives for the address that those share
+
+    Hosts(const Hosts&) = delete;
+    Hosts& operator=(const Hosts&) = delete;
+    virtual ~Hosts() = default;
 
     static std::uint32_t host_at(const IpAddress& address);
-    const engine::Config& config() const { return hosts_[0].engine.config(); }
-    std::size_t max_frame() const { return hosts_[0].engine.max_frame(); }
+    const engine::Config& config() const { return engines_[0].config(); }
+    std::size_t max_frame() const { return engines_[0].max_frame(); }
+    std::size_t engines() const { return engines_.size(); }
 
     void receive(std::uint32_t host, Bytes frame, Picoseconds now);
     bool transmit(std::uint32_t host, engine::TxSlot& slot, Picoseconds now);
-    void wake(std::uint32_t host, Picoseconds now);  // runs timers and starts the flows that are due
-    void reap(std::uint32_t host, Picoseconds now);  // takes completions
-    Picoseconds next_wake(std::uint32_t host) const;
+    virtual void wake(std::uint32_t host, Picoseconds now) = 0;  // runs timers and starts what is due
+    virtual void reap(std::uint32_t host, Picoseconds now) = 0;  // takes completions
+    virtual Picoseconds next_wake(std::uint32_t host) const = 0;
+    // An engine that was given work by reap(), and so needs serving again.
+    std::optional<std::uint32_t> take_stirred() {
+        if (stirred_.empty()) return std::nullopt;
+        const std::uint32_t host = stirred_.back();
+        stirred_.pop_back();
+        return host;
+    }
 
-    std::size_t flows_under_way() const { return started_ - ended_; }
-    std::size_t flows_ended() const { return ended_; }
-    Picoseconds last_start() const { return last_start_; }
-    // Fills in the flows and the engines' counters. Flows that have not ended get `reason` as their failure.
-    void report(Result& result, std::string_view reason);
+    void report_engines(Result& result) const;
     void sample_windows(Sample& sample) const;
 
-private:
-    struct Host {
-        engine::Engine engine;
-        std::vector<std::uint32_t> unstarted;  // flows, the next one last
-        std::vector<std::uint32_t> inbound;    // sends that have started and have met no receive yet
-        std::uint64_t largest_send = 0;        // to this host
-    };
-    struct Transfer {
-        Landing landing;
-        std::uint64_t key = 0;
-        bool received = false;
-    };
+protected:
+    Hosts(const Scenario& scenario, const Dimensions& dimensions);
 
-    void start(std::uint32_t index, Picoseconds now);
-    void prepare_target(std::uint32_t index, spindrift_op& operation, Picoseconds now);
-    void take_message(Host& host, const spindrift_completion& completion);
-    void end(const spindrift_completion& completion, Picoseconds now);
-    bool is_intact(std::uint32_t index, const spindrift_completion& completion) const;
+    // For so many operations at once, to so many pairs of a peer and a class.
+    void add_engine(std::uint32_t operations, std::uint32_t contexts);
+    Picoseconds model_time(Time deadline) const;
 
     const Scenario& scenario_;
-    Payloads payloads_;
-    std::vector<Transfer> transfers_;
-    std::vector<FlowResult> results_;
-    std::vector<Host> hosts_;
-    std::size_t started_ = 0;
-    std::size_t ended_ = 0;
-    Picoseconds last_start_{0};
+    std::vector<engine::Engine> engines_;
+    std::vector<std::uint32_t> stirred_;
+
+private:
+    engine::Config config_;
+    std::uint64_t pipe_packets_;
 };
 
 }  // namespace spindrift::fabric

@@ -1,5 +1,6 @@
 fabric_lib = static_library('spindrift_fabric',
-  'dimensions.cpp', 'egress.cpp', 'flow_list.cpp', 'hosts.cpp', 'network.cpp', 'options.cpp', 'payloads.cpp', 'scenario.cpp',
+  'dimensions.cpp', 'egress.cpp', 'flow_hosts.cpp', 'flow_list.cpp',
+  'hosts.cpp', 'network.cpp', 'options.cpp', 'payloads.cpp', 'scenario.cpp',
   'simulate.cpp', 'switch.cpp', 'traffic.cpp',
   dependencies: [engine_dep, toml_dep],
   override_options: ['optimization=2'])

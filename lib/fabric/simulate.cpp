@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fabric/flow_hosts.hpp"
 #include "fabric/network.hpp"
 
 namespace spindrift::fabric {
@@ -38,7 +39,7 @@ void summarise(const Scenario& scenario, Result& result) {
 }
 
 // Gives the reason why flows are left, if any are.
-std::string_view run(const Scenario& scenario, Network& network, const Hosts& hosts, Trace& trace,
+std::string_view run(const Scenario& scenario, Network& network, const FlowHosts& hosts, Trace& trace,
                      const std::function<bool(const Progress&)>& report) {
     const Picoseconds patience = kStalledAfterTimeouts * std::min<Duration>(scenario.peer_timeout, kLatestTime);
     for (std::uint64_t events = 1; hosts.flows_ended() < scenario.flows.size(); ++events) {
@@ -62,7 +63,7 @@ std::string_view run(const Scenario& scenario, Network& network, const Hosts& ho
 Result simulate(const Scenario& scenario, const std::function<bool(const Progress&)>& report) {
     validate(scenario);
     const Dimensions dimensions = measure(scenario.fabric);
-    Hosts hosts{scenario, dimensions};
+    FlowHosts hosts{scenario, dimensions};
     Network network{scenario, dimensions, hosts};
     const Picoseconds ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows);
     Trace trace = scenario.traced ? Trace{ideal} : Trace{};
