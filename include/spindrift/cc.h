@@ -41,6 +41,15 @@ enum spindrift_cc_event_flag {
     SPINDRIFT_CC_TRIMMED = 2,  /* the packet was trimmed */
     SPINDRIFT_CC_LAST_HOP = 4, /* by the switch next to the receiver, which no other path avoids */
     SPINDRIFT_CC_RESENT = 8,   /* the packet had been sent before */
+    SPINDRIFT_CC_CSIG = 16,    /* ACK, NACK: a switch wrote to the packet's CSIG tag, and the csig_ fields hold */
+};
+
+/* What a CSIG tag asks the switches for. It comes back with the worst value on the packet's path. */
+enum spindrift_cc_csig_signal {
+    SPINDRIFT_CC_CSIG_BANDWIDTH = 0,       /* the rate that a port leaves unused */
+    SPINDRIFT_CC_CSIG_BANDWIDTH_SHARE = 1, /* the same, in percent of the port's speed */
+    SPINDRIFT_CC_CSIG_DELAY = 2,           /* the time that the packet waited in one switch */
+    SPINDRIFT_CC_CSIG_QUEUE = 3,           /* the time that the queue behind it needed to drain */
 };
 
 /* What the endpoint is configured with. */
@@ -61,7 +70,10 @@ struct spindrift_cc_event {
     uint64_t entropy; /* the packet's; SPINDRIFT_CC_ENTROPIES if unknown */
     uint64_t credit;  /* CREDIT: all granted so far. DATA: all that the sender has asked for so far */
     uint64_t penalty; /* ACK: the receiver's request to slow down, 0 to 127 */
-    uint64_t reserved[3];
+    uint32_t csig_signal;
+    uint32_t csig_locator; /* the number of the switch that had the worst value */
+    uint64_t csig_value;   /* rounded down to the edge of its bucket */
+    uint64_t reserved[1];
 };
 
 enum spindrift_cc_want {
@@ -153,6 +165,7 @@ struct spindrift_cc_description {
     char summary[120];
     struct spindrift_cc_parameter parameters[SPINDRIFT_CC_PARAMETERS]; /* name the hooks' `parameters`, in order */
     char exports[SPINDRIFT_CC_EXPORTS][SPINDRIFT_CC_NAME_SIZE];        /* name their `exports`, for the statistics */
+    uint64_t wants_csig; /* the fabric model tags packets for the program. On a real network the `csig` setting does */
 };
 
 /* A program is one file:

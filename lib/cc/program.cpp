@@ -134,8 +134,10 @@ ProgramPtr choose(Kind kind, std::string_view choice) {
 }  // namespace
 
 Program describe(std::string name, const spindrift_cc_description& description) {
-    Program program{
-        .name = std::move(name), .summary = text_of(description.summary), .wants_cnps = description.wants_cnps != 0};
+    Program program{.name = std::move(name),
+                    .summary = text_of(description.summary),
+                    .wants_cnps = description.wants_cnps != 0,
+                    .wants_csig = description.wants_csig != 0};
     for (const spindrift_cc_parameter& parameter : description.parameters) {
         const bool unlimited = parameter.min == 0 && parameter.max == 0;
         program.parameters[program.parameter_names.size()] = parameter.value;

@@ -21,6 +21,7 @@ struct Program {
     std::uint64_t (*receiver)(spindrift_cc_receiver*) = nullptr;
     std::uint64_t (*path)(spindrift_cc_path*) = nullptr;
     bool wants_cnps = false;  // an endpoint that runs it answers marks with CNPs
+    bool wants_csig = false;
 
     std::array<std::int64_t, SPINDRIFT_CC_PARAMETERS> parameters{};
     std::vector<std::string> parameter_names;

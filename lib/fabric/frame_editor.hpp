@@ -34,7 +34,7 @@ public:
     std::optional<std::uint32_t> trim(MutableBytes frame, bool last_hop) const {
         wire::Envelope envelope{};
         if (wire::parse_envelope(frame, format_, envelope) != wire::Reject::none) return std::nullopt;
-        if (envelope.kind != wire::Envelope::Kind::whole) return std::nullopt;
+        if (!envelope.is_whole()) return std::nullopt;
         return wire::trim(frame.data(), envelope, last_hop ? format_.trimmed_last_hop_dscp : format_.trimmed_dscp);
     }
 

@@ -93,6 +93,14 @@ public:
     void on_missing(const Signal& signal, Time now);
     // A packet left flight for a reason that says nothing of congestion.
     void withdraw(std::uint32_t size) { in_flight_ -= size; }
+    // What the next signal with the flag SPINDRIFT_CC_CSIG says.
+    void set_csig(std::uint32_t signal, std::uint32_t locator, std::uint64_t value) {
+        for (spindrift_cc_event* event : {&sender_.event, &path_.event}) {
+            event->csig_signal = signal;
+            event->csig_locator = locator;
+            event->csig_value = value;
+        }
+    }
     void on_cnp(Time now) { tell_controller({.kind = SPINDRIFT_CC_CNP}, now); }
     void on_credit(std::uint32_t units, Time now);
 

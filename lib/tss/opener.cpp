@@ -1,23 +1,10 @@
 #include "tss/opener.hpp"
 
+#include "tss/aad.hpp"
+
 namespace spindrift::tss {
-namespace {
 
 using wire::Reject;
-
-using AadCopy = std::array<std::byte, 32 + wire::kUdpSize + wire::Tss::size(true)>;
-
-// From the addresses through the TSS header. The UDP checksum counts as zero, but a NIC may have filled it in.
-Bytes aad_of(const wire::Envelope& envelope, const std::byte* end, AadCopy& copy) {
-    const Bytes aad{envelope.addresses(), end};
-    if (!envelope.over_udp() || wire::ip_field::kUdpChecksum.read(envelope.payload) == 0) [[likely]]
-        return aad;
-    std::ranges::copy(aad, copy.begin());
-    store_be(copy.data() + (envelope.body.data() - aad.data()) - 2, std::uint16_t{0});
-    return {copy.data(), aad.size()};
-}
-
-}  // namespace
 
 Opener::Opener(const Keyring& keys, std::uint32_t senders, std::uint64_t salt)
     : keys_{&keys}, salt_{salt}, pool_{senders}, index_{senders} {}

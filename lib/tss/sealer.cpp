@@ -2,7 +2,7 @@
 
 #include <cassert>
 
-#include "wire/envelope.hpp"
+#include "tss/aad.hpp"
 
 namespace spindrift::tss {
 namespace {
@@ -20,7 +20,7 @@ void Sealer::use(const Keyring& keys) {
 
 void Sealer::seal(MutableBytes frame, Bytes payload) {
     wire::IpView ip{};
-    [[maybe_unused]] const wire::Reject reject = parse_ip(frame, ip);
+    [[maybe_unused]] const wire::Reject reject = parse_forwarding(frame, ip);
     assert(reject == wire::Reject::none);
     std::byte* const transport = frame.data() + (ip.payload - frame.data());
 
@@ -28,10 +28,10 @@ void Sealer::seal(MutableBytes frame, Bytes payload) {
     ++next_.sequence;
     if (const KeyName name = keys_->name_of(header, address_); name != key_.name) [[unlikely]]
         keys_->make(name, key_);
-    std::byte* const text =
-        write(transport + (ip.protocol == wire::kProtocolUdp ? wire::kUdpSize : wire::kEntropyHeaderSize), header);
+    std::byte* const text = write(transport + entropy_header_size(ip), header);
     std::byte* const gap = transport + ip.payload_size - wire::Tss::kTagSize - payload.size();
-    key_.cipher.seal(Keyring::nonce_of(header, address_, key_), {ip.addresses(), text}, {text, gap}, payload);
+    AadCopy copy;
+    key_.cipher.seal(Keyring::nonce_of(header, address_, key_), aad_of(ip, text, copy), {text, gap}, payload);
 }
 
 }  // namespace spindrift::tss

@@ -2,7 +2,7 @@
 
 #include "wire/crc.hpp"
 #include "wire/format.hpp"
-#include "wire/ip.hpp"
+#include "wire/ufh.hpp"
 
 // The first step of parsing: what surrounds the PDS header and all that follows it.
 namespace spindrift::wire {
@@ -15,11 +15,12 @@ inline constexpr std::uint16_t kRocePort = 4791;
 inline constexpr Field<std::uint16_t, 0> kEntropy{"pds.entropy"};  // where UDP has its source port
 
 struct Envelope : IpView {
-    enum class Kind : std::uint8_t { whole, trimmed, trimmed_last_hop, cnp };
+    enum class Kind : std::uint8_t { whole, whole_ufh, trimmed, trimmed_last_hop, cnp };
 
     Bytes body;  // from the PDS header, or a CNP's BTH, up to the trailer
     Kind kind;
 
+    bool is_whole() const { return kind <= Kind::whole_ufh; }
     bool is_cnp() const { return kind == Kind::cnp; }
     bool trimmed() const { return kind == Kind::trimmed || kind == Kind::trimmed_last_hop; }
     bool trimmed_at_last_hop() const { return kind == Kind::trimmed_last_hop; }
@@ -28,17 +29,34 @@ struct Envelope : IpView {
     std::uint32_t nominal_size() const { return static_cast<std::uint32_t>(payload_size + kNominalOverhead); }
 };
 
+// What lies between a forwarding header and the PDS or TSS header.
+inline std::size_t entropy_header_size(const IpView& view) {
+    if (view.protocol == kProtocolUdp) [[likely]]
+        return kUdpSize;
+    return view.ufh == Ufh::none ? kEntropyHeaderSize : kUfhEntropySize;
+}
+
 // The rare cases, kept out of line. They take the envelope by value so that the common case can hold it in registers.
 namespace detail {
 Reject check_cnp_shape(IpView ip);
 bool cnp_crc_holds(IpView ip);
 bool crc_holds_without_udp_checksum(IpView ip);
+struct ParsedEnvelope {
+    Envelope envelope;
+    Reject reject;
+};
+ParsedEnvelope parse_ufh32_envelope(Bytes frame, const Format& format);
+bool ufh32_crc_holds(IpView ufh);
 }  // namespace detail
 
 // Checks every length, but no checksum: a switch needs none, and an endpoint calls verify() next.
 [[gnu::always_inline]] inline Reject parse_envelope(Bytes frame, const Format& format, Envelope& out) {
-    if (const Reject reason = parse_ip(frame, out); reason != Reject::none) [[unlikely]]
-        return reason;
+    if (const Reject reason = parse_ip(frame, out); reason != Reject::none) [[unlikely]] {
+        if (reason != Reject::foreign || format.form != Form::ufh32) return reason;
+        const detail::ParsedEnvelope parsed = detail::parse_ufh32_envelope(frame, format);
+        out = parsed.envelope;
+        return parsed.reject;
+    }
     const bool udp = out.over_udp();
     if (!udp && (format.form != Form::ip_only || out.protocol != format.ip_protocol)) return Reject::foreign;
     if (!out.plain) [[unlikely]]
@@ -76,8 +94,10 @@ bool crc_holds_without_udp_checksum(IpView ip);
 
 // Whether the CRC of a whole packet, or the ICRC of a CNP, is right. True if the packet carries neither.
 [[gnu::always_inline]] inline bool trailer_holds(const Envelope& envelope, const Format& format) {
-    if (envelope.kind != Envelope::Kind::whole) [[unlikely]]
+    if (envelope.kind != Envelope::Kind::whole) [[unlikely]] {
+        if (envelope.kind == Envelope::Kind::whole_ufh) return format.secured() || detail::ufh32_crc_holds(envelope);
         return envelope.trimmed() || detail::cnp_crc_holds(envelope);
+    }
     if (format.protection != Protection::crc) return true;
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
     if (Crc32c{}.add({envelope.addresses(), trailer}).value() == load_be<std::uint32_t>(trailer)) [[likely]]

@@ -4,8 +4,13 @@
 
 namespace spindrift::wire {
 
-enum class Form : std::uint8_t { udp, ip_only };
+enum class Form : std::uint8_t { udp, ip_only, ufh32 };
 enum class Protection : std::uint8_t { none, crc, tss, tss_without_source_id };
+
+enum class CsigForm : std::uint8_t { off, compact, wide };
+// At one hop: the bandwidth that is unused, the same as a share of the port's speed, the time that the packet spent
+// there, and the time that its queue needs to drain. A received tag may name another.
+enum class CsigSignal : std::uint8_t { bandwidth = 0, bandwidth_share = 1, delay = 2, queue = 3 };
 
 // What every host and switch of a fabric must agree on, because no packet says it.
 struct Format {
@@ -15,6 +20,9 @@ struct Format {
     std::uint8_t ip_protocol = 253;  // Of the IP-only form, which has no assigned number.
     std::uint8_t trimmed_dscp = 9;
     std::uint8_t trimmed_last_hop_dscp = 13;
+    // The tag on the data that we send. Any tag is accepted, so hosts may differ in these.
+    CsigForm csig = CsigForm::off;
+    CsigSignal csig_signal = CsigSignal::delay;
 
     bool secured() const { return protection >= Protection::tss; }
 

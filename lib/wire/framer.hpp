@@ -7,7 +7,7 @@
 
 namespace spindrift::wire {
 
-// Both addresses are of one family.
+// Both addresses are of one family, which for UFH_32 is IPv4.
 struct Route {
     MacAddress source_mac{};
     MacAddress destination_mac{};
@@ -20,7 +20,7 @@ struct Route {
 struct Stamp {
     std::uint16_t entropy = 0;
     std::uint8_t dscp = 0;
-    Ecn ecn = Ecn::not_capable;
+    Ecn ecn = Ecn::not_capable;  // a CSIG tag goes on capable frames alone, since only they are reported on
 };
 
 // The envelope of frames to one peer, worked out once. To make a frame in a port's buffer:
@@ -30,7 +30,7 @@ struct Stamp {
 //     length = framer.seal(frame, at, payload, {.entropy = 7, .dscp = 10});
 class Framer {
 public:
-    // The most that a frame adds to its PDS header, SES header and payload.
+    // The most that a frame adds to its PDS header, SES header and payload, apart from a CSIG tag.
     static constexpr std::size_t kMaxOverhead =
         kEthernetSize + kVlanTagSize + kIpv6Size + kUdpSize + Tss::size(true) + Tss::kTagSize;
 
@@ -48,15 +48,11 @@ public:
     // and the padding. Gives the frame's length. Under TSS the frame goes to a tss::Sealer next, and the payload with
     // it, since encrypting is then the copy.
     [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
-        std::byte* const trailer = end + payload.size();
-        const auto length = static_cast<std::size_t>(trailer - frame) + trailer_size_;
-        const std::byte* const ip_payload = write_envelope(frame, length, stamp);
-        if (trailer_size_ == kCrcSize) [[likely]] {
-            Crc32c crc = crc_of_addresses_;
-            store_be(trailer, crc.add_just_written({ip_payload, end}).add_and_copy(end, payload).value());
-        } else if (trailer_size_ == 0) {
-            copy_payload(end, payload);
-        }
+        if (!is_plain_ipv4_) [[unlikely]]
+            return seal_other(frame, end, payload, stamp);
+        const std::size_t length = length_of(frame, end, payload);
+        write_ipv4(frame, length, stamp);
+        finish(write_entropy(frame, length, stamp), end, payload);
         return pad_frame(frame, length);
     }
 
@@ -66,53 +62,72 @@ public:
 private:
     static constexpr std::uint8_t kHops = 64;
 
-    // Gives the position after the IP header.
-    [[gnu::always_inline]] std::byte* write_envelope(std::byte* frame, std::size_t length, Stamp stamp) const {
-        using namespace ip_field;
-        // A store through std::byte may alias any member, so each is read once, first.
-        const std::uint8_t protocol = protocol_;
-        const std::uint16_t udp_port = udp_port_;
-        const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
-        const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
-        std::byte* const payload = frame + ip_payload_at_;
-        if (!v6_) [[likely]] {
-            std::byte* const ip = payload - kIpv4Size;
-            const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
-            const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
-            write_ethernet(frame, ip, kEtherTypeIpv4);
-            store_word(ip, kVersion(4), kHeaderWords(5), kTos(traffic_class), kTotalLength(total), kDontFragment(true));
-            store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
-            std::memcpy(ip + kIpv4AddressesAt, addresses_.data(), 8);
-        } else {
-            std::byte* const ip = payload - kIpv6Size;
-            write_ethernet(frame, ip, kEtherTypeIpv6);
-            store_word(ip, kVersion(6), kTrafficClass(traffic_class), kPayloadLength(payload_size),
-                       kNextProtocol(protocol), kHopLimit(kHops));
-            std::memcpy(ip + kIpv6AddressesAt, addresses_.data(), 32);
-        }
-        if (protocol == kProtocolUdp) [[likely]] {
-            store_word(payload, kSourcePort(stamp.entropy), kDestinationPort(udp_port), kUdpLength(payload_size));
-        } else {
-            store_word(payload, kEntropy(stamp.entropy));
-        }
-        return payload;
+    enum class Header : std::uint8_t { ipv4, ipv6, ufh32 };
+
+    std::size_t length_of(const std::byte* frame, const std::byte* end, Bytes payload) const {
+        return static_cast<std::size_t>(end - frame) + payload.size() + trailer_size_;
     }
 
-    // Without a VLAN, the EtherType and the IP header overwrite the tag.
+    // A store through std::byte may alias any member, so these read each one once, first.
+    [[gnu::always_inline]] void write_ipv4(std::byte* frame, std::size_t length, Stamp stamp) const {
+        using namespace ip_field;
+        const std::uint8_t protocol = protocol_;
+        const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
+        std::byte* const ip = frame + ip_payload_at_ - kIpv4Size;
+        const auto total = static_cast<std::uint16_t>(length - ip_payload_at_ + kIpv4Size);
+        const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
+        write_ethernet(frame, ip, kEtherTypeIpv4);
+        store_word(ip, kVersion(4), kHeaderWords(5), kTos(traffic_class), kTotalLength(total), kDontFragment(true));
+        store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
+        std::memcpy(ip + kIpv4AddressesAt, addresses_.data(), 8);
+    }
+
+    // UDP or the entropy header. Gives where it starts.
+    [[gnu::always_inline]] std::byte* write_entropy(std::byte* frame, std::size_t length, Stamp stamp) const {
+        using namespace ip_field;
+        std::byte* const at = frame + ip_payload_at_;
+        if (protocol_ == kProtocolUdp) [[likely]] {
+            store_word(at, kSourcePort(stamp.entropy), kDestinationPort(udp_port_),
+                       kUdpLength(static_cast<std::uint16_t>(length - ip_payload_at_)));
+        } else {
+            store_word(at, kEntropy(stamp.entropy));
+        }
+        return at;
+    }
+
+    [[gnu::always_inline]] void finish(const std::byte* ip_payload, std::byte* end, Bytes payload) const {
+        if (trailer_size_ == kCrcSize) [[likely]] {
+            Crc32c crc = crc_of_addresses_;
+            store_be(end + payload.size(), crc.add_just_written({ip_payload, end}).add_and_copy(end, payload).value());
+        } else if (trailer_size_ == 0) {
+            copy_payload(end, payload);
+        }
+    }
+
+    // IPv6, UFH_32, and whatever has a CSIG tag.
+    std::uint32_t seal_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
+    void write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const;
+    std::size_t seal_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
+    std::size_t header_size() const;
+
+    // Without a VLAN, what comes next overwrites its tag.
     void write_ethernet(std::byte* frame, std::byte* ip, std::uint16_t ether_type) const {
         std::memcpy(frame, macs_and_tag_.data(), macs_and_tag_.size());
         store_be(ip - 2, ether_type);
     }
 
-    Crc32c crc_of_addresses_;
+    Crc32c crc_of_addresses_;         // or of what does not change in the UFH
     std::uint32_t constant_sum_ = 0;  // of the IPv4 header's words that never change
     std::uint16_t udp_port_ = 0;
     std::uint8_t protocol_ = 0;
     std::uint8_t ip_payload_at_ = 0;
     std::uint8_t body_at_ = 0;
     std::uint8_t trailer_size_ = 0;
-    bool v6_ = false;
-    std::array<std::byte, 16> macs_and_tag_{};
+    bool is_plain_ipv4_ = true;
+    Header header_ : 2 = Header::ipv4;
+    CsigForm csig_ : 2 = CsigForm::off;
+    CsigSignal csig_signal_ : 2 = CsigSignal::delay;
+    std::array<std::byte, 16> macs_and_tag_{};  // or the UFH in place of the MAC addresses
     std::array<std::byte, 32> addresses_{};
 };
 

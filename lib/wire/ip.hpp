@@ -13,6 +13,8 @@ namespace spindrift::wire {
 
 inline constexpr std::size_t kEthernetSize = 14;
 inline constexpr std::size_t kVlanTagSize = 4;
+inline constexpr std::size_t kCompactCsigSize = 4;
+inline constexpr std::size_t kWideCsigSize = 8;
 inline constexpr std::size_t kIpv4Size = 20;
 inline constexpr std::size_t kIpv6Size = 40;
 inline constexpr std::size_t kUdpSize = 8;
@@ -22,6 +24,9 @@ inline constexpr std::uint16_t kEtherTypeIpv4 = 0x0800;
 inline constexpr std::uint16_t kEtherTypeArp = 0x0806;
 inline constexpr std::uint16_t kEtherTypeVlan = 0x8100;
 inline constexpr std::uint16_t kEtherTypeIpv6 = 0x86dd;
+inline constexpr std::uint16_t kEtherTypeCsigCompact = 0x88b5;  // IEEE's two for experiments: UE assigns none
+inline constexpr std::uint16_t kEtherTypeCsigWide = 0x88b6;
+inline constexpr std::uint16_t kEtherTypeUfh = 0xe790;
 inline constexpr std::uint8_t kProtocolIcmp = 1;
 inline constexpr std::uint8_t kProtocolUdp = 17;
 inline constexpr std::uint8_t kProtocolIcmpV6 = 58;
@@ -65,18 +70,28 @@ std::uint32_t sum_words(Bytes bytes);
 
 struct EthernetView {
     std::uint16_t ether_type;  // after the tags
+    std::uint8_t csig_size;    // of the tag just before the EtherType; zero without one
     std::size_t size;          // with the tags
 };
 
-// Skips up to two VLAN tags.
+// Skips up to two VLAN tags, and then one CSIG tag.
 [[gnu::always_inline]] inline Reject parse_ethernet(Bytes frame, EthernetView& out) {
-    for (out.size = kEthernetSize;; out.size += kVlanTagSize) {
+    out.csig_size = 0;
+    for (out.size = kEthernetSize;;) {
         if (frame.size() < out.size) [[unlikely]]
             return Reject::truncated;
         out.ether_type = load_be<std::uint16_t>(frame.data() + out.size - 2);
-        if (out.ether_type != kEtherTypeVlan) [[likely]]
+        if (out.ether_type == kEtherTypeIpv4 || out.csig_size != 0) [[likely]]
             return Reject::none;
-        if (out.size == kEthernetSize + 2 * kVlanTagSize) return Reject::foreign;
+        if (out.ether_type == kEtherTypeVlan) {
+            if (out.size == kEthernetSize + 2 * kVlanTagSize) return Reject::foreign;
+            out.size += kVlanTagSize;
+        } else if (out.ether_type == kEtherTypeCsigCompact || out.ether_type == kEtherTypeCsigWide) {
+            out.csig_size = out.ether_type == kEtherTypeCsigWide ? kWideCsigSize : kCompactCsigSize;
+            out.size += out.csig_size;
+        } else {
+            return Reject::none;
+        }
     }
 }
 
@@ -92,6 +107,15 @@ inline bool may_be_on_vlan(Bytes frame, std::optional<std::uint16_t> vlan) {
     return id == 0 || id == vlan;
 }
 
+enum class Ufh : std::uint8_t { none, ufh32, ufh16 };
+
+namespace detail {
+[[gnu::pure]] IpAddress ufh_source(const std::byte* header, Ufh size);
+[[gnu::pure]] IpAddress ufh_destination(const std::byte* header, Ufh size);
+}  // namespace detail
+
+// An IP header, or the forwarding header of ufh.hpp that takes its place. That has no protocol, and its addresses
+// show as IPv4 addresses: a short one as 0.0.x.y.
 struct IpView {
     const std::byte* header;
     const std::byte* payload;
@@ -99,16 +123,25 @@ struct IpView {
     std::uint8_t traffic_class;
     std::uint8_t protocol;
     bool v6;
-    bool plain;  // neither a fragment nor with options
-    bool whole;  // the frame holds all that the IP length claims
+    Ufh ufh;
+    std::uint8_t csig_size;  // of the frame's CSIG tag; zero without one
+    bool plain;              // neither a fragment nor with options
+    bool whole;              // the frame holds all that the IP length claims
 
-    // The source address, followed by the destination.
+    bool is_ipv4() const { return !v6 && ufh == Ufh::none; }
+    // The source address, followed by the destination. Not of UFH.
     const std::byte* addresses() const {
         return header + (v6 ? ip_field::kIpv6AddressesAt : ip_field::kIpv4AddressesAt);
     }
-    IpAddress source() const { return v6 ? IpAddress::v6_at(addresses()) : IpAddress::v4_at(addresses()); }
-    IpAddress destination() const {
-        return v6 ? IpAddress::v6_at(addresses() + 16) : IpAddress::v4_at(addresses() + 4);
+    [[gnu::always_inline]] IpAddress source() const {
+        if (is_ipv4()) [[likely]]
+            return IpAddress::v4_at(header + ip_field::kIpv4AddressesAt);
+        return v6 ? IpAddress::v6_at(addresses()) : detail::ufh_source(header, ufh);
+    }
+    [[gnu::always_inline]] IpAddress destination() const {
+        if (is_ipv4()) [[likely]]
+            return IpAddress::v4_at(header + ip_field::kIpv4AddressesAt + 4);
+        return v6 ? IpAddress::v6_at(addresses() + 16) : detail::ufh_destination(header, ufh);
     }
     std::uint8_t dscp() const { return traffic_class >> 2; }
     Ecn ecn() const { return static_cast<Ecn>(traffic_class & 3); }
@@ -116,7 +149,7 @@ struct IpView {
 
     // For a plain header. One's-complement addition is addition modulo 0xffff, in either byte order and any word size.
     bool checksum_holds() const {
-        if (v6) return true;
+        if (!is_ipv4()) return true;
         std::uint64_t sum = 0;
 #pragma GCC unroll 5
         for (std::size_t at = 0; at < kIpv4Size; at += 4) {
@@ -168,6 +201,8 @@ struct IpView {
     } else {
         return Reject::foreign;
     }
+    out.ufh = Ufh::none;
+    out.csig_size = ethernet.csig_size;
     out.header = ip;
     out.payload = ip + header_size;
     out.payload_size = std::min(total, present) - header_size;

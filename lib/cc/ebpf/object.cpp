@@ -107,7 +107,11 @@ spindrift_cc_description read_description(const Sections& sections) {
                         version, SPINDRIFT_CC_VERSION)};
     }
     if (version == 0) damaged("it has no version");
-    return read_at<spindrift_cc_description>(section->bytes, 0);
+    // An older description ends before the fields that came later.
+    if (section->bytes.size() < offsetof(spindrift_cc_description, wants_csig)) damaged("its description is cut short");
+    spindrift_cc_description description{};
+    std::memcpy(&description, section->bytes.data(), std::min(section->bytes.size(), sizeof description));
+    return description;
 }
 
 // The layout is in the kernel's btf.rst: a header, the size of a record, then a run of records for each section.
