@@ -10,6 +10,41 @@ std::uint32_t sum_words(Bytes bytes) {
     return bytes.empty() ? sum : sum + (std::to_integer<std::uint32_t>(bytes[0]) << 8);
 }
 
+Reject detail::parse_any_envelope(Bytes frame, const Format& format, Envelope& out) {
+    if (const Reject reason = parse_ip(frame, out); reason != Reject::none) {
+        return reason == Reject::foreign && format.form == Form::ufh32 ? parse_ufh32_envelope(frame, format, out)
+                                                                       : reason;
+    }
+    const bool udp = out.over_udp();
+    if (!udp && (format.form != Form::ip_only || out.protocol != format.ip_protocol)) return Reject::foreign;
+    if (!out.plain) return Reject::fragment_or_options;
+    const std::size_t header_size = udp ? kUdpSize : kEntropyHeaderSize;
+    if (out.payload_size < header_size) return Reject::truncated;
+    std::size_t body_size = out.payload_size - header_size;
+
+    out.kind = Envelope::Kind::whole;
+    if (udp && (ip_field::kDestinationPort.read(out.payload) != format.udp_port || format.form != Form::udp)) {
+        if (const Reject reason = check_cnp_shape(out); reason != Reject::none) return reason;
+        out.kind = Envelope::Kind::cnp;
+        body_size -= kCrcSize;
+    } else if (!out.whole) {
+        return Reject::truncated;
+    } else if (out.dscp() == format.trimmed_dscp) {
+        // The DSCP is the only sign of trimming: the UDP length is stale and the trailer is gone.
+        out.kind = Envelope::Kind::trimmed;
+    } else if (out.dscp() == format.trimmed_last_hop_dscp) {
+        out.kind = Envelope::Kind::trimmed_last_hop;
+    } else {
+        if (udp && ip_field::kUdpLength.read(out.payload) != out.payload_size) return Reject::bad_udp_length;
+        if (format.protection == Protection::crc) {
+            if (body_size < kCrcSize) return Reject::truncated;
+            body_size -= kCrcSize;
+        }
+    }
+    out.body = {out.payload + header_size, body_size};
+    return Reject::none;
+}
+
 // The UDP checksum counts as zero, but a NIC or a middlebox may have filled it in.
 bool detail::crc_holds_without_udp_checksum(IpView ip) {
     if (ip.protocol != kProtocolUdp || ip_field::kUdpChecksum.read(ip.payload) == 0) return false;

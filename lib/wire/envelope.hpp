@@ -36,60 +36,43 @@ inline std::size_t entropy_header_size(const IpView& view) {
     return view.ufh == Ufh::none ? kEntropyHeaderSize : kUfhEntropySize;
 }
 
-// The rare cases, kept out of line. They take the envelope by value so that the common case can hold it in registers.
+// The rare cases are kept out of line.
 namespace detail {
 Reject check_cnp_shape(IpView ip);
 bool cnp_crc_holds(IpView ip);
 bool crc_holds_without_udp_checksum(IpView ip);
-struct ParsedEnvelope {
-    Envelope envelope;
-    Reject reject;
-};
-ParsedEnvelope parse_ufh32_envelope(Bytes frame, const Format& format);
 bool ufh32_crc_holds(IpView ufh);
+Reject parse_ufh32_envelope(Bytes frame, const Format& format, Envelope& out);
+Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
+
+// Takes nearly every frame of the default format, a whole packet in untagged IPv4 and UDP, with fixed offsets.
+[[gnu::always_inline]] inline bool parse_usual_envelope(Bytes frame, const Format& format, Envelope& out) {
+    using namespace ip_field;
+    constexpr std::uint32_t kIpv4WithoutOptions = kEtherTypeIpv4 << 8 | 0x45;
+    if (frame.size() < kEthernetSize + kIpv4Size + kUdpSize || format.form != Form::udp) [[unlikely]]
+        return false;
+    const std::byte* const ip = frame.data() + kEthernetSize;
+    const std::byte* const udp = ip + kIpv4Size;
+    const std::uint32_t start = load_be<std::uint32_t>(ip - sizeof kEtherTypeIpv4);
+    const std::size_t size = kUdpLength.read(udp);
+    const auto traffic_class = static_cast<std::uint8_t>(start);
+    if (start >> 8 != kIpv4WithoutOptions || kFragment.read(ip) != 0 || kProtocol.read(ip) != kProtocolUdp ||
+        kDestinationPort.read(udp) != format.udp_port || kTotalLength.read(ip) != kIpv4Size + size ||
+        size < kUdpSize + kCrcSize || kEthernetSize + kIpv4Size + size > frame.size() ||
+        traffic_class >> 2 == format.trimmed_dscp || traffic_class >> 2 == format.trimmed_last_hop_dscp) [[unlikely]] {
+        return false;
+    }
+    out = {{ip, udp, size, traffic_class, kProtocolUdp, true, false, Ufh::none, 0, true, true},
+           {udp + kUdpSize, size - kUdpSize - (format.protection == Protection::crc ? kCrcSize : 0)},
+           Envelope::Kind::whole};
+    return true;
+}
 }  // namespace detail
 
 // Checks every length, but no checksum: a switch needs none, and an endpoint calls verify() next.
 [[gnu::always_inline]] inline Reject parse_envelope(Bytes frame, const Format& format, Envelope& out) {
-    if (const Reject reason = parse_ip(frame, out); reason != Reject::none) [[unlikely]] {
-        if (reason != Reject::foreign || format.form != Form::ufh32) return reason;
-        const detail::ParsedEnvelope parsed = detail::parse_ufh32_envelope(frame, format);
-        out = parsed.envelope;
-        return parsed.reject;
-    }
-    const bool udp = out.over_udp();
-    if (!udp && (format.form != Form::ip_only || out.protocol != format.ip_protocol)) return Reject::foreign;
-    if (!out.plain) [[unlikely]]
-        return Reject::fragment_or_options;
-    const std::size_t header_size = udp ? kUdpSize : kEntropyHeaderSize;
-    if (out.payload_size < header_size) [[unlikely]]
-        return Reject::truncated;
-    std::size_t body_size = out.payload_size - header_size;
-
-    out.kind = Envelope::Kind::whole;
-    if (udp && (ip_field::kDestinationPort.read(out.payload) != format.udp_port || format.form != Form::udp))
-        [[unlikely]] {
-        if (const Reject reason = detail::check_cnp_shape(out); reason != Reject::none) return reason;
-        out.kind = Envelope::Kind::cnp;
-        body_size -= kCrcSize;
-    } else if (!out.whole) [[unlikely]] {
-        return Reject::truncated;
-    } else if (out.dscp() == format.trimmed_dscp) [[unlikely]] {
-        // The DSCP is the only sign of trimming: the UDP length is stale and the trailer is gone.
-        out.kind = Envelope::Kind::trimmed;
-    } else if (out.dscp() == format.trimmed_last_hop_dscp) [[unlikely]] {
-        out.kind = Envelope::Kind::trimmed_last_hop;
-    } else {
-        if (udp && ip_field::kUdpLength.read(out.payload) != out.payload_size) [[unlikely]]
-            return Reject::bad_udp_length;
-        if (format.protection == Protection::crc) {
-            if (body_size < kCrcSize) [[unlikely]]
-                return Reject::truncated;
-            body_size -= kCrcSize;
-        }
-    }
-    out.body = {out.payload + header_size, body_size};
-    return Reject::none;
+    return detail::parse_usual_envelope(frame, format, out) ? Reject::none
+                                                            : detail::parse_any_envelope(frame, format, out);
 }
 
 // Whether the CRC of a whole packet, or the ICRC of a CNP, is right. True if the packet carries neither.

@@ -50,8 +50,8 @@ std::uint32_t Framer::seal_other(std::byte* frame, std::byte* end, Bytes payload
     if (header_ == Header::ufh32) {
         length = seal_ufh32(frame, end, payload, stamp);
     } else {
-        header_ == Header::ipv4 ? write_ipv4(frame, length, stamp) : write_ipv6(frame, length, stamp);
-        finish(write_entropy(frame, length, stamp), end, payload);
+        finish(header_ == Header::ipv4 ? write_ipv4(frame, length, stamp) : write_ipv6(frame, length, stamp), end,
+               payload);
     }
     if (csig_ != CsigForm::off) {
         std::byte* const ether_type = frame + ip_payload_at_ - header_size() - sizeof kEtherTypeIpv4;
@@ -66,14 +66,16 @@ std::uint32_t Framer::seal_other(std::byte* frame, std::byte* end, Bytes payload
     return pad_frame(frame, length);
 }
 
-void Framer::write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const {
+std::byte* Framer::write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const {
     using namespace ip_field;
     std::byte* const ip = frame + ip_payload_at_ - kIpv6Size;
+    const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
     write_ethernet(frame, ip, kEtherTypeIpv6);
-    store_word(ip, kVersion(6), kTrafficClass(traffic_class_of(stamp.dscp, stamp.ecn)),
-               kPayloadLength(static_cast<std::uint16_t>(length - ip_payload_at_)), kNextProtocol(protocol_),
-               kHopLimit(kHops));
+    store_word(ip, kVersion(6), kTrafficClass(traffic_class_of(stamp.dscp, stamp.ecn)), kPayloadLength(payload_size),
+               kNextProtocol(protocol_), kHopLimit(kHops));
     std::memcpy(ip + kIpv6AddressesAt, addresses_.data(), 32);
+    write_entropy(ip + kIpv6Size, protocol_, stamp.entropy, udp_port_, payload_size);
+    return ip + kIpv6Size;
 }
 
 // With no length in the header the trailer must end the frame, so padding goes before it. Tags do not count, since

@@ -51,8 +51,7 @@ public:
         if (!is_plain_ipv4_) [[unlikely]]
             return seal_other(frame, end, payload, stamp);
         const std::size_t length = length_of(frame, end, payload);
-        write_ipv4(frame, length, stamp);
-        finish(write_entropy(frame, length, stamp), end, payload);
+        finish(write_ipv4(frame, length, stamp), end, payload);
         return pad_frame(frame, length);
     }
 
@@ -68,31 +67,35 @@ private:
         return static_cast<std::size_t>(end - frame) + payload.size() + trailer_size_;
     }
 
-    // A store through std::byte may alias any member, so these read each one once, first.
-    [[gnu::always_inline]] void write_ipv4(std::byte* frame, std::size_t length, Stamp stamp) const {
+    // Each gives the position after the IP header.
+    [[gnu::always_inline]] std::byte* write_ipv4(std::byte* frame, std::size_t length, Stamp stamp) const {
         using namespace ip_field;
+        // A store through std::byte may alias any member, so each is read once, first.
         const std::uint8_t protocol = protocol_;
+        const std::uint16_t udp_port = udp_port_;
         const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
-        std::byte* const ip = frame + ip_payload_at_ - kIpv4Size;
-        const auto total = static_cast<std::uint16_t>(length - ip_payload_at_ + kIpv4Size);
+        const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
+        std::byte* const payload = frame + ip_payload_at_;
+        std::byte* const ip = payload - kIpv4Size;
+        const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
         const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
         write_ethernet(frame, ip, kEtherTypeIpv4);
         store_word(ip, kVersion(4), kHeaderWords(5), kTos(traffic_class), kTotalLength(total), kDontFragment(true));
         store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
         std::memcpy(ip + kIpv4AddressesAt, addresses_.data(), 8);
+        write_entropy(payload, protocol, stamp.entropy, udp_port, payload_size);
+        return payload;
     }
+    std::byte* write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const;
 
-    // UDP or the entropy header. Gives where it starts.
-    [[gnu::always_inline]] std::byte* write_entropy(std::byte* frame, std::size_t length, Stamp stamp) const {
+    [[gnu::always_inline]] static void write_entropy(std::byte* at, std::uint8_t protocol, std::uint16_t entropy,
+                                                     std::uint16_t udp_port, std::uint16_t size) {
         using namespace ip_field;
-        std::byte* const at = frame + ip_payload_at_;
-        if (protocol_ == kProtocolUdp) [[likely]] {
-            store_word(at, kSourcePort(stamp.entropy), kDestinationPort(udp_port_),
-                       kUdpLength(static_cast<std::uint16_t>(length - ip_payload_at_)));
+        if (protocol == kProtocolUdp) [[likely]] {
+            store_word(at, kSourcePort(entropy), kDestinationPort(udp_port), kUdpLength(size));
         } else {
-            store_word(at, kEntropy(stamp.entropy));
+            store_word(at, kEntropy(entropy));
         }
-        return at;
     }
 
     [[gnu::always_inline]] void finish(const std::byte* ip_payload, std::byte* end, Bytes payload) const {
@@ -106,7 +109,6 @@ private:
 
     // IPv6, UFH_32, and whatever has a CSIG tag.
     std::uint32_t seal_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
-    void write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const;
     std::size_t seal_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
     std::size_t header_size() const;
 

@@ -122,24 +122,24 @@ struct IpView {
     std::size_t payload_size;  // from the IP length, so without Ethernet's padding; never past the frame
     std::uint8_t traffic_class;
     std::uint8_t protocol;
+    bool v4;
     bool v6;
     Ufh ufh;
     std::uint8_t csig_size;  // of the frame's CSIG tag; zero without one
     bool plain;              // neither a fragment nor with options
     bool whole;              // the frame holds all that the IP length claims
 
-    bool is_ipv4() const { return !v6 && ufh == Ufh::none; }
     // The source address, followed by the destination. Not of UFH.
     const std::byte* addresses() const {
         return header + (v6 ? ip_field::kIpv6AddressesAt : ip_field::kIpv4AddressesAt);
     }
     [[gnu::always_inline]] IpAddress source() const {
-        if (is_ipv4()) [[likely]]
+        if (v4) [[likely]]
             return IpAddress::v4_at(header + ip_field::kIpv4AddressesAt);
         return v6 ? IpAddress::v6_at(addresses()) : detail::ufh_source(header, ufh);
     }
     [[gnu::always_inline]] IpAddress destination() const {
-        if (is_ipv4()) [[likely]]
+        if (v4) [[likely]]
             return IpAddress::v4_at(header + ip_field::kIpv4AddressesAt + 4);
         return v6 ? IpAddress::v6_at(addresses() + 16) : detail::ufh_destination(header, ufh);
     }
@@ -149,7 +149,7 @@ struct IpView {
 
     // For a plain header. One's-complement addition is addition modulo 0xffff, in either byte order and any word size.
     bool checksum_holds() const {
-        if (!is_ipv4()) return true;
+        if (!v4) return true;
         std::uint64_t sum = 0;
 #pragma GCC unroll 5
         for (std::size_t at = 0; at < kIpv4Size; at += 4) {
@@ -201,6 +201,7 @@ struct IpView {
     } else {
         return Reject::foreign;
     }
+    out.v4 = !out.v6;
     out.ufh = Ufh::none;
     out.csig_size = ethernet.csig_size;
     out.header = ip;

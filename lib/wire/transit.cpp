@@ -51,7 +51,7 @@ std::uint32_t trim(std::byte* frame, const IpView& ip, std::uint8_t dscp, std::s
     }
     if (ip.v6) {
         store_be(header + ip_field::kPayloadLength.kFirst / 8, static_cast<std::uint16_t>(end - ip.payload));
-    } else if (ip.is_ipv4()) {
+    } else if (ip.v4) {
         replace_word(header, ip_field::kTotalLength.kFirst / 8, static_cast<std::uint16_t>(end - header));
     }
     return pad_frame(frame, static_cast<std::size_t>(end - frame));

@@ -66,11 +66,10 @@ std::array<std::byte, kEthernetSize> invariant_part(const std::byte* ufh32) {
     return part;
 }
 
-detail::ParsedEnvelope detail::parse_ufh32_envelope(Bytes frame, const Format& format) {
-    Envelope out{};
-    if (const Reject reason = parse_ufh(frame, out); reason != Reject::none) return {out, reason};
-    if (out.ufh != Ufh::ufh32 || ufh_field::kMulticast.read(out.header)) return {out, Reject::foreign};
-    if (frame.size() < kMinFrame || out.payload_size < kUfhEntropySize + kCrcSize) return {out, Reject::truncated};
+Reject detail::parse_ufh32_envelope(Bytes frame, const Format& format, Envelope& out) {
+    if (const Reject reason = parse_ufh(frame, out); reason != Reject::none) return reason;
+    if (out.ufh != Ufh::ufh32 || ufh_field::kMulticast.read(out.header)) return Reject::foreign;
+    if (frame.size() < kMinFrame || out.payload_size < kUfhEntropySize + kCrcSize) return Reject::truncated;
     out.body = {out.payload + kUfhEntropySize, out.payload_size - kUfhEntropySize};
     out.kind = Envelope::Kind::whole_ufh;
     if (out.dscp() == format.trimmed_dscp) {
@@ -81,7 +80,7 @@ detail::ParsedEnvelope detail::parse_ufh32_envelope(Bytes frame, const Format& f
         out.body = out.body.first(out.body.size() - kCrcSize);
         if (out.body.size() <= kPaddedBodySize) out.body = without_padding(out.body);
     }
-    return {out, Reject::none};
+    return Reject::none;
 }
 
 bool detail::ufh32_crc_holds(IpView ufh) {
