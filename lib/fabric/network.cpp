@@ -30,7 +30,7 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
       salt_{random_.next()},
       frames_{hosts.max_frame()},
       small_frames_{kSmallFrame},
-      wake_at_(fabric_.hosts, Picoseconds::max()) {
+      wake_at_(hosts.engines(), Picoseconds::max()) {
     const auto add_port = [this](Tier tier, std::uint32_t far_end) {
         const double gbps = fabric_.link_gbps;
         ports_.push_back(
@@ -54,7 +54,7 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
         for (const PauseStorm& storm : fabric_.storms) events_.at(storm.at, {Event::Kind::storm, storm.host});
         if (fabric_.pfc_watchdog.count() > 0) events_.at(now(), {Event::Kind::watchdog});
     }
-    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) serve(host);
+    for (std::uint32_t host = 0; host < hosts.engines(); ++host) serve(host);
 }
 
 EgressRules Network::rules_for(Tier tier, double gbps) const {
@@ -110,6 +110,7 @@ bool Network::step() {
             break;
         case Event::Kind::watchdog: run_watchdog(); break;
     }
+    while (const std::optional<std::uint32_t> host = hosts_.take_stirred()) serve(*host);
     return true;
 }
 
@@ -190,7 +191,7 @@ void Network::time_sending(std::uint32_t index, const Packet& packet) {
 }
 
 void Network::keep_sending(std::uint32_t index) {
-    if (ports_[index].tier == Tier::host) {
+    if (index < hosts_.engines()) {  // an engine sends by the port of its own number
         serve(index);
     } else {
         start_sending(index);
@@ -204,6 +205,9 @@ void Network::on_sent(std::uint32_t index) {
     if (port.loss > 0 && random_.chance(port.loss)) {
         ++link_losses_;
         release(packet);
+    } else if (packet.destination == Hosts::kReducer) {
+        events_.after(fabric_.link_latency + fabric_.switch_latency,
+                      {Event::Kind::delivered, leaf_down_port(index), packet});
     } else if (port.tier == Tier::leaf_down) {
         events_.after(fabric_.link_latency, {Event::Kind::delivered, port.far_end, packet});
     } else {
