@@ -17,19 +17,23 @@ endif
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib', '.')
 
+# A parent project gets the library alone, unless it asks for more.
+with_tool = get_option('tool').disable_auto_if(meson.is_subproject()).allowed()
+needs_tool = 'it runs the tool; add -Dtool=enabled'
+
 fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
-gtest_dep = dependency('gtest_main', required: get_option('tests'), include_type: 'system')
-benchmark_dep = dependency('benchmark', required: get_option('benchmarks'), include_type: 'system')
+libfabric_dep = dependency('libfabric', required: get_option('provider').disable_auto_if(meson.is_subproject()),
+  include_type: 'system')
+gtest_dep = dependency('gtest_main', required: get_option('tests').require(with_tool, error_message: needs_tool),
+  include_type: 'system')
+benchmark_dep = dependency('benchmark', required: get_option('benchmarks').require(with_tool, error_message: needs_tool),
+  include_type: 'system')
 
-# Each folder depends only on those above it.
+# Each folder uses only those entered before it. `./dev lint` holds the #include lines to this order.
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/cc')
-# Meson builds a file only beside its source, so build/cc is a link.
-cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
-  depends: cc_objects, build_by_default: true)
-
 subdir('lib/pds')
 subdir('lib/ses')
 subdir('lib/tss')
@@ -37,7 +41,9 @@ subdir('lib/local')
 subdir('lib/engine')
 subdir('lib/runtime')
 subdir('lib/collective')
-subdir('lib/fabric')
+if with_tool
+  subdir('lib/fabric')
+endif
 subdir('drivers')
 
 # The library. It is never unloaded, because EAL's threads last as long as the process.
@@ -51,7 +57,10 @@ spindrift_shared = shared_library('spindrift',
 spindrift_static = static_library('spindrift', link_with: [node_lib] + collective_libs, install: true)
 spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
 spindrift_static_dep = declare_dependency(link_with: spindrift_static, include_directories: public_includes)
-meson.override_dependency('spindrift', spindrift_dep)
+# The first to be named also answers a parent that asks for neither kind.
+foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
+  meson.override_dependency('spindrift', static ? spindrift_static_dep : spindrift_dep, static: static)
+endforeach
 install_subdir('include/spindrift', install_dir: get_option('includedir'))
 # Plain flags, since requiring libdpdk would pass its -march and -include on to every user.
 import('pkgconfig').generate(name: 'spindrift',
@@ -62,14 +71,46 @@ import('pkgconfig').generate(name: 'spindrift',
                       '-lxdp', '-lbpf', '-lelf', '-lisal', '-lIPSec_MB', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
                       '-pthread'])
 
-subdir('drivers/libfabric')
+# Meson builds a file only beside its source, so build/cc and build/libspindrift-fi.so are links.
+cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
+  depends: cc_objects, build_by_default: true)
+installed_targets = [spindrift_shared, spindrift_static, cc_objects]
 
-subdir('apps')
-subdir('apps/examples')
-spindrift_tool = executable('spindrift', tool_sources,
-  cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: tool_deps,
-  install: true)
+if libfabric_dep.found()
+  library_dir = get_option('prefix') / get_option('libdir')
+  provider_dir = library_dir / 'libfabric'
+  provider_rpath = get_option('prefix') == '/usr' ? '' : '$ORIGIN/..:' + library_dir
+  subdir('drivers/libfabric')
+  if is_variable('provider')
+    provider_link = custom_target(output: 'libspindrift-fi.so', depends: provider, build_by_default: true,
+      command: ['ln', '-sfn', 'drivers/libfabric/libspindrift-fi.so', '@OUTPUT@'])
+    installed_targets += provider
+
+    # libfabric searches only its own folder, so an install for the whole machine leaves a link there.
+    searched_dir = libfabric_dep.get_variable('libdir') / 'libfabric'
+    if get_option('prefix') == '/usr/local' and searched_dir != provider_dir
+      install_symlink('libspindrift-fi.so', pointing_to: provider_dir / 'libspindrift-fi.so', install_dir: searched_dir)
+    endif
+  endif
+endif
+
+if with_tool
+  subdir('apps')
+  spindrift_tool = executable('spindrift', tool_sources,
+    cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
+    dependencies: tool_deps,
+    install: true)
+  subdir('apps/examples')
+  subdir('apps/manual')
+  installed_targets += [spindrift_tool, manual_files]
+
+  # Laid out as in the source tree, so that the links between pages hold.
+  doc_dir = get_option('datadir') / 'doc/spindrift'
+  install_data('README.md', install_dir: doc_dir)
+  install_subdir('docs', install_dir: doc_dir)
+  install_subdir('config', install_dir: doc_dir)
+  install_subdir('apps/examples', install_dir: doc_dir / 'apps', exclude_files: 'meson.build')
+endif
 
 if gtest_dep.found()
   subdir('tests')

@@ -33,8 +33,9 @@ public:
         Reader read;
         bool repeats = false;
         bool required = false;
-        std::string implied;  // the value if none follows; empty if one must
-        std::string group;    // a heading in the help
+        std::string implied;                    // the value if none follows; empty if one must
+        std::string group;                      // a heading in the help
+        std::vector<std::string_view> choices;  // every value that it takes, if they are few
     };
 
     // The returned flag may be adjusted until the next one is added.

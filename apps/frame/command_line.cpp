@@ -83,8 +83,8 @@ void add_flag(CLI::App& parser, const Flags::Flag& flag) {
             flag.name, [&flag] { flag.read(""); }, flag.help);
     } else {
         const bool positional = !is_flag(flag.name);
-        option = parser.add_option(flag.name, read, flag.help)->type_name(positional ? "" : flag.value_name);
-        option->default_str(flag.default_text);
+        const std::string help = flag.help + (flag.default_text.empty() ? "" : " [" + flag.default_text + ']');
+        option = parser.add_option(flag.name, read, help)->type_name(positional ? "" : flag.value_name);
         option->multi_option_policy(flag.repeats ? CLI::MultiOptionPolicy::TakeAll : CLI::MultiOptionPolicy::TakeLast);
         if (positional) option->multi_option_policy(CLI::MultiOptionPolicy::Throw);
         if (positional && flag.repeats) option->expected(1, -1)->allow_extra_args()->take_all();

@@ -35,6 +35,7 @@ Flags::Flag& Flags::choice(std::string name, std::string& target, std::vector<st
     std::string list;
     for (const std::string_view word : choices) list += fmt::format("{}{}", list.empty() ? "" : ", ", word);
     Flag& flag = text(std::move(name), target, "NAME", fmt::format("{}: {}", help, list));
+    flag.choices = choices;
     flag.read = [&target, list, choices = std::move(choices)](const std::string& text) {
         if (std::ranges::find(choices, text) == choices.end()) {
             throw InputError{

@@ -21,6 +21,7 @@ void add_setting_flags(Flags& flags, Invocation& invocation) {
         };
         Flags::Flag& flag = flags.custom(name, std::string{setting.value}, read, std::string{setting.help});
         flag.group = setting.group;
+        if (setting.fallback != "none") flag.default_text = setting.fallback;
         flag.implied = setting.value == "on|off" ? "on" : "";
     }
 }

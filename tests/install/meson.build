@@ -1,0 +1,10 @@
+test('exports', find_program('exports.sh'), args: [spindrift_shared, get_variable('provider', [])], suite: 'install')
+test('manual', find_program('manual.sh'), args: [spindrift_tool, manual_files], suite: 'install')
+
+# A user's program is built without a sanitizer's runtime, and could not load such a library.
+if get_option('b_sanitize') == 'none'
+  test('install', find_program('staged.sh'), depends: installed_targets, suite: 'install', timeout: 300,
+    args: [meson.project_build_root(), get_option('prefix'), get_option('libdir'),
+           is_variable('provider') ? [] : '--no-provider'])
+  test('subproject', find_program('subproject.sh'), args: '--set-up-only', suite: 'install', timeout: 300)
+endif
