@@ -2,6 +2,7 @@
 # Usage: exports.sh LIBRARY [PROVIDER]
 # What is exported is released for good, so a function is added to exports.txt on purpose and never leaves it.
 source "$(dirname "$0")/support.sh"
+export LC_ALL=C.UTF-8
 
 exports() { nm --dynamic --defined-only --format=just-symbols "$1" | grep -vx 'SPINDRIFT_[0-9.]*' | sort; }
 

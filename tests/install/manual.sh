@@ -2,6 +2,7 @@
 # Usage: manual.sh TOOL MAN-PAGE BASH-COMPLETION ZSH-COMPLETION
 # The page and the scripts know every command and flag that the tool's help lists.
 source "$(dirname "$0")/support.sh"
+export LC_ALL=C.UTF-8
 tool=$(realpath "$1") page=$(realpath "$2") zsh_script=$(realpath "$4")
 # shellcheck disable=SC1090 # the build writes it
 source "$3"

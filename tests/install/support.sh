@@ -2,7 +2,6 @@
 # Sourced by the scripts beside it. Gives each a scratch folder, and the same result whatever the caller has set.
 set -euo pipefail
 unset "${!SPINDRIFT_@}"
-export LC_ALL=C.UTF-8
 
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 # shellcheck disable=SC2034 # for the scripts

@@ -2,6 +2,7 @@
 # Usage: use.sh [--no-provider]
 # Does what a new user does with the copy of Spindrift that the environment finds, using no file of the source tree.
 source "$(dirname "$0")/support.sh"
+export LC_ALL=C.UTF-8
 cd "$scratch"
 share=$(dirname "$(command -v spindrift)")/../share
 examples=$share/doc/spindrift/apps/examples
