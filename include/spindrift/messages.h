@@ -57,6 +57,16 @@ enum {
  * multi-receive. The first without it, which has no message if it follows a cancel, gives the buffer back. */
 enum { SPINDRIFT_MORE = 1 };
 
+/* A write with notification carries `queue` and `peer_queue` too, and its notification shows them as a receive would.
+ */
+
+/* ---- Chosen keys ---- */
+
+/* As spindrift_region_expose, under a key from 1 to 2^48 - 1 that peers can know, or guess, without being told.
+ * SPINDRIFT_TRY_AGAIN if a region has that key. After a revoke it may be used again, and then opens the new region. */
+SPINDRIFT_API spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64_t key, void* memory,
+                                                          size_t length, unsigned rights);
+
 /* ---- Counters ----
  *
  * An operation whose `counter` is not zero adds one to that counter as it ends, before its completion can be polled.

@@ -40,6 +40,8 @@ typedef struct spindrift_node_options {
     size_t size;                       /* sizeof(spindrift_node_options) */
     const spindrift_setting* settings; /* these beat SPINDRIFT_ variables, which beat the file */
     size_t setting_count;
+    const spindrift_setting* defaults; /* the program's own, for what none of those three sets */
+    size_t default_count;
 } spindrift_node_options;
 
 /* Null options give the defaults: both ends of a ring pair, in this process. */

@@ -81,7 +81,7 @@ typedef enum spindrift_type {
 enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2 };
 
 /* Flags of an operation. */
-enum { SPINDRIFT_PIECES = 1 /* `buffer` is an array of `length` pieces */ };
+#define SPINDRIFT_PIECES 1 /* `buffer` is an array of `length` pieces */
 
 /* Class 0 is the default, and a higher class is sent before a lower one. */
 enum { SPINDRIFT_TRAFFIC_CLASSES = 4 };

@@ -13,6 +13,17 @@ namespace spindrift::engine {
 
 using wire::Psn;
 
+constexpr bool is_ordered(wire::PdsType type) {
+    return type == wire::PdsType::rod_request || type == wire::PdsType::rod_cc_request;
+}
+constexpr bool asks_credit(wire::PdsType type) {
+    return type == wire::PdsType::rud_cc_request || type == wire::PdsType::rod_cc_request;
+}
+constexpr bool is_request(wire::PdsType type) {
+    using enum wire::PdsType;
+    return wire::is_one_of<rud_request, rud_cc_request, rod_request, rod_cc_request>(type);
+}
+
 // A packet delivery context (PDC). The initiator sends requests on it, and the target sends read data back.
 struct Connection : ses::Lane {
     enum class Role : std::uint8_t { initiator, target };
@@ -51,6 +62,11 @@ struct Connection : ses::Lane {
     bool worn = false;     // it has used its share of PSNs, and starts no more messages
     bool suspect = false;  // it has named a bad key, or was opened by an address that tries many
 
+    bool ordered = false;  // ROD; the rest of this group is for that mode only
+    bool gap_reported_again = false;
+    std::uint8_t entropy = 0;
+    Psn gap{};  // where we last went back to
+
     Link<Connection> ready;  // it has a packet to send
     Link<Connection> owing;  // it owes an ACK
     Timer recovery_timer;
@@ -76,7 +92,7 @@ struct Connection : ses::Lane {
 // All traffic with one peer in one class, under one congestion context. It lives while it has a connection.
 struct Flow : pds::CreditAccount {
     // Messages never interleave on a connection, so those of one packet get their own and do not wait for bulk.
-    enum Size : std::uint8_t { kSmall, kBulk };
+    enum Kind : std::uint8_t { kSmall, kBulk, kOrdered };
 
     Flow(Peer& with, std::uint8_t in_class, const wire::Framer& envelope, pds::CongestionHost& host,
          const cc::ProgramPtr& controller, const cc::ProgramPtr& paths, Time now)
@@ -101,7 +117,7 @@ struct Flow : pds::CreditAccount {
     std::uint8_t traffic_class;
     std::uint8_t context_id = 0;  // pds.ccc_id
     std::uint16_t first_port = 0;
-    std::array<Connection*, 2> lanes{};
+    std::array<Connection*, 3> lanes{};
     Connection* credit_route = nullptr;  // where the peer last asked for credit
     List<Connection, &Connection::ready> ready;
     List<Connection, &Connection::sibling> connections;

@@ -88,7 +88,8 @@ ses::Settings ses_settings_of(const Config& config) {
             .reads_per_lane =
                 static_cast<std::uint32_t>(std::clamp<double>(4 * packets_per_rtt, 256, pds::kWindowPsns / 2.0)),
             .cancel_grace = config.cancel_grace,
-            .send_patience = config.peer_timeout};
+            .peer_timeout = config.peer_timeout,
+            .unexpected_bytes = config.limits.unexpected_bytes};
 }
 
 }  // namespace
@@ -106,12 +107,15 @@ Core::Core(Config settings)
       sent_pages{config.limits.connections, config.limits.packets},
       response_pages{config.limits.connections, config.limits.packets},
       ses_settings{ses_settings_of(config)},
-      timelines{config.explain ? std::make_unique<ses::Timelines>(config.limits.operations) : nullptr},
+      timelines{config.explain ? std::make_unique<ses::Timelines>(config.limits.operations +
+                                                                  ses::Initiator::errand_room(ses_settings))
+                               : nullptr},
       completions{config.limits.operations, config.limits.notifications},
       regions{config.limits.regions, config.draw_key},
       receives{config.limits.operations, completions},
-      initiator{ses_settings, completions, counters, timelines.get()},
+      initiator{ses_settings, regions, completions, counters, timelines.get()},
       target{ses_settings, regions, receives, completions},
+      messages{ses_settings, initiator, completions, counters},
       peers{config.limits.peers, salt},
       path_tables{std::min(config.limits.path_tables, config.limits.connections)},
       flows{config.limits.connections},

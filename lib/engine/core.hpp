@@ -5,12 +5,13 @@
 #include "engine/program_table.hpp"
 #include "engine/scheduler.hpp"
 #include "ses/initiator.hpp"
+#include "ses/messages.hpp"
 
 namespace spindrift::engine {
 
 // A finished frame without user data, waiting for a transmit slot.
 struct Reply {
-    static constexpr std::size_t kLargest = 168;
+    static constexpr std::size_t kLargest = 184;
     std::uint32_t length;
     std::array<std::byte, kLargest> frame;
 };
@@ -18,7 +19,8 @@ struct Reply {
 struct Security;
 
 // The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
-// inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, cnp, lifecycle, security and replay.
+// posting, inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, ordered, cnp, lifecycle,
+// security and replay.
 struct Core {
     explicit Core(Config settings);
     ~Core();
@@ -64,6 +66,8 @@ struct Core {
     ses::Receives receives;
     ses::Initiator initiator;
     ses::Target target;
+    ses::Messages messages;
+    Time errands_at = kNever;  // when to try again to post one that found no connection
 
     Peers peers;
     Pool<PathTable> path_tables;
@@ -76,6 +80,8 @@ struct Core {
     Scheduler scheduler;
     Fifo<Reply> replies;
     List<Connection, &Connection::owing> owing;
+    // The one packet that `owing` is for, if that is a message whose sender does not wait for its ACK.
+    std::optional<Psn> unhurried;
 
     Timers<Flow, &Flow::timer> flow_timers;
     Timers<Connection, &Connection::recovery_timer> recovery_timers;

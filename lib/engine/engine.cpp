@@ -4,40 +4,13 @@
 #include "engine/inbound.hpp"
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
+#include "engine/posting.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
-
-spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
-    const std::optional<std::uint32_t> size = ses::validated_size(request);
-    if (!size) return SPINDRIFT_INVALID_ARGUMENT;
-    if (core.shut) return SPINDRIFT_CLOSED;
-    if (!core.completions.has_operation_room()) return SPINDRIFT_TRY_AGAIN;
-
-    if (request.verb == SPINDRIFT_RECEIVE) {
-        core.completions.claim_operation();
-        core.receives.post(request, *size, now);
-        return SPINDRIFT_OK;
-    }
-    Peer* peer = core.peers.find(request.peer);
-    if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-    if (core.initiator.full()) return SPINDRIFT_TRY_AGAIN;
-    Connection* lane = nullptr;
-    if (request.verb != SPINDRIFT_FENCE) {
-        const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
-        lane = lane_for(core, *peer, request.traffic_class, small ? Flow::kSmall : Flow::kBulk, now);
-        if (lane == nullptr) return is_stopped(core) ? SPINDRIFT_DOMAIN_STOPPED : SPINDRIFT_TRY_AGAIN;
-    }
-    core.completions.claim_operation();
-    if (core.timelines && lane != nullptr) [[unlikely]] {
-        core.timelines->posted(core.initiator.next_index(), lane->flow.time_held(now), now);
-    }
-    core.initiator.post(request, *size, lane, peer->ordering, now);
-    return SPINDRIFT_OK;
-}
 
 void abort_initiated(Core& core, const IpPrefix& peers, spindrift_status status, bool politely, Time now) {
     core.connections.for_each([&](Connection& connection) {
@@ -87,7 +60,10 @@ Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
-void Engine::receive(std::span<const RxPacket> burst, Time now) { take_frames(*core_, burst, now); }
+void Engine::receive(std::span<const RxPacket> burst, Time now) {
+    take_frames(*core_, burst, now);
+    attend_errands(*core_, now);
+}
 
 void Engine::expire(Time now) {
     if (now < next_deadline()) [[likely]]
@@ -107,7 +83,10 @@ void Engine::expire(Time now) {
     }
     core.scheduler.expire(now);
     core.receives.expire(now);
+    core.messages.expire(now);
     core.initiator.expire(now);
+    if (core.errands_at <= now) core.errands_at = kNever;
+    attend_errands(core, now);
     reschedule_woken(core, now);
 }
 
@@ -117,12 +96,17 @@ Time Engine::next_deadline() const {
         std::min(std::min(core.idle_timers.next(), core.recovery_timers.next()), core.cnp_timers.next());
     const Time of_flows =
         std::min(std::min(core.flow_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
-    const Time of_operations = std::min(core.receives.next_deadline(), core.initiator.next_deadline());
+    const Time of_operations = std::min(std::min(core.receives.next_deadline(), core.initiator.next_deadline()),
+                                        std::min(core.messages.next_deadline(), core.errands_at));
     return std::min(std::min(of_connections, of_flows), of_operations);
 }
 
 bool Engine::wants_transmit() const {
     return core_->scheduler.has_flow() || !core_->owing.empty() || !core_->replies.empty();
+}
+
+bool Engine::may_put_off_transmit() const {
+    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() && core_->completions.size() != 0;
 }
 
 std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) { return fill_slots(*core_, slots, now); }
@@ -151,39 +135,70 @@ std::optional<std::uint64_t> Engine::add_region(MutableBytes memory, unsigned ri
     return core_->shut ? std::nullopt : core_->regions.add(memory, rights);
 }
 
+spindrift_status Engine::add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights) {
+    return core_->shut ? SPINDRIFT_LIMIT_REACHED : core_->regions.add_as(key, memory, rights);
+}
+
 bool Engine::revoke(std::uint64_t key) { return core_->regions.revoke(key); }
 
 Posted Engine::post(std::span<const spindrift_op> operations, Time now) {
-    Posted posted{0, SPINDRIFT_OK};
-    for (const spindrift_op& operation : operations) {
-        posted.status = post_one(*core_, operation, now);
-        if (posted.status != SPINDRIFT_OK) break;
-        ++posted.accepted;
-    }
-    reschedule_woken(*core_, now);
-    return posted;
+    return post_operations(*core_, operations, now);
 }
 
 std::size_t Engine::cancel(std::uint64_t context, Time now) {
-    const std::size_t count = core_->receives.cancel(context) + core_->initiator.cancel(context, now);
+    const std::size_t count =
+        core_->receives.cancel(context) + core_->messages.cancel(context) + core_->initiator.cancel(context, now);
     reschedule_woken(*core_, now);
     return count;
 }
 
-std::size_t Engine::poll(std::span<spindrift_completion> completions) { return core_->completions.poll(completions); }
+std::size_t Engine::poll(std::span<spindrift_completion> completions) {
+    const std::size_t count = core_->completions.poll(completions);
+    if (core_->messages.has_backlog()) [[unlikely]] {
+        core_->messages.report_backlog();
+        if (core_->messages.has_errand()) core_->errands_at = Time{};
+    }
+    return count;
+}
+
+std::uint64_t Engine::ended_quietly() const { return core_->completions.ended_quietly(); }
+
+spindrift_op_counter Engine::open_counter() { return core_->completions.open_counter(); }
+
+bool Engine::close_counter(spindrift_op_counter counter) {
+    spindrift_counts* counts = core_->completions.find_counter(counter);
+    if (counts != nullptr) core_->completions.close_counter(*counts);
+    return counts != nullptr;
+}
+
+std::optional<spindrift_counts> Engine::read_counter(spindrift_op_counter counter) const {
+    const spindrift_counts* counts = core_->completions.find_counter(counter);
+    return counts != nullptr ? std::optional{*counts} : std::nullopt;
+}
+
+bool Engine::count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter) {
+    return (counter == 0 || read_counter(counter)) && core_->regions.set_counter(key, accesses, counter);
+}
+
+bool Engine::has_unseen_work() const { return core_->initiator.injected() != 0 || core_->messages.owes_receipt(); }
 
 void Engine::fail_peer(const IpAddress& address, spindrift_status status, Time now) {
     abort_initiated(*core_, {address, static_cast<unsigned>(8 * address.bytes().size())}, status, true, now);
+    attend_errands(*core_, now);
 }
 
 void Engine::shut_down(Time now) {
     core_->shut = true;
     core_->regions.revoke_all();
     core_->receives.fail_all(SPINDRIFT_CLOSED);
+    core_->messages.shut_down();
     abort_initiated(*core_, {}, SPINDRIFT_CLOSED, true, now);
     core_->connections.for_each([&](Connection& connection) {
-        if (!connection.initiates()) queue_status(*core_, connection, wire::AckRequest::close);
+        if (connection.initiates()) return;
+        core_->messages.abandon(connection.inbox, SPINDRIFT_CLOSED);
+        queue_status(*core_, connection, wire::AckRequest::close);
     });
+    attend_errands(*core_, now);
 }
 
 bool Engine::closing() const {
@@ -234,11 +249,12 @@ const Anomalies& Engine::anomaly_log() const { return core_->anomalies; }
 
 Usage Engine::usage() const {
     const Core& core = *core_;
-    return {.operations = core.initiator.operations() + core.receives.size() + core.completions.size(),
+    return {.operations =
+                core.initiator.operations() + core.receives.size() + core.messages.receives() + core.completions.size(),
             .connections = core.connections.size(),
             .flows = core.flows.size(),
             .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
-            .messages = core.target.messages(),
+            .messages = core.target.messages() + core.messages.arrivals(),
             .reads = core.initiator.reads() + core.target.replies()};
 }
 

@@ -11,6 +11,7 @@
 #include "engine/config.hpp"
 #include "engine/flow_statistics.hpp"
 #include "ses/timelines.hpp"
+#include "spindrift/messages.h"
 
 namespace spindrift::engine {
 
@@ -80,6 +81,8 @@ public:
     void receive(std::span<const RxPacket> burst, Time now);  // borrows the bytes for this call only
     void expire(Time now);
     bool wants_transmit() const;
+    // Whether the application is better served by getting its completions first. Call transmit() on the next turn.
+    bool may_put_off_transmit() const;
     std::size_t transmit(std::span<TxSlot> slots, Time now);  // replies first, then data
     Time next_deadline() const;                               // when expire() next has work, or kNever
     std::size_t max_frame() const;
@@ -90,10 +93,20 @@ public:
     std::optional<spindrift_peer> add_peer(const PeerAddress& address);  // one address always gives the same peer
     std::optional<PeerAddress> address_of(spindrift_peer peer) const;
     std::optional<std::uint64_t> add_region(MutableBytes memory, unsigned rights);  // gives its key
+    spindrift_status add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights);
     bool revoke(std::uint64_t key);  // from now on the memory is never touched
     Posted post(std::span<const spindrift_op> operations, Time now);
     std::size_t cancel(std::uint64_t context, Time now);  // every operation with this context; gives their number
     std::size_t poll(std::span<spindrift_completion> completions);
+    std::uint64_t ended_quietly() const;  // operations that gave no completion
+
+    spindrift_op_counter open_counter();  // zero if there is no room
+    bool close_counter(spindrift_op_counter counter);
+    std::optional<spindrift_counts> read_counter(spindrift_op_counter counter) const;
+    bool count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter);
+
+    // Injected operations and receipts for large messages, which the application has no reason to wait for.
+    bool has_unseen_work() const;
 
     // Fails all operations to an address, for a caller that has learnt that they cannot succeed.
     void fail_peer(const IpAddress& address, spindrift_status status, Time now);

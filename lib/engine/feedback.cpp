@@ -224,6 +224,7 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
             return fail_connection(core, connection, mtu ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_RESET, now);
         }
     }
+    if (code == NackCode::rod_out_of_order && connection.ordered) return take_gap_report(core, connection, nack, now);
     const bool trimmed = code == NackCode::trimmed || code == NackCode::trimmed_last_hop;
     if (nack.of_rudi() || !(trimmed || is_shortage(code) || asks_for_resend(code)) || !connection.out.in_flight(psn) ||
         (!asks_for_resend(code) && connection.out[psn].resent != nack.retx())) {
@@ -241,6 +242,7 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
         connection.flow.congestion.withdraw(connection.out[psn].size);
         if (is_shortage(code)) pause(core, connection, now);
     }
+    if (connection.ordered) go_back(connection, psn);
     // The packet reached a peer that is alive, so it is neither dead nor behind a path that drops this size.
     if (!asks_for_resend(code)) connection.last_progress = now;
     reschedule(core, connection, now);

@@ -3,6 +3,7 @@
 #include "engine/cnp.hpp"
 #include "engine/feedback.hpp"
 #include "engine/lifecycle.hpp"
+#include "engine/ordered.hpp"
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
@@ -86,8 +87,7 @@ void take_credit_target(Core& core, Connection& connection, const wire::Envelope
     if (!connection->unreported.empty()) queue_ack(core, *connection, now);
     queue_nack(core, *connection, code, trigger_of(envelope, header, now));
     // A credit target lasts, so under TSS it is taken only from a packet that proves it.
-    if (packet.type == PdsType::rud_cc_request && !core.security)
-        take_credit_target(core, *connection, envelope, packet, now);
+    if (asks_credit(packet.type) && !core.security) take_credit_target(core, *connection, envelope, packet, now);
 }
 
 // Answers a PSN that was executed before, with the response that it had then.
@@ -101,6 +101,7 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
 [[gnu::always_inline]] inline bool screen(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
     const pds::Arrival arrival = connection.in.classify(trigger.psn);
     if (arrival == pds::Arrival::fresh) [[likely]] {
+        if (connection.ordered) return arrives_in_order(core, connection, trigger);
         if (!connection.unreported.can_add(trigger.psn, connection.in)) queue_ack(core, connection, now);
         return true;
     }
@@ -136,11 +137,15 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
         queue_nack(core, connection, NackCode::no_resource, trigger);
         return false;
     }
+    // A receipt for a rendezvous is a no-op on whichever connection its sender has at hand.
+    const bool of_message =
+        connection.ordered ? ses::Messages::owns(connection.inbox, packet) : ses::Messages::is_signal(packet);
     pds::Response response;
     const bool oldest = trigger.psn == connection.in.cack() + 1;
     const bool can_store = connection.in.can_store(trigger.psn);
-    const ses::Verdict verdict =
-        can_store ? core.target.execute(connection.inbox, packet, oldest, response) : ses::Verdict::busy;
+    const ses::Verdict verdict = !can_store   ? ses::Verdict::busy
+                                 : of_message ? core.messages.execute(connection.inbox, packet, response)
+                                              : core.target.execute(connection.inbox, packet, oldest, response);
     if (verdict == ses::Verdict::busy) [[unlikely]] {
         ++core.counters.drop_no_resource;
         queue_nack(core, connection, can_store ? NackCode::no_resource : NackCode::no_guaranteed_delivery_available,
@@ -156,9 +161,11 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
             core.admission.note_bad_key(flow.peer.address.ip, now);
         }
     }
+    if (of_message && core.owing.empty() && !packet.ses_request().delivery_complete()) core.unhurried = trigger.psn;
     const bool asked = packet.request().ack_requested() || packet.request().syn();
     acknowledge(core, connection, trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
     if (!connection.inbox.unsent.empty() && !connection.ready.linked()) reschedule(core, connection, now);
+    if (of_message) reschedule_woken(core, now);
     return true;
 }
 
@@ -204,6 +211,10 @@ void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet
         ++core.counters.drop_malformed;
         return;
     }
+    if (connection->ordered != is_ordered(packet.type)) [[unlikely]] {
+        ++core.counters.drop_malformed;
+        return queue_stray_nack(core, envelope, header, NackCode::pdc_mode_mismatch, now);
+    }
     hear(*connection, header.spdcid(), now);
 
     pds::Trigger trigger = trigger_of(envelope, header, arrived);
@@ -221,7 +232,7 @@ void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet
     }
     if (trigger.marked) [[unlikely]]
         note_mark(core, *connection, trigger.psn, now);
-    if (packet.type == PdsType::rud_cc_request) take_credit_target(core, *connection, envelope, packet, now);
+    if (asks_credit(packet.type)) take_credit_target(core, *connection, envelope, packet, now);
 }
 
 void take_ack_request(Core& core, Connection& connection, const pds::Trigger& trigger, Time now) {
@@ -291,14 +302,6 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
-// Spindrift delivers in RUD mode only. A peer that tries ROD is told so; the other modes have no way to be told.
-[[gnu::noinline]] void take_other(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
-    ++core.counters.drop_unsupported;
-    if (packet.type == PdsType::rod_request || packet.type == PdsType::rod_cc_request) {
-        queue_stray_nack(core, envelope, packet.sequenced(), NackCode::pdc_mode_mismatch, now);
-    }
-}
-
 [[gnu::always_inline]] inline void take_frame(Core& core, const RxPacket& frame, Time now) {
     const Config& config = core.config;
     wire::Envelope envelope;
@@ -319,7 +322,7 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
         return refuse_frame(core, envelope, reject, now);
     }
 
-    if (packet.type == PdsType::rud_request || packet.type == PdsType::rud_cc_request) {
+    if (is_request(packet.type)) {
         if (envelope.trimmed()) [[unlikely]]
             return take_trimmed(core, envelope, packet, now);
         return take_request(core, envelope, packet, frame.arrived, now);
@@ -335,7 +338,7 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
         case PdsType::nack:
         case PdsType::nack_ccx: return take_nack(core, envelope, packet.nack(), frame.arrived, now);
         case PdsType::control: return take_control(core, envelope, packet, frame.arrived, now);
-        default: return take_other(core, envelope, packet, now);
+        default: ++core.counters.drop_unsupported;  // RUDI and UUD have no way to be told
     }
 }
 

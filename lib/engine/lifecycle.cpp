@@ -36,7 +36,8 @@ Connection& add_connection(Core& core, Peer& peer, std::uint8_t traffic_class, R
     Connection& connection = *core.connections.acquire(*flow, role, start, core.sent_pages, core.response_pages);
     connection.id = core.ids.id_of(core.connections.index_of(connection));
     connection.target_endpoint = peer.address.endpoint;
-    connection.obeyed_psn = start - 1;
+    connection.obeyed_psn = connection.gap = start - 1;
+
     connection.last_sent = connection.last_heard = connection.last_progress = now;
     flow->connections.push_back(connection);
     core.idle_timers.arm_by(connection, now + core.config.idle_timeout);
@@ -80,6 +81,7 @@ void release(Core& core, Connection& connection, Time now) {
         core.by_opening.remove(hash, connection);
         core.ended[hash % core.ended.size()] = hash;
         core.target.abandon(connection.inbox);
+        core.messages.abandon(connection.inbox, SPINDRIFT_PEER_RESET);
         flow.peer.known_to_user |= connection.inbox.peer_reported;
         --flow.inbound;
         core.admission.closed(flow.peer.address.ip);
@@ -108,7 +110,7 @@ void reopen(Core& core, Connection& connection, Time now) {
     connection.worn = false;
     if (core.security) connection.out.send_one_first();
     connection.received_bytes = 0;
-    connection.obeyed_psn = connection.start - 1;
+    connection.obeyed_psn = connection.gap = connection.start - 1;
     connection.last_sent = connection.last_progress = now;
     core.owing.discard(connection);
     core.cnp_timers.disarm(connection);
@@ -155,10 +157,10 @@ bool heard_since(const Peer& peer, Time since) {
 // One peer's death must not cost each of its connections, and each fence, another timeout.
 void abort_peer(Core& core, const Peer& peer, spindrift_status status, Time now) {
     for (std::size_t traffic_class = 0; traffic_class < peer.flows.size(); ++traffic_class) {
-        for (const Flow::Size size : {Flow::kSmall, Flow::kBulk}) {
+        for (const Flow::Kind kind : {Flow::kSmall, Flow::kBulk, Flow::kOrdered}) {
             const Flow* flow = peer.flows[traffic_class];
-            if (flow != nullptr && flow->lanes[size] != nullptr)
-                abort_connection(core, *flow->lanes[size], status, false, now);
+            if (flow != nullptr && flow->lanes[kind] != nullptr)
+                abort_connection(core, *flow->lanes[kind], status, false, now);
         }
     }
 }
@@ -182,19 +184,20 @@ void on_target_idle(Core& core, Connection& connection, Time now) {
 
 }  // namespace
 
-Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now) {
+Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Kind kind, Time now) {
     if (is_stopped(core)) return nullptr;
     peer.known_to_user = true;
     // We were not polled while it went idle, so the target may have given it up.
-    if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[size] != nullptr) {
-        begin_close(core, *flow->lanes[size], now);
+    if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[kind] != nullptr) {
+        begin_close(core, *flow->lanes[kind], now);
     }
     if (core.connections.full()) {
         make_room(core, now);
         return nullptr;
     }
     Connection& connection = add_connection(core, peer, traffic_class, Role::initiator, random_psn(core), now);
-    connection.flow.lanes[size] = &connection;
+    connection.flow.lanes[kind] = &connection;
+    connection.ordered = kind == Flow::kOrdered;
     if (core.security) connection.out.send_one_first();
     return &connection;
 }
@@ -239,6 +242,8 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
     connection.state = State::open;
     connection.peer_id = header.spdcid();
     connection.inbox.peer = core.peers.id_of(*peer);
+    connection.inbox.traffic_class = traffic_class;
+    connection.ordered = is_ordered(packet.type);
     core.by_opening.insert(hash, connection);
     ++connection.flow.inbound;
     core.admission.opened(source);

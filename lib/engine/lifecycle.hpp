@@ -9,17 +9,17 @@ namespace spindrift::engine {
 inline constexpr std::uint8_t kLargePacketsLost = 1;
 
 // Null if the pool is empty; an idle connection then starts to close, to make room.
-Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now);
+Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Kind kind, Time now);
 
 // The connection for a new operation.
-inline Connection* lane_for(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Size size, Time now) {
+inline Connection* lane_for(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Kind kind, Time now) {
     const Flow* flow = peer.flows[traffic_class];
-    Connection* connection = flow != nullptr ? flow->lanes[size] : nullptr;
+    Connection* connection = flow != nullptr ? flow->lanes[kind] : nullptr;
     if (connection != nullptr &&
         (connection->operations != 0 || now - connection->last_sent < core.config.idle_timeout)) [[likely]] {
         return connection;
     }
-    return open_connection(core, peer, traffic_class, size, now);
+    return open_connection(core, peer, traffic_class, kind, now);
 }
 
 // A peer's connection is named by its address, its id and its first PSN, so a new life of the peer never meets its old

@@ -82,6 +82,20 @@ void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint
     reschedule(core, connection, now);
 }
 
+wire::PdsType request_type(const Connection& connection, bool with_credit) {
+    using enum wire::PdsType;
+    if (connection.ordered) return with_credit ? rod_cc_request : rod_request;
+    return with_credit ? rud_cc_request : rud_request;
+}
+
+// An ordered connection keeps to one path. It takes the policy's choice only when no packet is there to be overtaken.
+std::uint8_t entropy_for(Connection& connection, Psn psn, std::uint8_t chosen) {
+    if (!connection.ordered) [[likely]]
+        return chosen;
+    if (psn == connection.out.oldest()) connection.entropy = chosen;
+    return connection.entropy;
+}
+
 // Sends any packet.
 [[gnu::noinline]] void send_packet(Core& core, Connection& connection, TxSlot& slot, Time now) {
     Flow& flow = connection.flow;
@@ -90,21 +104,21 @@ void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint
     pds::Sent& sent = connection.out[psn];
 
     // The PDS header is written last, because what it says depends on the size of the rest.
-    const bool asks_credit = congestion.wants_credit();
+    const bool with_credit = congestion.wants_credit();
     std::byte* const header = flow.framer.body(slot.data);
-    std::byte* const ses = header + wire::Request::kSize + (asks_credit ? wire::RequestCredit::kSize : 0);
+    std::byte* const ses = header + wire::Request::kSize + (with_credit ? wire::RequestCredit::kSize : 0);
     const ses::Body body = connection.initiates() ? ses::write_request(ses, sent.cargo, core.ses_settings)
                                                   : core.target.write_reply(ses, sent.cargo);
     connection.last_size = sent.size = size_of(core, flow, header, body);
     connection.unasked_bytes += sent.size;
 
     if (congestion.wants_each_packet()) update_demand(core, flow);
-    sent.entropy = congestion.send(sent.size, sent.resent, now);
+    sent.entropy = entropy_for(connection, psn, congestion.send(sent.size, sent.resent, now));
 
     std::byte* const end =
         write(header,
               wire::Request{
-                  .type = asks_credit ? wire::PdsType::rud_cc_request : wire::PdsType::rud_request,
+                  .type = request_type(connection, with_credit),
                   .next_header = body.header,
                   .retx = sent.resent,
                   .ack_requested = ask_for_ack(connection, sent.resent || is_last_for_now(core, connection, sent, now)),
@@ -115,7 +129,7 @@ void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint
                   .dpdcid = connection.peer_id,
                   .psn_offset = static_cast<std::uint16_t>(psn - connection.start),
               });
-    if (asks_credit) write(end, wire::RequestCredit{flow.context_id, congestion.credit_target()});
+    if (with_credit) write(end, wire::RequestCredit{flow.context_id, congestion.credit_target()});
     seal(core, flow, slot, body, sent.entropy);
     end_turn(core, connection, 1, sent.size, now);
 }
@@ -175,9 +189,10 @@ template <typename Source>
         const std::uint16_t size = connection.last_size = sent.size = size_of(core, flow, header, body);
         bytes += size;
         connection.unasked_bytes += size;
-        sent.entropy = flow.congestion.send_by_window(size, false, now);
+        sent.entropy = entropy_for(connection, psn, flow.congestion.send_by_window(size, false, now));
         more = count < most && flow.congestion.window_allows(size) && Source::has_next(core, connection);
-        write(header, wire::Request{.next_header = body.header,
+        write(header, wire::Request{.type = request_type(connection, false),
+                                    .next_header = body.header,
                                     .ack_requested =
                                         ask_for_ack(connection, !more && is_last_for_now(core, connection, sent, now)),
                                     .clear_psn_offset = static_cast<std::int16_t>(window.clear_psn() - psn),
@@ -191,8 +206,9 @@ template <typename Source>
 }
 
 std::size_t send_data(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
-    if (connection.state == Connection::State::opening || connection.worn || connection.out.lost_count() > 0 ||
-        !connection.flow.congestion.is_window_only() || core.timelines) [[unlikely]] {
+    if (connection.state == Connection::State::opening || connection.worn || connection.pauses != 0 ||
+        connection.out.lost_count() > 0 || !connection.flow.congestion.is_window_only() || core.timelines)
+        [[unlikely]] {
         send_packet(core, connection, slots.front(), now);
         return 1;
     }
@@ -231,6 +247,12 @@ void update_demand(const Core& core, Flow& flow) {
 
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now) {
     std::size_t count = 0;
+    if (core.unhurried) [[unlikely]] {
+        // The application's answer to that message goes first.
+        Connection* connection = owes_unhurried_ack(core) && slots.size() > 1 ? next_sender(core, now) : nullptr;
+        if (connection != nullptr) count = send_data(core, *connection, slots.first(1), now);
+        core.unhurried.reset();
+    }
     while (count < slots.size()) {
         if (!core.replies.empty() || !core.owing.empty()) {
             send_reply(core, slots[count++], now);

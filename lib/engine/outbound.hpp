@@ -1,12 +1,12 @@
 #pragma once
 
-#include "engine/core.hpp"
+#include "engine/ordered.hpp"
 
 // Deciding what may be sent, and writing it into the port's buffers.
 namespace spindrift::engine {
 
 inline bool has_packet(const Core& core, const Connection& connection) {
-    if (connection.paused_until != Time{}) [[unlikely]]
+    if (connection.paused_until != Time{} || waits_for_oldest(connection)) [[unlikely]]
         return false;
     if (connection.out.lost_count() > 0) return true;
     if (connection.worn && !connection.mid_message()) [[unlikely]]
@@ -54,6 +54,12 @@ inline void reschedule_woken(Core& core, Time now) {
 
 // Tells the controller how much is waiting, ahead of an event.
 void update_demand(const Core& core, Flow& flow);
+
+// Whether all that is owed is an ACK that nobody waits for.
+inline bool owes_unhurried_ack(const Core& core) {
+    return core.unhurried && core.replies.empty() && !core.owing.empty() && !core.owing.has_several() &&
+           core.owing.front()->unreported.latest().psn == *core.unhurried;
+}
 
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now);
 

@@ -38,19 +38,13 @@ Time probe_time(const Core& core, const Connection& connection) {
 }
 
 void find_losses(Core& core, Connection& connection, Time now) {
-    pds::Congestion& congestion = connection.flow.congestion;
     const auto on_loss = [&](const pds::Sent& sent, bool is_tail) {
-        update_demand(core, connection.flow);
-        congestion.round_trip().note_loss();
-        connection.flow.count(&FlowCounters::losses, &PathCounters::losses, sent.entropy);
-        congestion.on_missing({.kind = is_tail ? SPINDRIFT_CC_TIMEOUT : SPINDRIFT_CC_LOSS,
-                               .flags = pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT),
-                               .bytes = sent.size,
-                               .entropy = sent.entropy},
-                              now);
-        if (connection.state != State::opening) connection.probes = 0;
+        report_loss(core, connection, sent, is_tail, now);
     };
-    connection.loss_check = connection.out.find_losses(now, congestion.round_trip().patience(), on_loss);
+    pds::SendWindow& window = connection.out;
+    const std::uint32_t lost_before = window.lost_count();
+    connection.loss_check = window.find_losses(now, connection.flow.congestion.round_trip().patience(), on_loss);
+    if (connection.ordered && window.lost_count() != lost_before) go_back(connection, window.first_lost());
 }
 
 // The last resort, for a peer that answers no question of any kind.
@@ -122,6 +116,19 @@ void inspect(Core& core, Connection& connection, Time now) {
 }
 
 }  // namespace
+
+void report_loss(Core& core, Connection& connection, const pds::Sent& sent, bool is_tail, Time now) {
+    Flow& flow = connection.flow;
+    update_demand(core, flow);
+    flow.congestion.round_trip().note_loss();
+    flow.count(&FlowCounters::losses, &PathCounters::losses, sent.entropy);
+    flow.congestion.on_missing({.kind = is_tail ? SPINDRIFT_CC_TIMEOUT : SPINDRIFT_CC_LOSS,
+                                .flags = pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT),
+                                .bytes = sent.size,
+                                .entropy = sent.entropy},
+                               now);
+    if (connection.state != State::opening) connection.probes = 0;
+}
 
 void watch(Core& core, Connection& connection) {
     const Time resume = connection.paused_until == Time{} ? kNever : connection.paused_until;

@@ -21,6 +21,9 @@ inline void hear(Connection& connection, std::uint16_t peer_id, Time now) {
 void watch(Core& core, Connection& connection);
 void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time now);
 
+// Tells the counters and the controller of a packet that has been marked lost.
+void report_loss(Core& core, Connection& connection, const pds::Sent& sent, bool is_tail, Time now);
+
 // After an ACK that leaves the connection waiting.
 void follow_up(Core& core, Connection& connection, Time now);
 // Gives whether a fatal NACK of this PSN was only the answer to a ping.

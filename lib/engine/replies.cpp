@@ -151,6 +151,7 @@ void queue_control(Core& core, const Connection& connection, wire::Control contr
     const Flow& flow = connection.flow;
     control.spdcid = connection.id;
     control.dpdcid = connection.peer_id;
+    control.is_rod = connection.ordered;
     // A question about lost packets waits in their queues. If it overtook them, its answer would condemn them.
     const bool asks =
         control.control_type == wire::ControlType::probe || control.control_type == wire::ControlType::ack_request;

@@ -24,9 +24,8 @@ tss::Key draw_key(const Config& config) {
 // that drew it: whoever could choose its fields could have us sign a NACK.
 void hint_at_key(Core& core, const wire::Envelope& envelope, Time now) {
     wire::Packet packet{};
-    const bool opens = parse_packet(envelope, packet) == Reject::none &&
-                       wire::is_one_of<wire::PdsType::rud_request, wire::PdsType::rud_cc_request>(packet.type) &&
-                       packet.request().syn();
+    const bool opens =
+        parse_packet(envelope, packet) == Reject::none && is_request(packet.type) && packet.request().syn();
     if (!opens || !core.admission.allows(envelope.source()) || !core.security->hints.take(now)) return;
     queue_nack(core, wire::Framer{core.route_to(envelope.source()), core.config.format},
                {.code = wire::NackCode::invalid_syn}, envelope.entropy());

@@ -128,12 +128,16 @@ public:
         return sent;
     }
 
-    // Puts the lowest lost PSN back in flight.
-    Psn resend(Time now) {
+    Psn first_lost() const {
         assert(lost_ > 0);
         Psn first = page_start(oldest_);
         while (page(first).lost == 0) first += kPagePsns;
-        const Psn psn = first + std::countr_zero(page(first).lost);
+        return first + std::countr_zero(page(first).lost);
+    }
+
+    // Puts the lowest lost PSN back in flight.
+    Psn resend(Time now) {
+        const Psn psn = first_lost();
         page(psn).lost &= ~bit_of(psn);
         page(psn).in_flight |= bit_of(psn);
         --lost_;

@@ -14,53 +14,45 @@ namespace {
 
 thread_local std::array<char, 1024> last_error{};
 
-spindrift_status fail(spindrift_status status, std::string_view why) {
-    copy_text(why, last_error);
-    return status;
-}
-
-// No exception may reach a caller in C.
-template <typename Call>
-spindrift_status guarded(Call&& call) noexcept {
-    try {
-        return call();
-    } catch (const InputError& error) {
-        return fail(SPINDRIFT_INVALID_ARGUMENT, error.what());
-    } catch (const std::bad_alloc&) {
-        return fail(SPINDRIFT_SYSTEM_ERROR, "out of memory: lower the max- settings, or allow the process more");
-    } catch (const std::exception& error) {
-        return fail(SPINDRIFT_SYSTEM_ERROR, error.what());
-    }
-}
-
-template <typename... Pointers>
-void require(const Pointers*... pointers) {
-    if (((pointers == nullptr) || ...)) throw InputError{"an argument is null"};
-}
-
-void require_size(std::size_t given, std::size_t known) {
-    if (given < known) throw InputError{"set the structure's `size` to its sizeof"};
-}
-
 void require_kind(spindrift_program_kind kind) {
     if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY)
         throw InputError{"there is no such kind of program"};
 }
 
-GivenSettings given_in(const spindrift_node_options* options) {
+GivenSettings named(const spindrift_setting* settings, std::size_t count) {
     GivenSettings given;
-    if (options == nullptr) return given;
-    require_size(options->size, sizeof *options);
-    const Bytes newer = Bytes{reinterpret_cast<const std::byte*>(options), options->size}.subspan(sizeof *options);
-    if (std::ranges::any_of(newer, [](std::byte byte) { return byte != std::byte{0}; })) {
-        throw InputError{"the options use fields of a newer Spindrift: upgrade the library"};
-    }
-    if (options->setting_count != 0) require(options->settings);
-    for (const auto& [name, value] : std::span{options->settings, options->setting_count}) {
+    if (count != 0) require(settings);
+    for (const auto& [name, value] : std::span{settings, count}) {
         require(name, value);
         given.emplace_back(name, value);
     }
     return given;
+}
+
+Settings settings_in(const spindrift_node_options* options) {
+    if (options == nullptr) return load_settings();
+    require_size(options->size, offsetof(spindrift_node_options, defaults));
+    const Bytes all{reinterpret_cast<const std::byte*>(options), options->size};
+    const std::size_t known = std::min(all.size(), sizeof *options);
+    if (std::ranges::any_of(all.subspan(known), [](std::byte byte) { return byte != std::byte{0}; })) {
+        throw InputError{"the options use fields of a newer Spindrift: upgrade the library"};
+    }
+    spindrift_node_options ours{};
+    std::memcpy(&ours, options, known);
+    Settings defaults;
+    for (const auto& [name, value] : named(ours.defaults, ours.default_count)) {
+        const auto setting = std::ranges::find(setting_table(), name, &Setting::name);
+        if (setting == setting_table().end()) throw InputError{fmt::format("a default names no setting: '{}'", name)};
+        setting->apply(defaults, value);
+    }
+    return load_settings(named(ours.settings, ours.setting_count), std::move(defaults));
+}
+
+void require_memory(const void* memory, std::size_t length, unsigned rights) {
+    if (length != 0) require(memory);
+    if (rights == 0 || rights > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
+        throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
+    }
 }
 
 engine::PeerAddress address_of(const Endpoint& endpoint) {
@@ -104,11 +96,16 @@ std::size_t copy_table(std::vector<Row> (*read)(Endpoints), spindrift_endpoint* 
 
 }  // namespace
 
+spindrift_status fail(spindrift_status status, std::string_view why) {
+    copy_text(why, last_error);
+    return status;
+}
+
 spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node,
                            Link (*open_link)(const Settings&)) {
     return guarded([&] {
         require(node);
-        const Settings settings = load_files(load_settings(given_in(options)));
+        const Settings settings = load_files(settings_in(options));
         *node = new spindrift_node{settings, open_link(settings)};
         return SPINDRIFT_OK;
     });
@@ -158,7 +155,7 @@ spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoin
         if (opened == nullptr)
             return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
         const std::scoped_lock lock{node->mutex};
-        node->handles.push_back({*opened, *node, to_text(address_of(*opened))});
+        node->handles.emplace_back(*opened, *node, to_text(address_of(*opened)));
         *endpoint = &node->handles.back();
         return SPINDRIFT_OK;
     });
@@ -202,16 +199,28 @@ spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* mem
                                          spindrift_region* region) {
     return guarded([&] {
         require(endpoint, region);
-        if (length != 0) require(memory);
-        if (rights == 0 || rights > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
-            throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
-        }
+        require_memory(memory, length, rights);
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
         const auto key =
             endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.add_region(bytes, rights); });
         if (!key) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another region: revoke one, or raise max-regions");
         *region = {*key, to_handle({address_of(endpoint->endpoint), *key, length, static_cast<std::uint8_t>(rights)})};
         return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64_t key, void* memory, size_t length,
+                                            unsigned rights) {
+    return guarded([&] {
+        require(endpoint);
+        require_memory(memory, length, rights);
+        const MutableBytes bytes{static_cast<std::byte*>(memory), length};
+        const spindrift_status status = endpoint->endpoint.control(
+            [&](engine::Engine& engine, Time) { return engine.add_region_as(key, bytes, rights); });
+        if (status == SPINDRIFT_INVALID_ARGUMENT) return fail(status, "the key must be from 1 to 2^48 - 1");
+        if (status == SPINDRIFT_TRY_AGAIN) return fail(status, "a region has that key: revoke it, or choose another");
+        return status == SPINDRIFT_OK ? status
+                                      : fail(status, "no room for another region: revoke one, or raise max-regions");
     });
 }
 
@@ -241,16 +250,64 @@ size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operatio
 }
 
 size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity) {
+    if (Interposer* interposer = endpoint->interposer) [[unlikely]]
+        return interposer->poll({completions, capacity});
     return endpoint->endpoint.poll({completions, capacity});
 }
 
 size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
                       uint64_t timeout_ns) {
-    return endpoint->endpoint.wait({completions, capacity}, Duration{std::min<uint64_t>(timeout_ns, INT64_MAX)});
+    const Duration timeout{std::min<uint64_t>(timeout_ns, INT64_MAX)};
+    if (Interposer* interposer = endpoint->interposer) return interposer->wait({completions, capacity}, timeout);
+    return endpoint->endpoint.wait({completions, capacity}, timeout);
 }
 
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
+    if (Interposer* interposer = endpoint->interposer; interposer != nullptr && interposer->cancel(context) != 0)
+        return SPINDRIFT_OK;
     return endpoint->endpoint.cancel(context) == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
+}
+
+spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter) {
+    return guarded([&] {
+        require(endpoint, counter);
+        *counter = endpoint->endpoint.control([](engine::Engine& engine, Time) { return engine.open_counter(); });
+        return *counter != 0 ? SPINDRIFT_OK : fail(SPINDRIFT_LIMIT_REACHED, "all 4095 counters are open: close one");
+    });
+}
+
+spindrift_status spindrift_op_counter_close(spindrift_endpoint* endpoint, spindrift_op_counter counter) {
+    return guarded([&] {
+        require(endpoint);
+        const bool found =
+            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.close_counter(counter); });
+        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such counter");
+    });
+}
+
+spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindrift_op_counter counter,
+                                           spindrift_counts* counts) {
+    return guarded([&] {
+        require(endpoint, counts);
+        const auto found =
+            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.read_counter(counter); });
+        if (!found) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such counter");
+        *counts = *found;
+        return SPINDRIFT_OK;
+    });
+}
+
+spindrift_status spindrift_region_count(spindrift_endpoint* endpoint, uint64_t key, unsigned accesses,
+                                        spindrift_op_counter counter) {
+    return guarded([&] {
+        require(endpoint);
+        if (accesses == 0 || accesses > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
+            throw InputError{"accesses must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
+        }
+        const bool found = endpoint->endpoint.control(
+            [&](engine::Engine& engine, Time) { return engine.count_region(key, accesses, counter); });
+        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such region, or no such counter");
+    });
 }
 
 spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_program_kind kind, const char* choice,

@@ -1,6 +1,7 @@
 #include "runtime/endpoint.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "runtime/log.hpp"
 #include "tss/keygen.hpp"
@@ -14,6 +15,22 @@ constexpr std::size_t kQuickBurst = 2;  // is over too soon to be worth another 
 constexpr Duration kLongWait = 50us;
 constexpr unsigned kBurstsInAQueue = 32;
 constexpr std::size_t kSwapsRemembered = 16;
+
+// Each large message needs a key, so they are drawn many to a system call.
+class Secrets {
+public:
+    std::uint64_t operator()() {
+        if (left_ == 0) {
+            if (getentropy(words_.data(), sizeof words_) != 0) return tss::draw_secret();
+            left_ = words_.size();
+        }
+        return std::exchange(words_[--left_], 0);
+    }
+
+private:
+    std::array<std::uint64_t, 32> words_{};
+    std::size_t left_ = 0;
+};
 
 }  // namespace
 
@@ -36,7 +53,7 @@ constexpr std::size_t kSwapsRemembered = 16;
     quiet_until_ = {};
     engine_->receive(burst, long_burst ? read_clock() : now_);
     if (long_burst) read_clock();
-    transmit();
+    if (long_burst || !engine_->may_put_off_transmit()) transmit();
     // Behind frames that have waited long there may be answers that would stop a timer, so those come first.
     if (now_ - burst.back().arrived < kLongWait || ++late_bursts_ % kBurstsInAQueue == 0) engine_->expire(now_);
     port_->release();
@@ -155,7 +172,7 @@ void Endpoint::fail_peer(const IpAddress& peer, spindrift_status status) {
 void Endpoint::open() {
     engine::Config config = options_.config;
     config.seed = tss::draw_secret();  // keeps this life's sequence numbers apart from the last one's
-    config.draw_key = tss::draw_secret;
+    config.draw_key = Secrets{};
     engine::Engine engine{std::move(config)};
     auto queues = options_.has_worker ? std::make_unique<WorkerQueues>(options_.config.limits.operations) : nullptr;
 
@@ -175,23 +192,28 @@ void Endpoint::shut_down() {
     });
 }
 
-// A peer whose last ACK was lost will ask again, so there is reason to stay while any connection remains.
-void Endpoint::linger(Duration longest) {
+template <typename Done>
+void Endpoint::serve_until(Time end, Done done) {
     Idler idler{{.naps = true}};
-    const Time end = clock_.now() + longest;
     for (;;) {
         const Turn turn = *serve();
-        const bool done = control([this](engine::Engine& engine, Time /*now*/) {
-            return !engine.closing() && !engine.wants_transmit() && engine.usage().connections == 0 && port_->drained();
-        });
-        if (done || turn.now >= end) return;
+        if (control([&](const engine::Engine& engine, Time /*now*/) { return done(engine); }) || turn.now >= end)
+            return;
         turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {});
     }
 }
 
 CounterValues Endpoint::close(Duration longest_linger) {
+    const Time end = clock_.now() + longest_linger;
+    serve_until(end, [this](const engine::Engine& engine) {
+        submit_waiting();
+        return !engine.has_unseen_work();
+    });
     shut_down();
-    linger(longest_linger);
+    // A peer whose last ACK was lost will ask again, so there is reason to stay while any connection remains.
+    serve_until(end, [this](const engine::Engine& engine) {
+        return !engine.closing() && !engine.wants_transmit() && engine.usage().connections == 0 && port_->drained();
+    });
     const CounterValues final_counts = counters();
     const std::scoped_lock lock{lock_};
     if (counters_->program_faults != program_faults_seen_) report_program_fault();

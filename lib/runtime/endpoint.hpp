@@ -93,7 +93,8 @@ private:
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
     void submit_waiting();
-    void linger(Duration longest);
+    template <typename Done>
+    void serve_until(Time end, Done done);
     void report_program_fault();
     cc::ProgramPtr set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
 

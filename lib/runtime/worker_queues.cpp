@@ -1,5 +1,7 @@
 #include "runtime/worker_queues.hpp"
 
+#include "ses/completions.hpp"
+
 namespace spindrift::runtime {
 
 // As an operation's traffic class, which makes the engine refuse it.
@@ -10,12 +12,17 @@ engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
     while (posted.accepted < operations.size() && posted.status == SPINDRIFT_OK) {
         const auto rest = operations.subspan(posted.accepted);
         const std::span<spindrift_op> slots = operations_.writable(rest.size());
-        const std::size_t allowed = most_operations_ - (posted_ - completed_.load(std::memory_order_acquire));
+        const std::size_t ended =
+            completed_.load(std::memory_order_acquire) + ended_quietly_.load(std::memory_order_acquire);
+        const std::size_t allowed = most_operations_ - (posted_ - ended);
         const std::size_t room = std::min({rest.size(), slots.size(), allowed});
         if (room == 0) posted.status = SPINDRIFT_TRY_AGAIN;
         std::size_t count = 0;
-        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count)
-            slots[count] = rest[count];
+        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) {
+            spindrift_op& slot = slots[count] = rest[count];
+            if (ses::injects_bytes(slot)) [[unlikely]]
+                slot.buffer = std::memcpy(&injected_[(posted_ + count) % kSlots], slot.buffer, slot.length);
+        }
         operations_.commit(count);
         posted_ += count;
         posted.accepted += count;
@@ -30,7 +37,7 @@ std::size_t WorkerQueues::poll(std::span<spindrift_completion> completions) {
     std::size_t completed = completed_.load(std::memory_order_relaxed);
     for (std::size_t i = 0; i < count; ++i) {
         completions[i] = waiting[i];
-        if (waiting[i].verb != SPINDRIFT_NOTIFICATION) ++completed;
+        if (ses::ends_operation(waiting[i])) ++completed;
     }
     completions_.consume(count);
     completed_.store(completed, std::memory_order_release);
@@ -49,7 +56,9 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
             room[0] = {.context = refused.context,
                        .peer = refused.peer,
                        .status = static_cast<std::uint16_t>(status),
-                       .verb = refused.verb};
+                       .verb = refused.verb,
+                       .queue = refused.queue,
+                       .peer_queue = refused.peer_queue};
             completions_.commit(1);
         }
     }
@@ -68,6 +77,8 @@ std::size_t WorkerQueues::cancel(std::uint64_t context) {
 }
 
 bool WorkerQueues::deliver(engine::Engine& engine) {
+    if (engine.ended_quietly() != ended_quietly_.load(std::memory_order_relaxed))
+        ended_quietly_.store(engine.ended_quietly(), std::memory_order_release);
     const std::size_t count = engine.poll(completions_.writable(kBurst));
     completions_.commit(count);
     return count != 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/spsc_ring.hpp"
+#include "ses/validate.hpp"
 
 namespace spindrift::runtime {
 
@@ -25,8 +26,11 @@ private:
     const std::size_t most_operations_;
     alignas(kCacheLine) std::size_t posted_ = 0;
     alignas(kCacheLine) std::atomic<std::size_t> completed_{0};
+    alignas(kCacheLine) std::atomic<std::size_t> ended_quietly_{0};
     SpscRing<spindrift_op, kSlots> operations_;
     SpscRing<spindrift_completion, kSlots> completions_;
+    std::unique_ptr<ses::InjectedBytes[]> injected_{
+        new ses::InjectedBytes[kSlots]};  // one for each slot of operations_
 };
 
 }  // namespace spindrift::runtime

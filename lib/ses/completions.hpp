@@ -3,13 +3,21 @@
 #include <span>
 
 #include "base/fifo.hpp"
-#include "spindrift/verbs.h"
+#include "base/pool.hpp"
+#include "spindrift/messages.h"
 
 namespace spindrift::ses {
+
+// Whether a completion is the one that its operation is owed. Notifications and a multi-receive's earlier ones are not.
+constexpr bool ends_operation(const spindrift_completion& completion) {
+    return completion.verb != SPINDRIFT_NOTIFICATION && (completion.flags & SPINDRIFT_MORE) == 0;
+}
 
 // Room for a completion is claimed before its work is accepted and kept until it is polled, so none is ever lost.
 class Completions {
 public:
+    static constexpr std::uint32_t kCounters = 4095;
+
     Completions(std::uint32_t operations, std::uint32_t notifications)
         : queue_{operations + notifications}, operation_room_{operations}, notification_room_{notifications} {}
 
@@ -22,22 +30,45 @@ public:
         push(notification);
     }
 
+    // Ends an operation that is neither quiet nor counted.
     void push(const spindrift_completion& completion) { queue_.push() = completion; }
+    // Ends any operation.
+    void end(const spindrift_op& request, const spindrift_completion& completion) {
+        const bool success = completion.status == SPINDRIFT_OK;
+        count(request.counter, success);
+        if (!success || (request.flags & SPINDRIFT_QUIET) == 0) return push(completion);
+        ++operation_room_;
+        ++ended_quietly_;
+    }
+    std::uint64_t ended_quietly() const { return ended_quietly_; }
     std::uint32_t size() const { return queue_.size(); }
 
     std::size_t poll(std::span<spindrift_completion> out) {
         std::size_t count = 0;
         for (; count < out.size() && !queue_.empty(); queue_.pop()) {
-            ++(queue_.front().verb == SPINDRIFT_NOTIFICATION ? notification_room_ : operation_room_);
+            ++(ends_operation(queue_.front()) ? operation_room_ : notification_room_);
             out[count++] = queue_.front();
         }
         return count;
+    }
+
+    // Counters are numbered from one. Zero if there is no room.
+    spindrift_op_counter open_counter() {
+        const spindrift_counts* counts = counters_.acquire(0U, 0U);
+        return counts != nullptr ? static_cast<spindrift_op_counter>(counters_.index_of(*counts) + 1) : 0;
+    }
+    spindrift_counts* find_counter(spindrift_op_counter counter) const { return counters_.find(counter - 1U); }
+    void close_counter(spindrift_counts& counts) { counters_.release(counts); }
+    void count(spindrift_op_counter counter, bool success) const {
+        if (spindrift_counts* counts = find_counter(counter)) ++(success ? counts->successes : counts->failures);
     }
 
 private:
     Fifo<spindrift_completion> queue_;
     std::uint32_t operation_room_;
     std::uint32_t notification_room_;
+    std::uint64_t ended_quietly_ = 0;
+    Pool<spindrift_counts> counters_{kCounters};
 };
 
 }  // namespace spindrift::ses

@@ -32,8 +32,18 @@ spindrift_status status_of(wire::ReturnCode code) {
     }
 }
 
+spindrift_status unconfirmed(std::uint8_t stopped) {
+    return stopped == SPINDRIFT_CANCELLED ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED;
+}
+
 // A stop that came too late to void anything leaves a success, and the user must hear of that.
 spindrift_status outcome_of(const Operation& operation) {
+    if (operation.rendezvous) {
+        // A receiver that does not know it has restarted. And bytes that it has asked for may be on their way.
+        if (operation.error == SPINDRIFT_NO_RECEIVE) return SPINDRIFT_PEER_RESET;
+        if (operation.error != SPINDRIFT_OK) return static_cast<spindrift_status>(operation.error);
+        return unconfirmed(operation.stopped);
+    }
     if (operation.whole && operation.error == SPINDRIFT_OK) return SPINDRIFT_OK;
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
     if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
@@ -43,15 +53,73 @@ spindrift_status outcome_of(const Operation& operation) {
 
 }  // namespace
 
-Initiator::Initiator(const Settings& settings, Completions& completions, Counters& counters, Timelines* timelines)
+Initiator::Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
+                     Timelines* timelines)
     : settings_{settings},
+      regions_{regions},
       completions_{completions},
       counters_{counters},
       timelines_{timelines},
-      operations_{settings.operations},
+      operations_{settings.operations + errand_room(settings)},
       shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
       reads_{shared_reads_ + settings.connections},
-      timers_{settings.operations} {}
+      timers_{settings.operations},
+      injected_bytes_{settings.operations},
+      ended_errands_{errand_room(settings)} {}
+
+void Initiator::prepare_unusual(Operation& operation) {
+    spindrift_op& request = operation.request;
+    operation.unusual = true;
+    injected_ += (request.flags & SPINDRIFT_INJECT) != 0 ? 1 : 0;
+    if (injects_bytes(request)) request.buffer = std::memcpy(injected_bytes_.acquire(), request.buffer, request.length);
+    if (!is_rendezvous(request)) return;
+    ++counters_.rendezvous_sent;
+    ++lent_regions_;
+    operation.rendezvous = true;
+    operation.size = 0;
+    const MutableBytes bytes{static_cast<std::byte*>(request.buffer), request.length};
+    operation.read_key = regions_.add(bytes, SPINDRIFT_REMOTE_READ, &operation).value_or(0);
+}
+
+void Initiator::end_unusual(Operation& operation, spindrift_completion completion) {
+    const spindrift_op& request = operation.request;
+    if ((request.flags & kErrand) != 0) {
+        --errands_;
+        ended_errands_.push() = {request.context, static_cast<spindrift_status>(completion.status)};
+        return;
+    }
+    injected_ -= (request.flags & SPINDRIFT_INJECT) != 0 ? 1 : 0;
+    if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
+    if (operation.rendezvous) {
+        regions_.revoke(operation.read_key);
+        --lent_regions_;
+        if (completion.status == SPINDRIFT_OK) completion.length = static_cast<std::uint32_t>(request.length);
+    }
+    if (request.verb == SPINDRIFT_MESSAGE_SEND) {
+        completion.flags = request.flags & SPINDRIFT_TAGGED;
+        completion.queue = request.queue;
+        completion.peer_queue = request.peer_queue;
+    }
+    completions_.end(request, completion);
+}
+
+// A receive may be a long time coming, so the sender asks now and then whether the receiver still lives and knows.
+void Initiator::await_receipt(Operation& operation, Time now) {
+    if (operation.reported || operation.halted()) return finish(operation, outcome_of(operation));
+    operation.phase = Phase::backing_off;
+    operation.retries = 1;
+    operation.piece = 0;
+    timers_.arm_by(operation, now + settings_.peer_timeout / 2);
+}
+
+void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool received) {
+    const Region* region = regions_.find(key);
+    if (region == nullptr || region->send == nullptr || region->send->request.peer != peer) return;
+    Operation& operation = *region->send;
+    const spindrift_status status = received ? SPINDRIFT_OK : SPINDRIFT_REMOTE_ERROR;
+    halt(operation);
+    operation.open == 0 ? finish(operation, status) : report(operation, status);
+}
 
 void Initiator::start_scattered(Operation& operation) {
     if (operation.is_read() || operation.messages() < 2) return enqueue(operation, operation.size);
@@ -151,6 +219,7 @@ void Initiator::halt(Operation& operation) {
 
 // Every packet that was sent has its result, and yet the operation has not succeeded.
 void Initiator::resume_or_fail(Operation& operation, Time now) {
+    if (operation.rendezvous) return await_receipt(operation, now);
     // A scattered write has passed its range check, or is ready to notify.
     if (!operation.halted()) return enqueue(operation, operation.piece == 0 ? operation.size : 0);
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
@@ -165,7 +234,7 @@ void Initiator::sample_latency(Duration latency) {
 
 void Initiator::retry_send(Operation& operation, Time now) {
     if (operation.retries == 0) operation.first_refused = now;
-    if (operation.deadline == kNever && now - operation.first_refused >= settings_.send_patience)
+    if (operation.deadline == kNever && now - operation.first_refused >= settings_.peer_timeout)
         return finish(operation, SPINDRIFT_NO_RECEIVE);
     timers_.arm_by(operation, std::min(now + kFirstSendRetry * (1 << operation.retries), operation.deadline));
     ++counters_.sends_retried;
@@ -179,7 +248,8 @@ void Initiator::retry_send(Operation& operation, Time now) {
 std::size_t Initiator::cancel(std::uint64_t context, Time now) {
     std::size_t count = 0;
     operations_.for_each([&](Operation& operation) {
-        if (operation.request.context != context || operation.reported) return;
+        if (operation.request.context != context || operation.reported || (operation.request.flags & kErrand) != 0)
+            return;
         ++count;
         if (operation.stopped == SPINDRIFT_OK) stop(operation, SPINDRIFT_CANCELLED, now);
     });
@@ -203,8 +273,7 @@ void Initiator::expire(Time now) {
 
 void Initiator::on_timer(Operation& operation, Time now) {
     if (operation.stopped != SPINDRIFT_OK) {
-        const bool cancelled = operation.stopped == SPINDRIFT_CANCELLED;
-        report(operation, cancelled ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED);
+        report(operation, unconfirmed(operation.stopped));
     } else if (now >= operation.deadline) {
         stop(operation, SPINDRIFT_TIMED_OUT, now);
     } else {

@@ -6,6 +6,7 @@
 #include "pds/send_window.hpp"
 #include "ses/completions.hpp"
 #include "ses/operation.hpp"
+#include "ses/regions.hpp"
 #include "ses/settings.hpp"
 #include "ses/timelines.hpp"
 #include "ses/validate.hpp"
@@ -19,9 +20,15 @@ public:
     // Ids of long reads name their slot, and have the top bit set to keep them apart from all others.
     static constexpr std::uint32_t kReadIds = 0x8000;
 
-    Initiator(const Settings& settings, Completions& completions, Counters& counters, Timelines* timelines);
+    Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
+              Timelines* timelines);
 
-    bool full() const { return operations_.full(); }
+    spindrift_status room_for(const spindrift_op& request) const {
+        if (operations_.size() >= settings_.operations + errands_) return SPINDRIFT_TRY_AGAIN;
+        if (!is_rendezvous(request) || !regions_.full()) [[likely]]
+            return SPINDRIFT_OK;
+        return lent_regions_ != 0 ? SPINDRIFT_TRY_AGAIN : SPINDRIFT_LIMIT_REACHED;
+    }
     // Names the next operation to be posted, and that of a packet, for `timelines`.
     std::uint32_t next_index() const { return operations_.next_index(); }
     std::uint32_t index_of(const pds::Cargo& cargo) const {
@@ -30,6 +37,10 @@ public:
 
     void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
         Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
+        if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) [[unlikely]] {
+            prepare_unusual(operation);
+            size = operation.size;
+        }
         operation.lone = size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
         if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
         if (lane != nullptr) ++lane->operations;
@@ -39,6 +50,26 @@ public:
         release_held(ordering);
     }
     std::size_t cancel(std::uint64_t context, Time now);
+    // The receiver of a rendezvous has finished with it.
+    void take_receipt(spindrift_peer peer, std::uint64_t key, bool received);
+
+    // The engine's own operations. They pass fences, since a peer's fence may be waiting for them.
+    struct EndedErrand {
+        std::uint64_t context;
+        spindrift_status status;
+    };
+    bool has_errand_room() const { return errands_ + ended_errands_.size() < errand_room(settings_); }
+    void post_errand(const spindrift_op& request, std::uint32_t size, Lane& lane, Time now) {
+        ++errands_;
+        post(request, size, &lane, errand_ordering_, now);
+    }
+    bool has_ended_errand() const { return !ended_errands_.empty(); }
+    EndedErrand take_ended_errand() {
+        const EndedErrand ended = ended_errands_.front();
+        ended_errands_.pop();
+        return ended;
+    }
+    static std::uint32_t errand_room(const Settings& settings) { return std::min(settings.operations, 1024U); }
 
     // Lanes that have gained work since they were last taken.
     Lane* take_woken() { return woken_.pop_front(); }
@@ -55,7 +86,7 @@ public:
         cargo = {
             &operation, 0, 0, operation.size, operation.message_id, operation.awaits_answer() ? kAnswered : kPlain};
         operation.open = 1;
-        operation.whole = true;
+        operation.whole = !operation.rendezvous;
         count_sent(operation, operation.size);
         dequeue(operation);
     }
@@ -83,6 +114,7 @@ public:
     const Histogram& latency() const { return latency_; }
     std::size_t operations() const { return operations_.size(); }
     std::size_t reads() const { return reads_.size(); }
+    std::uint32_t injected() const { return injected_; }
 
 private:
     // A message of a long read, from its first request to its last data.
@@ -123,6 +155,9 @@ private:
     static void count_sent(Operation& operation, std::uint32_t bytes);
     static void refuse(Operation& operation, spindrift_status status);
     static void halt(Operation& operation);
+    void prepare_unusual(Operation& operation);
+    void end_unusual(Operation& operation, spindrift_completion completion);
+    void await_receipt(Operation& operation, Time now);
     void start_scattered(Operation& operation);
     bool may_read_more(const Lane& lane) const;
     void take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data);
@@ -144,6 +179,7 @@ private:
     void finish(Operation& operation, spindrift_status status);
 
     const Settings& settings_;
+    Regions& regions_;
     Completions& completions_;
     Counters& counters_;
     Timelines* timelines_;  // null unless operations are explained
@@ -152,6 +188,12 @@ private:
     Pool<Read> reads_;
     Timers<Operation, &Operation::timer> timers_;
     List<Lane, &Lane::woken> woken_;
+    Pool<InjectedBytes> injected_bytes_;
+    std::uint32_t injected_ = 0;
+    std::uint32_t lent_regions_ = 0;
+    std::uint32_t errands_ = 0;
+    Fifo<EndedErrand> ended_errands_;
+    Ordering errand_ordering_;
     std::uint32_t until_sample_ = 1;
     Histogram latency_;
 };
@@ -209,20 +251,28 @@ inline void Initiator::dequeue(Operation& operation) {
     if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);
     if (operation.piece < operation.messages()) return;
     // A scattered write notifies with a message of its own, once all the others have landed.
-    operation.whole = !operation.notifies_with(operation.piece) || !has_pieces(operation.request);
+    operation.whole =
+        !operation.rendezvous && (!operation.notifies_with(operation.piece) || !has_pieces(operation.request));
     dequeue(operation);
 }
 
 [[gnu::always_inline]] inline void Initiator::report(Operation& operation, spindrift_status status) {
     operation.reported = true;
     timers_.disarm(operation);
-    completions_.push({.context = operation.request.context,
-                       .value = operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? operation.fetched : 0,
-                       .length = status == SPINDRIFT_OK ? operation.size : 0,
-                       .peer = operation.request.peer,
-                       .status = static_cast<std::uint16_t>(status),
-                       .verb = operation.request.verb});
-    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr) [[unlikely]] {
+    const spindrift_completion completion{
+        .context = operation.request.context,
+        .value = operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? operation.fetched : 0,
+        .length = status == SPINDRIFT_OK ? operation.size : 0,
+        .peer = operation.request.peer,
+        .status = static_cast<std::uint16_t>(status),
+        .verb = operation.request.verb};
+    if (operation.unusual) [[unlikely]] {
+        end_unusual(operation, completion);
+    } else {
+        completions_.push(completion);
+    }
+    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr &&
+        (operation.request.flags & kErrand) == 0) [[unlikely]] {
         timelines_->completed(operations_.index_of(operation), operation.request.context);
     }
     Ordering& ordering = *operation.ordering;

@@ -1,2 +1,4 @@
-ses_lib = static_library('spindrift_ses', 'atomics.cpp', 'initiator.cpp', 'receives.cpp', 'target.cpp', dependencies: pds_dep)
+ses_lib = static_library('spindrift_ses', 'atomics.cpp', 'initiator.cpp', 'message_receives.cpp', 'messages.cpp',
+  'receives.cpp', 'target.cpp',
+  dependencies: pds_dep)
 ses_dep = declare_dependency(link_with: ses_lib, dependencies: pds_dep)

@@ -4,11 +4,21 @@
 #include "base/timers.hpp"
 #include "pds/response.hpp"
 #include "ses/pieces.hpp"
+#include "spindrift/messages.h"
 
 namespace spindrift::ses {
 
 struct Lane;
 struct Ordering;
+
+// A verb and a flag that only the engine's own operations have.
+inline constexpr std::uint8_t kSignal = 0x80;  // a no-op
+inline constexpr std::uint16_t kErrand = 1 << 15;
+
+constexpr bool is_rendezvous(const spindrift_op& request) {
+    return request.verb == SPINDRIFT_MESSAGE_SEND &&
+           (request.length > SPINDRIFT_EAGER_LIMIT || (request.flags & SPINDRIFT_MATCHED) != 0);
+}
 
 // An operation that we initiate. It is one message, except that a scattered write or read has one for each piece.
 struct Operation {
@@ -16,7 +26,7 @@ struct Operation {
         held,         // behind a fence
         queued,       // on its lane, perhaps partly sent
         draining,     // nothing more to send; results are due
-        backing_off,  // a send that found no receive
+        backing_off,  // a send that found no receive, or a rendezvous that waits for its receipt
     };
 
     // A target checks each message by itself. So a scattered write first sends an empty one to where it will end, and
@@ -40,14 +50,17 @@ struct Operation {
     std::uint8_t error = SPINDRIFT_OK;    // the target's first refusal
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
-    bool lone = false;      // one packet, and no read data in the return direction
-    bool whole = false;     // all was sent, and none of it was voided
-    bool reported = false;  // the user has its completion and buffers back; it stays until its packets are settled
+    bool lone = false;        // one packet, and no read data in the return direction
+    bool whole = false;       // all was sent, and none of it was voided
+    bool reported = false;    // the user has its completion and buffers back; it stays until its packets are settled
+    bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions
+    bool unusual = false;     // its end takes more than a completion
     PieceCursor cursor;
     union {
         std::uint64_t fetched = 0;  // by an atomic
         Time first_refused;         // a send, for want of a receive
         std::uint64_t extent;       // of a scattered write: where its furthest piece ends in the region
+        std::uint64_t read_key;     // of a rendezvous
     };
 
     bool halted() const { return (error | stopped) != SPINDRIFT_OK; }

@@ -51,7 +51,7 @@ void Receives::end(Receive& receive, spindrift_status status) {
 void Receives::complete(Receive& receive, spindrift_completion completion) {
     completion.context = receive.request.context;
     completion.verb = SPINDRIFT_RECEIVE;
-    completions_.push(completion);
+    completions_.end(receive.request, completion);
     if (receive.holder != nullptr) *receive.holder = nullptr;
     waiting_.discard(receive);
     timers_.disarm(receive);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ses/settings.hpp"
 #include "wire/packet.hpp"
 
 namespace spindrift::ses {
@@ -53,11 +54,31 @@ struct Request {
     return request;
 }
 
-// Which endpoint at its address sent a packet: Spindrift puts its number in `ses.initiator`.
-inline std::uint16_t sending_endpoint(const wire::Packet& packet) {
+// Whether the packet is for this endpoint, and is to be executed.
+[[gnu::always_inline]] inline wire::ReturnCode admit(const wire::Packet& packet, const Settings& settings) {
+    using enum wire::ReturnCode;
+    const wire::SesRequestView header = packet.ses_request();
+    if (header.version() != 0) return unsupported_op;
+    if (header.job_id() != settings.job) return bad_job_id;
+    if (header.pid_on_fep() != settings.endpoint) return bad_pid;
+    return header.initiator_error() ? initiator_error : ok;
+}
+
+// An extension: `ses.initiator` holds the sender's endpoint number in its low 12 bits, and its queue in the next 12.
+constexpr std::uint32_t initiator_of(std::uint16_t endpoint, std::uint16_t queue) { return endpoint | queue << 12U; }
+inline std::uint32_t initiator_of(const wire::Packet& packet) {
     const bool named = packet.next_header == wire::NextHeader::request_standard ||
                        packet.next_header == wire::NextHeader::request_medium;
-    return named ? packet.medium_request().initiator() & 0xfff : 0;
+    return named ? packet.medium_request().initiator() : 0;
 }
+inline std::uint16_t sending_endpoint(const wire::Packet& packet) { return initiator_of(packet) & 0xfff; }
+inline std::uint16_t sending_queue(const wire::Packet& packet) { return initiator_of(packet) >> 12 & 0xfff; }
+
+// An extension: the header data of a no-op whose match bits hold the key of a rendezvous.
+enum Signal : std::uint8_t {
+    kReceived,      // the receiver has what it wanted
+    kNotReceived,   // the receiver could not read it
+    kStillWaiting,  // the sender asks whether the receiver still knows it
+};
 
 }  // namespace spindrift::ses

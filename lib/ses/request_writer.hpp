@@ -2,7 +2,7 @@
 
 #include "pds/send_window.hpp"
 #include "ses/operation.hpp"
-#include "ses/settings.hpp"
+#include "ses/request.hpp"
 #include "ses/validate.hpp"
 
 namespace spindrift::ses {
@@ -28,6 +28,52 @@ inline wire::Opcode opcode_of(const spindrift_op& request) {
     return {at, {}, operation.size};
 }
 
+inline wire::Opcode message_opcode(const Operation& operation) {
+    using enum wire::Opcode;
+    const bool tagged = (operation.request.flags & SPINDRIFT_TAGGED) != 0;
+    if (operation.rendezvous) return tagged ? rendezvous_tagged_send : rendezvous_send;
+    if ((operation.request.flags & SPINDRIFT_DEFERRABLE) != 0) return tagged ? deferrable_tagged_send : deferrable_send;
+    return tagged ? tagged_send : send;
+}
+
+// A packet of an ordered message, or a signal about one.
+[[gnu::noinline]] inline Body write_message(std::byte* at, const pds::Cargo& cargo, const Settings& settings) {
+    const Operation& operation = *static_cast<Operation*>(cargo.owner);
+    const spindrift_op& request = operation.request;
+    const bool asks = operation.rendezvous && operation.retries != 0;
+    const bool announces = operation.rendezvous && !asks;
+    const bool ends_early = cargo.kind == kMessageEnd;
+    const std::uint32_t size = ends_early ? 0 : std::min(cargo.length - cargo.offset, settings.payload_mtu);
+    const std::uint32_t sent = operation.halted() ? 0 : size;
+    const bool has_value = asks || (cargo.offset == 0 && (request.flags & SPINDRIFT_HAS_VALUE) != 0);
+    const wire::Opcode opcode = ends_early                        ? wire::Opcode::message_error
+                                : asks || request.verb == kSignal ? wire::Opcode::no_op
+                                                                  : message_opcode(operation);
+    at = write(at, wire::StandardRequest{
+                       .opcode = opcode,
+                       .delivery_complete = (~request.flags & (SPINDRIFT_QUIET | SPINDRIFT_INJECT)) != 0,
+                       .initiator_error = operation.halted(),
+                       .has_header_data = has_value,
+                       .end_of_message = ends_early || cargo.offset + size == cargo.length,
+                       .start_of_message = cargo.offset == 0,
+                       .message_id = cargo.message_id,
+                       .job_id = settings.job,
+                       .pid_on_fep = operation.lane->target_endpoint,
+                       .resource_index = request.peer_queue,
+                       .initiator = initiator_of(settings.endpoint, request.queue),
+                       .match_bits = asks ? operation.read_key : request.tag,
+                       .header_data = asks        ? std::uint64_t{kStillWaiting}
+                                      : has_value ? request.value
+                                                  : 0,
+                       .payload_length = static_cast<std::uint16_t>(sent),
+                       .message_offset = cargo.offset,
+                       .request_length = announces ? static_cast<std::uint32_t>(request.length) : cargo.length,
+                   });
+    if (announces) at = write(at, wire::Rendezvous{.pid_on_fep = settings.endpoint, .key = operation.read_key});
+    if (sent == 0) return {at, {}, 0};
+    return {at, {static_cast<const std::byte*>(request.buffer) + cargo.offset, sent}, sent};
+}
+
 }  // namespace detail
 
 // Builds a packet of an operation, the first time or again. Once the operation has halted, its packets go out void,
@@ -37,6 +83,7 @@ template <bool Lone = false>
 [[gnu::always_inline]] inline Body write_request(std::byte* at, const pds::Cargo& cargo, const Settings& settings) {
     Operation& operation = *static_cast<Operation*>(cargo.owner);
     const spindrift_op& request = operation.request;
+    if (request.verb >= SPINDRIFT_MESSAGE_SEND) return detail::write_message(at, cargo, settings);
     const bool voided = !Lone && operation.halted();
     const bool ends_early = !Lone && cargo.kind == kMessageEnd;
     const std::uint32_t offset = Lone ? 0 : cargo.offset;
@@ -58,8 +105,9 @@ template <bool Lone = false>
                        .message_id = cargo.message_id,
                        .job_id = settings.job,
                        .pid_on_fep = operation.lane->target_endpoint,
+                       .resource_index = notifies ? request.peer_queue : std::uint16_t{0},
                        .buffer_offset = request.verb == SPINDRIFT_SEND ? 0 : message.offset,
-                       .initiator = settings.endpoint,
+                       .initiator = initiator_of(settings.endpoint, notifies ? request.queue : 0),
                        .match_bits = request.verb == SPINDRIFT_SEND ? 0 : request.key,
                        .header_data = notifies ? request.value : 0,
                        .payload_length = static_cast<std::uint16_t>(voided ? 0 : size),

@@ -15,7 +15,8 @@ struct Settings {
     std::uint32_t packets;
     std::uint32_t reads_per_lane;  // packets of read data that one connection may have asked for
     Duration cancel_grace;
-    Duration send_patience;  // how long a send without a deadline waits for a receive
+    Duration peer_timeout;  // also how long a send without a deadline waits for a receive
+    std::uint64_t unexpected_bytes;
 };
 
 // The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.

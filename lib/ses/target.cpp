@@ -45,7 +45,7 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 // `message` is null for the first of its packets to arrive.
 [[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, const Request& request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {
-    Code code = admit(packet);
+    Code code = admit(packet, settings_);
     if (code == Code::ok && !has_room(inbox, message, request)) return Verdict::busy;
     if (message == nullptr) message = open(inbox, request, oldest);
     if (message == nullptr) return Verdict::busy;
@@ -192,7 +192,11 @@ void Target::count(Inbox& inbox, Message& message, const Request& request, const
         if (message.error == Code::ok) message.error = code;
         undo(message);
     } else if (request.has_value && !message.has_first) {
-        message.completion = {.context = request.key, .value = request.value, .offset = request.buffer_offset};
+        message.completion = {.context = request.key,
+                              .value = request.value,
+                              .offset = request.buffer_offset,
+                              .queue = packet.ses_request().resource_index(),
+                              .peer_queue = sending_queue(packet)};
         message.notifies = request.notifies();
     }
     message.placed += packet.payload.size();
@@ -202,8 +206,15 @@ void Target::count(Inbox& inbox, Message& message, const Request& request, const
     message.has_first |= request.first;
     message.has_last |= request.last;
     if (message.has_first && message.has_last && message.packets > message.last.raw - message.first.raw) {
+        if (regions_.any_counted() && message.error == Code::ok) count_access(request);
         conclude(inbox, message);
     }
+}
+
+void Target::count_access(const Request& request) const {
+    const Region* region = regions_.find(request.key);
+    if (region == nullptr || request.opcode == Opcode::no_op || request.opcode > Opcode::fetching_atomic) return;
+    completions_.count(request.opcode == Opcode::read ? region->read_counter : region->write_counter, true);
 }
 
 void Target::conclude(Inbox& inbox, Message& message) {

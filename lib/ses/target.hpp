@@ -10,6 +10,8 @@
 
 namespace spindrift::ses {
 
+struct Arrival;
+
 // A message of which some packets have arrived. It has consecutive PSNs, so it is over when all from its first to its
 // last are in, whatever their order, and whether or not the sender voided them or cut it short.
 struct Message {
@@ -45,10 +47,13 @@ struct ReadReply {
 struct Inbox {
     spindrift_peer peer = 0;
     bool peer_reported = false;  // the user may have seen `peer` in a completion
+    bool in_message = false;     // between the first and the last packet of an ordered message
+    std::uint8_t traffic_class = 0;
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
     std::uint64_t unsent_bytes = 0;
     Message* reserved = nullptr;  // the one message that needed no room in the shared pool
+    Arrival* incoming = nullptr;  // that ordered message, unless it has failed
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
 };
@@ -95,7 +100,7 @@ private:
                          bool oldest, pds::Response& response);
     bool has_room(const Inbox& inbox, const Message* message, const Request& request) const;
     Message* open(Inbox& inbox, const Request& request, bool oldest);
-    Code admit(const wire::Packet& packet) const;
+
     Code apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
                pds::Response& response);
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
@@ -104,6 +109,7 @@ private:
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
     Code deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload);
     void count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
+    void count_access(const Request& request) const;
     void conclude(Inbox& inbox, Message& message);
     void undo(Message& message);
     void close(Inbox& inbox, Message& message);
@@ -115,14 +121,6 @@ private:
     Pool<Message> messages_;
     Pool<ReadReply> replies_;
 };
-
-[[gnu::always_inline]] inline Target::Code Target::admit(const wire::Packet& packet) const {
-    const wire::SesRequestView header = packet.ses_request();
-    if (header.version() != 0) return Code::unsupported_op;
-    if (header.job_id() != settings_.job) return Code::bad_job_id;
-    if (header.pid_on_fep() != settings_.endpoint) return Code::bad_pid;
-    return header.initiator_error() ? Code::initiator_error : Code::ok;
-}
 
 // Checks the range of the whole message, so that no packet of a bad one touches a byte.
 [[gnu::always_inline]] inline Target::Code Target::locate(const Request& request, std::uint64_t length, unsigned rights,
@@ -146,8 +144,8 @@ private:
 [[gnu::always_inline]] inline bool Target::try_lone_write(const wire::Packet& packet) const {
     if (packet.next_header != wire::NextHeader::request_standard) return false;
     const Request request = request_of(packet);
-    return request.opcode == wire::Opcode::write && request.alone() && !request.has_value &&
-           admit(packet) == Code::ok && write(request, packet.payload) == Code::ok;
+    return request.opcode == wire::Opcode::write && request.alone() && !request.has_value && !regions_.any_counted() &&
+           admit(packet, settings_) == Code::ok && write(request, packet.payload) == Code::ok;
 }
 
 }  // namespace spindrift::ses

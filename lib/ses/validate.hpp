@@ -5,6 +5,7 @@
 #include "base/time.hpp"
 #include "ses/atomics.hpp"
 #include "ses/pieces.hpp"
+#include "spindrift/messages.h"
 
 namespace spindrift::ses {
 
@@ -26,17 +27,51 @@ inline std::optional<std::uint32_t> size_of_pieces(const spindrift_op& request) 
     return static_cast<std::uint32_t>(total);
 }
 
+// The flags that each verb takes. SPINDRIFT_NOTIFICATION takes none, and is refused by name.
+inline constexpr unsigned kAnyWrite = SPINDRIFT_QUIET | SPINDRIFT_INJECT | SPINDRIFT_ORDERED;
+inline constexpr std::array<unsigned, SPINDRIFT_MESSAGE_RECEIVE + 1> kFlagsOfVerb{
+    kAnyWrite | SPINDRIFT_PIECES,
+    kAnyWrite | SPINDRIFT_PIECES,
+    SPINDRIFT_QUIET | SPINDRIFT_PIECES,
+    SPINDRIFT_QUIET | SPINDRIFT_PIECES,
+    SPINDRIFT_QUIET | SPINDRIFT_PIECES,
+    kAnyWrite,
+    kAnyWrite,
+    SPINDRIFT_QUIET,
+    0,
+    kAnyWrite | SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_MATCHED | SPINDRIFT_DEFERRABLE,
+    SPINDRIFT_QUIET | SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH | SPINDRIFT_PEEK | SPINDRIFT_CLAIM |
+        SPINDRIFT_DISCARD | SPINDRIFT_MULTI};
+
+// Whether the verb takes these flags, and they go together.
+inline bool flags_fit(const spindrift_op& request) {
+    const auto has = [&](unsigned flags) { return (request.flags & flags) != 0; };
+    if (request.verb >= kFlagsOfVerb.size() || request.verb == SPINDRIFT_NOTIFICATION) return false;
+    if (has(~kFlagsOfVerb[request.verb]) || request.queue >= SPINDRIFT_QUEUES || request.peer_queue >= SPINDRIFT_QUEUES)
+        return false;
+    if (has(SPINDRIFT_PIECES) && has(SPINDRIFT_INJECT | SPINDRIFT_ORDERED)) return false;
+    if (has(SPINDRIFT_INJECT) && !is_atomic(request) && request.length > SPINDRIFT_INJECT_LIMIT) return false;
+    if (has(SPINDRIFT_WATCH) && !has(SPINDRIFT_FROM_PEER)) return false;
+    if (has(SPINDRIFT_DISCARD) && !has(SPINDRIFT_PEEK | SPINDRIFT_CLAIM)) return false;
+    return !has(SPINDRIFT_MULTI) || !has(SPINDRIFT_TAGGED | SPINDRIFT_PEEK | SPINDRIFT_CLAIM);
+}
+
+// Whether the operation's bytes are to be copied as it is posted.
+constexpr bool injects_bytes(const spindrift_op& request) {
+    return (request.flags & SPINDRIFT_INJECT) != 0 && !is_atomic(request) && request.length != 0;
+}
+using InjectedBytes = std::array<std::byte, SPINDRIFT_INJECT_LIMIT>;
+
 // The bytes that an operation moves, or nothing if a field is out of range.
 inline std::optional<std::uint32_t> validated_size(const spindrift_op& request) {
-    if (request.verb > SPINDRIFT_FENCE || request.traffic_class >= SPINDRIFT_TRAFFIC_CLASSES ||
-        request.flags > SPINDRIFT_PIECES) {
+    if (request.traffic_class >= SPINDRIFT_TRAFFIC_CLASSES) return std::nullopt;
+    if (((request.flags | request.queue | request.peer_queue) != 0 || request.verb > SPINDRIFT_FENCE) &&
+        !flags_fit(request))
         return std::nullopt;
-    }
-    if (request.verb <= SPINDRIFT_RECEIVE) [[likely]] {
+    if (request.verb <= SPINDRIFT_RECEIVE || request.verb > SPINDRIFT_FENCE) [[likely]] {
         if (request.length > kMaxBytes || (request.buffer == nullptr && request.length != 0)) return std::nullopt;
         return has_pieces(request) ? size_of_pieces(request) : static_cast<std::uint32_t>(request.length);
     }
-    if (has_pieces(request)) return std::nullopt;
     if (request.verb == SPINDRIFT_FENCE) return 0;
     if (request.atomic > SPINDRIFT_COMPARE_SWAP || request.type > SPINDRIFT_DOUBLE) return std::nullopt;
     if (request.type >= SPINDRIFT_FLOAT && request.atomic > SPINDRIFT_MAX) return std::nullopt;

@@ -27,7 +27,8 @@ wire::Packet Frame::packet() const {
 }
 
 bool Frame::is_request() const {
-    return packet().type == wire::PdsType::rud_request || packet().type == wire::PdsType::rud_cc_request;
+    using enum wire::PdsType;
+    return wire::is_one_of<rud_request, rud_cc_request, rod_request, rod_cc_request>(packet().type);
 }
 bool Frame::is_ack() const { return packet().type == wire::PdsType::ack_cc; }
 bool Frame::is_control(wire::ControlType type) const {

@@ -1,0 +1,103 @@
+#include "engine/posting.hpp"
+
+#include "engine/lifecycle.hpp"
+#include "engine/outbound.hpp"
+#include "engine/security.hpp"
+
+namespace spindrift::engine {
+namespace {
+
+constexpr Duration kErrandRetry = std::chrono::microseconds{100};
+
+Flow::Kind kind_of(const Core& core, const spindrift_op& request, std::uint32_t size) {
+    if (request.verb >= SPINDRIFT_MESSAGE_SEND || (request.flags & SPINDRIFT_ORDERED) != 0) [[unlikely]] {
+        return request.verb == ses::kSignal ? Flow::kSmall : Flow::kOrdered;
+    }
+    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? Flow::kSmall : Flow::kBulk;
+}
+
+spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint32_t size, Time now) {
+    if ((request.flags & SPINDRIFT_FROM_PEER) != 0) {
+        Peer* peer = core.peers.find(request.peer);
+        if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
+        peer->known_to_user = true;
+    }
+    core.completions.claim_operation();
+    request.verb == SPINDRIFT_RECEIVE ? core.receives.post(request, size, now)
+                                      : core.messages.post_receive(request, now);
+    return SPINDRIFT_OK;
+}
+
+[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
+    const std::optional<std::uint32_t> size = ses::validated_size(request);
+    if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
+        return SPINDRIFT_INVALID_ARGUMENT;
+    if (core.shut) return SPINDRIFT_CLOSED;
+    if (!core.completions.has_operation_room()) return SPINDRIFT_TRY_AGAIN;
+    if (request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE)
+        return post_receive(core, request, *size, now);
+
+    Peer* peer = core.peers.find(request.peer);
+    if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
+    if (const spindrift_status room = core.initiator.room_for(request); room != SPINDRIFT_OK) return room;
+    Connection* lane = nullptr;
+    if (request.verb != SPINDRIFT_FENCE) {
+        lane = lane_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
+        if (lane == nullptr) return is_stopped(core) ? SPINDRIFT_DOMAIN_STOPPED : SPINDRIFT_TRY_AGAIN;
+    }
+    core.completions.claim_operation();
+    if (core.timelines && lane != nullptr) [[unlikely]] {
+        core.timelines->posted(core.initiator.next_index(), lane->flow.time_held(now), now);
+    }
+    core.initiator.post(request, *size, lane, peer->ordering, now);
+    return SPINDRIFT_OK;
+}
+
+// Gives false if the errand has to wait.
+bool post_errand(Core& core, Time now) {
+    const spindrift_op errand = core.messages.next_errand();
+    if (core.shut || is_stopped(core)) {
+        core.messages.errand_posted();
+        core.messages.errand_ended(errand.context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED);
+        return true;
+    }
+    if (!core.initiator.has_errand_room()) return false;
+    const auto size = static_cast<std::uint32_t>(errand.length);
+    Connection* lane =
+        lane_for(core, *core.peers.find(errand.peer), errand.traffic_class, kind_of(core, errand, size), now);
+    if (lane == nullptr) {
+        core.errands_at = now + kErrandRetry;
+        return false;
+    }
+    core.messages.errand_posted();
+    core.initiator.post_errand(errand, size, *lane, now);
+    return true;
+}
+
+}  // namespace
+
+Posted post_operations(Core& core, std::span<const spindrift_op> operations, Time now) {
+    Posted posted{0, SPINDRIFT_OK};
+    for (const spindrift_op& operation : operations) {
+        posted.status = post_one(core, operation, now);
+        if (posted.status != SPINDRIFT_OK) break;
+        ++posted.accepted;
+    }
+    attend_errands(core, now);
+    reschedule_woken(core, now);
+    return posted;
+}
+
+void run_errands(Core& core, Time now) {
+    while (core.initiator.has_ended_errand()) {
+        const auto [context, status] = core.initiator.take_ended_errand();
+        core.messages.errand_ended(context, status);
+    }
+    if (core.errands_at != kNever && now < core.errands_at && !core.shut) return;
+    core.errands_at = kNever;
+    while (core.messages.has_errand() && post_errand(core, now)) {
+    }
+    reschedule_woken(core, now);
+}
+
+}  // namespace spindrift::engine

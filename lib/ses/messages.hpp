@@ -1,0 +1,111 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/hash_index.hpp"
+#include "ses/message_receives.hpp"
+#include "ses/spool.hpp"
+#include "ses/target.hpp"
+
+namespace spindrift::ses {
+
+class Initiator;
+
+// A message that has begun to arrive, and that is not yet complete in a receive's buffer.
+struct Arrival {
+    Heading heading;
+    Link<Arrival> link;
+    Place place;       // once it is matched
+    Spool::Text text;  // until then
+    std::uint32_t received = 0;
+    std::uint8_t traffic_class = 0;
+    std::uint8_t status = SPINDRIFT_OK;
+    bool unexpected = false;  // it counts against unexpected-memory
+    bool fetched = false;     // of a rendezvous: all that remains is the receipt
+    std::uint64_t claim = 0;
+
+    // Of a rendezvous: where its bytes wait at the sender.
+    std::uint64_t key = 0;
+    std::uint64_t offset = 0;
+    Arrival* next_in_bucket = nullptr;
+};
+
+// The receiving side of ordered messages. Packets come from an ordered connection, so a connection has one message
+// under way at most, and its bytes come front to back.
+//
+// A rendezvous brings only a header. Once that is matched we read the bytes, and then send a receipt. The reads, the
+// receipts and the questions to watched peers are errands: operations of our own, which the engine posts for us.
+class Messages {
+public:
+    Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters);
+
+    static bool owns(const Inbox& inbox, const wire::Packet& packet);  // asked of an ordered connection's requests
+    static bool is_signal(const wire::Packet& packet) {
+        return packet.ses_request().opcode() == wire::Opcode::no_op && request_of(packet).alone();
+    }
+    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response);
+    void abandon(Inbox& inbox, spindrift_status status);
+
+    void post_receive(const spindrift_op& request, Time now);
+    std::size_t cancel(std::uint64_t context);
+    void shut_down();
+    // Completions that found no room.
+    bool has_backlog() const { return !unreported_.empty(); }
+    void report_backlog();
+
+    bool has_errand() const { return !errands_.empty() || !unasked_.empty(); }
+    spindrift_op next_errand() const;
+    void errand_posted();
+    void errand_ended(std::uint64_t context, spindrift_status status);
+    bool owes_receipt() const { return receipts_owed_ != 0; }
+
+    Time next_deadline() const { return std::min(receives_.next_deadline(), next_watch_); }
+    void expire(Time now);
+    std::size_t receives() const { return receives_.size(); }
+    std::size_t arrivals() const { return arrivals_.size(); }
+
+private:
+    using Code = wire::ReturnCode;
+    using Arrivals = List<Arrival, &Arrival::link>;
+
+    std::optional<Code> begin(Inbox& inbox, const Request& request, const wire::Packet& packet);
+    Code go_on(Inbox& inbox, const Request& request, Bytes payload);
+    Code take_signal(const Inbox& inbox, const Request& request);
+    bool has_room_to_wait(spindrift_peer peer, std::uint32_t bytes) const;
+    void peek(const spindrift_op& request);
+    void receive_claimed(const spindrift_op& request, Time now);
+    bool match(Arrival& arrival, MessageReceive& receive);
+    void discard(Arrival& arrival);
+    void stop_waiting(Arrival& arrival, MutableBytes into);
+    void finish(Arrival& arrival, spindrift_status status);
+    void retire(Arrival& arrival);
+    void release(Arrival& arrival);
+    void watch(Time now);
+    Arrivals& waiting_for(std::uint16_t queue, unsigned flags) { return waiting_[list_of(queue, flags)]; }
+
+    const Settings& settings_;
+    Initiator& initiator_;
+    Completions& completions_;
+    Counters& counters_;
+    MessageReceives receives_;
+    bool shut_ = false;
+
+    const std::uint32_t most_unexpected_;
+    std::uint32_t unexpected_ = 0;
+    Pool<Arrival> arrivals_;
+    Spool spool_;
+    std::array<Arrivals, kQueueLists> waiting_;
+    std::array<std::uint32_t, 1024> waiting_from_{};  // by peer; peers that share an entry share their allowance
+    Arrivals claimed_;
+    Arrivals unreported_;
+
+    Arrivals errands_;
+    HashIndex<Arrival, &Arrival::next_in_bucket> by_key_;
+    std::uint32_t receipts_owed_ = 0;
+    Time next_watch_ = kNever;
+    std::vector<spindrift_peer> watched_;  // sorted: those that are being asked whether they live
+    std::vector<spindrift_peer> unasked_;  // the part of those whose question is still to be posted
+};
+
+}  // namespace spindrift::ses
