@@ -8,11 +8,28 @@ executable('counted-workloads', 'instructions/workloads.cpp', dependencies: engi
 # ./dev bench runs these.
 if gtest_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
-  side_by_side = executable('side-by-side', 'side_by_side/contest.cpp', 'side_by_side/main.cpp',
-    'side_by_side/one_process.cpp', 'side_by_side/operating.cpp', 'side_by_side/two_processes.cpp',
-    dependencies: [process_dep, settings_dep],
-    override_options: test_options)
-  alias_target('bench-programs', side_by_side, minimal_loop, spindrift_tool, cc_objects_link)
+  side_by_side = executable('side-by-side',
+    'side_by_side/bar_chart.cpp', 'side_by_side/contenders.cpp', 'side_by_side/contest.cpp', 'side_by_side/findings.cpp',
+    'side_by_side/main.cpp', 'side_by_side/one_process.cpp', 'side_by_side/operating.cpp', 'side_by_side/peers.cpp',
+    'side_by_side/rounds.cpp', 'side_by_side/targets.cpp', 'side_by_side/two_processes.cpp',
+    dependencies: [process_dep, operating_dep],
+    override_options: test_options,
+    build_by_default: false)
+  bench_programs = [side_by_side, minimal_loop, spindrift_tool, cc_objects_link, get_variable('provider_link', [])]
+
+  driver_lib = static_library('peer_driver', 'peers/driver.cpp', dependencies: traffic_dep,
+    override_options: test_options,
+    build_by_default: false)
+  peers = {'ucx': dependency('ucx', required: false, include_type: 'system'), 'libfabric': libfabric_dep}
+  foreach name, peer_dep : peers
+    if peer_dep.found()
+      bench_programs += executable(name + '-driver', 'peers' / name + '.cpp',
+        link_with: driver_lib,
+        dependencies: [traffic_dep, peer_dep],
+        build_by_default: false)
+    endif
+  endforeach
+  alias_target('bench-programs', bench_programs)
 endif
 benchmark('cc', executable('cc_bench', 'cc_bench.cpp', dependencies: [cc_dep, benchmark_dep],
     cpp_args: '-DOBJECTS="@0@"'.format(meson.project_build_root() / 'cc')),

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 
 #include "apps/frame/table.hpp"
 #include "base/error.hpp"
@@ -11,23 +13,24 @@
 namespace spindrift::bench {
 namespace {
 
-void run_microbenchmarks(const Method& /*method*/) {
+Findings run_microbenchmarks(const Method& /*method*/) {
     using namespace testing;
     const Outcome outcome =
         Process{words("meson test --benchmark --verbose -C") + Words{build_path("")}}.wait(std::chrono::hours{1});
-    fmt::print("{}", outcome.out);
-    if (outcome.status != 0) throw std::runtime_error{"a benchmark failed\n" + outcome.err};
+    return {.text = outcome.out + outcome.err, .sound = outcome.status == 0};
 }
 
 struct Group {
     std::string_view name;
     std::string_view title;
-    void (*run)(const Method&);
+    Findings (*run)(const Method&);
 };
 
 constexpr auto kGroups = std::to_array<Group>({
-    {"ring", "The transport against the bare ring pair", compare_with_raw},
+    {"ring", "The speed targets: against the bare ring pair, and over AF_XDP against the peers", hold_against_targets},
     {"floor", "The bare ring pair against a minimal DPDK loop", compare_raw_with_minimal_loop},
+    {"peers", "Spindrift, the bare port, UCX and libfabric on the same work (needs root)", compare_with_peers},
+    {"pingpong", "Spindrift's libfabric provider against others, by fi_pingpong (needs root)", compare_providers},
     {"ebpf", "A controller loaded as eBPF against the same one built in", compare_ebpf_with_built_in},
     {"dcqcn", "DCQCN with and without ECN marks", compare_dcqcn_with_and_without_marks},
     {"tss", "Encryption against cleartext with the CRC", compare_encrypted_with_cleartext},
@@ -41,13 +44,21 @@ constexpr auto kGroups = std::to_array<Group>({
 void print_usage() {
     apps::Table table;
     for (const Group& group : kGroups) table.add({"", std::string{group.name}, std::string{group.title}});
-    table.add({"", "all", "Every group"});
-    fmt::print("Usage: ./dev bench [--rounds N] [--seconds S] [GROUP...]\n\n{}\nWith no group: ring and floor.\n",
+    table.add({"", "all", "Every group above"});
+    fmt::print(R"(Usage: ./dev bench [--rounds N] [--seconds S] [--out FOLDER] [--json] [GROUP...]
+
+{}
+With no group: ring, floor and peers. Tables are Markdown. Each group also leaves GROUP.md and GROUP.json in the folder,
+which is bench/ in the build folder unless given, and peers leaves a chart, peers.svg. With --json, standard output
+gets the JSON of all groups, and the tables go to standard error.
+
+`./dev bench fabric` and `./dev bench instructions` stand alone, and have a --help of their own.
+)",
                table.to_string());
 }
 
 void add_groups(std::string_view name, std::vector<Group>& chosen) {
-    std::vector<std::string_view> names{"all", "--rounds", "--seconds"};
+    std::vector<std::string_view> names{"all", "--rounds", "--seconds", "--out", "--json"};
     const std::size_t before = chosen.size();
     for (const Group& group : kGroups) {
         if (name == group.name || name == "all") chosen.push_back(group);
@@ -58,40 +69,78 @@ void add_groups(std::string_view name, std::vector<Group>& chosen) {
     }
 }
 
-int run_groups(std::span<char*> arguments) {
+struct Request {
     Method method;
-    std::vector<Group> chosen;
+    std::vector<Group> groups;
+    std::filesystem::path folder = testing::build_path("bench");
+    bool json = false;
+};
+
+// Nothing if it asks for help.
+std::optional<Request> parse(std::span<char*> arguments) {
+    Request request;
     for (std::size_t i = 0; i < arguments.size(); ++i) {
         const std::string_view word = arguments[i];
         const auto value = [&] { return ++i < arguments.size() ? arguments[i] : ""; };
-        if (word == "--help" || word == "-h") {
-            print_usage();
-            return 0;
-        }
+        if (word == "--help" || word == "-h") return std::nullopt;
         if (word == "--rounds") {
-            method.rounds = static_cast<unsigned>(parse_count(value(), 1, 1000));
+            request.method.rounds = static_cast<unsigned>(parse_count(value(), 1, 1000));
         } else if (word == "--seconds") {
-            method.seconds = parse_number(value(), 0.001, 60);
+            request.method.seconds = parse_number(value(), 0.001, 60);
+        } else if (word == "--out") {
+            request.folder = value();
+        } else if (word == "--json") {
+            request.json = true;
         } else {
-            add_groups(word, chosen);
+            add_groups(word, request.groups);
         }
     }
-    if (chosen.empty()) chosen = {kGroups[0], kGroups[1]};
+    if (request.groups.empty()) request.groups = {kGroups[0], kGroups[1], kGroups[2]};
+    std::error_code error;
+    std::filesystem::create_directories(request.folder, error);
+    if (error) throw InputError{fmt::format("--out: cannot make '{}': {}", request.folder.string(), error.message())};
+    return request;
+}
 
-    fmt::print("Comparisons give the best (and the median) of {} alternating rounds of {} s.\n", method.rounds,
-               method.seconds);
-    int status = 0;
-    for (const Group& group : chosen) {
-        fmt::print("\n{}\n", group.title);
-        std::fflush(stdout);
-        try {
-            group.run(method);
-        } catch (const std::runtime_error& error) {
-            fmt::print(stderr, "bench: {}\n", error.what());
-            status = 1;
-        }
+Findings findings_of(const Group& group, const Method& method) {
+    try {
+        return group.run(method);
+    } catch (const Unavailable& why) {
+        return {.text = fmt::format("Not run: {}.\n", why.what())};
+    } catch (const std::runtime_error& error) {
+        return {.text = fmt::format("Failed: {}\n", error.what()), .sound = false};
     }
-    return status;
+}
+
+void save(const std::filesystem::path& path, const std::string& contents) {
+    if (!(std::ofstream{path} << contents << std::flush)) throw InputError{"cannot write " + path.string()};
+}
+
+int run_groups(const Request& request) {
+    const Method& method = request.method;
+    std::FILE* const tables = request.json ? stderr : stdout;
+    fmt::print(tables, "Figures are the best (and the median) of {} alternating rounds of {} s.\n", method.rounds,
+               method.seconds);
+    Json all;
+    bool sound = true;
+    for (const Group& group : request.groups) {
+        fmt::print(tables, "\n{}\n\n", group.title);
+        std::fflush(tables);
+        const Findings findings = findings_of(group, method);
+        fmt::print(tables, "{}", findings.text);
+        sound = sound && findings.sound;
+
+        Json json;
+        json.set("rounds", method.rounds).set("seconds", method.seconds).set("sound", findings.sound);
+        all.set(group.name, json.set("rows", findings.rows));
+        const std::string stem = request.folder / group.name;
+        save(stem + ".md", findings.text);
+        save(stem + ".json", json.dump() + '\n');
+        if (!findings.chart.empty()) save(stem + ".svg", findings.chart);
+    }
+    fmt::print(tables, "\nThe tables, their JSON and any chart are in {}\n", request.folder.string());
+    if (request.json) all.print();
+    return sound ? 0 : 1;
 }
 
 }  // namespace
@@ -99,7 +148,10 @@ int run_groups(std::span<char*> arguments) {
 
 int main(int count, char** arguments) {
     try {
-        return spindrift::bench::run_groups({arguments + 1, arguments + count});
+        using namespace spindrift::bench;
+        if (const auto request = parse({arguments + 1, arguments + count})) return run_groups(*request);
+        print_usage();
+        return 0;
     } catch (const spindrift::InputError& error) {
         fmt::print(stderr, "bench: {}\n", error.what());
         return 2;

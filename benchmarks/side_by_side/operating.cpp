@@ -3,6 +3,8 @@
 #include <atomic>
 #include <thread>
 
+#include "benchmarks/side_by_side/contenders.hpp"
+#include "benchmarks/side_by_side/contest.hpp"
 #include "benchmarks/side_by_side/groups.hpp"
 #include "tests/support/exporter.hpp"
 
@@ -12,10 +14,6 @@ namespace {
 using namespace testing;
 
 constexpr auto kScrapeInterval = std::chrono::milliseconds{100};
-
-Words small_writes(const Method& method, std::string_view flags) {
-    return tool(fmt::format("perf write --size 8 --depth 256 --seconds {} --json {}", method.seconds, flags));
-}
 
 // The exporter and its scraper share the cores with both polling threads.
 Json while_scraped(const Method& method) {
@@ -28,7 +26,8 @@ Json while_scraped(const Method& method) {
             answered += exporter.scrape().find("spindrift_peer_rtt_seconds") != std::string::npos ? 1 : 0;
         }
     }};
-    Json result = result_of(run(folder.command(small_writes(method, ""))));
+    const Words command = tool(fmt::format("perf {} --seconds {} --json", kSmallWrites.arguments(), method.seconds));
+    Json result = result_of(run(folder.command(command)));
     if (answered + 1 < std::chrono::duration<double>{method.seconds} / kScrapeInterval) {
         throw std::runtime_error{fmt::format("only {} scrapes reached the process", answered.load())};
     }
@@ -37,19 +36,13 @@ Json while_scraped(const Method& method) {
 
 }  // namespace
 
-void measure_cost_of_watching(const Method& method) {
-    const auto with = [&](const char* flags) {
-        return Contender{flags, [command = small_writes(method, flags)] { return result_of(run(command)); }};
-    };
-    const Contender unwatched = with("--telemetry off");
-    hold_contest(method, "watched", "unwatched",
-                 {{"8 B writes, 10 scrapes a second",
-                   Figure::rate,
-                   {"scraped", [&] { return while_scraped(method); }},
-                   unwatched,
-                   0.97},
-                  {"8 B writes, nobody reading", Figure::rate, with(""), unwatched},
-                  {"8 B writes, --explain", Figure::rate, with("--explain"), unwatched}});
+Findings measure_cost_of_watching(const Method& method) {
+    const Contender scraped{"perf write, scraped", {}, [&] { return while_scraped(method); }};
+    const Contender unwatched = on_ring(method, kSmallWrites, "telemetry off", "--telemetry off");
+    return hold_contest(
+        method, {{"8 B writes, 10 scrapes a second", Figure::rate, scraped, unwatched, at_least(0.97)},
+                 {"8 B writes, nobody reading", Figure::rate, on_ring(method, kSmallWrites), unwatched},
+                 {"8 B writes, --explain", Figure::rate, on_ring(method, kSmallWrites, {}, "--explain"), unwatched}});
 }
 
 }  // namespace spindrift::bench

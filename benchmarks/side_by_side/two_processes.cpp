@@ -5,63 +5,15 @@
 #include <ctime>
 #include <thread>
 
-#include "apps/frame/table.hpp"
+#include "benchmarks/side_by_side/contenders.hpp"
+#include "benchmarks/side_by_side/contest.hpp"
 #include "benchmarks/side_by_side/groups.hpp"
-#include "runtime/cpus.hpp"
 #include "tests/support/incast.hpp"
-#include "tests/support/two_hosts.hpp"
 
 namespace spindrift::bench {
 namespace {
 
 using namespace testing;
-
-// Each host has a core to itself, whichever program is measured.
-class Bench : public TwoHosts {
-public:
-    explicit Bench(const Method& method) : method_{method} {
-        if (cpus_.size() < 2) throw std::runtime_error{"two processes need two CPUs"};
-    }
-
-    Process serve(const std::string& port, const std::string& flags = {}) const {
-        return Process{on_cpu(0) + server.tool("perf serve " + server_flags(port) + flags)};
-    }
-
-    Json ask(Process& serving, const std::string& port, const std::string& arguments) const {
-        if (!serving.await("Serving")) throw std::runtime_error{serving.wait().err};
-        Json result =
-            result_of(run(on_cpu(1) + client.tool(fmt::format("perf {} --json {}", arguments, client_flags(port)))));
-        serving.stop();
-        return result;
-    }
-
-    Contender perf(const std::string& operation, const std::string& port) const {
-        return {operation + port, [=, this] {
-                    Process serving = serve(port);
-                    return ask(serving, port, fmt::format("{} --size 8 --seconds {}", operation, method_.seconds));
-                }};
-    }
-
-    Json ucx_fetch_add() const {
-        const Words perftest = words("env UCX_TLS=tcp UCX_NET_DEVICES=eth0 stdbuf -oL ucx_perftest");
-        Process serving{on_cpu(0) + server.inside(perftest)};
-        serving.await("Waiting for connection");
-        const auto operations = static_cast<unsigned>(method_.seconds * 1e5) + 1000;  // of about ten microseconds each
-        const Outcome outcome =
-            run(on_cpu(1) + client.inside(perftest) +
-                words(fmt::format("{} -t ucp_fadd -s 8 -O 1 -w 2000 -n {} -f", kServerKernel, operations)));
-        // The last line holds the count, then the median round trip in microseconds, then six more figures.
-        const Words figures = words(outcome.out);
-        if (outcome.status != 0 || figures.size() < 8) throw std::runtime_error{outcome.out + outcome.err};
-        return Json{}.set("latency_ns", Json{}.set("p50", std::stod(figures[figures.size() - 7]) * 1e3));
-    }
-
-private:
-    Words on_cpu(std::size_t index) const { return words(fmt::format("taskset -c {}", cpus_[index])); }
-
-    Method method_;
-    std::vector<unsigned> cpus_ = runtime::caller_cpus();
-};
 
 // Of all its threads together.
 double share_of_a_core(const Process& process) {
@@ -80,30 +32,29 @@ double share_of_a_core(const Process& process) {
 
 }  // namespace
 
-void compare_ports(const Method& method) {
-    const Bench bench{method};
-    const auto against_raw = [&](const std::string& port, double at_most) {
-        return Row{fmt::format("8 B write over {}, against raw", port),
-                   Figure::p50,
-                   bench.perf("write", port),
-                   bench.perf("raw", port),
-                   {},
-                   at_most};
+Findings compare_ports(const Method& method) {
+    TwoProcesses two{method};
+    const auto against_raw = [&](const std::string& port, Target target) {
+        return Row{"8 B write over " + port, Figure::p50, two.spindrift(kOneWrite, port),
+                   two.spindrift(kOneWrite.raw(), port), target};
     };
-    const Contender ucx{"ucx", [&] { return bench.ucx_fetch_add(); }};
-    hold_contest(method, "Spindrift", "other",
-                 {against_raw("memif", 2.0),
-                  against_raw("af_xdp", 1.3),
-                  {"Fetch-add over af_xdp, against UCX over TCP",
-                   Figure::p50,
-                   bench.perf("fetch-add", "af_xdp"),
-                   ucx,
-                   {},
-                   1.0}});
+    return hold_contest(method, {against_raw("memif", at_most(2)), against_raw("af_xdp", at_most(1.3))});
 }
 
-void measure_shares_at_a_switch(const Method& /*method*/) {
-    apps::Table table{{"Hosts' settings", "Switch, Gb/s", "Senders, Gb/s", "Marks", "Trims", "Most / least", "Target"}};
+Findings compare_providers(const Method& method) {
+    TwoProcesses two{method};
+    const auto row = [&](const std::string& port, const std::string& other, Target target) {
+        return Row{"8 B round trip over " + port, Figure::mean, two.fi_pingpong("spindrift", port),
+                   two.fi_pingpong(other), target};
+    };
+    return hold_contest(method, {row("memif", "tcp;ofi_rxm", at_most(0.25)), row("memif", "shm", at_most(1)),
+                                 row("udp", "udp;ofi_rxd", at_most(1))});
+}
+
+Findings measure_shares_at_a_switch(const Method& /*method*/) {
+    Findings findings;
+    std::vector<Cells> lines{
+        {"Hosts' settings", "Switch, Gb/s", "Senders, Gb/s", "Marks", "Trims", "Most / least", "Target", ""}};
     for (const std::string& flags : {fmt::format("--link-gbps {}", Incast::kSwitchGbps), std::string{}}) {
         const Incast incast{5, flags};
         std::array<double, 3> shares{};
@@ -111,33 +62,43 @@ void measure_shares_at_a_switch(const Method& /*method*/) {
                                [](const Outcome& sender) { return result_of(sender)["gbit_per_s"].number(); });
         const Json device = result_of(incast.device);
         const auto [least, most] = std::ranges::minmax(shares);
-        table.add({flags.empty() ? "the port's defaults" : flags, fmt::format("{}", Incast::kSwitchGbps),
-                   fmt::format("{:.4f} {:.4f} {:.4f}", shares[0], shares[1], shares[2]), device["marks"].dump(),
-                   device["trims"].dump(), fmt::format("{:.2f}", most / least), "at most 1.2",
-                   most <= 1.2 * least ? "met" : "MISSED"});
+        const bool met = most <= 1.2 * least;
+        lines.push_back({flags.empty() ? "the port's defaults" : flags, fmt::format("{}", Incast::kSwitchGbps),
+                         fmt::format("{:.4f} {:.4f} {:.4f}", shares[0], shares[1], shares[2]), device["marks"].dump(),
+                         device["trims"].dump(), bold_if(!met, three_digits(most / least)), "at most 1.2",
+                         met ? "met" : "missed"});
+        findings.rows.push(Json{}.set("settings", flags).set("ratio", most / least).set("met", met));
     }
-    table.print();
+    findings.text = markdown_table(lines);
+    return findings;
 }
 
-void measure_idle_mode(const Method& method) {
+Findings measure_idle_mode(const Method& method) {
     // The pauses are long enough for the server to fall asleep in each, and no multiple of its naps.
     const std::string sparse_writes = "write --rate 47 --seconds 3";
     const auto microseconds = [](const Json& result, const char* figure) {
-        return fmt::format("{:.1f}", result["latency_ns"][figure].number() / 1e3);
+        return three_digits(result["latency_ns"][figure].number() / 1e3);
     };
-    const Bench bench{method};
-    apps::Table table{{"Port", "Idle, % of a core", "Target", "", "Spinning: p50, us", "Asleep: p50, us", "p99, us"}};
+    TwoProcesses two{method};
+    Findings findings;
+    std::vector<Cells> lines{
+        {"Port", "Idle, % of a core", "Target", "", "Spinning: p50, µs", "Asleep: p50, µs", "Asleep: p99, µs"}};
     for (const std::string port : {"udp", "af_xdp", "memif"}) {
-        Process spinning = bench.serve(port, " --idle spin");
-        const Json awake = bench.ask(spinning, port, sparse_writes);
-        Process sleeping = bench.serve(port, " --idle sleep");
+        Process spinning = two.serve(port, "--idle spin");
+        const Json awake = two.ask(spinning, port, sparse_writes);
+        Process sleeping = two.serve(port, "--idle sleep");
         sleeping.await("Serving");
         const double percent = 100 * share_of_a_core(sleeping);
-        const Json woken = bench.ask(sleeping, port, sparse_writes);
-        table.add({port, fmt::format("{:.2f}", percent), "under 5", percent < 5 ? "met" : "MISSED",
-                   microseconds(awake, "p50"), microseconds(woken, "p50"), microseconds(woken, "p99")});
+        const Json woken = two.ask(sleeping, port, sparse_writes);
+        const bool met = percent < 5;
+        lines.push_back({port, bold_if(!met, three_digits(percent)), "under 5", met ? "met" : "missed",
+                         microseconds(awake, "p50"), microseconds(woken, "p50"), microseconds(woken, "p99")});
+        Json json;
+        json.set("port", port).set("percent_of_a_core", percent).set("met", met);
+        findings.rows.push(json.set("spinning_ns", awake["latency_ns"]).set("asleep_ns", woken["latency_ns"]));
     }
-    table.print();
+    findings.text = markdown_table(lines);
+    return findings;
 }
 
 }  // namespace spindrift::bench

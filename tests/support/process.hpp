@@ -52,14 +52,13 @@ public:
     void signal(int number) const;
     // Whether the text appears on either stream before the process ends or patience does.
     bool await(std::string_view text);
+    bool ended();
     std::string output() const;  // so far
     // Kills the process once patience runs out.
     Outcome wait(std::chrono::seconds patience = kPatience);
     Outcome stop();  // as Ctrl-C does
 
 private:
-    bool ended();
-
     std::string command_;
     int out_;
     int err_;

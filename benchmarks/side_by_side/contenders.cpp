@@ -1,0 +1,165 @@
+#include "benchmarks/side_by_side/contenders.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/cpus.hpp"
+
+namespace spindrift::bench {
+namespace {
+
+using namespace testing;
+
+// These keep its network providers off the loopback interface, and the PSM libraries that it loads from turning a
+// crash into an ordinary exit and a file in the current folder.
+constexpr std::string_view kLibfabricVariables =
+    "FI_TCP_IFACE=eth0 FI_UDP_IFACE=eth0 IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1";
+
+// Confines a command to `count` of the caller's CPUs, from the one with index `first`.
+Words on_cpus(std::size_t first, std::size_t count) {
+    const std::vector<unsigned> cpus = runtime::caller_cpus();
+    if (cpus.size() < first + count) throw Unavailable{"they need two CPUs"};
+    return words(fmt::format("taskset -c {}", fmt::join(std::span{cpus}.subspan(first, count), ",")));
+}
+
+std::string built(const std::string& file, std::string_view package) {
+    if (std::filesystem::exists(build_path(file))) return build_path(file);
+    throw Unavailable{fmt::format("the build folder was set up without {}", package)};
+}
+
+// Whether a TCP socket listens on that port, in the network namespace of this process.
+bool listens(const Process& process, unsigned port) {
+    std::ifstream sockets{fmt::format("/proc/{}/net/tcp", process.pid())};
+    const std::string wanted = fmt::format(":{:04X} 00000000:0000 0A", port);
+    for (std::string line; std::getline(sockets, line);) {
+        if (line.find(wanted) != std::string::npos) return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+std::string Work::arguments() const { return fmt::format("{} --size {} --depth {}", operation, size, depth); }
+
+Contender on_ring(const Method& method, const Work& work, const std::string& label, const std::string& flags,
+                  std::size_t cpus) {
+    const std::string arguments = flags.empty() ? work.arguments() : work.arguments() + ' ' + flags;
+    const Words command = tool(fmt::format("perf {} --seconds {} --json", arguments, method.seconds));
+    return {fmt::format("perf {}{}", arguments, cpus == 1 ? ", on one CPU" : ""), label,
+            [=] { return result_of(Process{on_cpus(0, cpus) + command}.wait(method.patience())); }};
+}
+
+const TwoHosts& TwoProcesses::hosts() {
+    if (!Host::available()) throw Unavailable{std::string{Host::kWhyUnavailable}};
+    if (!hosts_) {
+        hosts_ = std::make_unique<TwoHosts>();
+        hosts_->server.shell("mount -t tmpfs tmpfs /dev/shm");  // so that a peer that crashes leaves nothing behind
+        // With no IPv6 address to choose, every stack uses IPv4.
+        for (const Host* host : {&hosts_->server, &hosts_->client}) host->shell("ip -6 address flush dev eth0");
+    }
+    return *hosts_;
+}
+
+Words TwoProcesses::at(End end, bool one_host, const Words& command) {
+    const Host& host = end == End::server || one_host ? hosts().server : hosts().client;
+    return on_cpus(end == End::server ? 0 : 1, 1) + host.inside(command);
+}
+
+Process TwoProcesses::serve(const std::string& port, const std::string& flags) {
+    return Process{at(End::server, false, tool(fmt::format("perf serve {} {}", hosts().server_flags(port), flags)))};
+}
+
+Json TwoProcesses::ask(Process& server, const std::string& port, const std::string& arguments) {
+    if (!server.await("Serving")) require_success(server.wait());
+    const Words command = tool(fmt::format("perf {} --json {}", arguments, hosts().client_flags(port)));
+    Json result = result_of(Process{at(End::client, false, command)}.wait(method_.patience()));
+    require_success(server.stop());
+    return result;
+}
+
+Contender TwoProcesses::spindrift(const Work& work, const std::string& port) {
+    return {fmt::format("perf {} --port {}", work.arguments(), port),
+            fmt::format("{} on {}", work.operation == "raw" ? "raw" : "Spindrift", port), [=, this] {
+                Process server = serve(port);
+                return ask(server, port, fmt::format("{} --seconds {}", work.arguments(), method_.seconds));
+            }};
+}
+
+Json TwoProcesses::drive(const std::string& driver, const Work& work, bool one_host, const std::string& variables,
+                         const std::string& provider) {
+    const TemporaryFolder folder;
+    const auto command = [&](End end) {
+        return at(
+            end, one_host,
+            words("env " + variables) + Words{driver, end == End::server ? "serve" : "measure", folder.path()} +
+                words(fmt::format("{} {} {} {} {}", work.operation, work.size, work.depth, method_.seconds, provider)));
+    };
+    Process server{command(End::server)};
+    Process client{command(End::client)};
+    eventually([&] { return client.ended() || server.ended(); }, method_.patience());
+    if (server.ended()) require_success(server.wait());
+    Json result = result_of(client.wait(std::chrono::seconds{0}));
+    server.signal(SIGINT);
+    require_success(server.wait(method_.patience()));
+    return result;
+}
+
+Contender TwoProcesses::ucx(const Work& work, const std::string& transport) {
+    const bool shared = transport == "sm";
+    // UCX would write its log to standard output, among the results.
+    const std::string variables =
+        fmt::format("UCX_TLS={} UCX_LOG_FILE=stderr {}", transport, shared ? "" : "UCX_NET_DEVICES=eth0");
+    const std::string label = shared ? "UCX shared memory" : "UCX TCP";
+    return {fmt::format("{}: {}", label, work.arguments()), label,
+            [=, this] { return drive(built("benchmarks/ucx-driver", "libucx-dev"), work, shared, variables, {}); },
+            true};
+}
+
+Contender TwoProcesses::libfabric(const Work& work, const std::string& provider) {
+    const std::string label = "libfabric " + provider;
+    return {fmt::format("{}: {}", label, work.arguments()), label,
+            [=, this] {
+                return drive(built("benchmarks/libfabric-driver", "libfabric-dev"), work, provider == "shm",
+                             std::string{kLibfabricVariables}, provider);
+            },
+            true};
+}
+
+Json TwoProcesses::ping_pong(const std::string& provider, const std::string& port) {
+    constexpr unsigned kControlPort = 47592;
+    constexpr double kRoundTripsPerSecond = 1e5;  // a count is all that it takes, and the slowest manage about this
+    const bool one_host = provider == "shm";
+    const auto command = [&](End end) {
+        Words variables = words(kLibfabricVariables);
+        if (!port.empty()) {
+            built("libspindrift-fi.so", "libfabric-dev");
+            const Words flags = words(end == End::server ? hosts().server_flags(port) : hosts().client_flags(port));
+            variables = {"FI_PROVIDER_PATH=" + build_path(""), "SPINDRIFT_PORT=" + flags.at(1),
+                         "SPINDRIFT_ADDRESS=" + flags.at(3)};
+        }
+        const auto count = static_cast<unsigned>(method_.seconds * kRoundTripsPerSecond);
+        return at(end, one_host,
+                  Words{"env"} + variables +
+                      words(fmt::format("fi_pingpong -p {} -e rdm -m tagged -S 8 -I {} {}", provider, count,
+                                        end == End::client ? TwoHosts::kServerKernel : "")));
+    };
+    Process server{command(End::server)};
+    if (!eventually([&] { return listens(server, kControlPort); }, method_.patience())) require_success(server.stop());
+    const Outcome outcome = Process{command(End::client)}.wait(method_.patience());
+    require_success(outcome);
+    require_success(server.wait(method_.patience()));
+
+    // The last line ends with the microseconds of one transfer, which is half a round trip, and the rate.
+    const Words figures = words(outcome.out);
+    return Json{}.set("latency_ns", Json{}.set("mean", 2e3 * std::stod(figures.at(figures.size() - 2))));
+}
+
+Contender TwoProcesses::fi_pingpong(const std::string& provider, const std::string& port) {
+    return {fmt::format("fi_pingpong -p {}{}", provider, port.empty() ? "" : ", on " + port), provider,
+            [=, this] { return ping_pong(provider, port); }, port.empty()};
+}
+
+}  // namespace spindrift::bench

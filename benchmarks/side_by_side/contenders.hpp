@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+
+#include "benchmarks/side_by_side/rounds.hpp"
+#include "tests/support/two_hosts.hpp"
+
+namespace spindrift::bench {
+
+struct Work {
+    std::string operation;  // as `spindrift perf` names it
+    std::string size;
+    unsigned depth;
+
+    std::string arguments() const;  // for `spindrift perf`
+    Work raw() const { return {"raw", size, depth}; }
+};
+
+inline const Work kOneWrite{"write", "8", 1};
+inline const Work kOneFetchAdd{"fetch-add", "8", 1};
+inline const Work kSmallWrites{"write", "8", 256};
+inline const Work kLargeWrites{"write", "1MiB", 8};
+inline const Work kLargeReads{"read", "1MiB", 8};
+
+// Fresh keys, for as long as this object lives.
+class KeyFile {
+public:
+    KeyFile() { require_success(testing::run_tool("keygen " + folder_.path("keys"))); }
+    std::string flag() const { return "--key-file " + folder_.path("keys"); }
+
+private:
+    testing::TemporaryFolder folder_;
+};
+
+// `spindrift perf` with both ends in one process, on the ring pair, and confined to this many CPUs.
+Contender on_ring(const Method& method, const Work& work, const std::string& label = {}, const std::string& flags = {},
+                  std::size_t cpus = 2);
+
+// Contenders that take two processes. Each process has a CPU to itself, in a network namespace of the run's own.
+// Those that use a network meet over one veth pair. They must not outlive this object.
+class TwoProcesses {
+public:
+    explicit TwoProcesses(const Method& method) : method_{method} {}
+
+    Contender spindrift(const Work& work, const std::string& port);
+    Contender ucx(const Work& work, const std::string& transport);  // tcp or sm
+    Contender libfabric(const Work& work, const std::string& provider);
+    // The mean round trip of 8 B. A port is for Spindrift's provider.
+    Contender fi_pingpong(const std::string& provider, const std::string& port = {});
+
+    // The two halves of a run of `spindrift perf`.
+    testing::Process serve(const std::string& port, const std::string& flags = {});
+    Json ask(testing::Process& server, const std::string& port, const std::string& arguments);
+
+private:
+    enum class End : std::uint8_t { server, client };
+
+    const testing::TwoHosts& hosts();  // throws Unavailable
+    // Processes that share memory also share a host.
+    testing::Words at(End end, bool one_host, const testing::Words& command);
+    Json drive(const std::string& driver, const Work& work, bool one_host, const std::string& variables,
+               const std::string& provider);
+    Json ping_pong(const std::string& provider, const std::string& port);
+
+    Method method_;
+    std::unique_ptr<testing::TwoHosts> hosts_;
+};
+
+}  // namespace spindrift::bench
