@@ -14,7 +14,8 @@ MAY_USE_DPDK = ("lib/cc/ebpf", "drivers", "apps", "tests", "benchmarks")
 
 
 def layer_of(path: Path) -> str | None:
-    return max((layer for layer in LAYERS if path.is_relative_to(ROOT / layer)), key=len, default=None)
+    around = [layer for layer in LAYERS if path.is_relative_to(ROOT / layer)]
+    return max(around, key=len) if around else None
 
 
 def fault(source: Path, header: str) -> str | None:

@@ -1,6 +1,7 @@
 # Optimising test bodies costs more build time than it saves in running them.
 test_options = ['optimization=0']
 
+subdir('precompiled')
 subdir('support')
 
 subdir('base')
@@ -23,4 +24,5 @@ if libfabric_dep.found()
 endif
 subdir('local')
 subdir('collective')
+subdir('soak')
 subdir('install')
