@@ -5,9 +5,12 @@ source "$(dirname "$0")/support.sh"
 export LC_ALL=C.UTF-8
 
 exports() { nm --dynamic --defined-only --format=just-symbols "$1" | grep -vx 'SPINDRIFT_[0-9.]*' | sort; }
+declared() { cat "$root"/include/spindrift/*.h | grep -zoP '\nSPINDRIFT_API[^(]*\K\bspindrift_\w+(?=\()' | tr '\0' '\n' | sort; }
 
-sort "$here/exports.txt" | diff --label exports.txt --label "$1" -u - <(exports "$1") ||
+sed 's/$/@@SPINDRIFT_0/' "$here/exports.txt" | sort | diff -u --label exports.txt --label "$1" - <(exports "$1") ||
     fail "the library's exports are not those of tests/install/exports.txt"
+sort "$here/exports.txt" | diff -u --label exports.txt --label headers - <(declared) ||
+    fail "the headers declare other functions than tests/install/exports.txt lists"
 
 if (($# > 1)); then
     [[ $(exports "$2" | sed 's/@.*//') == fi_prov_ini ]] || fail "the provider exports: $(exports "$2")"
