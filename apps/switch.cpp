@@ -10,6 +10,7 @@
 #include "apps/frame/json.hpp"
 #include "apps/frame/table.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "drivers/link.hpp"
 #include "runtime/clock.hpp"
 
@@ -56,6 +57,12 @@ public:
                    "The queue above which every packet is marked; 0 for four fifths");
         flags.toggle("--no-marking", no_marking_, "Never set ECN marks");
         flags.toggle("--no-trimming", no_trimming_, "A full queue drops packets");
+        flags.toggle("--ufh", features_.ufh,
+                     "Forward on the Unified Forwarding Header; implied by settings that use it");
+        flags.toggle("--no-csig", no_csig_, "Pass CSIG tags on unchanged");
+        flags.text("--strip-csig", strip_csig_, "PORTS", "Remove CSIG tags from frames that leave by these ports");
+        flags.count("--switch-number", features_.number, 1, wire::last_locator(wire::CsigForm::compact),
+                    "What this switch calls itself in a CSIG tag");
         flags.number("--seconds", seconds_, 0.001, 1e8, "Stop after this long; by default when signalled");
         flags.settings();
     }
@@ -66,15 +73,19 @@ public:
         const runtime::Settings settings = runtime::load_settings(invocation.settings, defaults);
         const fabric::EgressRules rules = make_rules(settings);
         const double gbps = gbps_ > 0 ? gbps_ : settings.link_gbps.value_or(1);
+        features_.csig = !no_csig_;
+        features_.ufh |= settings.engine.format.form == wire::Form::ufh32;
+        const std::vector<bool> strips = ports_that_strip(settings.ports);
         catch_interrupts();
 
         const std::vector<runtime::LinkEnd> ends = open_ports(settings);
         std::vector<fabric::Switch::Attachment> attachments;
         attachments.reserve(ends.size());
         for (const runtime::LinkEnd& end : ends) {
-            attachments.push_back({end.queues[0].get(), end.info.mtu + runtime::kLinkHeaderBytes});
+            attachments.push_back(
+                {end.queues[0].get(), end.info.mtu + runtime::kLinkHeaderBytes, strips[attachments.size()]});
         }
-        fabric::Switch device{attachments, gbps, rules, settings.engine, settings.faults.seed};
+        fabric::Switch device{attachments, gbps, rules, settings.engine, settings.faults.seed, features_};
         fmt::print(stderr, "Switching between {} ports at {} Gb/s\n", ends.size(), gbps);
         forward(device);
         report(device, settings.ports, invocation.json);
@@ -91,6 +102,19 @@ private:
         rules.trimming = settings.engine.trimming && !no_trimming_;
         rules.last_hop = true;
         return rules;
+    }
+
+    std::vector<bool> ports_that_strip(const std::vector<std::string>& ports) const {
+        std::vector<bool> strips(ports.size());
+        for (const std::string_view name : split(strip_csig_, ",")) {
+            const auto port = std::ranges::find(ports, name);
+            if (port == ports.end()) {
+                throw InputError{
+                    fmt::format("--strip-csig names '{}'; give ports as they are written in --port", name)};
+            }
+            strips[static_cast<std::size_t>(port - ports.begin())] = true;
+        }
+        return strips;
     }
 
     void forward(fabric::Switch& device) const {
@@ -135,6 +159,9 @@ private:
     std::uint64_t ecn_max_bytes_ = 0;
     bool no_marking_ = false;
     bool no_trimming_ = false;
+    bool no_csig_ = false;
+    std::string strip_csig_;
+    fabric::SwitchFeatures features_;
     double seconds_ = 0;
 };
 

@@ -1,6 +1,6 @@
 # Each is lib/cc/programs/NAME.c.
 cc_programs = [
-  'surge', 'nscc', 'rccc', 'nscc+rccc', 'dcqcn', 'swift', 'fixed',
+  'surge', 'nscc', 'rccc', 'nscc+rccc', 'dcqcn', 'swift', 'csig', 'fixed',
   'drift', 'reps', 'oblivious', 'bitmap', 'mixed', 'ecmp',
 ]
 
@@ -24,6 +24,8 @@ cc_bpf_flags = [
   '-fno-stack-protector', '-fno-crash-diagnostics', '-Wall', '-Werror=array-bounds', '-Werror=return-type', '-Werror=implicit-function-declaration',
 ]
 cc_bpf_command = [find_program('clang'), cc_bpf_flags, '-I' + meson.project_source_root() / 'include',
+                  '-fdebug-prefix-map=' + meson.project_build_root() + '=.',
+                  '-fdebug-prefix-map=' + meson.project_source_root() + '=..',
                   '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@']
 subdir('programs')
 

@@ -16,6 +16,9 @@ engine::Config common_config(const Fabric& fabric) {
     config.payload_mtu = fabric.payload_mtu;
     config.link_gbps = fabric.link_gbps;
     config.header_bytes = fabric.header_bytes;
+    config.format = {.form = fabric.encapsulation,
+                     .csig = fabric.csig.value_or(wire::CsigForm::off),
+                     .csig_signal = fabric.csig_signal};
     // Nonces must differ between runs of one seed, since the key may be a real one. They change no outcome.
     config.security = {.keys = fabric.keys, .draw_secret = tss::draw_secret};
     return config;
@@ -88,6 +91,7 @@ Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions)
                                                time_to_send(dimensions.packet_bytes, scenario.fabric.link_gbps))} {
     config_.base_rtt = std::chrono::ceil<Duration>(dimensions.base_rtt);
     config_.trimming = dimensions.rules.trimming;
+    config_.format.csig = scenario.csig();
     config_.controller = told_of_fabric(scenario.controller, scenario.fabric);
     config_.paths = scenario.paths;
     config_.peer_timeout = scenario.peer_timeout;

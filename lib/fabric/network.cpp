@@ -12,6 +12,16 @@ constexpr std::size_t kHotPortLines = 4;
 constexpr std::size_t kPrefetchedFrameBytes = 1024;  // the hardware follows on from there
 constexpr int kWatchdogPolls = 4;                    // in one watchdog period
 
+std::uint32_t wrapped_ns(Picoseconds time) {
+    return static_cast<std::uint32_t>(std::chrono::duration_cast<Duration>(time).count());
+}
+
+// A short address is the low bits of a host's.
+std::uint32_t destination_of(const wire::IpView& view) {
+    const std::uint32_t host = Hosts::host_at(view.destination());
+    return view.ufh == wire::Ufh::ufh16 ? host & wire::ufh_field::kDestination16.kMask : host;
+}
+
 // Credits protect the last hop, so fabrics that use them do not mark there.
 bool uses_credit(const Scenario& scenario) {
     return (scenario.controller ? scenario.controller : cc::controller())->receiver != nullptr;
@@ -23,7 +33,7 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
     : fabric_{scenario.fabric},
       dimensions_{dimensions},
       hosts_{hosts},
-      editor_{hosts.config()},
+      editor_{hosts.config(), true},
       changes_{changes_in_order(fabric_)},
       last_hop_marks_{!uses_credit(scenario)},
       random_{scenario.seed},
@@ -46,6 +56,8 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
         }
     }
 
+    if (hosts.config().format.csig != wire::CsigForm::off) add_csig_ports();
+
     for (std::uint32_t index = 0; index < changes_.size(); ++index) {
         events_.at(changes_[index].at, {Event::Kind::change, index});
     }
@@ -55,6 +67,24 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
         if (fabric_.pfc_watchdog.count() > 0) events_.at(now(), {Event::Kind::watchdog});
     }
     for (std::uint32_t host = 0; host < hosts.engines(); ++host) serve(host);
+}
+
+// Switches are numbered from 1: the leaves, and then the spines.
+void Network::add_csig_ports() {
+    const engine::Config& config = hosts_.config();
+    const wire::CsigScale scale{config.link_gbps, config.base_rtt, config.trimming};
+    const bool leaves = wire::is_one_of<CsigSwitches::all, CsigSwitches::leaves>(fabric_.csig_switches);
+    const bool spines = wire::is_one_of<CsigSwitches::all, CsigSwitches::spines>(fabric_.csig_switches);
+    csig_ports_.resize(ports_.size());
+    for (std::uint32_t host = 0; leaves && host < fabric_.hosts; ++host) {
+        csig_ports_[leaf_down_port(host)].emplace(scale, 1 + fabric_.leaf_of(host));
+    }
+    for (std::uint32_t leaf = 0; leaf < fabric_.leaves(); ++leaf) {
+        for (std::uint32_t spine = 0; spine < fabric_.spines; ++spine) {
+            if (leaves) csig_ports_[leaf_up_port(leaf, spine)].emplace(scale, 1 + leaf);
+            if (spines) csig_ports_[spine_down_port(spine, leaf)].emplace(scale, 1 + fabric_.leaves() + spine);
+        }
+    }
 }
 
 EgressRules Network::rules_for(Tier tier, double gbps) const {
@@ -147,7 +177,7 @@ bool Network::fetch(std::uint32_t host) {
     }
     engine::TxSlot slot{frames_.acquire(), 0};
     wire::IpView ip{};
-    if (!hosts_.transmit(host, slot, now()) || wire::parse_ip({slot.data, slot.length}, ip) != wire::Reject::none) {
+    if (!hosts_.transmit(host, slot, now()) || !editor_.parse({slot.data, slot.length}, ip)) {
         frames_.release(slot.data);
         return false;
     }
@@ -158,9 +188,11 @@ bool Network::fetch(std::uint32_t host) {
         .length = static_cast<std::uint16_t>(slot.length),
         .size = static_cast<std::uint16_t>(fabric_.header_bytes ? slot.payload + *fabric_.header_bytes : slot.length),
         .payload = static_cast<std::uint16_t>(slot.payload),
-        .destination = static_cast<std::uint16_t>(Hosts::host_at(ip.destination())),
+        .destination = static_cast<std::uint16_t>(destination_of(ip)),
         .priority = editor_.priority_of(ip),
-        .small = slot.length <= kSmallFrame};
+        .small = slot.length <= kSmallFrame,
+        .tagged = ip.csig_size != 0,
+        .counts_hops = ip.ufh == wire::Ufh::ufh32};
     if (packet.small) {  // leaves the large buffer, which is in cache, to the next data packet
         packet.data = static_cast<std::byte*>(std::memcpy(small_frames_.acquire(), slot.data, slot.length));
         frames_.release(slot.data);
@@ -170,8 +202,9 @@ bool Network::fetch(std::uint32_t host) {
     return true;
 }
 
-void Network::enqueue(std::uint32_t index, const Packet& packet) {
+void Network::enqueue(std::uint32_t index, Packet packet) {
     Port& port = ports_[index];
+    packet.queued_at = wrapped_ns(now());
     if (port.paused == 0 && port.egress.start_if_idle(packet)) return time_sending(index, packet);
     port.egress.offer(packet, *this);
     start_sending(index);
@@ -186,6 +219,7 @@ bool Network::start_sending(std::uint32_t index) {
 void Network::time_sending(std::uint32_t index, const Packet& packet) {
     const Picoseconds time = time_to_send(packet.size, ports_[index].gbps);
     ports_[index].busy += time;
+    ports_[index].sending_since = now();
     ports_[index].bytes_sent += packet.size;
     events_.after(time, {Event::Kind::sent, index});
 }
@@ -201,6 +235,7 @@ void Network::keep_sending(std::uint32_t index) {
 void Network::on_sent(std::uint32_t index) {
     Port& port = ports_[index];
     Packet packet = port.egress.finish(*this);
+    if (port.tier != Tier::host) leave_switch(index, packet);
     count_out(packet);
     if (port.loss > 0 && random_.chance(port.loss)) {
         ++link_losses_;
@@ -218,15 +253,33 @@ void Network::on_sent(std::uint32_t index) {
     keep_sending(index);
 }
 
+// A packet's own time on the link is no part of its wait.
+void Network::leave_switch(std::uint32_t index, Packet& packet) {
+    const Port& port = ports_[index];
+    const std::uint32_t waited = wrapped_ns(port.sending_since) - packet.queued_at;
+    packet.waited += waited;
+    if (csig_ports_.empty()) return;
+    std::optional<CsigPort>& csig = csig_ports_[index];
+    if (!csig) return;
+    csig->count(packet.size, std::chrono::duration_cast<Duration>(now()));
+    if (!packet.tagged) return;
+    csig->update({packet.data, packet.length},
+                 {Duration{waited}, port.egress.queued_bytes(packet.priority), port.gbps});
+}
+
 void Network::on_arrived(std::uint32_t index, Packet packet) {
     count_in(packet);
     Port& port = ports_[index];
-    if ((port.flushing >> packet.priority & 1) != 0) return port.egress.discard(packet, *this);
+    const bool expired = packet.counts_hops && !FrameEditor::take_hop({packet.data, packet.length});
+    if (expired || (port.flushing >> packet.priority & 1) != 0) return port.egress.discard(packet, *this);
     enqueue(index, packet);
 }
 
 void Network::on_delivered(std::uint32_t host, const Packet& packet) {
-    if (packet.payload > 0) last_delivery_ = now();
+    if (packet.payload > 0) {
+        last_delivery_ = now();
+        queue_delays_.record(packet.waited);
+    }
     bytes_delivered_ += packet.payload;
     hosts_.receive(host, {packet.data, packet.length}, now());
     release(packet);
@@ -322,6 +375,9 @@ void Network::report(Result& result) const {
         if (port.tier != Tier::host) result.switches.add(port.egress.counters());
     }
     result.utilisation = now().count() > 0 ? std::min(1.0, in_microseconds(busiest) / in_microseconds(now())) : 0;
+    result.p50_queue_delay = Duration{queue_delays_.percentile(0.5)};
+    result.p99_queue_delay = Duration{queue_delays_.percentile(0.99)};
+    result.max_queue_delay = Duration{queue_delays_.max()};
     result.data_packets = data_packets_;
     result.link_losses = link_losses_;
     result.pauses = pauses_sent_;

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "base/histogram.hpp"
+#include "fabric/csig_port.hpp"
 #include "fabric/dimensions.hpp"
 #include "fabric/event_queue.hpp"
 #include "fabric/frame_editor.hpp"
@@ -26,13 +28,17 @@ public:
     struct Packet {
         std::byte* data;
         std::uint64_t hash;
-        std::uint32_t ingress;  // under PFC, the port whose frames it counts among
-        std::uint16_t length;   // of the real frame
-        std::uint16_t size;     // as charged
+        std::uint32_t ingress;    // under PFC, the port whose frames it counts among
+        std::uint32_t queued_at;  // in nanoseconds, which wrap
+        std::uint32_t waited;     // at the switches so far
+        std::uint16_t length;     // of the real frame
+        std::uint16_t size;       // as charged
         std::uint16_t payload;
         std::uint16_t destination;
         std::uint8_t priority;
-        bool small;  // which pool holds it
+        bool small;   // which pool holds it
+        bool tagged;  // for CSIG
+        bool counts_hops;
     };
     static bool mark(Packet& packet) { return FrameEditor::mark({packet.data, packet.length}); }
     bool trim(Packet& packet, bool last_hop);
@@ -50,6 +56,7 @@ private:
         double gbps;
         double loss = 0;
         Picoseconds busy{0};
+        Picoseconds sending_since{0};
         std::uint64_t bytes_sent = 0;
         Egress<Network> egress;
     };
@@ -78,14 +85,16 @@ private:
 
     EgressRules rules_for(Tier tier, double gbps) const;
     void apply(const LinkChange& change);
+    void add_csig_ports();
 
     void serve(std::uint32_t host);
     bool fetch(std::uint32_t host);
     bool start_sending(std::uint32_t index);
     void time_sending(std::uint32_t index, const Packet& packet);
-    void enqueue(std::uint32_t index, const Packet& packet);
+    void enqueue(std::uint32_t index, Packet packet);
     void keep_sending(std::uint32_t index);
     void on_sent(std::uint32_t index);
+    void leave_switch(std::uint32_t index, Packet& packet);
     void on_arrived(std::uint32_t index, Packet packet);
     void on_delivered(std::uint32_t host, const Packet& packet);
     void prefetch_for(const Event& event) const;
@@ -111,10 +120,12 @@ private:
     FramePool small_frames_;
     std::vector<Port> ports_;
     std::vector<Pause> pauses_;
-    std::vector<Picoseconds> wake_at_;  // each host's earliest pending wake
+    std::vector<std::optional<CsigPort>> csig_ports_;  // by port; empty if no host sends tags
+    std::vector<Picoseconds> wake_at_;                 // each host's earliest pending wake
     EventQueue<Event> events_;
 
     Picoseconds last_delivery_{0};
+    Histogram queue_delays_;  // in nanoseconds
     std::uint64_t bytes_delivered_ = 0;
     std::uint64_t data_packets_ = 0;
     std::uint64_t link_losses_ = 0;

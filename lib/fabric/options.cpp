@@ -23,6 +23,12 @@ std::uint32_t count(Text text, std::uint32_t least, std::uint32_t most) {
     return static_cast<std::uint32_t>(parse_count(text, least, most));
 }
 
+// The names are in the order of the enumeration.
+template <typename Enum>
+Enum choice(Text text, std::initializer_list<Text> names) {
+    return static_cast<Enum>(parse_choice(text, {names.begin(), names.size()}));
+}
+
 Picoseconds latency(Text text) { return Picoseconds{std::llround(parse_number(text, 0, 1e7) * 1000)}; }
 
 Picoseconds time(Text text) {
@@ -104,6 +110,10 @@ constexpr auto kOptions = std::to_array<Option>({
     {"payload-mtu", "SIZE", "4096", "Payload bytes in a full packet", [](Fabric& f, Text t) { f.payload_mtu = static_cast<std::uint32_t>(parse_size(t, 8192)); }},
     {"header-bytes", "N", "", "Charge this overhead per packet in place of the real headers", [](Fabric& f, Text t) { f.header_bytes = count(t, 1, 1024); }},
     {"key-file", "FILE", "", "Encrypt with the keys that spindrift keygen wrote", [](Fabric& f, Text t) { f.keys = tss::read_key_file(std::string{t}); }},
+    {"encapsulation", "udp|ip|ufh32", "udp", "What carries UET", [](Fabric& f, Text t) { f.encapsulation = choice<wire::Form>(t, {"udp", "ip", "ufh32"}); }},
+    {"csig", "off|compact|wide", "", "The CSIG tag on data packets; by default compact if the controller wants one", [](Fabric& f, Text t) { f.csig = choice<wire::CsigForm>(t, {"off", "compact", "wide"}); }},
+    {"csig-signal", "SIGNAL", "delay", "What the tag asks for: abw, abw-share, delay or queue", [](Fabric& f, Text t) { f.csig_signal = choice<wire::CsigSignal>(t, {"abw", "abw-share", "delay", "queue"}); }},
+    {"csig-switches", "WHICH", "all", "The switches that update tags: all, leaves, spines or none", [](Fabric& f, Text t) { f.csig_switches = choice<CsigSwitches>(t, {"all", "leaves", "spines", "none"}); }},
     {"queue-bytes", "SIZE", "", "The limit of each port's queue for one class", [](Fabric& f, Text t) { f.queue_bytes = parse_size(t, kLargestQueue); }},
     {"ecn-min-bytes", "SIZE", "", "The queue above which marking starts", [](Fabric& f, Text t) { f.ecn_min_bytes = parse_size(t, kLargestQueue); }},
     {"ecn-max-bytes", "SIZE", "", "The queue above which every packet is marked", [](Fabric& f, Text t) { f.ecn_max_bytes = parse_size(t, kLargestQueue); }},

@@ -27,6 +27,11 @@ void require_speed(std::string_view name, double gbps) { require_range(name, gbp
 
 }  // namespace
 
+wire::CsigForm Scenario::csig() const {
+    const bool wanted = (controller && controller->wants_csig) || (paths && paths->wants_csig);
+    return fabric.csig.value_or(wanted ? wire::CsigForm::compact : wire::CsigForm::off);
+}
+
 void validate(const Fabric& fabric) {
     require_range("hosts", fabric.hosts, 2, kMaxHosts);
     require_range("hosts-per-leaf", fabric.hosts_per_leaf, 1, kMaxHosts);

@@ -10,6 +10,7 @@
 #include "cc/program.hpp"
 #include "spindrift/verbs.h"
 #include "tss/domain.hpp"
+#include "wire/format.hpp"
 
 namespace spindrift::fabric {
 
@@ -40,6 +41,8 @@ struct PauseStorm {
     Picoseconds at{0};
 };
 
+enum class CsigSwitches : std::uint8_t { all, leaves, spines, none };
+
 // A two-tier network. Host h is on leaf h / hosts_per_leaf, and every leaf has one link to every spine.
 struct Fabric {
     std::uint32_t hosts = 128;
@@ -55,6 +58,11 @@ struct Fabric {
     std::uint32_t payload_mtu = 4096;
     std::optional<std::uint32_t> header_bytes;  // charged per packet in place of the real headers
     tss::DomainPtr keys;                        // null for no encryption
+    wire::Form encapsulation = wire::Form::udp;
+
+    std::optional<wire::CsigForm> csig;  // unless given, compact tags for a program that wants them
+    wire::CsigSignal csig_signal = wire::CsigSignal::delay;
+    CsigSwitches csig_switches = CsigSwitches::all;  // the others pass tags on unchanged
 
     // Per port and class. Each follows from the bandwidth-delay product unless given.
     std::optional<std::uint64_t> queue_bytes, ecn_min_bytes, ecn_max_bytes;
@@ -91,6 +99,8 @@ struct Scenario {
     Duration peer_timeout = std::chrono::seconds{1};
     Picoseconds time_limit = 2 * kLatestTime;
     bool traced = false;  // fills in Result::trace
+
+    wire::CsigForm csig() const;
 };
 
 // Each throws InputError.

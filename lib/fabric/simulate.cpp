@@ -15,6 +15,7 @@ constexpr int kStalledAfterTimeouts = 2;
 void summarise(const Scenario& scenario, Result& result) {
     std::vector<Picoseconds> times;
     double total_time = 0;
+    double bytes = 0;
     double rates = 0;
     double squared_rates = 0;
     for (std::size_t index = 0; index < result.flows.size(); ++index) {
@@ -24,6 +25,7 @@ void summarise(const Scenario& scenario, Result& result) {
         result.mismatches += flow.mismatch ? 1 : 0;
         result.makespan = std::max(result.makespan, scenario.flows[index].start + time);
         total_time += static_cast<double>(time.count());
+        bytes += static_cast<double>(scenario.flows[index].bytes);
         const double rate = static_cast<double>(scenario.flows[index].bytes) / in_microseconds(time);
         rates += rate;
         squared_rates += rate * rate;
@@ -33,6 +35,7 @@ void summarise(const Scenario& scenario, Result& result) {
     std::ranges::sort(times);
     const auto count = static_cast<double>(times.size());
     result.max_fct = times.back();
+    result.throughput_gbps = bytes * 8 / 1000 / in_microseconds(result.makespan);
     result.p99_fct = times[(times.size() * 99 + 99) / 100 - 1];
     result.mean_fct = Picoseconds{static_cast<std::int64_t>(total_time / count)};
     result.fairness = squared_rates > 0 ? rates * rates / (count * squared_rates) : 1;
@@ -62,7 +65,9 @@ std::string_view run(const Scenario& scenario, Network& network, const FlowHosts
 
 Result simulate(const Scenario& scenario, const std::function<bool(const Progress&)>& report) {
     validate(scenario);
-    const Dimensions dimensions = measure(scenario.fabric);
+    Fabric tagged = scenario.fabric;
+    tagged.csig = scenario.csig();
+    const Dimensions dimensions = measure(tagged);
     FlowHosts hosts{scenario, dimensions};
     Network network{scenario, dimensions, hosts};
     const Picoseconds ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows);

@@ -25,9 +25,12 @@ struct Result {
     Picoseconds makespan{0};  // from time zero to the last completion
     Picoseconds ideal{0};     // a lower bound on the makespan
     Picoseconds max_fct{0}, mean_fct{0}, p99_fct{0};
-    Picoseconds base_rtt{0};  // of the longest path, unloaded
-    double fairness = 0;      // Jain's index of the completed flows' mean rates
-    double utilisation = 0;   // the share of the makespan for which the busiest link was sending
+    Picoseconds base_rtt{0};     // of the longest path, unloaded
+    double fairness = 0;         // Jain's index of the completed flows' mean rates
+    double utilisation = 0;      // the share of the makespan for which the busiest link was sending
+    double throughput_gbps = 0;  // the completed flows' payload over the makespan
+    // What a data packet that arrived whole had waited in all switches together.
+    Picoseconds p50_queue_delay{0}, p99_queue_delay{0}, max_queue_delay{0};
 
     std::uint64_t data_packets = 0;  // sent by hosts, resends included
     std::uint64_t link_losses = 0;   // frames that a lossy or dead link swallowed

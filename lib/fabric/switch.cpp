@@ -24,8 +24,12 @@ std::uint64_t mac_at(const std::byte* wire) { return load_be<std::uint64_t>(wire
 }  // namespace
 
 Switch::Switch(std::span<const Attachment> attachments, double gbps, const EgressRules& rules,
-               const engine::Config& hosts, std::uint64_t seed)
-    : editor_{hosts}, gbps_{gbps}, frames_{largest_frame(attachments)}, stations_(kStations) {
+               const engine::Config& hosts, std::uint64_t seed, const SwitchFeatures& features)
+    : editor_{hosts, features.ufh},
+      gbps_{gbps},
+      updates_csig_{features.csig},
+      frames_{largest_frame(attachments)},
+      stations_(kStations) {
     if (rules.queue_bytes < 2 * std::uint64_t{largest_frame(attachments)}) {
         throw InputError{fmt::format("queue-bytes is {}; a queue must hold two frames, {} bytes", rules.queue_bytes,
                                      2 * largest_frame(attachments))};
@@ -36,8 +40,9 @@ Switch::Switch(std::span<const Attachment> attachments, double gbps, const Egres
         throw InputError{"queues of this size on so many ports could take over 16 GiB; lower queue-bytes"};
     }
     frames_.reserve(frames);
+    const wire::CsigScale scale{gbps, hosts.base_rtt, rules.trimming};
     for (const Attachment& attachment : attachments) {
-        outputs_.push_back({attachment, {rules, seed + outputs_.size()}});
+        outputs_.push_back({attachment, {rules, seed + outputs_.size()}, {scale, features.number}});
         outputs_.back().egress.reserve(kLeastCharge);
     }
 }
@@ -48,7 +53,7 @@ bool Switch::turn(Time now) {
     for (const Output& input : outputs_) {
         const std::span<const runtime::RxPacket> burst = input.port->receive(now);
         if (burst.empty()) continue;
-        for (const runtime::RxPacket& packet : burst) forward(packet.frame, input);
+        for (const runtime::RxPacket& packet : burst) forward(packet.frame, input, now);
         input.port->release();
         moved = true;
     }
@@ -71,38 +76,66 @@ const Switch::Output* Switch::learn_and_find(std::uint64_t source, std::uint64_t
     return station.name == destination ? station.output : nullptr;
 }
 
-void Switch::forward(Bytes frame, const Output& input) {
+void Switch::forward(Bytes frame, const Output& input, Time now) {
     if (frame.size() < wire::kEthernetSize) return;
-    const std::uint64_t destination = mac_at(frame.data());
-    const std::uint64_t source = mac_at(&frame[sizeof(MacAddress)]);
-    if (source == kBroadcast) return;
-    const Output* known = learn_and_find(mix_bits(source), mix_bits(destination), input);
-
-    // What is not IP is ARP and its like, without which nothing else would flow.
-    std::uint8_t priority = kControlPriority;
-    if (wire::IpView ip{}; wire::parse_ip(frame, ip) == wire::Reject::none) {
-        priority = editor_.priority_of(ip);
+    wire::IpView view{};
+    const bool routed = editor_.parse(frame, view);
+    const auto by_address = [&] {
+        const std::uint64_t space = view.ufh == wire::Ufh::ufh16 ? 1 : 0;
+        return learn_and_find(view.source().hash(space), view.destination().hash(space), input);
+    };
+    const Output* known = nullptr;
+    if (routed && view.ufh != wire::Ufh::none) {
+        known = by_address();
+        if (wire::ufh_field::kMulticast.read(view.header)) known = nullptr;
+    } else {
+        const std::uint64_t destination = mac_at(frame.data());
+        const std::uint64_t source = mac_at(&frame[sizeof(MacAddress)]);
+        if (source == kBroadcast) return;
+        known = learn_and_find(mix_bits(source), mix_bits(destination), input);
         // Hosts on point-to-point ports such as memif look up no neighbours, and broadcast every frame.
-        if (destination == kBroadcast) known = learn_and_find(ip.source().hash(0), ip.destination().hash(0), input);
+        if (routed && destination == kBroadcast) known = by_address();
     }
+
+    // What has no DSCP is ARP and its like, without which nothing else would flow.
+    const Packet packet{.priority = routed ? editor_.priority_of(view) : kControlPriority,
+                        .tagged = routed && view.csig_size != 0,
+                        .arrived = now - *started_};
     for (Output& output : outputs_) {
-        if (&output != &input && (known == nullptr || known == &output)) enqueue(frame, priority, output);
+        if (&output == &input || (known != nullptr && known != &output)) continue;
+        enqueue(frame, packet, routed && view.ufh == wire::Ufh::ufh32, output);
     }
 }
 
-void Switch::enqueue(Bytes frame, std::uint8_t priority, Output& output) {
-    const auto length = static_cast<std::uint32_t>(frame.size());
-    Packet packet{frames_.acquire(), length, std::max(length, kLeastCharge), priority};
-    if (length > output.max_frame) return output.egress.discard(packet, *this);
-    std::memcpy(packet.data, frame.data(), length);
+void Switch::enqueue(Bytes frame, Packet packet, bool counts_hops, Output& output) {
+    packet.data = frames_.acquire();
+    packet.length = static_cast<std::uint32_t>(frame.size());
+    packet.size = std::max(packet.length, kLeastCharge);
+    if (packet.length > output.max_frame) return output.egress.discard(packet, *this);
+    std::memcpy(packet.data, frame.data(), packet.length);
+    if (counts_hops && !FrameEditor::take_hop({packet.data, packet.length}))
+        return output.egress.discard(packet, *this);
     output.egress.offer(packet, *this);
+}
+
+void Switch::signal_congestion(Packet& packet, Output& output) const {
+    output.csig.count(packet.length, Duration{static_cast<std::int64_t>(output.done_ns)});
+    if (!packet.tagged) return;
+    const MutableBytes frame{packet.data, packet.length};
+    if (wire::IpView view{}; output.strips_csig && editor_.parse(frame, view)) {
+        packet.length = wire::strip_csig(frame, view);
+    } else if (updates_csig_) {
+        const Duration waited = Duration{static_cast<std::int64_t>(output.started_ns)} - packet.arrived;
+        output.csig.update(frame, {waited, output.egress.queued_bytes(packet.priority), gbps_});
+    }
 }
 
 bool Switch::send(Output& output, Time now) {
     const auto now_ns = static_cast<double>((now - *started_).count());
     const auto start_next = [&](double earliest_ns) {
         if (const Packet* packet = output.egress.start()) {
-            output.done_ns = std::max(output.done_ns, earliest_ns) + packet->length * 8 / gbps_;
+            output.started_ns = std::max(output.done_ns, earliest_ns);
+            output.done_ns = output.started_ns + packet->length * 8 / gbps_;
         }
         return output.egress.sending() && output.done_ns <= now_ns;
     };
@@ -112,7 +145,8 @@ bool Switch::send(Output& output, Time now) {
 
     std::size_t count = 0;
     do {
-        const Packet packet = output.egress.finish(*this);
+        Packet packet = output.egress.finish(*this);
+        signal_congestion(packet, output);
         std::memcpy(slots[count].data, packet.data, packet.length);
         slots[count++].length = packet.length;
         frames_.release(packet.data);

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "wire/pds.hpp"
+
 namespace spindrift::wire {
 namespace {
 
@@ -15,6 +17,12 @@ unsigned wide_shift(CsigSignal signal) {
 }
 
 unsigned bits_after_tpid(CsigForm form) { return 8 * static_cast<unsigned>(tag_size(form) - kTpidSize); }
+
+// Of a field at the top of its header's first byte.
+template <typename T, unsigned Width>
+void replace(std::byte* header, const Field<T, 0, 0, Width>& field, T value) {
+    *header = (*header & std::byte{0xff >> Width}) | static_cast<std::byte>(field(value).bits << (8 - Width));
+}
 
 CsigTag read_fields(CsigForm form, const std::byte* at) {
     using namespace csig_field;
@@ -61,12 +69,24 @@ std::uint64_t reflection_of(const CsigTag& tag) {
            fields_of(tag) >> (64 - bits_after_tpid(tag.form));
 }
 
+std::uint64_t reflection_of(const IpView& view) {
+    return view.csig_size == 0 ? 0 : reflection_of(read_csig(csig_tag_at(view)));
+}
+
 std::optional<CsigTag> reflected_tag(std::uint64_t reflection) {
     if (reflection >> kReflectionFormShift > 1) return std::nullopt;
     const CsigForm form = reflection >> kReflectionFormShift == 0 ? CsigForm::compact : CsigForm::wide;
     std::array<std::byte, sizeof reflection> word{};
     store_be(word.data(), reflection << (64 - bits_after_tpid(form)));
     return read_fields(form, word.data());
+}
+
+std::byte* add_reflection(std::byte* ack, std::byte* end, std::uint64_t reflection) {
+    const bool credit = SackView{ack + Ack::kSize}.cc_type() == CcType::credit;
+    replace(ack, pds_field::kType, PdsType::ack_ccx);
+    replace(ack + Ack::kSize, pds_field::kCcxType, credit ? kCcxCreditCsig : kCcxNsccCsig);
+    store_be(end, reflection);
+    return end + sizeof reflection;
 }
 
 CsigScale::CsigScale(double fastest_gbps, Duration base_rtt, bool trimming)

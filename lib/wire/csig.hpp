@@ -62,7 +62,10 @@ CsigTag read_csig(const std::byte* tag);
 
 // The 64 bits that take a tag back to its sender. Nothing for a reflection of an unknown form.
 std::uint64_t reflection_of(const CsigTag& tag);
+std::uint64_t reflection_of(const IpView& view);  // zero if the frame has no tag
 std::optional<CsigTag> reflected_tag(std::uint64_t reflection);
+// Turns the ACK_CC that is written from `ack` to `end` into an ACK_CCX with a reflection. Gives its new end.
+std::byte* add_reflection(std::byte* ack, std::byte* end, std::uint64_t reflection);
 
 // The one table of buckets that a fabric shares. Values are bytes per second, percent or nanoseconds, by the signal.
 class CsigScale {
