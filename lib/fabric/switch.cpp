@@ -126,7 +126,7 @@ void Switch::signal_congestion(Packet& packet, Output& output) const {
         packet.length = wire::strip_csig(frame, view);
     } else if (updates_csig_) {
         const Duration waited = Duration{static_cast<std::int64_t>(output.started_ns)} - packet.arrived;
-        output.csig.update(frame, {waited, output.egress.queued_bytes(packet.priority), gbps_});
+        output.csig.update(frame, {waited, output.egress.queued_bytes(packet.priority), gbps_ * output.speed});
     }
 }
 
@@ -135,7 +135,7 @@ bool Switch::send(Output& output, Time now) {
     const auto start_next = [&](double earliest_ns) {
         if (const Packet* packet = output.egress.start()) {
             output.started_ns = std::max(output.done_ns, earliest_ns);
-            output.done_ns = output.started_ns + packet->length * 8 / gbps_;
+            output.done_ns = output.started_ns + packet->length * 8 / (gbps_ * output.speed);
         }
         return output.egress.sending() && output.done_ns <= now_ns;
     };

@@ -25,6 +25,7 @@ public:
         runtime::Port* port;
         std::uint32_t max_frame;
         bool strips_csig = false;  // the neighbour does not know the tag
+        double speed = 1;          // as a multiple of the switch's rate
     };
 
     Switch(std::span<const Attachment> attachments, double gbps, const EgressRules& rules, const engine::Config& hosts,
