@@ -86,7 +86,7 @@ INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
 /* A missing packet costs its own size, or a quarter of a window that has no packet to spare. */
 INLINE void on_missing(struct state* s, struct spindrift_cc_sender* cc) {
     const uint64_t in_use = min(s->window, packets_in(cc, cc->in_flight) + ONE);
-    s->window = max(in_use - packets_in(cc, cc->event.bytes), min(in_use, ONE) * 3 / 4);
+    s->window = max(in_use - packets_in(cc, cc->event.bytes), (uint64_t)min(in_use, ONE) * 3 / 4);
     s->calm = s->starting = 0;
 }
 
