@@ -74,7 +74,7 @@ import('pkgconfig').generate(name: 'spindrift',
 # Meson builds a file only beside its source, so build/cc and build/libspindrift-fi.so are links.
 cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
   depends: cc_objects, build_by_default: true)
-installed_targets = [spindrift_shared, spindrift_static, cc_objects]
+installed_targets = [spindrift_shared, spindrift_static, cc_objects_link]
 
 if libfabric_dep.found()
   library_dir = get_option('prefix') / get_option('libdir')
@@ -84,7 +84,7 @@ if libfabric_dep.found()
   if is_variable('provider')
     provider_link = custom_target(output: 'libspindrift-fi.so', depends: provider, build_by_default: true,
       command: ['ln', '-sfn', 'drivers/libfabric/libspindrift-fi.so', '@OUTPUT@'])
-    installed_targets += provider
+    installed_targets += provider_link
 
     # libfabric searches only its own folder, so an install for the whole machine leaves a link there.
     searched_dir = libfabric_dep.get_variable('libdir') / 'libfabric'
@@ -110,6 +110,9 @@ if with_tool
   install_subdir('docs', install_dir: doc_dir)
   install_subdir('config', install_dir: doc_dir)
   install_subdir('apps/examples', install_dir: doc_dir / 'apps', exclude_files: 'meson.build')
+
+  # Everything but the tests and the benchmarks.
+  alias_target('product', installed_targets, examples)
 endif
 
 if gtest_dep.found()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-SLOW = re.compile(r"^(\./dev (test|lint|bench|soak|fuzz|deb|docs)|sudo apt install \./|\.ci/run|tests/install/).*", re.MULTILINE)
+SLOW = re.compile(r"^(\./dev (test|lint|bench|soak|fuzz|deb|docs)|sudo apt |meson compile|sudo meson install|\.ci/run|tests/install/).*", re.MULTILINE)
 SERVER = re.compile(r"^(sudo )?spindrift (perf serve|exporter|switch|top)\b[^&\\\n]*$", re.MULTILINE)
 BACKGROUND = re.compile(r" &(?= *(#.*)?$)", re.MULTILINE)
 PATIENCE_SECONDS = 7200
