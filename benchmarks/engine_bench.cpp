@@ -1,24 +1,17 @@
 #include <benchmark/benchmark.h>
-#include <unistd.h>
-
-#include <fstream>
 
 #include "benchmarks/engine_pair.hpp"
 #include "pds/receive_window.hpp"
 #include "pds/send_window.hpp"
-#include "wire/framer.hpp"
+#include "tests/support/footprint.hpp"
+#include "tests/support/many_peers.hpp"
 
 namespace spindrift {
 namespace {
 
 using bench::EnginePair;
 
-double resident_bytes() {
-    double mapped = 0;
-    double resident = 0;
-    std::ifstream{"/proc/self/statm"} >> mapped >> resident;
-    return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
+double resident_bytes() { return static_cast<double>(testing::resident_bytes()); }
 
 void back_to_back(benchmark::State& state, spindrift_verb verb, std::size_t size, std::size_t depth,
                   std::uint32_t idle_peers = 0) {
@@ -41,16 +34,6 @@ BENCHMARK_CAPTURE(back_to_back, fetch_add_depth_32, SPINDRIFT_FETCH_ATOMIC, 8, 3
 BENCHMARK_CAPTURE(back_to_back, write_1MiB, SPINDRIFT_WRITE, EnginePair::kRegionBytes, 1);
 BENCHMARK_CAPTURE(back_to_back, read_1MiB, SPINDRIFT_READ, EnginePair::kRegionBytes, 1);
 
-// Makes a frame for one of many addresses look as if it came from that address, so that each of two engines has as
-// many peers as there are addresses.
-void translate(engine::TxSlot& slot, const engine::Config& receiver) {
-    wire::Envelope envelope{};
-    if (parse_envelope({slot.data, slot.length}, receiver.format, envelope) != wire::Reject::none) return;
-    const wire::Framer framer{{.source = envelope.destination(), .destination = receiver.address}, receiver.format};
-    framer.seal(slot.data, framer.body(slot.data) + envelope.body.size(),
-                {envelope.entropy(), envelope.dscp(), envelope.ecn()});
-}
-
 // One 8-byte write on each connection in turn, with this many under way. The translation is not timed.
 void connections_in_turn(benchmark::State& state) {
     using Clock = std::chrono::steady_clock;
@@ -67,7 +50,7 @@ void connections_in_turn(benchmark::State& state) {
             const bool sound = pair.run(std::span{operations}.subspan(at, depth), {},
                                         [&](std::span<engine::TxSlot> burst, engine::Engine& to) {
                                             const Clock::time_point paused = Clock::now();
-                                            for (engine::TxSlot& slot : burst) translate(slot, to.config());
+                                            for (engine::TxSlot& slot : burst) testing::translate(slot, to.config());
                                             start += Clock::now() - paused;
                                         });
             if (!sound) state.SkipWithError("an operation failed");

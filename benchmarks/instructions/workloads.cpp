@@ -6,6 +6,7 @@
 
 #include "base/random.hpp"
 #include "benchmarks/engine_pair.hpp"
+#include "spindrift/messages.h"
 #include "wire/crc.hpp"
 
 namespace spindrift::bench {
@@ -33,6 +34,8 @@ constexpr auto kWorkloads = std::to_array<Workload>({
     {"write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 16},
     {"fetch-add-depth-1", SPINDRIFT_FETCH_ATOMIC, 8, 1, 2048},
     {"fetch-add-depth-256", SPINDRIFT_FETCH_ATOMIC, 8, 256, 16},
+    {"tagged-8B-depth-1", SPINDRIFT_MESSAGE_SEND, 8, 1, 2048},
+    {"tagged-8B-depth-256", SPINDRIFT_MESSAGE_SEND, 8, 256, 16},
     {"write-1MiB", SPINDRIFT_WRITE, kBulk, 2, 2},
     {"read-1MiB", SPINDRIFT_READ, kBulk, 2, 2},
     {"encrypted-write-8B-depth-1", SPINDRIFT_WRITE, 8, 1, 512, encrypt},
@@ -42,11 +45,22 @@ constexpr auto kWorkloads = std::to_array<Workload>({
 class Run {
 public:
     explicit Run(const Workload& work)
-        : pair_{work.configure}, batch_(work.depth, pair_.operation(work.verb, work.size)), batches_{work.batches} {}
+        : pair_{work.configure}, batch_(work.depth, pair_.operation(work.verb, work.size)), batches_{work.batches} {
+        if (work.verb != SPINDRIFT_MESSAGE_SEND) return;
+        for (spindrift_op& send : batch_) {
+            send.flags = SPINDRIFT_TAGGED;
+            send.tag = receives_.size();
+            receives_.push_back({.verb = SPINDRIFT_MESSAGE_RECEIVE,
+                                 .flags = SPINDRIFT_TAGGED,
+                                 .buffer = pair_.region().data(),
+                                 .length = work.size,
+                                 .tag = send.tag});
+        }
+    }
 
     bool perform() {
         for (std::size_t done = 0; done < batches_; ++done) {
-            if (!pair_.run(batch_)) return false;
+            if (!pair_.run(batch_, receives_)) return false;
         }
         return true;
     }
@@ -54,6 +68,7 @@ public:
 private:
     EnginePair pair_;
     std::vector<spindrift_op> batch_;
+    std::vector<spindrift_op> receives_;
     std::size_t batches_;
 };
 
