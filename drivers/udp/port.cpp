@@ -11,6 +11,7 @@
 #include "drivers/host_addresses.hpp"
 #include "drivers/interface.hpp"
 #include "wire/envelope.hpp"
+#include "wire/ufh.hpp"
 
 namespace spindrift::udp {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::uint32_t kLargestMtu = 9000;
 constexpr std::size_t kBufferBytes = 9216;
 constexpr int kSocketBytes = 8 << 20;  // An overflow is loss.
 constexpr std::uint32_t kLoopbackNet = 0x7f00'0000;
-constexpr std::uint32_t kMostAutomaticAddresses = 4096;
+constexpr std::uint32_t kMostAutomaticAddresses = 0xffff;  // 127.1.0.0/16 is for the provider's services
 constexpr MacAddress kMac{std::byte{0x02}, {}, {}, {}, {}, std::byte{0x01}};
 
 // Where the socket of an address is.
@@ -63,8 +64,8 @@ struct Batch {
 
 class UdpPort final : public Port {
 public:
-    UdpPort(Descriptor socket, Locator locator, const Settings& settings)
-        : socket_{std::move(socket)}, locator_{locator} {
+    UdpPort(Descriptor socket, Locator locator, const IpAddress& address, const Settings& settings)
+        : socket_{std::move(socket)}, locator_{locator}, address_{address} {
         if (!locator_.loopback() && settings.faults.corrupt > 0) must_be_intact_ = settings.engine.format;
         for (std::size_t i = 0; i < kBurst; ++i) slots_[i].data = tx_.buffers[i].data();
     }
@@ -112,21 +113,29 @@ public:
     }
 
 private:
+    // UFH_16 carries only the last twelve bits of an address, and the rest are as in ours.
+    IpAddress in_full(const IpAddress& address, const wire::IpView& frame) const {
+        if (frame.ufh != wire::Ufh::ufh16) return address;
+        const auto bits_of = [](const IpAddress& each) { return load_be<std::uint32_t>(each.bytes().last(4).data()); };
+        return IpAddress::v4((bits_of(address_) & ~0xfffU) | bits_of(address));
+    }
+
     // Replies go to the address inside the frame, so a sender may not name another host there.
     bool comes_from(Bytes frame, const drivers::SocketAddress& sender) const {
         wire::IpView ip;
-        return wire::parse_ip(frame, ip) != wire::Reject::none || locator_.host_of(ip.source()) == sender.address();
+        return wire::parse_forwarding(frame, ip) != wire::Reject::none ||
+               locator_.host_of(in_full(ip.source(), ip)) == sender.address();
     }
 
     std::optional<IpAddress> destination_of(Bytes frame) const {
         wire::Envelope envelope;
         if (!must_be_intact_) {
-            if (wire::parse_ip(frame, envelope) != wire::Reject::none) return {};
+            if (wire::parse_forwarding(frame, envelope) != wire::Reject::none) return {};
         } else if (wire::parse_envelope(frame, *must_be_intact_, envelope) != wire::Reject::none ||
                    wire::verify(envelope, *must_be_intact_) != wire::Reject::none) {
             return {};
         }
-        return envelope.destination();
+        return in_full(envelope.destination(), envelope);
     }
 
     void flush() {
@@ -145,6 +154,7 @@ private:
 
     Descriptor socket_;
     Locator locator_;
+    IpAddress address_;
     std::optional<wire::Format> must_be_intact_;  // so that the fault `corrupt` cannot send a frame to a stranger
     ArrivalBound arrival_;
     std::size_t queued_ = 0;
@@ -218,7 +228,7 @@ LinkEnd open_udp(const Settings& settings, std::string_view argument) {
     }
     end.info.description = fmt::format("udp at {} port {} ({})", host, locator.port(),
                                        interface ? "on " + interface->name() : "this host only");
-    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, settings));
+    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, end.info.address->address, settings));
     return end;
 }
 

@@ -1,0 +1,21 @@
+rank_dep = declare_dependency(include_directories: internal_includes, dependencies: libfabric_dep,
+  link_with: static_library('test_rank', 'rank.cpp',
+    cpp_args: '-DPROVIDER_FOLDER="@0@"'.format(meson.project_build_root()),
+    include_directories: internal_includes, dependencies: libfabric_dep, override_options: test_options))
+peer_program = executable('peer', 'peer.cpp', dependencies: rank_dep, override_options: test_options)
+
+libfabric_test = executable('libfabric_test',
+  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'objects_test.cpp', 'processes_test.cpp',
+  dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options)
+test('libfabric', libfabric_test, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
+
+# Debian's programs are built without the sanitizer that the provider may need.
+sanitizer_runtime = ''
+if get_option('b_sanitize').contains('address')
+  sanitizer_runtime = run_command(cpp.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
+  sanitizer_runtime += ':libstdc++.so.6'  # the runtime looks for the functions that throw as it starts
+endif
+test('mpi', executable('mpi_test', 'programs_test.cpp',
+    cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
+    dependencies: [process_dep, gtest_dep], override_options: test_options),
+  protocol: 'gtest', depends: [provider_link, spindrift_tool], is_parallel: false, timeout: 900)

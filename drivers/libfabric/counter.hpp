@@ -1,0 +1,53 @@
+#pragma once
+
+#include "domain.hpp"
+#include "waiting.hpp"
+
+namespace spindrift::libfabric {
+
+class Counter final : public fid_cntr, public Waitable {
+public:
+    using Handle = fid_cntr;
+    static fi_ops fid_calls;
+
+    Counter(Domain& domain, const fi_cntr_attr& attributes, void* context);
+    ~Counter() override { leave_set(); }
+
+    Domain& domain() const { return *domain_; }
+
+    // Needs the station's lock.
+    void count(std::uint64_t successes, std::uint64_t failures) {
+        counts_.successes += successes;
+        counts_.failures += failures;
+        changed_ = true;
+        announce();
+    }
+
+    bool has_news() override;  // since it was last asked
+    int control(int command, void* argument);
+    int wait(std::uint64_t threshold, int timeout_ms);
+
+    template <std::uint64_t spindrift_counts::*which>
+    std::uint64_t read() {
+        domain_->station().poll();
+        return current().*which;
+    }
+
+    template <std::uint64_t spindrift_counts::*which, bool adds>
+    int change(std::uint64_t value) {
+        const auto locked = domain_->station().lock();
+        domain_->collect_remote();
+        counts_.*which = value + (adds ? counts_.*which : 0);
+        announce();
+        return 0;
+    }
+
+private:
+    spindrift_counts current();
+
+    Use<Domain> domain_;
+    spindrift_counts counts_{};
+    bool changed_ = false;
+};
+
+}  // namespace spindrift::libfabric

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+
+#include <bit>
+
+#include "address_vector.hpp"
+#include "completion_queue.hpp"
+#include "counter.hpp"
+#include "operations.hpp"
+
+namespace spindrift::libfabric {
+
+// Marks fi_inject and its kin, which report no success and have no context. It is one of the provider's own flag bits.
+inline constexpr std::uint64_t kSilent = std::uint64_t{1} << 60;
+
+// A data transfer call, as libfabric's side of it goes.
+struct Request {
+    std::uint64_t kind;  // the flags of its completion, such as FI_TAGGED | FI_SEND
+    fi_addr_t address;
+    std::uint64_t flags;
+    void* context;
+};
+
+// A reliable-datagram endpoint: one message queue of the station.
+class Endpoint final : public fid_ep {
+public:
+    using Handle = fid_ep;
+    static fi_ops fid_calls;
+
+    Endpoint(Domain& domain, const fi_info& info, void* context);
+    Endpoint(const Endpoint&) = delete;
+    Endpoint& operator=(const Endpoint&) = delete;
+    ~Endpoint();
+
+    // The flags of calls that take none.
+    std::uint64_t transmit_flags() const { return transmit_.flags; }
+    std::uint64_t receive_flags() const { return receive_.flags; }
+
+    // Each adds the peer, the context and what the flags mean to `op`, and posts it.
+    ssize_t transmit(spindrift_op& op, const Request& request);
+    ssize_t receive(spindrift_op& op, const Request& request);
+
+    // From the station, under its lock.
+    void complete(Operation& operation, const spindrift_completion& completion) noexcept;
+    void notify(const spindrift_completion& notification) noexcept;
+
+    int bind(struct fid* other, std::uint64_t flags);
+    int control(int command, void* argument);
+    ssize_t cancel(void* context);
+    int get_option(int level, int option, void* value, std::size_t* size);
+    int set_option(int level, int option, const void* value, std::size_t size);
+    int get_name(void* name, std::size_t* size);
+    int set_name(void* name, std::size_t size);
+
+private:
+    struct Side {
+        Use<CompletionQueue> queue;
+        bool is_selective = false;
+        std::uint64_t flags = 0;
+
+        bool reports_success(std::uint64_t given) const {
+            return queue && (given & kSilent) == 0 && (!is_selective || (given & FI_COMPLETION) != 0);
+        }
+    };
+
+    // FI_READ, FI_WRITE, FI_RECV, FI_SEND, FI_REMOTE_READ and FI_REMOTE_WRITE are neighbouring bits.
+    static constexpr std::uint64_t kDirections =
+        FI_READ | FI_WRITE | FI_RECV | FI_SEND | FI_REMOTE_READ | FI_REMOTE_WRITE;
+    Use<Counter>& counter_for(std::uint64_t kind) {
+        return counters_[std::countr_zero(kind & kDirections) - std::countr_zero(kDirections)];
+    }
+
+    // Setting up and closing, in endpoint.cpp.
+    void take_name(const Name& wanted);
+    void bind_queue(CompletionQueue& queue, std::uint64_t flags);
+    void bind_counter(Counter& counter, std::uint64_t flags);
+    void enable();
+    void finish_injected();
+    void abandon_operations();
+    void discard_waiting(std::uint64_t kind);
+
+    // The data path, in endpoint_transfers.cpp.
+    ssize_t admit(const Side& side, const Request& request, std::size_t length);
+    Operation& standing_for(std::uint64_t kind);
+    Operation& record(const spindrift_op& op, const Request& request, const Side& side);
+    spindrift_status post(spindrift_op& op, Operation& operation);
+    ssize_t refuse(spindrift_status status, std::unique_lock<BriefLock>& locked);
+    void describe_message(const Operation& operation, const spindrift_completion& completion,
+                          Completion& described) const;
+    fi_addr_t source_of(const spindrift_completion& completion) const;
+
+    Use<Domain> domain_;
+    Station& station_;
+    std::uint64_t caps_;
+    bool orders_writes_;
+    std::uint8_t traffic_class_;
+    bool enabled_ = false;
+    std::uint16_t queue_ = 0;
+    Name name_;
+    std::size_t least_multi_receive_ = 64;
+
+    Use<AddressVector> addresses_;
+    Use<EventQueue> events_;
+    Side transmit_;
+    Side receive_;
+    std::array<Use<Counter>, std::popcount(kDirections)> counters_;
+
+    Operations operations_;
+    std::size_t posted_ = 0;
+    std::vector<Operation*> claims_;
+    std::array<Operation, 4> standing_;  // by FI_MSG, FI_RMA, FI_TAGGED and FI_ATOMIC
+    Tally quiet_successes_{station_};
+    std::uint64_t quiet_ = 0;  // posted, and not known to have ended
+};
+
+}  // namespace spindrift::libfabric

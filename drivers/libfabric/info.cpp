@@ -1,0 +1,277 @@
+#include "info.hpp"
+
+#include <strings.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "limits.hpp"
+#include "object.hpp"
+#include "placement.hpp"
+
+namespace spindrift::libfabric {
+namespace {
+
+constexpr std::uint32_t kProtocol = FI_PROV_SPECIFIC | 0x554554;  // "UET"
+constexpr std::uint64_t kEveryTagBit = 0xaaaa'aaaa'aaaa'aaaa;
+constexpr std::size_t kUnexpectedBytes = 16 << 20;  // the default of the setting unexpected-memory
+
+// Hints, with zeros where a part is missing.
+struct Hints : fi_info {
+    explicit Hints(const fi_info* given) : fi_info{given != nullptr ? *given : fi_info{}} {}
+
+    template <typename Part>
+    static Part or_zeros(const Part* part) {
+        return part != nullptr ? *part : Part{};
+    }
+    fi_tx_attr tx = or_zeros(tx_attr);
+    fi_rx_attr rx = or_zeros(rx_attr);
+    fi_ep_attr ep = or_zeros(ep_attr);
+    fi_domain_attr domain = or_zeros(domain_attr);
+    fi_fabric_attr fabric = or_zeros(fabric_attr);
+};
+
+template <typename Value>
+std::string spelled(const Value& value, fi_type type) {
+    std::array<char, 1024> text{};
+    return fi_tostr_r(text.data(), text.size(), &value, type);
+}
+
+std::uint64_t within(std::string_view field, std::uint64_t wanted, std::uint64_t offered, fi_type type) {
+    if (const std::uint64_t lacking = wanted & ~offered) {
+        throw Failure{FI_ENODATA, "{} asks for {} ({:#x}), which is not supported", field, spelled(lacking, type),
+                      lacking};
+    }
+    return wanted;
+}
+
+std::size_t at_most(std::string_view field, std::size_t wanted, std::size_t limit) {
+    if (wanted > limit) throw Failure{FI_ENODATA, "{} asks for {}, and the most is {}", field, wanted, limit};
+    return limit;
+}
+
+void require_our_name(std::string_view field, const char* wanted) {
+    if (wanted == nullptr || strcasecmp(wanted, kProviderName) == 0) return;
+    throw Failure{FI_ENODATA, "{} asks for '{}', and the only one is '{}'", field, wanted, kProviderName};
+}
+
+std::uint32_t class_label(std::uint32_t wanted) {
+    if (wanted == FI_TC_UNSPEC || (wanted >= FI_TC_LABEL && wanted <= FI_TC_NETWORK_CTRL)) return wanted;
+    throw Failure{FI_ENODATA, "tclass must be a label such as FI_TC_LOW_LATENCY; SPINDRIFT_CLASS_DSCP gives its DSCP"};
+}
+
+std::uint64_t caps_for(const Hints& hints) {
+    std::uint64_t caps = within("caps", hints.caps, kCaps, FI_TYPE_CAPS) |
+                         within("tx_attr->caps", hints.tx.caps, kCaps, FI_TYPE_CAPS) |
+                         within("rx_attr->caps", hints.rx.caps, kCaps, FI_TYPE_CAPS);
+    if (caps == 0) return kCaps;
+    if ((caps & (kMessageCaps | kMemoryCaps)) == 0) {
+        caps |= (caps & (kMemoryDirections | FI_RMA_EVENT)) != 0 ? kMemoryCaps : kMessageCaps;
+    }
+    return with_directions(caps) | kDomainCaps | ((caps & FI_MSG) != 0 ? FI_MULTI_RECV : 0);
+}
+
+std::uint64_t order_for(const Hints& hints) {
+    const std::uint64_t wanted =
+        within("msg_order", hints.tx.msg_order | hints.rx.msg_order, FI_ORDER_SAS | kWriteOrders, FI_TYPE_MSG_ORDER);
+    return FI_ORDER_SAS | ((wanted & kWriteOrders) != 0 || hints.ep.max_order_waw_size != 0 ? kWriteOrders : 0);
+}
+
+fi_tx_attr transmit_for(const Hints& hints, std::uint64_t caps) {
+    const fi_tx_attr& tx = hints.tx;
+    return {.caps = caps & kTransmitCaps,
+            .op_flags = within("tx_attr->op_flags", tx.op_flags, kTransmitFlags, FI_TYPE_OP_FLAGS),
+            .msg_order = order_for(hints),
+            .comp_order = within("tx_attr->comp_order", tx.comp_order, FI_ORDER_NONE, FI_TYPE_MSG_ORDER),
+            .inject_size = at_most("tx_attr->inject_size", tx.inject_size, SPINDRIFT_INJECT_LIMIT),
+            .size = at_most("tx_attr->size", tx.size, kQueueDepth),
+            .iov_limit = at_most("tx_attr->iov_limit", tx.iov_limit, 1),
+            .rma_iov_limit = at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, 1),
+            .tclass = class_label(tx.tclass)};
+}
+
+fi_rx_attr receive_for(const Hints& hints, std::uint64_t caps) {
+    const fi_rx_attr& rx = hints.rx;
+    return {.caps = caps & kReceiveCaps,
+            .op_flags = within("rx_attr->op_flags", rx.op_flags, kReceiveFlags, FI_TYPE_OP_FLAGS),
+            .msg_order = order_for(hints),
+            .comp_order = within("rx_attr->comp_order", rx.comp_order, FI_ORDER_NONE, FI_TYPE_MSG_ORDER),
+            .total_buffered_recv = kUnexpectedBytes,
+            .size = at_most("rx_attr->size", rx.size, kQueueDepth),
+            .iov_limit = at_most("rx_attr->iov_limit", rx.iov_limit, 1)};
+}
+
+fi_ep_attr endpoint_for(const Hints& hints) {
+    const fi_ep_attr& ep = hints.ep;
+    if (ep.type != FI_EP_UNSPEC && ep.type != FI_EP_RDM) {
+        throw Failure{FI_ENODATA, "ep_attr->type asks for {}, and the only one is FI_EP_RDM",
+                      spelled(ep.type, FI_TYPE_EP_TYPE)};
+    }
+    if (ep.protocol != FI_PROTO_UNSPEC && ep.protocol != kProtocol) {
+        throw Failure{FI_ENODATA, "ep_attr->protocol asks for another provider's"};
+    }
+    if (ep.auth_key_size != 0 || hints.domain.auth_key_size != 0) {
+        throw Failure{FI_ENODATA, "auth_key is not supported: set SPINDRIFT_KEY_FILE or SPINDRIFT_JOB"};
+    }
+    const std::size_t ordered = (order_for(hints) & kWriteOrders) != 0 ? kLargestTransfer : 0;
+    return {
+        .type = FI_EP_RDM,
+        .protocol = kProtocol,
+        .protocol_version = static_cast<std::uint32_t>(at_most("ep_attr->protocol_version", ep.protocol_version, 1)),
+        .max_msg_size = at_most("ep_attr->max_msg_size", ep.max_msg_size, kLargestTransfer),
+        .max_order_raw_size = at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, 0),
+        .max_order_war_size = at_most("ep_attr->max_order_war_size", ep.max_order_war_size, 0),
+        .max_order_waw_size = at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, ordered),
+        .mem_tag_format = ep.mem_tag_format != 0 ? ep.mem_tag_format : kEveryTagBit,
+        .tx_ctx_cnt = at_most("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt, 1),
+        .rx_ctx_cnt = at_most("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt, 1)};
+}
+
+// Regions are addressed from zero. Keys are ours to draw if the program can live with that.
+int registration_for(const Hints& hints, std::uint64_t caps, std::uint32_t version) {
+    const int wanted = hints.domain.mr_mode;
+    const bool has_regions = (caps & kMemoryCaps) != 0;
+    if (wanted == FI_MR_BASIC) {
+        if (!has_regions) return wanted;
+        throw Failure{FI_ENODATA, "FI_MR_BASIC is not supported: regions are addressed from zero"};
+    }
+    if (wanted == FI_MR_SCALABLE || version < FI_VERSION(1, 5)) return FI_MR_SCALABLE;
+    return has_regions ? wanted & FI_MR_PROV_KEY : 0;
+}
+
+fi_progress progress_for(fi_progress wanted) {
+    const bool has_thread = strcasecmp(variable("SPINDRIFT_PROGRESS").value_or("").c_str(), "inline") != 0;
+    if (wanted == FI_PROGRESS_AUTO && !has_thread) {
+        throw Failure{FI_ENODATA, "data_progress asks for FI_PROGRESS_AUTO: unset SPINDRIFT_PROGRESS=inline"};
+    }
+    return wanted != FI_PROGRESS_MANUAL && has_thread ? FI_PROGRESS_AUTO : FI_PROGRESS_MANUAL;
+}
+
+fi_domain_attr domain_for(const Hints& hints, std::uint64_t caps, std::uint32_t version) {
+    const fi_domain_attr& domain = hints.domain;
+    require_our_name("domain_attr->name", domain.name);
+    const int registration = registration_for(hints, caps, version);
+    const std::size_t key_bytes = (registration & FI_MR_PROV_KEY) != 0 ? sizeof(std::uint64_t) : kKeyBytes;
+    return {.domain = domain.domain,
+            .name = const_cast<char*>(kProviderName),
+            .threading = domain.threading != FI_THREAD_UNSPEC ? domain.threading : FI_THREAD_SAFE,
+            .control_progress = domain.control_progress == FI_PROGRESS_MANUAL ? FI_PROGRESS_MANUAL : FI_PROGRESS_AUTO,
+            .data_progress = progress_for(domain.data_progress),
+            .resource_mgmt = FI_RM_ENABLED,
+            .av_type = domain.av_type,
+            .mr_mode = registration,
+            .mr_key_size = at_most("domain_attr->mr_key_size", domain.mr_key_size, key_bytes),
+            .cq_data_size = at_most("domain_attr->cq_data_size", domain.cq_data_size, sizeof(std::uint64_t)),
+            .cq_cnt = at_most("domain_attr->cq_cnt", domain.cq_cnt, 2 * kMostEndpoints),
+            .ep_cnt = at_most("domain_attr->ep_cnt", domain.ep_cnt, kMostEndpoints),
+            .tx_ctx_cnt = at_most("domain_attr->tx_ctx_cnt", domain.tx_ctx_cnt, kMostEndpoints),
+            .rx_ctx_cnt = at_most("domain_attr->rx_ctx_cnt", domain.rx_ctx_cnt, kMostEndpoints),
+            .max_ep_tx_ctx = at_most("domain_attr->max_ep_tx_ctx", domain.max_ep_tx_ctx, 1),
+            .max_ep_rx_ctx = at_most("domain_attr->max_ep_rx_ctx", domain.max_ep_rx_ctx, 1),
+            .max_ep_stx_ctx = at_most("domain_attr->max_ep_stx_ctx", domain.max_ep_stx_ctx, 0),
+            .max_ep_srx_ctx = at_most("domain_attr->max_ep_srx_ctx", domain.max_ep_srx_ctx, 0),
+            .cntr_cnt = at_most("domain_attr->cntr_cnt", domain.cntr_cnt, kMostCounters),
+            .mr_iov_limit = at_most("domain_attr->mr_iov_limit", domain.mr_iov_limit, 1),
+            .caps = kDomainCaps | within("domain_attr->caps", domain.caps, kDomainCaps, FI_TYPE_CAPS),
+            .max_err_data = at_most("domain_attr->max_err_data", domain.max_err_data, 0),
+            .mr_cnt = at_most("domain_attr->mr_cnt", domain.mr_cnt, kMostRegions),
+            .tclass = class_label(domain.tclass)};
+}
+
+std::uint32_t format_for(const Hints& hints, int family) {
+    const std::uint32_t ours = family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+    if (hints.addr_format == FI_FORMAT_UNSPEC || hints.addr_format == FI_SOCKADDR || hints.addr_format == ours)
+        return ours;
+    throw Failure{FI_ENODATA, "addr_format asks for {}, and names are {}, after the IP version of SPINDRIFT_ADDRESS",
+                  spelled(hints.addr_format, FI_TYPE_ADDR_FORMAT), spelled(ours, FI_TYPE_ADDR_FORMAT)};
+}
+
+std::optional<Name> name_in(std::string_view field, const void* bytes, std::size_t size, int family) {
+    if (bytes == nullptr) return std::nullopt;
+    const std::optional<Name> name = Name::from_bytes(bytes, size);
+    if (name && name->family() == family) return name;
+    throw Failure{FI_ENODATA, "{} is not a {}", field, family == AF_INET ? "sockaddr_in" : "sockaddr_in6"};
+}
+
+// All of an answer that does not depend on a node and a service.
+struct Offer {
+    Offer(const Hints& hints, std::uint32_t version)
+        : caps{caps_for(hints)},
+          ep{endpoint_for(hints)},
+          tx{transmit_for(hints, caps)},
+          rx{receive_for(hints, caps)},
+          domain{domain_for(hints, caps, version)} {
+        require_our_name("fabric_attr->name", hints.fabric.name);
+    }
+
+    std::uint64_t caps;
+    fi_ep_attr ep;
+    fi_tx_attr tx;
+    fi_rx_attr rx;
+    fi_domain_attr domain;
+};
+
+fi_info* answer(std::uint32_t version, const char* node, const char* service, std::uint64_t flags, const Hints& hints) {
+    Offer offer{hints, version};
+    const Name configured = configured_name();
+    const int family = configured.family();
+    const std::uint32_t format = format_for(hints, family);
+
+    const bool named = node != nullptr || service != nullptr;
+    const bool names_source = named && (flags & FI_SOURCE) != 0;
+    const Name source = names_source
+                            ? Name::resolve(node, service, family, flags)
+                            : name_in("src_addr", hints.src_addr, hints.src_addrlen, family).value_or(configured);
+    const std::optional<Name> destination = named && !names_source
+                                                ? Name::resolve(node, service, family, flags)
+                                                : name_in("dest_addr", hints.dest_addr, hints.dest_addrlen, family);
+
+    // Libfabric adds the provider's name and versions itself.
+    fi_fabric_attr fabric{.fabric = hints.fabric.fabric, .name = const_cast<char*>(kProviderName)};
+    const fi_info info{.caps = offer.caps,
+                       .addr_format = format,
+                       .src_addrlen = source.size(),
+                       .dest_addrlen = destination ? destination->size() : 0,
+                       .src_addr = const_cast<sockaddr*>(source.bytes()),
+                       .dest_addr = destination ? const_cast<sockaddr*>(destination->bytes()) : nullptr,
+                       .tx_attr = &offer.tx,
+                       .rx_attr = &offer.rx,
+                       .ep_attr = &offer.ep,
+                       .domain_attr = &offer.domain,
+                       .fabric_attr = &fabric};
+    fi_info* const copy = fi_dupinfo(&info);
+    if (copy == nullptr) throw std::bad_alloc{};
+    return copy;
+}
+
+// A program that wants another provider has no use for our warnings.
+bool asks_for_us(const Hints& hints) {
+    return hints.fabric.prov_name != nullptr || variable("FI_PROVIDER").value_or("").starts_with(kProviderName);
+}
+
+}  // namespace
+
+int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags, const fi_info* hints,
+             fi_info** info) noexcept {
+    const Hints wanted{hints};
+    try {
+        *info = answer(version, node, service, flags, wanted);
+        return 0;
+    } catch (const Failure& failure) {
+        log(asks_for_us(wanted) ? FI_LOG_WARN : FI_LOG_INFO, failure.what());
+        return -failure.code();
+    } catch (...) {
+        return report_exception();
+    }
+}
+
+void require_offered(const fi_info& info, std::uint32_t version) {
+    try {
+        const Offer offer{Hints{&info}, version};
+    } catch (const Failure& failure) {
+        throw Failure{FI_EINVAL, "{}", failure.what()};
+    }
+}
+
+}  // namespace spindrift::libfabric

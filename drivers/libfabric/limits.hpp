@@ -1,0 +1,57 @@
+// What the provider offers. docs/mpi.md has the same as a table.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <cstdint>
+
+#include "spindrift/messages.h"
+
+namespace spindrift::libfabric {
+
+inline constexpr std::uint64_t kMessageCaps = FI_MSG | FI_TAGGED;
+inline constexpr std::uint64_t kMemoryCaps = FI_RMA | FI_ATOMIC;
+inline constexpr std::uint64_t kMessageDirections = FI_SEND | FI_RECV;
+inline constexpr std::uint64_t kMemoryDirections = FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+inline constexpr std::uint64_t kDomainCaps = FI_LOCAL_COMM | FI_REMOTE_COMM;
+inline constexpr std::uint64_t kTransmitCaps = kMessageCaps | kMemoryCaps | FI_SEND | FI_READ | FI_WRITE | FI_FENCE;
+inline constexpr std::uint64_t kReceiveCaps = kMessageCaps | kMemoryCaps | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |
+                                              FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
+inline constexpr std::uint64_t kCaps = kTransmitCaps | kReceiveCaps | kDomainCaps;
+
+inline constexpr std::uint64_t kTransmitFlags =
+    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+inline constexpr std::uint64_t kReceiveFlags = FI_COMPLETION | FI_MULTI_RECV;
+
+// An ordered write gives up spraying, so these hold only for an endpoint that asks for one of them.
+inline constexpr std::uint64_t kWriteOrders =
+    FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAW | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_WAW;
+
+inline constexpr std::size_t kLargestTransfer = UINT32_MAX;
+inline constexpr std::size_t kQueueDepth = 8192;  // each way; together, the default of the setting max-operations
+inline constexpr std::size_t kMostEndpoints = 1024;
+inline constexpr std::size_t kMostCounters = 2048;
+inline constexpr std::size_t kMostRegions = 16384;  // the default of the setting max-regions
+inline constexpr std::size_t kKeyBytes = 6;
+
+// Spindrift has no key zero, which is the one that programs choose most. So its keys are libfabric's, with bits
+// flipped.
+constexpr std::uint64_t flip_key(std::uint64_t key) { return key ^ 0xffff'ffff'ffff; }
+
+constexpr std::uint8_t traffic_class_of(std::uint32_t label) {
+    switch (label) {
+        case FI_TC_LOW_LATENCY: return 1;
+        case FI_TC_DEDICATED_ACCESS: return 2;
+        case FI_TC_NETWORK_CTRL: return 3;
+        default: return 0;
+    }
+}
+
+// A kind of transfer that names no direction stands for all of them.
+constexpr std::uint64_t with_directions(std::uint64_t caps) {
+    if ((caps & kMessageCaps) != 0 && (caps & kMessageDirections) == 0) caps |= kMessageDirections;
+    if ((caps & kMemoryCaps) != 0 && (caps & kMemoryDirections) == 0) caps |= kMemoryDirections;
+    return caps;
+}
+
+}  // namespace spindrift::libfabric

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace spindrift::libfabric {
+
+// An endpoint's name is a socket address: Spindrift's IP address, and a port that stands for a message queue.
+class Name {
+public:
+    // Endpoints that ask for no service take ports from here up, above those that the kernel hands out.
+    static constexpr std::uint16_t kFirstAutomaticPort = 61440;
+
+    Name() = default;
+    static Name wildcard(int family);
+    static std::optional<Name> from_bytes(const void* bytes, std::size_t size);
+    static std::optional<Name> from_numeric(const std::string& host);
+    // As fi_getinfo takes them; either may be null. Throws Failure.
+    static Name resolve(const char* node, const char* service, int family, std::uint64_t flags);
+
+    static std::size_t size_of(int family) { return family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
+    int family() const { return v4_.sin_family; }
+    std::size_t size() const { return size_of(family()); }
+    const sockaddr* bytes() const { return reinterpret_cast<const sockaddr*>(&v6_); }
+    // Copies what fits, and gives the full size in its place. False if that was not all.
+    bool copy_to(void* to, std::size_t& size) const;
+
+    std::string host() const;
+    std::string text() const;  // as FI_ADDR_STR spells it
+    bool is_wildcard() const;
+    bool is_loopback() const;
+    Name next_host() const;
+
+    std::uint16_t port() const { return ntohs(v4_.sin_port); }
+    void set_port(std::uint16_t port) { v4_.sin_port = htons(port); }
+    bool has_service() const { return port() != 0 && port() < kFirstAutomaticPort; }
+    std::uint16_t queue() const;
+
+    // Every host has the same loopback addresses, so such a name says in its padding where it is from. Zero if not.
+    std::uint64_t origin() const;
+    void set_origin(std::uint64_t origin);
+
+private:
+    union {
+        sockaddr_in6 v6_{};
+        sockaddr_in v4_;
+    };
+};
+
+}  // namespace spindrift::libfabric

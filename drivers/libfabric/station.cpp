@@ -1,0 +1,139 @@
+#include "station.hpp"
+
+#include <cstdio>
+#include <span>
+#include <vector>
+
+#include "endpoint.hpp"
+
+namespace spindrift::libfabric {
+namespace {
+
+// MPI spins on an empty queue even when ranks outnumber cores, and the rank that it waits for may need this one.
+constexpr unsigned kPollsBeforeYield = 256;
+
+constinit std::mutex seating;
+constinit Station* shared_station = nullptr;
+constinit unsigned seats = 0;
+
+spindrift_status open_node(const char* address, spindrift_node*& node) {
+    // Telemetry would start EAL in every rank, which the udp port has no other need for.
+    std::vector<spindrift_setting> defaults{{"port", "udp"}, {"telemetry", "off"}};
+    if (address != nullptr) defaults.push_back({"address", address});
+    const spindrift_node_options options{
+        .size = sizeof options, .defaults = defaults.data(), .default_count = defaults.size()};
+    return spindrift_node_open(&options, &node);
+}
+
+}  // namespace
+
+int error_of(spindrift_status status) {
+    switch (status) {
+        case SPINDRIFT_OK: return FI_SUCCESS;
+        case SPINDRIFT_TRY_AGAIN: return FI_EAGAIN;
+        case SPINDRIFT_INVALID_ARGUMENT:
+        case SPINDRIFT_MISALIGNED: return FI_EINVAL;
+        case SPINDRIFT_LIMIT_REACHED: return FI_ENOSPC;
+        case SPINDRIFT_NOT_FOUND: return FI_ENOMSG;
+        case SPINDRIFT_BAD_KEY: return FI_ENOKEY;
+        case SPINDRIFT_BAD_RANGE:
+        case SPINDRIFT_NO_RIGHT:
+        case SPINDRIFT_BAD_JOB: return FI_EACCES;
+        case SPINDRIFT_NO_ENDPOINT: return FI_ECONNREFUSED;
+        case SPINDRIFT_NO_RECEIVE: return FI_ENORX;
+        case SPINDRIFT_TOO_LONG: return FI_ETRUNC;
+        case SPINDRIFT_UNSUPPORTED: return FI_EOPNOTSUPP;
+        case SPINDRIFT_REMOTE_ERROR: return FI_EREMOTEIO;
+        case SPINDRIFT_CANCELLED:
+        case SPINDRIFT_CANCELLED_UNCONFIRMED: return FI_ECANCELED;
+        case SPINDRIFT_TIMED_OUT:
+        case SPINDRIFT_TIMED_OUT_UNCONFIRMED:
+        case SPINDRIFT_PEER_TIMEOUT: return FI_ETIMEDOUT;
+        case SPINDRIFT_PEER_RESET: return FI_ECONNRESET;
+        case SPINDRIFT_MTU_MISMATCH: return FI_EMSGSIZE;
+        case SPINDRIFT_CLOSED: return FI_ESHUTDOWN;
+        case SPINDRIFT_KEY_MISMATCH:
+        case SPINDRIFT_DOMAIN_STOPPED: return FI_EKEYREJECTED;
+        default: return FI_EIO;
+    }
+}
+
+void check(spindrift_status status) {
+    if (status != SPINDRIFT_OK) throw Failure{error_of(status), "{}", spindrift_last_error()};
+}
+
+void tell_user(std::string_view line) {
+    if (fi_log_enabled(&provider, FI_LOG_WARN, FI_LOG_CORE) != 0) return;
+    std::fprintf(stderr, "spindrift: %.*s\n", static_cast<int>(line.size()), line.data());
+}
+
+Station::Seat Station::join(const fi_info& info) {
+    const std::scoped_lock lock{seating};
+    if (seats == 0) shared_station = new Station{info};
+    ++seats;
+    return Seat{shared_station};
+}
+
+void Station::Leave::operator()(Station* station) const {
+    const std::scoped_lock lock{seating};
+    if (--seats == 0) delete station;
+}
+
+Station::Station(const fi_info& info) {
+    const std::optional<Placement::Wish> wish = placement_.wish_of(info);
+    spindrift_node* node = nullptr;
+    spindrift_status status = open_node(wish ? wish->address.c_str() : nullptr, node);
+    if (status != SPINDRIFT_OK && wish && wish->can_yield) {
+        status = open_node(nullptr, node);
+        if (status == SPINDRIFT_OK) log(FI_LOG_WARN, "another process has this service; peers need fi_getname's name");
+    }
+    node_.reset(node);
+    if (status == SPINDRIFT_OK) status = spindrift_endpoint_open(node, &transport_);
+    if (status != SPINDRIFT_OK) tell_user(spindrift_last_error());
+    check(status);
+    name_ = placement_.name_at(spindrift_endpoint_address(transport_));
+
+    spindrift_node_info about{.size = sizeof about};
+    check(spindrift_node_query(node, &about));
+    log(FI_LOG_INFO, fmt::format("at {}: {}", name_.host(), about.description));
+}
+
+// Queues are taken in turn, so that a late message for a closed endpoint does not reach the next one.
+std::uint16_t Station::free_port() {
+    for (unsigned tried = 0; tried < SPINDRIFT_QUEUES; ++tried) {
+        const auto queue = static_cast<std::uint16_t>(next_queue_++ % SPINDRIFT_QUEUES);
+        if (endpoint_at(queue) == nullptr) return Name::kFirstAutomaticPort + queue;
+    }
+    throw Failure{FI_ENOSPC, "this process has {} endpoints open, which is the most", unsigned{SPINDRIFT_QUEUES}};
+}
+
+void Station::poll() {
+    if (!polling_.try_lock()) return;
+    const std::size_t count = spindrift_poll(transport_, completions_.data(), completions_.size());
+    if (count != 0) deliver(count);
+    const bool idle = ++empty_polls_ % kPollsBeforeYield == 0;
+    polling_.unlock();
+    if (idle) std::this_thread::yield();
+}
+
+void Station::wait(std::chrono::nanoseconds longest) {
+    if (!polling_.try_lock()) return std::this_thread::sleep_for(longest);
+    const std::size_t count = spindrift_wait(transport_, completions_.data(), completions_.size(), longest.count());
+    if (count != 0) deliver(count);
+    polling_.unlock();
+}
+
+void Station::deliver(std::size_t count) {
+    empty_polls_ = 0;
+    const auto locked = lock();
+    for (const spindrift_completion& completion : std::span{completions_}.first(count)) {
+        if (completion.verb != SPINDRIFT_NOTIFICATION) [[likely]] {
+            Operation& operation = *reinterpret_cast<Operation*>(completion.context);
+            operation.endpoint->complete(operation, completion);
+        } else if (Endpoint* const endpoint = endpoint_at(completion.queue)) {
+            endpoint->notify(completion);
+        }
+    }
+}
+
+}  // namespace spindrift::libfabric

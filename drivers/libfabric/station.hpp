@@ -1,0 +1,114 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "object.hpp"
+#include "placement.hpp"
+#include "spindrift/messages.h"
+
+namespace spindrift::libfabric {
+
+class Endpoint;
+
+// Held for a few hundred instructions, and nearly always uncontended.
+class BriefLock {
+public:
+    bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
+    void lock() {
+        while (!try_lock()) std::this_thread::yield();
+    }
+    void unlock() { held_.store(false, std::memory_order_release); }
+
+private:
+    std::atomic<bool> held_{false};
+};
+
+int error_of(spindrift_status status);  // positive
+void check(spindrift_status status);    // throws Failure, with Spindrift's last error
+
+// The process's one Spindrift endpoint, which all domains share. Each libfabric endpoint is a message queue of it.
+// Polling it hands each completion to the endpoint that it belongs to, so any queue's reader serves all.
+class Station {
+public:
+    struct Leave {
+        void operator()(Station* station) const;
+    };
+    using Seat = std::unique_ptr<Station, Leave>;
+    // The first domain opens the node, and the last one to leave closes it. Throws Failure.
+    static Seat join(const fi_info& info);
+
+    spindrift_endpoint* transport() const { return transport_; }
+    const Placement& placement() const { return placement_; }
+    const Name& name() const { return name_; }
+
+    // Guards the state of every object in every domain. Polling and waiting are done without it.
+    [[nodiscard]] std::unique_lock<BriefLock> lock() { return std::unique_lock{state_}; }
+    Endpoint*& endpoint_at(std::uint16_t queue) { return endpoints_[queue % SPINDRIFT_QUEUES]; }
+    std::uint16_t free_port();  // throws Failure
+
+    void poll();
+    void wait(std::chrono::nanoseconds longest);  // for a completion, on behalf of all
+
+    // Makes progress until the condition holds. A negative timeout is none.
+    template <typename Condition>
+    bool await(int timeout_ms, Condition holds) {
+        using namespace std::chrono;
+        const auto start = steady_clock::now();
+        for (nanoseconds waited{}; !holds(); waited = steady_clock::now() - start) {
+            if (timeout_ms >= 0 && waited > milliseconds{timeout_ms}) return false;
+            // A completion ends a slice, but a signal, a peer's write or another thread does not.
+            wait(std::min<nanoseconds>(waited / 8, milliseconds{1}));
+        }
+        return true;
+    }
+
+private:
+    explicit Station(const fi_info& info);
+    void deliver(std::size_t count);
+
+    BriefLock polling_;  // guards the next two, and keeps completions in order
+    unsigned empty_polls_ = 0;
+    std::array<spindrift_completion, 32> completions_{};
+    BriefLock state_;
+    spindrift_endpoint* transport_ = nullptr;
+
+    Placement placement_;
+    std::unique_ptr<spindrift_node, decltype(&spindrift_node_close)> node_{nullptr, spindrift_node_close};
+    Name name_;
+    std::uint16_t next_queue_ = 0;
+    std::array<Endpoint*, SPINDRIFT_QUEUES> endpoints_{};
+};
+
+// One of Spindrift's counters.
+class Tally {
+public:
+    explicit Tally(Station& station) : transport_{station.transport()} {
+        check(spindrift_op_counter_open(transport_, &counter_));
+    }
+    Tally(const Tally&) = delete;
+    Tally& operator=(const Tally&) = delete;
+    ~Tally() { spindrift_op_counter_close(transport_, counter_); }
+
+    spindrift_op_counter counter() const { return counter_; }
+
+    std::uint64_t take_successes() {
+        spindrift_counts counts{};
+        spindrift_op_counter_read(transport_, counter_, &counts);
+        return counts.successes - std::exchange(taken_, counts.successes);
+    }
+
+private:
+    spindrift_endpoint* transport_;
+    spindrift_op_counter counter_ = 0;
+    std::uint64_t taken_ = 0;
+};
+
+// For the user who has not turned libfabric's log on, about a fault that only the user can mend.
+void tell_user(std::string_view line);
+
+}  // namespace spindrift::libfabric

@@ -1,0 +1,28 @@
+// The data transfer calls. Each only puts its arguments in the form that an Endpoint takes.
+#pragma once
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include "endpoint.hpp"
+
+namespace spindrift::libfabric {
+
+extern fi_ops_msg message_calls;
+extern fi_ops_tagged tagged_calls;
+extern fi_ops_rma rma_calls;
+extern fi_ops_atomic atomic_calls;
+
+int query_atomic(Domain& domain, fi_datatype type, fi_op operation, fi_atomic_attr* attributes, std::uint64_t flags);
+
+inline constexpr std::uint64_t kInjected = FI_INJECT | kSilent;
+
+// Every limit on a vector is 1.
+template <typename Piece>
+Piece sole(const Piece* pieces, std::size_t count) {
+    if (count > 1) throw Failure{FI_EINVAL, "a vector has {} pieces, and iov_limit is 1", count};
+    return count == 1 ? required(pieces) : Piece{};
+}
+
+}  // namespace spindrift::libfabric

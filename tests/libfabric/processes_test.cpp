@@ -1,0 +1,131 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/libfabric/rank.hpp"
+#include "tests/support/process.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+// A setting for the domains that this process opens meanwhile, and for a peer.
+struct Variable {
+    Variable(const char* variable, const char* value) : name{variable}, assignment{name + '=' + value} {
+        setenv(variable, value, 1);
+    }
+    Variable(const Variable&) = delete;
+    ~Variable() { unsetenv(name.c_str()); }
+
+    std::string name;
+    std::string assignment;
+};
+
+struct Server {
+    explicit Server(const Words& variables = {}, int number = 0)
+        : service{std::to_string(2000 + getpid() % 25'000 * 2 + number)},
+          process{Words{"env"} + variables + Words{build_path("tests/libfabric/peer"), service}} {
+        if (!process.await("ready")) throw std::runtime_error{process.wait().err};
+    }
+
+    std::string service;
+    Process process;
+};
+
+// Finds its server by node and service, and is unknown to it until it says hello.
+struct Client : Rank {
+    explicit Client(const Server& server)
+        : Rank{ask(hints_for(FI_TAGGED | FI_DIRECTED_RECV), "localhost", server.service.c_str())} {
+        to_server = add({static_cast<const char*>(info->dest_addr), info->dest_addrlen});
+        EXPECT_EQ(add(call(kHello, name())), to_server);
+    }
+
+    void tell(PeerCommand command, std::uint64_t data) const {
+        must(fi_tinjectdata(endpoint.get(), "", 0, data, to_server, command));
+    }
+
+    std::string call(PeerCommand command, const std::string& bytes) const {
+        std::string answer(bytes.size(), 0);
+        must(fi_trecv(endpoint.get(), answer.data(), answer.size(), nullptr, to_server, command, 0, nullptr));
+        must(fi_tsend(endpoint.get(), bytes.data(), bytes.size(), nullptr, to_server, command, nullptr));
+        for (int i = 0; i < 2; ++i) must(-next().err);
+        return answer;
+    }
+
+    fi_addr_t to_server = 0;
+};
+
+TEST(Processes, EachServiceFindsItsServerAgainAndAgain) {
+    const Server first{{}, 0};
+    const Server second{{}, 1};
+    const std::string message = pattern(300'000);
+    for (const Server* const server : {&second, &first, &second})
+        EXPECT_TRUE(Client{*server}.call(kEcho, message) == message);
+}
+
+TEST(Processes, ASecondTakerOfAServiceIsReachedByItsName) {
+    const Server server;
+    const Rank rival{ask(hints_for(FI_TAGGED), nullptr, server.service.c_str(), FI_SOURCE)};
+    fi_addr_t to_server = 0;
+    ASSERT_EQ(fi_av_insertsvc(rival.addresses.get(), "127.0.0.1", server.service.c_str(), &to_server, 0, nullptr), 1);
+    std::string name = rival.name();
+    ASSERT_EQ(fi_tinject(rival.endpoint.get(), name.data(), name.size(), to_server, kHello), 0);
+    ASSERT_EQ(fi_trecv(rival.endpoint.get(), name.data(), name.size(), nullptr, 0, kHello, 0, nullptr), 0);
+    EXPECT_EQ(rival.next().err, 0);
+    EXPECT_NE(name, rival.name());
+}
+
+TEST(Processes, ARankThatComputesIsNotTakenForDead) {
+    const Variable timeout{"SPINDRIFT_PEER_TIMEOUT", "600ms"};
+    const Server server{{timeout.assignment}};
+    const Client client{server};
+    client.tell(kCompute, 2000);
+    const std::string message = pattern(300'000);
+    EXPECT_TRUE(client.call(kEcho, message) == message);
+}
+
+TEST(Processes, ADeadRankGivesErrors) {
+    const Variable timeout{"SPINDRIFT_PEER_TIMEOUT", "600ms"};
+    Server server;
+    const Client client{server};
+    server.process.signal(SIGKILL);
+    server.process.wait();
+    char byte = 0;
+    ASSERT_EQ(fi_trecv(client.endpoint.get(), &byte, 1, nullptr, client.to_server, kEcho, 0, &byte), 0);
+    const fi_cq_err_entry receive = client.next();
+    EXPECT_EQ(std::tie(receive.op_context, receive.err), std::tuple(&byte, FI_ETIMEDOUT));
+    ASSERT_EQ(fi_tsend(client.endpoint.get(), &byte, 1, nullptr, client.to_server, kEcho, &server), 0);
+    const fi_cq_err_entry send = client.next();
+    EXPECT_EQ(std::tie(send.op_context, send.err), std::tuple(&server, FI_ETIMEDOUT));
+}
+
+TEST(Processes, AFloodIsPushedBackAndArrivesInOrder) {
+    const Variable memory{"SPINDRIFT_UNEXPECTED_MEMORY", "1MiB"};
+    Server server{{"SPINDRIFT_LOSS=1%"}};
+    const Client client{server};
+    constexpr unsigned kCount = 1500;
+    client.tell(kFlood, kCount);
+    ASSERT_TRUE(server.process.await("posted"));
+    usleep(300'000);
+    EXPECT_EQ(server.process.output().find("flooded"), std::string::npos);
+    for (unsigned i = 0; i < kCount; ++i) {
+        std::string message(kFloodBytes, 0);
+        ASSERT_EQ(
+            fi_trecv(client.endpoint.get(), message.data(), kFloodBytes, nullptr, FI_ADDR_UNSPEC, kFlood, 0, nullptr),
+            0);
+        ASSERT_EQ(client.next().err, 0);
+        ASSERT_TRUE(message == pattern(kFloodBytes, i)) << i;
+    }
+    client.tell(kQuit, 0);
+    const Outcome outcome = server.process.wait();
+    EXPECT_TRUE(outcome.status == 0 && outcome.prints("flooded")) << outcome;
+}
+
+TEST(Processes, AWrongSettingIsNamed) {
+    const Outcome outcome = run({"env", "SPINDRIFT_CC=nssc", build_path("tests/libfabric/peer"), "0"});
+    EXPECT_NE(outcome.status, 0);
+    EXPECT_TRUE(outcome.says("nscc")) << outcome;
+}
+
+}  // namespace
+}  // namespace spindrift::testing

@@ -1,0 +1,138 @@
+// Programs that others wrote, unchanged. They listen on every address, so each runs on a host of its own.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "tests/support/two_hosts.hpp"
+
+namespace spindrift::testing {
+namespace {
+
+constexpr std::string_view kMpi = "--mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include spindrift";
+constexpr std::string_view kOverMessages = "--mca btl self --mca osc pt2pt";
+constexpr std::string_view kOverRma = "--mca btl self,ofi --mca osc rdma";
+constexpr std::chrono::seconds kLongPatience{240};
+
+std::size_t occurrences(std::string_view text, std::string_view phrase) {
+    std::size_t count = 0;
+    for (std::size_t at = 0; (at = text.find(phrase, at)) != std::string_view::npos; ++at) ++count;
+    return count;
+}
+
+// What a program needs in order to load the provider. A sanitizer's runtime has to come before all else.
+Words with_provider() {
+    Words variables{"env", "FI_PROVIDER_PATH=" + build_path(""), "FI_PROVIDER=spindrift"};
+    if (std::string_view{SANITIZER_RUNTIME}.empty()) return variables;
+    return variables + Words{"LD_PRELOAD=" SANITIZER_RUNTIME, "ASAN_OPTIONS=detect_leaks=0:exitcode=70"};
+}
+
+class Programs : public ::testing::Test {
+protected:
+    void SetUp() override { SKIP_WITHOUT_HOSTS(); }
+
+    Words program(std::string_view line) const {
+        return with_provider() + Words{"SPINDRIFT_STATS_DIR=" + folder.path("stats")} + words(line);
+    }
+
+    Words mpirun(std::string_view flags) const {
+        return words(
+            fmt::format("env TMPDIR={0} mpirun --allow-run-as-root --oversubscribe --bind-to none --wdir {0} "
+                        "--mca mpi_yield_when_idle 1 {1} {2}",
+                        folder.path(), kMpi, flags));
+    }
+
+    Outcome run_ranks(int ranks, std::string_view flags, std::string_view line) const {
+        const Host host;
+        return Process{host.inside(mpirun(flags) + Words{"-n", std::to_string(ranks)} + program(line))}.wait(
+            kLongPatience);
+    }
+
+    // Open MPI can pass without touching a provider, so every process must have left its counts.
+    void expect_counted(std::size_t processes, const std::string& counter, std::uint64_t least) const {
+        std::size_t found = 0;
+        for (const auto& file : std::filesystem::directory_iterator{folder.path("stats")}) {
+            const Json stats = Json::parse(folder.read("stats/" + file.path().filename().string()));
+            EXPECT_GE(stats["counters"][counter].count(), least) << counter;
+            ++found;
+        }
+        EXPECT_EQ(found, processes);
+    }
+
+    void ping_pong(const std::string& variables, const std::string& mode) const {
+        const Host host;
+        const std::string line =
+            fmt::format("{} fi_pingpong -p spindrift -e rdm -c -m {} -I 100 -S 1024", variables, mode);
+        Process server{host.inside(program(line))};
+        ASSERT_TRUE(eventually([&] { return !host.shell("ss -Hltn sport = 47592").empty(); })) << server.wait();
+        const Outcome client = run(host.inside(program(line + " 127.0.0.1")));
+        EXPECT_EQ(client.status, 0) << client;
+        const Outcome served = server.wait();
+        EXPECT_EQ(served.status, 0) << served;
+        expect_counted(2, "rx_packets", 100);
+    }
+
+    void expect_intact(const Outcome& netpipe) const {
+        EXPECT_EQ(netpipe.status, 0) << netpipe;
+        EXPECT_GE(occurrences(netpipe.out + netpipe.err, "Integrity check passed"), 30U) << netpipe;
+        EXPECT_EQ(occurrences(netpipe.out + netpipe.err, "failed"), 0U) << netpipe;
+        expect_counted(2, "rx_packets", 1000);
+    }
+
+    TemporaryFolder folder;
+};
+
+TEST(FiInfo, ListsTheProviderAndLogsWhyHintsFail) {
+    const Outcome listed = run(with_provider() + words("fi_info -p spindrift"));
+    EXPECT_TRUE(listed.status == 0 && listed.prints("provider: spindrift\n") && listed.prints("FI_EP_RDM")) << listed;
+    const Outcome refused = run(with_provider() + words("FI_LOG_LEVEL=warn fi_info -p spindrift -c FI_MSG|FI_HMEM"));
+    EXPECT_TRUE(refused.status != 0 && refused.says("caps asks for FI_HMEM")) << refused;
+}
+
+TEST_F(Programs, PingPongWithMessagesOverUdp) { ping_pong("", "msg"); }
+
+TEST_F(Programs, PingPongWithTagsOverMemif) { ping_pong("SPINDRIFT_PORT=memif:" + folder.path("socket"), "tagged"); }
+
+TEST_F(Programs, HpccSucceedsOnThreeRanks) {
+    const Outcome input = run(
+        {"sed", "s/^1000 *Ns/128 Ns/; s/^2 *Ps/1 Ps/; s/^2 *Qs/3 Qs/", "/usr/share/doc/hpcc/examples/_hpccinf.txt"});
+    folder.write("hpccinf.txt", input.out);
+    const Outcome hpcc = run_ranks(3, kOverMessages, "hpcc");
+    EXPECT_EQ(hpcc.status, 0) << hpcc;
+    EXPECT_EQ(occurrences(folder.read("hpccoutf.txt"), "Success=1"), 1U);
+    expect_counted(3, "rx_packets", 1000);
+}
+
+TEST_F(Programs, NetpipeIsIntactWithSynchronousSendsAnySourceLossAndAKey) {
+    ASSERT_EQ(run_tool("keygen " + folder.path("key")).status, 0);
+    expect_intact(run_ranks(2, kOverMessages,
+                            fmt::format("SPINDRIFT_LOSS=1% SPINDRIFT_KEY_FILE={} NPopenmpi -i -n 2 -u 4194304 -S -a -z",
+                                        folder.path("key"))));
+    expect_counted(2, "link_lost", 1);
+}
+
+TEST_F(Programs, NetpipeIsIntactOverAfXdp) {
+    const TwoHosts hosts;
+    const Words rank = program("SPINDRIFT_PORT=af_xdp:eth0 NPopenmpi -i -n 2 -u 1048576");
+    // The second rank reaches mpirun through the cable too.
+    const Words launcher = words(
+        "env PMIX_MCA_ptl_tcp_remote_connections=1 PMIX_MCA_ptl_tcp_if_include=eth0 PMIX_MCA_ptl_base_if_include=eth0");
+    const Words both = mpirun(kOverMessages) + words("-n 1") + rank + words(": -n 1") + hosts.client.inside(rank);
+    expect_intact(Process{hosts.server.inside(launcher + both)}.wait(kLongPatience));
+    EXPECT_GE(hosts.client.statistic("eth0", "rx_packets"), 1000U);
+}
+
+class Coarrays : public Programs, public ::testing::WithParamInterface<const char*> {};
+
+TEST_P(Coarrays, PassOverRma) {
+    const Outcome found = run({"sh", "-c", fmt::format("dpkg -L libcoarrays-openmpi-dev | grep '/{}$'", GetParam())});
+    ASSERT_EQ(found.status, 0) << found;
+    const Outcome test = run_ranks(2, kOverRma, found.out.substr(0, found.out.find('\n')));
+    EXPECT_TRUE(test.status == 0 && test.prints("Test passed")) << test;
+    expect_counted(2, "rx_packets", 10);
+}
+
+INSTANTIATE_TEST_SUITE_P(Libcoarrays, Coarrays, ::testing::Values("get_array", "send_array", "atomics", "co_sum_test"));
+
+}  // namespace
+}  // namespace spindrift::testing
