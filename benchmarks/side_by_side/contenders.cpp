@@ -130,8 +130,9 @@ Contender TwoProcesses::libfabric(const Work& work, const std::string& provider)
 
 Json TwoProcesses::ping_pong(const std::string& provider, const std::string& port) {
     constexpr unsigned kControlPort = 47592;
-    constexpr double kRoundTripsPerSecond = 1e5;  // a count is all that it takes, and the slowest manage about this
     const bool one_host = provider == "shm";
+    // It takes a count and not a time. One that is too low would let making the connection weigh on the mean.
+    const double round_trips_per_second = one_host || port == "memif" ? 1e6 : 1e5;
     const auto command = [&](End end) {
         Words variables = words(kLibfabricVariables);
         if (!port.empty()) {
@@ -140,7 +141,7 @@ Json TwoProcesses::ping_pong(const std::string& provider, const std::string& por
             variables = {"FI_PROVIDER_PATH=" + build_path(""), "SPINDRIFT_PORT=" + flags.at(1),
                          "SPINDRIFT_ADDRESS=" + flags.at(3)};
         }
-        const auto count = static_cast<unsigned>(method_.seconds * kRoundTripsPerSecond);
+        const auto count = static_cast<unsigned>(method_.seconds * round_trips_per_second);
         return at(end, one_host,
                   Words{"env"} + variables +
                       words(fmt::format("fi_pingpong -p {} -e rdm -m tagged -S 8 -I {} {}", provider, count,
