@@ -37,6 +37,15 @@ constexpr std::size_t kStride = kLanes * kUnit;
 
 #define SPINDRIFT_VECTOR_CODE gnu::target("avx2,vpclmulqdq,pclmul")
 
+constexpr std::size_t kLine = 64;
+
+// Stores ask for their lines a few at a time. Where the last reader of a buffer is a distant core, asking for all of
+// them first doubles the rate.
+[[gnu::always_inline]] inline void claim_lines(const std::byte* to, std::size_t size) {
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < size; at += kLine) asm volatile("prefetchw %0" : : "m"(to[at]));
+}
+
 // x^n modulo the polynomial, bit-reflected.
 constexpr std::int64_t power_of_x(std::size_t n) {
     std::uint32_t value = 0x8000'0000;
@@ -74,6 +83,7 @@ template <bool Copy>
     const std::byte* const summed = Copy ? to : from;
     std::size_t at = -reinterpret_cast<std::uintptr_t>(summed) % kVector;  // A store across two lines costs double.
     if constexpr (Copy) {
+        claim_lines(to, size);
         std::memcpy(to, from, kVector);
         std::memcpy(to + size - kUnit, from + size - kUnit, kUnit);
     }
@@ -103,16 +113,76 @@ std::uint32_t mixed_add(std::uint32_t state, const std::byte* data, std::size_t 
     return mixed_copy<false>(state, nullptr, data, size);
 }
 
+// With 512-bit vectors the multiplier keeps up alone, at four instructions for a cache line. That leaves the CPU room
+// to ask for many lines ahead, which is what counts when another core holds them.
+#define SPINDRIFT_WIDE_CODE gnu::target("avx512f,avx512bw,avx512vl,vpclmulqdq,pclmul")
+
+template <std::size_t Distance>
+[[SPINDRIFT_WIDE_CODE, gnu::always_inline]] inline __m512i fold(__m512i sum, __m512i next) {
+    constexpr std::int64_t kLow = power_of_x(8 * Distance + 31);
+    constexpr std::int64_t kHigh = power_of_x(8 * Distance - 33);
+    const __m512i factors = _mm512_set4_epi64(kHigh, kLow, kHigh, kLow);
+    return _mm512_clmulepi64_epi128(sum, factors, 0x00) ^ next ^ _mm512_clmulepi64_epi128(sum, factors, 0x11);
+}
+
+template <bool Copy>
+[[SPINDRIFT_WIDE_CODE, gnu::always_inline]] inline __m512i take_line(std::byte* to, const std::byte* from,
+                                                                     std::size_t at) {
+    const __m512i line = _mm512_loadu_si512(from + at);
+    if constexpr (Copy) _mm512_store_si512(to + at, line);
+    return line;
+}
+
+// For at least kLanes + 1 lines.
+template <bool Copy>
+[[SPINDRIFT_WIDE_CODE]] std::uint32_t wide_copy(std::uint32_t state, std::byte* to, const std::byte* from,
+                                                std::size_t size) {
+    const std::byte* const summed = Copy ? to : from;
+    std::size_t at = -reinterpret_cast<std::uintptr_t>(summed) % kLine;
+    if constexpr (Copy) {
+        claim_lines(to, size);
+        std::memcpy(to, from, kLine);
+        std::memcpy(to + size - kLine, from + size - kLine, kLine);
+    }
+    state = detail::crc_short(state, summed, at);
+
+    __m512i lanes[kLanes];
+#pragma GCC unroll 4
+    for (__m512i& lane : lanes) {
+        lane = take_line<Copy>(to, from, at) ^
+               _mm512_zextsi128_si512(_mm_cvtsi32_si128(static_cast<int>(std::exchange(state, 0))));
+        at += kLine;
+    }
+    while (at + kLanes * kLine <= size) {
+#pragma GCC unroll 4
+        for (__m512i& lane : lanes) {
+            lane = fold<kLanes * kLine>(lane, take_line<Copy>(to, from, at));
+            at += kLine;
+        }
+    }
+    __m512i sum = fold<2 * kLine>(fold<kLine>(lanes[0], lanes[1]), fold<kLine>(lanes[2], lanes[3]));
+    for (; at + kLine <= size; at += kLine) sum = fold<kLine>(sum, take_line<Copy>(to, from, at));
+
+    state = detail::crc_short(0, reinterpret_cast<const std::byte*>(&sum), kLine);
+    return detail::crc_short(state, summed + at, size - at);
+}
+
+std::uint32_t wide_add(std::uint32_t state, const std::byte* data, std::size_t size) {
+    return wide_copy<false>(state, nullptr, data, size);
+}
+
 constexpr std::array kKernels{
     kPortable,
     CrcKernel{"ISA-L and SSE4.2", isal_add, isal_copy, 192},
     CrcKernel{"VPCLMULQDQ and SSE4.2", mixed_add, mixed_copy<true>, kVector + kStride},
+    CrcKernel{"AVX-512 VPCLMULQDQ", wide_add, wide_copy<true>, (kLanes + 1) * kLine},
 };
 
 std::size_t usable_kernels() {
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("sse4.2")) return 1;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq") ? 3 : 2;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return 2;
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 4 : 3;
 }
 
 #else
