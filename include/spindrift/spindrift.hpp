@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "spindrift/messages.h"
 #include "spindrift/spindrift.h"
 #include "spindrift/statistics.h"
 
@@ -85,6 +86,31 @@ template <typename T>
 Op fetch_atomic(const Remote& at, uint64_t offset, spindrift_atomic kind, T operand, T compare = {}) {
     Op op = atomic(at, offset, kind, operand, compare);
     op.verb = SPINDRIFT_FETCH_ATOMIC;
+    return op;
+}
+
+// Ordered messages; messages.h has their flags.
+inline Op send_message(Peer to, std::span<const std::byte> data) {
+    Op op = send(to, data);
+    op.verb = SPINDRIFT_MESSAGE_SEND;
+    return op;
+}
+inline Op receive_message(std::span<std::byte> into) {
+    Op op = receive(into);
+    op.verb = SPINDRIFT_MESSAGE_RECEIVE;
+    return op;
+}
+inline Op send_tagged(Peer to, std::span<const std::byte> data, uint64_t tag) {
+    Op op = send_message(to, data);
+    op.flags = SPINDRIFT_TAGGED;
+    op.tag = tag;
+    return op;
+}
+inline Op receive_tagged(std::span<std::byte> into, uint64_t tag, uint64_t ignore = 0) {
+    Op op = receive_message(into);
+    op.flags = SPINDRIFT_TAGGED;
+    op.tag = tag;
+    op.ignore = ignore;
     return op;
 }
 
@@ -200,7 +226,10 @@ public:
         std::vector<spindrift_setting> settings;
         settings.reserve(given.size());
         for (const auto& [name, value] : given) settings.push_back({name.c_str(), value.c_str()});
-        const spindrift_node_options options{sizeof options, settings.data(), settings.size()};
+        spindrift_node_options options{};
+        options.size = sizeof options;
+        options.settings = settings.data();
+        options.setting_count = settings.size();
         spindrift_node* opened = nullptr;
         Error::unless_ok(spindrift_node_open(&options, &opened));
         node_.reset(opened, spindrift_node_close);

@@ -94,6 +94,16 @@ public:
     // whose line another core often still holds; loads of half a word are served from the store buffer.
     [[gnu::always_inline]] Crc32c& add_just_written(Bytes bytes) { return add_by<detail::Loads::halves>(bytes); }
 
+    // The same in one instruction for each word, given the sizes of the stores that wrote it. Needs has_instruction().
+    template <std::size_t... Words>
+    [[gnu::always_inline]] Crc32c& add_as_stored(const std::byte* at) {
+        std::uint64_t state = state_;
+        ((at = detail::crc_words<Words>(state, at)), ...);
+        state_ = static_cast<std::uint32_t>(state);
+        return *this;
+    }
+    static bool has_instruction() { return kernel_.least != 0; }
+
     // Sums the copy and not the source, so the CRC is right even if another thread is changing the source.
     [[gnu::always_inline]] Crc32c& add_and_copy(std::byte* to, Bytes from) {
         if (from.size() >= kernel_.least) {

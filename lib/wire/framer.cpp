@@ -23,6 +23,9 @@ Framer::Framer(const Route& route, const Format& format)
         trailer_size_ = kCrcSize;
     }
 
+    is_usual_ = is_plain_ipv4_ && body_at_ == kUsualBodyAt && protocol_ == kProtocolUdp && trailer_size_ == kCrcSize &&
+                Crc32c::has_instruction();
+
     store_be(&macs_and_tag_[12], kEtherTypeVlan);
     store_be(&macs_and_tag_[14], route.vlan.value_or(0));
     if (ufh) {

@@ -55,6 +55,28 @@ public:
         return pad_frame(frame, length);
     }
 
+    // The same in a third of the steps for the default format, in which every offset is known. `Words` are the sizes of
+    // the stores that wrote the body, and add up to its size.
+    bool is_usual() const { return is_usual_; }
+    static constexpr std::size_t kUsualBodyAt = kEthernetSize + kIpv4Size + kUdpSize;
+    template <std::size_t... Words>
+    [[gnu::always_inline]] std::uint32_t seal_usual(std::byte* frame, Bytes payload, Stamp stamp) const {
+        constexpr std::size_t kEnd = kUsualBodyAt + (Words + ...);
+        static_assert(kEnd + kCrcSize >= kMinFrame);
+        const std::size_t length = kEnd + payload.size() + kCrcSize;
+        Crc32c crc = crc_of_addresses_;
+        crc.add_as_stored<kUdpSize, Words...>(
+            write_ipv4(frame, kEthernetSize + kIpv4Size, kProtocolUdp, length, stamp));
+        if (payload.size() == sizeof(std::uint64_t)) {
+            std::memcpy(frame + kEnd, payload.data(), sizeof(std::uint64_t));
+            crc.add_as_stored<sizeof(std::uint64_t)>(frame + kEnd);
+        } else if (!payload.empty()) {
+            crc.add_and_copy(frame + kEnd, payload);
+        }
+        store_be(frame + length - kCrcSize, crc.value());
+        return static_cast<std::uint32_t>(length);
+    }
+
     // The same for a body that is all in place. Not inlined: for control traffic, and gathered payloads.
     std::uint32_t seal(std::byte* frame, std::byte* end, Stamp stamp) const;
 
@@ -69,13 +91,17 @@ private:
 
     // Each gives the position after the IP header.
     [[gnu::always_inline]] std::byte* write_ipv4(std::byte* frame, std::size_t length, Stamp stamp) const {
+        return write_ipv4(frame, ip_payload_at_, protocol_, length, stamp);
+    }
+    [[gnu::always_inline]] std::byte* write_ipv4(std::byte* frame, std::size_t payload_at, std::uint8_t protocol,
+                                                 std::size_t length, Stamp stamp) const {
         using namespace ip_field;
         // A store through std::byte may alias any member, so each is read once, first.
-        const std::uint8_t protocol = protocol_;
+
         const std::uint16_t udp_port = udp_port_;
         const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
-        const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
-        std::byte* const payload = frame + ip_payload_at_;
+        const auto payload_size = static_cast<std::uint16_t>(length - payload_at);
+        std::byte* const payload = frame + payload_at;
         std::byte* const ip = payload - kIpv4Size;
         const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
         const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
@@ -125,7 +151,8 @@ private:
     std::uint8_t ip_payload_at_ = 0;
     std::uint8_t body_at_ = 0;
     std::uint8_t trailer_size_ = 0;
-    bool is_plain_ipv4_ = true;
+    bool is_plain_ipv4_ : 1 = true;
+    bool is_usual_ : 1 = false;
     Header header_ : 2 = Header::ipv4;
     CsigForm csig_ : 2 = CsigForm::off;
     CsigSignal csig_signal_ : 2 = CsigSignal::delay;
