@@ -81,16 +81,14 @@ if libfabric_dep.found()
   provider_dir = library_dir / 'libfabric'
   provider_rpath = get_option('prefix') == '/usr' ? '' : '$ORIGIN/..:' + library_dir
   subdir('drivers/libfabric')
-  if is_variable('provider')
-    provider_link = custom_target(output: 'libspindrift-fi.so', depends: provider, build_by_default: true,
-      command: ['ln', '-sfn', 'drivers/libfabric/libspindrift-fi.so', '@OUTPUT@'])
-    installed_targets += provider_link
+  provider_link = custom_target(output: 'libspindrift-fi.so', depends: provider, build_by_default: true,
+    command: ['ln', '-sfn', 'drivers/libfabric/libspindrift-fi.so', '@OUTPUT@'])
+  installed_targets += provider_link
 
-    # libfabric searches only its own folder, so an install for the whole machine leaves a link there.
-    searched_dir = libfabric_dep.get_variable('libdir') / 'libfabric'
-    if get_option('prefix') == '/usr/local' and searched_dir != provider_dir
-      install_symlink('libspindrift-fi.so', pointing_to: provider_dir / 'libspindrift-fi.so', install_dir: searched_dir)
-    endif
+  # libfabric searches only its own folder, so an install for the whole machine leaves a link there.
+  searched_dir = libfabric_dep.get_variable('libdir') / 'libfabric'
+  if get_option('prefix') == '/usr/local' and searched_dir != provider_dir
+    install_symlink('libspindrift-fi.so', pointing_to: provider_dir / 'libspindrift-fi.so', install_dir: searched_dir)
   endif
 endif
 

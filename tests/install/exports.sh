@@ -11,6 +11,9 @@ sed 's/$/@@SPINDRIFT_0/' "$here/exports.txt" | sort | diff -u --label exports.tx
     fail "the library's exports are not those of tests/install/exports.txt"
 sort "$here/exports.txt" | diff -u --label exports.txt --label headers - <(declared) ||
     fail "the headers declare other functions than tests/install/exports.txt lists"
+while read -r name; do
+    grep -q "^|.*\`$name\`" "$root/docs/reference.md" || fail "docs/reference.md has no row for $name"
+done <"$here/exports.txt"
 
 if (($# > 1)); then
     [[ $(exports "$2" | sed 's/@.*//') == fi_prov_ini ]] || fail "the provider exports: $(exports "$2")"

@@ -5,6 +5,6 @@ test('manual', find_program('manual.sh'), args: [spindrift_tool, manual_files], 
 if get_option('b_sanitize') == 'none'
   test('install', find_program('staged.sh'), depends: installed_targets, suite: 'install', timeout: 300,
     args: [meson.project_build_root(), get_option('prefix'), get_option('libdir'),
-           is_variable('provider') ? [] : '--no-provider'])
+           libfabric_dep.found() ? [] : '--no-provider'])
   test('subproject', find_program('subproject.sh'), args: '--set-up-only', suite: 'install', timeout: 300)
 endif

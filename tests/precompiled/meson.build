@@ -6,9 +6,8 @@ if cpp.get_id() == 'gcc' and not cpp.cmd_array()[0].endswith('ccache')
     dependencies: [gtest_dep, fmt_dep, threads_dep], override_options: test_options)
   precompiled = custom_target(input: compiled.extract_all_objects(recursive: false), output: 'headers.hpp.gch',
     command: ['ln', '-f', '@INPUT@', '@OUTPUT@'])
-  configure_file(input: 'headers.cpp', output: 'headers.hpp', copy: true)
 
   # -Wp keeps clang-tidy from trying GCC's file.
   gtest_dep = declare_dependency(sources: precompiled, dependencies: [gtest_dep, fmt_dep, threads_dep],
-    compile_args: ['-Wp,-include,' + meson.current_build_dir() / 'headers.hpp', '-Wno-invalid-pch'])
+    include_directories: internal_includes, compile_args: ['-Wp,-include,tests/precompiled/headers.hpp', '-Wno-invalid-pch'])
 endif
