@@ -30,8 +30,9 @@ def count_one(program: Path, workload: str, profiles: Path) -> tuple[str, float]
     callgrind = ["--quiet", "--tool=callgrind", "--toggle-collect=counted_part", f"--callgrind-out-file={profile}"]
     # Valgrind shows the program the same made-up CPU on every host with AVX2, so the C library, ISA-L and Spindrift
     # choose the same vector code everywhere. No variable gets through, since GLIBC_TUNABLES could change that choice.
+    bare: dict[str, str] = {}
     run = subprocess.run(
-        [valgrind, *callgrind, program, workload], env={}, capture_output=True, text=True, timeout=300, check=False
+        [valgrind, *callgrind, program, workload], env=bare, capture_output=True, text=True, timeout=300, check=False
     )
     if run.returncode != 0:
         sys.exit(f"instructions: {workload} failed\n{run.stderr}")
