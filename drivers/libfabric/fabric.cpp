@@ -66,7 +66,8 @@ fi_provider provider{.version = FI_VERSION(SPINDRIFT_MAJOR, SPINDRIFT_MINOR),
                      .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
                      .name = kProviderName,
                      .getinfo = get_info,
-                     .fabric = open_fabric};
+                     .fabric = open_fabric,
+                     .cleanup = Station::close_at_exit};
 
 }  // namespace spindrift::libfabric
 

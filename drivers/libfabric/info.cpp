@@ -66,7 +66,7 @@ std::uint64_t caps_for(const Hints& hints) {
                          within("tx_attr->caps", hints.tx.caps, kCaps, FI_TYPE_CAPS) |
                          within("rx_attr->caps", hints.rx.caps, kCaps, FI_TYPE_CAPS);
     if (caps == 0) return kCaps;
-    if ((caps & (kMessageCaps | kMemoryCaps)) == 0) {
+    if ((caps & (kMessageCaps | kMemoryCaps | FI_DIRECTED_RECV)) == 0) {
         caps |= (caps & (kMemoryDirections | FI_RMA_EVENT)) != 0 ? kMemoryCaps : kMessageCaps;
     }
     return with_directions(caps) | kDomainCaps | ((caps & FI_MSG) != 0 ? FI_MULTI_RECV : 0);

@@ -79,6 +79,21 @@ void Station::Leave::operator()(Station* station) const {
     if (--seats == 0) delete station;
 }
 
+// Exit may come from a signal handler inside one of our calls, so no lock is waited for long. The station's are not
+// given back, which keeps other threads away from the closed endpoint.
+void Station::close_at_exit() noexcept {
+    const std::unique_lock seated{seating, std::try_to_lock};
+    if (!seated || seats == 0 || shared_station->process_ != getpid()) return;
+    constexpr int kAttempts = 100;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+        const bool has_state = shared_station->state_.try_lock();
+        std::this_thread::sleep_for(std::chrono::milliseconds{2});  // a thread that waits ends its slice
+        if (!has_state) continue;
+        if (shared_station->polling_.try_lock()) return spindrift_endpoint_close(shared_station->transport_);
+        shared_station->state_.unlock();
+    }
+}
+
 Station::Station(const fi_info& info) {
     const std::optional<Placement::Wish> wish = placement_.wish_of(info);
     spindrift_node* node = nullptr;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -41,6 +43,8 @@ public:
     using Seat = std::unique_ptr<Station, Leave>;
     // The first domain opens the node, and the last one to leave closes it. Throws Failure.
     static Seat join(const fi_info& info);
+    // For a program that exits with a domain open: its peers still get their ACKs, and stats-dir its counts.
+    static void close_at_exit() noexcept;
 
     spindrift_endpoint* transport() const { return transport_; }
     const Placement& placement() const { return placement_; }
@@ -77,6 +81,7 @@ private:
     BriefLock state_;
     spindrift_endpoint* transport_ = nullptr;
 
+    pid_t process_ = getpid();
     Placement placement_;
     std::unique_ptr<spindrift_node, decltype(&spindrift_node_close)> node_{nullptr, spindrift_node_close};
     Name name_;

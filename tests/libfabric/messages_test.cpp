@@ -181,6 +181,21 @@ TEST_F(Messages, ClosingDropsWhatWaitsAndFreesItsSenders) {
     for (int i = 0; i < 2; ++i) EXPECT_EQ(alice.next().op_context, &alice);
 }
 
+TEST(TrafficClasses, CarryMessagesOfAnySizeBetweenThem) {
+    const Info hints = hints_for(FI_MSG);
+    const Rank usual{ask(hints)};
+    hints->tx_attr->tclass = FI_TC_LOW_LATENCY;
+    const Rank urgent{ask(hints)};
+    const std::string sent = pattern(kLarge);
+    for (const auto& [from, to] : {std::pair{&usual, &urgent}, std::pair{&urgent, &usual}}) {
+        std::string received(kLarge, 0);
+        ASSERT_EQ(fi_recv(to->endpoint.get(), received.data(), kLarge, nullptr, 0, nullptr), 0);
+        ASSERT_EQ(fi_send(from->endpoint.get(), sent.data(), kLarge, nullptr, from->add(*to), nullptr), 0);
+        EXPECT_EQ(to->next().err + from->next().err, 0);
+        EXPECT_TRUE(received == sent);
+    }
+}
+
 TEST(Threads, ShareAnEndpointAndItsQueue) {
     const Rank rank{FI_TAGGED};
     const fi_addr_t self = rank.add(rank);

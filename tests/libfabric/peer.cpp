@@ -44,6 +44,7 @@ int main(int count, char** arguments) {
             case kEcho: answer(buffer.substr(0, command.len)); break;
             case kCompute: std::this_thread::sleep_for(std::chrono::milliseconds{command.data}); break;
             case kFlood: flood(self, caller, command.data); break;
+            case kExit: must(fi_tinject(self.endpoint.get(), "", 0, caller, kExit)); std::exit(0);
             default: return 0;
         }
     }

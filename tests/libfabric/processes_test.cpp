@@ -121,6 +121,16 @@ TEST(Processes, AFloodIsPushedBackAndArrivesInOrder) {
     EXPECT_TRUE(outcome.status == 0 && outcome.prints("flooded")) << outcome;
 }
 
+TEST(Processes, ExitingWithoutClosingStillAnswersAndCounts) {
+    const TemporaryFolder stats;
+    Server server{{"SPINDRIFT_STATS_DIR=" + stats.path(), "ASAN_OPTIONS=detect_leaks=0"}};
+    const Client client{server};
+    client.call(kExit, "");
+    EXPECT_EQ(server.process.wait().status, 0);
+    const Json counts = Json::parse(stats.read(std::to_string(server.process.pid()) + ".json"));
+    EXPECT_GE(counts["counters"]["rx_packets"].count(), 2U);
+}
+
 TEST(Processes, AWrongSettingIsNamed) {
     const Outcome outcome = run({"env", "SPINDRIFT_CC=nssc", build_path("tests/libfabric/peer"), "0"});
     EXPECT_NE(outcome.status, 0);

@@ -21,9 +21,7 @@ void must(ssize_t result) {
 }
 
 Info hints_for(std::uint64_t caps) {
-    // The other providers take long to load, and leak.
-    static const bool ready =
-        setenv("FI_PROVIDER_PATH", PROVIDER_FOLDER, 1) + setenv("FI_PROVIDER", "spindrift", 1) == 0;
+    static const bool ready = setenv("FI_PROVIDER_PATH", PROVIDER_FOLDER, 1) == 0;
     if (!ready) throw std::bad_alloc{};
     Info hints{fi_allocinfo()};
     hints->caps = caps;

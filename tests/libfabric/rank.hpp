@@ -76,6 +76,7 @@ enum PeerCommand : std::uint64_t {
     kEcho,     // comes back
     kCompute,  // makes no call for as many milliseconds as its data says
     kFlood,    // sends as many numbered messages of kFloodBytes as its data says
+    kExit,     // injects a farewell, and exits without closing anything
     kQuit,
 };
 inline constexpr std::size_t kFloodBytes = 4000;
