@@ -38,6 +38,14 @@ tool_deps += tss_dep
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [fabric_dep, link_dep]
 
+collective_tool_deps = [traffic_dep, fabric_dep, collective_api_dep]
+collective_tool_lib = static_library('tool_collective',
+  'collective/children.cpp', 'collective/commands.cpp', 'collective/model.cpp', 'collective/rank.cpp',
+  'collective/reducing.cpp', 'collective/sweep.cpp',
+  dependencies: collective_tool_deps,
+  override_options: ['optimization=1'])
+tool_deps += declare_dependency(link_with: collective_tool_lib, dependencies: collective_tool_deps)
+
 subdir('cc')
 
 doctor_lib = static_library('doctor', 'doctor/checks.cpp', dependencies: node_dep, override_options: ['optimization=0'])

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "apps/collective/model.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/interrupt.hpp"
 #include "apps/report/sim_page.hpp"
@@ -11,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/text_file.hpp"
 #include "fabric/options.hpp"
+#include "fabric/simulate_collective.hpp"
 #include "fabric/traffic.hpp"
 
 namespace spindrift::apps {
@@ -69,7 +71,12 @@ public:
     void declare(Flags& flags) override {
         flags.text("--flows", flows_file_, "FILE", "A CSV flow list: src,dst,bytes and optionally start_us,class,verb");
         flags.choice("--pattern", pattern_, {"permutation", "incast", "all-to-all"}, "Built-in traffic");
-        flags.size("--size", size_, fabric::kMaxFlowBytes, "The bytes of each flow of a pattern");
+        flags
+            .custom(
+                "--size", "SIZE", [this](const std::string& text) { sizes_ = parse_sizes(text, kLargestCollective); },
+                "The bytes of each flow of a pattern; or of a collective, where a list or a range such as 8..1MiB "
+                "sweeps")
+            .default_text = "1MiB";
         flags.count("--senders", senders_, 1, fabric::kMaxHosts, "The hosts that send in a pattern; by default all");
         flags.custom(
             "--verb", "VERB", [this](const std::string& text) { verb_ = fabric::parse_verb(text); },
@@ -95,14 +102,22 @@ public:
         flags.text("--fabric,--config", fabric_file_, "FILE",
                    "A TOML file whose keys are the flags below; flags beat it");
         for (const fabric::Option& option : fabric::options()) declare_option(flags, option);
+        collective_.declare(flags, "--collective", "Collectives");
+        flags.count("--ranks", ranks_, 2, fabric::kMaxRanks, "The hosts of a collective; by default --hosts, or 16")
+            .group = "Collectives";
     }
 
     int run(const Invocation& invocation) override {
+        if (collective_.has_kind()) scenario_.fabric = {.hosts = kUsualRanks, .hosts_per_leaf = fabric::kMaxRanks};
         if (!fabric_file_.empty()) scenario_.fabric = fabric::read_fabric_file(fabric_file_);
         for (const auto& [option, text] : given_) option->apply(scenario_.fabric, text);
+        scenario_.time_limit = std::min<Duration>(time_limit_, 2 * fabric::kLatestTime);
+        if (collective_.has_kind()) return run_collective(invocation.json);
+        if (collective_.has_others() || ranks_ != 0) {
+            throw InputError{"--ranks, --algorithm, --type, --reduction, --root and --in-place need a --collective"};
+        }
         validate(scenario_.fabric);
         scenario_.flows = make_flows();
-        scenario_.time_limit = std::min<Duration>(time_limit_, 2 * fabric::kLatestTime);
 
         std::vector<Trial> trials = make_trials();
         std::optional<report::ReportFile> report_file;
@@ -124,6 +139,20 @@ public:
     }
 
 private:
+    int run_collective(bool json) {
+        const std::vector<Trial> trials = make_trials();
+        if (!flows_file_.empty() || !pattern_.empty() || senders_ != 0 || verb_ != fabric::Verb::write || per_flow_ ||
+            !report_path_.empty() || seeds_ != 1 || trials.size() != 1) {
+            throw InputError{
+                "a --collective runs by itself, with one --cc, --paths and --seed: remove the flags that describe, "
+                "compare or report flows"};
+        }
+        if (ranks_ != 0) scenario_.fabric.hosts = ranks_;
+        scenario_.controller = trials[0].controller;
+        scenario_.paths = trials[0].paths;
+        return sweep_in_model(scenario_, collective_.at(sizes_), json);
+    }
+
     void declare_option(Flags& flags, const fabric::Option& option) {
         const auto read = [this, &option](const std::string& text) {
             const std::string& value = given_.emplace_back(&option, option.value.empty() ? "true" : text).second;
@@ -140,15 +169,18 @@ private:
         const fabric::Fabric& network = scenario_.fabric;
         if (flows_file_.empty() == pattern_.empty()) {
             throw InputError{
-                "give the traffic either as --flows FILE.csv or as --pattern permutation, incast or all-to-all"};
+                "give the traffic either as --flows FILE.csv or as --pattern permutation, incast or all-to-all, or "
+                "name a --collective"};
         }
         if (!flows_file_.empty()) {
-            if (size_ != kUsualSize || senders_ != 0 || verb_ != fabric::Verb::write) {
+            if (sizes_ != Sizes{kUsualSize} || senders_ != 0 || verb_ != fabric::Verb::write) {
                 throw InputError{"--size, --senders and --verb shape a --pattern; a flow list has columns for them"};
             }
             return fabric::parse_flow_list(read_text_file(flows_file_, kLargestFlowList), flows_file_, network.hosts);
         }
-        const std::uint64_t bytes = is_atomic(verb_) ? sizeof(std::uint64_t) : size_;
+        if (sizes_.size() != 1 || sizes_[0] > fabric::kMaxFlowBytes)
+            throw InputError{"--size: a pattern takes one size, under 4GiB"};
+        const std::uint64_t bytes = is_atomic(verb_) ? sizeof(std::uint64_t) : sizes_[0];
         std::vector<fabric::Flow> flows = pattern_ == "incast"       ? incast(network, bytes, senders_)
                                           : pattern_ == "all-to-all" ? all_to_all(network, bytes, senders_)
                                                                      : permutation(network, bytes, senders_);
@@ -203,13 +235,16 @@ private:
     }
 
     static constexpr std::uint64_t kUsualSize = 1 << 20;
+    static constexpr std::uint32_t kUsualRanks = 16;
 
     fabric::Scenario scenario_;
     std::string fabric_file_;
     std::vector<std::pair<const fabric::Option*, std::string>> given_;
     std::string flows_file_;
     std::string pattern_;
-    std::uint64_t size_ = kUsualSize;
+    Sizes sizes_{kUsualSize};
+    WorkloadFlags collective_;
+    std::uint32_t ranks_ = 0;
     std::uint32_t senders_ = 0;
     fabric::Verb verb_ = fabric::Verb::write;
     Choices controllers_;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <thread>
 
+#include "apps/collective/reducing.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/interrupt.hpp"
 #include "apps/frame/json.hpp"
@@ -45,6 +46,12 @@ std::vector<runtime::LinkEnd> open_ports(const runtime::Settings& settings) {
     return ends;
 }
 
+IpPrefix parse_reducer(const std::string& text) {
+    const std::optional<IpPrefix> address = IpPrefix::parse(text);
+    if (!address) throw InputError{fmt::format("'{}' is not an address such as 198.18.1.100/24", text)};
+    return *address;
+}
+
 class SwitchCommand final : public Command {
 public:
     void declare(Flags& flags) override {
@@ -63,6 +70,10 @@ public:
         flags.text("--strip-csig", strip_csig_, "PORTS", "Remove CSIG tags from frames that leave by these ports");
         flags.count("--switch-number", features_.number, 1, wire::last_locator(wire::CsigForm::compact),
                     "What this switch calls itself in a CSIG tag");
+        flags.custom(
+            "--reducer", "ADDRESS", [this](const std::string& text) { reducer_address_ = parse_reducer(text); },
+            "Reduce collectives in the switch, at this address, such as 198.18.1.100/24");
+        declare_reducer_flags(flags, reducer_options_);
         flags.number("--seconds", seconds_, 0.001, 1e8, "Stop after this long; by default when signalled");
         flags.settings();
     }
@@ -85,10 +96,20 @@ public:
             attachments.push_back(
                 {end.queues[0].get(), end.info.mtu + runtime::kLinkHeaderBytes, strips[attachments.size()]});
         }
+        std::vector<std::string> names = settings.ports;
+        if (reducer_address_) {
+            runtime::Settings own = settings;
+            own.address = reducer_address_;
+            reducer_.emplace(own, ends[0].info, reducer_options_);
+            attachments.push_back({.port = &reducer_->port(),
+                                   .max_frame = attachments[0].max_frame,
+                                   .speed = static_cast<double>(ends.size())});
+            names.emplace_back("reducer");
+        }
         fabric::Switch device{attachments, gbps, rules, settings.engine, settings.faults.seed, features_};
         fmt::print(stderr, "Switching between {} ports at {} Gb/s\n", ends.size(), gbps);
         forward(device);
-        report(device, settings.ports, invocation.json);
+        report(device, names, invocation.json);
         return kExitSuccess;
     }
 
@@ -117,12 +138,13 @@ private:
         return strips;
     }
 
-    void forward(fabric::Switch& device) const {
+    void forward(fabric::Switch& device) {
         const runtime::Clock clock;
         Time busy_at = clock.now();
         const Time stop = seconds_ > 0 ? busy_at + Duration{std::llround(seconds_ * 1e9)} : kNever;
         for (Time now = busy_at; now < stop && !interrupted(); now = clock.now()) {
-            if (device.turn(now)) {
+            const bool reduced = reducer_ && reducer_->endpoint().turn();
+            if (device.turn(now) || reduced) {
                 busy_at = now;
             } else if (now - busy_at < kSleepAfter) {
                 std::this_thread::yield();
@@ -132,7 +154,7 @@ private:
         }
     }
 
-    static void report(const fabric::Switch& device, const std::vector<std::string>& names, bool json) {
+    void report(const fabric::Switch& device, const std::vector<std::string>& names, bool json) {
         Table table{{"port", "forwarded", "marks", "trims", "drops", "peak queue"}};
         const auto describe = [&table](const std::string& name, const fabric::EgressCounters& counters) {
             table.add({name, std::to_string(counters.forwarded), std::to_string(counters.marks),
@@ -148,9 +170,11 @@ private:
             total.add(device.counters(port));
             ports.push(describe(names[port], device.counters(port)).set("port", names[port]));
         }
-        const Json all = describe("all", total).set("ports", ports);
+        Json all = describe("all", total).set("ports", ports);
+        if (reducer_) all.set("reducer", reducer_->endpoint().counts());
         if (json) return all.print();
         table.print();
+        if (reducer_) fmt::print("{}\n", reducer_->endpoint().summary());
     }
 
     double gbps_ = 0;
@@ -163,6 +187,9 @@ private:
     std::string strip_csig_;
     fabric::SwitchFeatures features_;
     double seconds_ = 0;
+    std::optional<IpPrefix> reducer_address_;
+    collective::Reducer::Options reducer_options_;
+    std::optional<InternalReducer> reducer_;
 };
 
 }  // namespace

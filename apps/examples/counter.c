@@ -14,7 +14,7 @@ static void check(spindrift_status status) {
 
 int main(void) {
     const spindrift_setting settings[] = {{"peer-timeout", "10s"}};
-    const spindrift_node_options options = {sizeof options, settings, 1};
+    const spindrift_node_options options = {.size = sizeof options, .settings = settings, .setting_count = 1};
     spindrift_node* node;
     spindrift_endpoint* client;
     spindrift_endpoint* server;

@@ -1,1 +1,20 @@
-collective_libs = []
+vector_libs = []
+if host_machine.cpu_family() == 'x86_64'
+  foreach name, flags : {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']}
+    vector_libs += static_library('spindrift_reduce_' + name, 'reduce_vector.cpp',
+      cpp_args: flags, include_directories: internal_includes)
+  endforeach
+endif
+
+collective_lib = static_library('spindrift_collective',
+  'channel.cpp', 'direct.cpp', 'formation.cpp', 'group.cpp', 'groups.cpp', 'reduce.cpp', 'reducer.cpp', 'ring.cpp',
+  'run.cpp', 'task.cpp', 'trial.cpp',
+  link_with: vector_libs,
+  dependencies: runtime_dep,
+  override_options: ['optimization=2'])
+collective_dep = declare_dependency(link_with: collective_lib, dependencies: runtime_dep)
+
+collective_api_lib = static_library('spindrift_collective_api', 'api.cpp', dependencies: collective_dep,
+  override_options: ['optimization=2'])
+collective_api_dep = declare_dependency(link_with: collective_api_lib, dependencies: collective_dep)
+collective_libs = [collective_api_lib]

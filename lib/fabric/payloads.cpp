@@ -18,17 +18,16 @@ constexpr std::size_t kLine = 64;
 constexpr std::size_t kOffsets = 1021;
 constexpr std::size_t kBlockBytes = 32 << 20;
 
+}  // namespace
+
 void require_memory(std::uint64_t bytes) {
     const auto installed = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     const std::uint64_t usable = installed / 4 * 3;
     if (bytes <= usable) return;
     throw InputError{
-        fmt::format("verifying the flows that run at once takes {} MiB, and this machine can spare {}; "
-                    "make them smaller or fewer",
+        fmt::format("the buffers in use at once take {} MiB, and this machine can spare {}; make them smaller or fewer",
                     bytes >> 20, usable >> 20)};
 }
-
-}  // namespace
 
 std::shared_ptr<std::byte> map_memory(std::size_t bytes) {
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

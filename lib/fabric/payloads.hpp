@@ -8,6 +8,8 @@
 
 namespace spindrift::fabric {
 
+void require_memory(std::uint64_t bytes);  // throws InputError if the machine cannot spare it
+
 // Zeroed memory on huge pages where the system has them: faulting in small ones would cost more than the whole model.
 std::shared_ptr<std::byte> map_memory(std::size_t bytes);
 

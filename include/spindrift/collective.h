@@ -1,0 +1,92 @@
+/* Collectives: all-reduce and its relatives among a group of endpoints. docs/collectives.md is the guide.
+ *
+ * They never block. Each ends with one completion from spindrift_poll() or spindrift_wait(), among the endpoint's
+ * others, and moves on only inside those calls. spindrift_cancel() takes a collective's context too.
+ *
+ * An endpoint with a group keeps for itself the contexts whose top 16 bits are 0xc011, and the message queues 4094 and
+ * 4095. With `progress = worker`, polling such an endpoint counts as posting to it too. */
+#ifndef SPINDRIFT_COLLECTIVE_H
+#define SPINDRIFT_COLLECTIVE_H
+
+#include "spindrift/spindrift.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Groups ---- */
+
+typedef struct spindrift_group spindrift_group;
+
+enum { SPINDRIFT_MAX_RANKS = 1024, SPINDRIFT_GROUP_DEPTH = 256 /* collectives posted and not yet polled */ };
+
+/* Every rank gives the same, but for `rank`. */
+typedef struct spindrift_group_options {
+    size_t size;                  /* sizeof(spindrift_group_options) */
+    const char* const* addresses; /* of each rank's endpoint, in the order of ranks */
+    uint32_t ranks;
+    uint32_t rank;
+    uint32_t id;                 /* tells groups apart: an endpoint can use each number once */
+    uint32_t traffic_class;      /* of all that the group sends */
+    const char* reducer;         /* the address of an in-network reducer, or null */
+    uint64_t reducer_timeout_ns; /* how long it has to answer before the ranks do without; zero for one second */
+} spindrift_group_options;
+
+/* Returns at once. The ranks meet while they poll, and collectives wait for that. */
+SPINDRIFT_API spindrift_status spindrift_group_open(spindrift_endpoint* endpoint,
+                                                    const spindrift_group_options* options, spindrift_group** group);
+/* Cancels the collectives under way; each still gets its completion. Closing the endpoint closes its groups. */
+SPINDRIFT_API void spindrift_group_close(spindrift_group* group);
+/* One line: whether the network reduces and why not, or why the group has failed. Valid until the next such call. */
+SPINDRIFT_API const char* spindrift_group_describe(spindrift_group* group);
+
+/* ---- Collectives ---- */
+
+/* The sizes of `input` and `output`, in elements. In place means that the smaller lies in the larger, at block `rank`.
+ */
+typedef enum spindrift_collective_kind {
+    SPINDRIFT_ALL_REDUCE = 0,     /* count, count */
+    SPINDRIFT_REDUCE_SCATTER = 1, /* ranks * count, count */
+    SPINDRIFT_ALL_GATHER = 2,     /* count, ranks * count */
+    SPINDRIFT_BROADCAST = 3,      /* count at the root only, count */
+    SPINDRIFT_ALL_TO_ALL = 4,     /* ranks * count, ranks * count; never in place */
+    SPINDRIFT_BARRIER = 5,        /* none */
+} spindrift_collective_kind;
+
+/* Where one is not available, all ranks use SPINDRIFT_DIRECT. */
+typedef enum spindrift_algorithm {
+    SPINDRIFT_ANY_ALGORITHM = 0, /* in the network where that is available */
+    SPINDRIFT_DIRECT = 1,        /* each rank serves one share of the vector; reduces in the order of ranks */
+    SPINDRIFT_RING = 2,          /* bulk goes to one neighbour only; reduces in another order, rounding at each rank */
+    SPINDRIFT_IN_NETWORK = 3,    /* gives the same bits as SPINDRIFT_DIRECT */
+} spindrift_algorithm;
+
+enum { SPINDRIFT_BFLOAT16 = 16, SPINDRIFT_FLOAT16 = 17 }; /* types that only collectives take */
+
+/* The verb of a collective's completion. Its `value` is the spindrift_algorithm that was used. */
+enum { SPINDRIFT_COLLECTIVE = 11 };
+
+/* Zero it, then set what the kind needs. The buffers are lent until the completion, and need no alignment. */
+typedef struct spindrift_collective {
+    uint8_t kind;      /* spindrift_collective_kind */
+    uint8_t type;      /* spindrift_type, SPINDRIFT_BFLOAT16 or SPINDRIFT_FLOAT16 */
+    uint8_t reduction; /* SPINDRIFT_ADD, SPINDRIFT_MIN or SPINDRIFT_MAX */
+    uint8_t algorithm; /* spindrift_algorithm */
+    uint32_t root;
+    const void* input;
+    void* output;
+    uint64_t count;
+    uint64_t timeout_ns; /* the deadline, counted from the post; zero for none */
+    uint64_t context;    /* returned in the completion */
+    uint64_t reserved;
+} spindrift_collective;
+
+/* All ranks post the same collectives in the same order, and they complete in that order.
+ * One that fails, for any reason, fails the group: on every rank, those under way and all later ones get its status. */
+SPINDRIFT_API spindrift_status spindrift_group_post(spindrift_group* group, const spindrift_collective* collective);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "collective/verbs.hpp"
+#include "runtime/endpoint.hpp"
+
+namespace spindrift::collective {
+
+// The verbs of an endpoint, as the C interface has them.
+class EndpointVerbs final : public Verbs {
+public:
+    explicit EndpointVerbs(runtime::Endpoint& endpoint) : endpoint_{endpoint} {}
+
+    std::size_t post(std::span<const spindrift_op> operations, spindrift_status& why_not_all) override {
+        const engine::Posted posted = endpoint_.post(operations);
+        why_not_all = posted.status;
+        return posted.accepted;
+    }
+    void cancel(std::uint64_t context) override { endpoint_.cancel(context); }
+    std::optional<std::uint64_t> expose(MutableBytes memory, unsigned rights) override {
+        return endpoint_.control([&](engine::Engine& engine, Time) { return engine.add_region(memory, rights); });
+    }
+    void revoke(std::uint64_t key) override {
+        endpoint_.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
+    }
+
+private:
+    runtime::Endpoint& endpoint_;
+};
+
+}  // namespace spindrift::collective

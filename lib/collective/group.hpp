@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+
+#include "collective/formation.hpp"
+
+namespace spindrift::collective {
+
+// One rank's end of a group: its collectives in the order of posting, of which the oldest few are under way.
+// It has no clock, thread or lock. Completions go in through take(), and advance() then does what they allow.
+class Group {
+public:
+    Group(Verbs& verbs, Membership members, std::uint32_t number, std::uint64_t life, Time now);
+    Group(const Group&) = delete;
+    Group& operator=(const Group&) = delete;
+
+    // False if too many are posted. Throws InputError.
+    [[nodiscard]] bool post(const spindrift_collective& collective, Time now);
+    std::size_t cancel(std::uint64_t context);
+    void close(Time now);
+
+    void take(const Context& context, const spindrift_completion& completion);
+    void advance(Time now);
+    std::size_t poll(std::span<spindrift_completion> completions);
+    Time next_deadline() const;
+
+    bool formed() const { return formation_.formed(); }
+    bool failed() const { return failure_.has_value(); }
+    bool gone() const;  // closed, with nothing left to end or to poll
+    std::string describe() const;
+
+private:
+    // Numbers only grow, and each passes these in turn: posted_, started_, ended_, polled_.
+    struct Posted {
+        Task task;
+        std::uint64_t context;
+        Time deadline;
+        spindrift_status status;
+    };
+
+    Posted& posted(std::uint64_t number) { return queue_[number % queue_.size()]; }
+    Run& run_of(std::uint64_t number) { return runs_[number % runs_.size()]; }
+    Channel& control() { return channels_.back(); }
+
+    void work(Time now);
+    void await_abort(Time now);
+    void end_failed();
+    void fail(Failure failure);
+    void fail_operation(const spindrift_completion& completion);
+    void post_sink(std::uint32_t lane);
+    void find_first_deadline();
+    std::string name_of(spindrift_peer peer) const;
+
+    const Membership members_;
+    Outbox outbox_;
+    std::deque<Channel> channels_;  // one for each run, and one for the group itself
+    std::deque<Run> runs_;
+    Formation formation_;
+
+    std::vector<Posted> queue_;
+    std::uint64_t posted_ = 0, started_ = 0, ended_ = 0, polled_ = 0;
+    Time first_deadline_ = kNever;
+    bool stirred_ = true;  // something has happened since the last advance()
+
+    std::optional<spindrift_peer> quitter_;
+    Time abort_due_ = kNever;
+    std::optional<Failure> failure_;
+    bool closed_ = false;
+    bool sinking_ = false;  // a failed group takes and drops what still comes for it
+    Time sinks_end_ = kNever;
+};
+
+}  // namespace spindrift::collective

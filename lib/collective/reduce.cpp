@@ -1,0 +1,113 @@
+#include "collective/reduce.hpp"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "collective/fold.hpp"
+
+namespace spindrift::collective {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "operands travel little-endian, as they lie in memory");
+
+template <typename T>
+struct Plain {
+    using Value = T;
+    static constexpr std::size_t kBytes = sizeof(T);
+    static constexpr std::size_t kUnroll = 1;
+
+    static T load(const std::byte* at) {
+        T value;
+        std::memcpy(&value, at, sizeof value);
+        return value;
+    }
+    static void store(std::byte* at, T value) {
+        if constexpr (std::is_floating_point_v<T>) {
+            if (std::isnan(value)) value = std::numeric_limits<T>::quiet_NaN();
+        }
+        std::memcpy(at, &value, sizeof value);
+    }
+};
+
+template <float (*Widen)(std::uint16_t), std::uint16_t (*Narrow)(float)>
+struct Half {
+    using Value = float;
+    static constexpr std::size_t kBytes = 2;
+    static constexpr std::size_t kUnroll = 1;
+
+    static float load(const std::byte* at) { return Widen(Plain<std::uint16_t>::load(at)); }
+    static void store(std::byte* at, float value) { Plain<std::uint16_t>::store(at, Narrow(value)); }
+};
+
+constexpr std::uint32_t shift_to_nearest_even(std::uint32_t bits, unsigned shift) {
+    return (bits + (1U << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
+}
+
+}  // namespace
+
+float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+std::uint16_t to_bfloat16(float value) {
+    if (std::isnan(value)) return 0x7fc0;
+    return static_cast<std::uint16_t>(shift_to_nearest_even(std::bit_cast<std::uint32_t>(value), 16));
+}
+
+float from_float16(std::uint16_t bits) {
+    const std::uint32_t sign = (bits & 0x8000U) << 16;
+    const std::uint32_t rest = bits & 0x7fffU;
+    if (rest >= 0x7c00) return std::bit_cast<float>(sign | 0x7f80'0000 | rest << 13);
+    if (rest >= 0x0400) return std::bit_cast<float>(sign | (rest + ((127 - 15) << 10)) << 13);
+    return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
+}
+
+std::uint16_t to_float16(float value) {
+    if (std::isnan(value)) return 0x7e00;
+    const auto bits = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t rest = bits & 0x7fff'ffff;
+    const int exponent = static_cast<int>(rest >> 23) - 127;
+    std::uint32_t half = 0;
+    if (exponent > 15) {
+        half = 0x7c00;
+    } else if (exponent >= -14) {
+        half = shift_to_nearest_even(rest - ((127 - 15) << 23), 13);  // a carry moves the exponent on, up to infinity
+    } else if (exponent >= -25) {
+        half = shift_to_nearest_even((rest & 0x7f'ffff) | 0x80'0000, -exponent - 1);
+    }
+    return static_cast<std::uint16_t>((bits >> 16 & 0x8000) | half);
+}
+
+std::size_t element_size(std::uint8_t type) {
+    switch (type) {
+        case SPINDRIFT_UINT64:
+        case SPINDRIFT_INT64:
+        case SPINDRIFT_DOUBLE: return 8;
+        case SPINDRIFT_UINT32:
+        case SPINDRIFT_INT32:
+        case SPINDRIFT_FLOAT: return 4;
+        case SPINDRIFT_BFLOAT16:
+        case SPINDRIFT_FLOAT16: return 2;
+        default: return 0;
+    }
+}
+
+Instructions best_instructions() {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f")) return Instructions::avx512;
+    if (__builtin_cpu_supports("avx2")) return Instructions::avx2;  // every such CPU has F16C
+#endif
+    return Instructions::scalar;
+}
+
+void reduce(Reduction reduction, std::span<const std::byte* const> inputs, std::span<std::byte> output,
+            [[maybe_unused]] Instructions instructions) {
+    Fold job{reduction, inputs.data(), inputs.size(), output.data(), 0, output.size()};
+#if defined(__x86_64__)
+    if (instructions == Instructions::avx512) job.begin = fold_avx512(job);
+    if (instructions != Instructions::scalar) job.begin = fold_avx2(job);
+#endif
+    fold<Plain, Half<from_bfloat16, to_bfloat16>, Half<from_float16, to_float16>>(job);
+}
+
+}  // namespace spindrift::collective

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "collective/protocol.hpp"
+
+namespace spindrift::collective {
+
+// The endpoint in a switch that reduces: UE's switch endpoint and its manager in one. Ranks apply for a seat, and then
+// send their vectors in chunks. Once a slot has every rank's chunk, it is reduced in the order of ranks and the result
+// goes to all. It has no clock, and allocates only when it is built and when it admits a group.
+class Reducer {
+public:
+    struct Options {
+        std::uint32_t slots = 64;  // of each group
+        std::uint32_t chunk_bytes = 4096;
+        std::uint64_t memory_bytes = 64 << 20;  // for the slots of all groups
+        std::uint64_t seed = 1;
+    };
+    struct Counts {
+        std::uint64_t groups = 0;    // admitted
+        std::uint64_t refusals = 0;  // of ranks
+        std::uint64_t failures = 0;  // of groups
+        std::uint64_t chunks = 0;    // reduced, each from all ranks
+        std::uint64_t ignored = 0;   // messages that belong to no group
+    };
+
+    // One endpoint, or one for each port of a switch. Throws InputError.
+    Reducer(std::span<Verbs* const> ports, const Options& options);
+    Reducer(const Reducer&) = delete;
+    Reducer& operator=(const Reducer&) = delete;
+    ~Reducer();
+
+    // The memory that one group needs.
+    static std::uint64_t memory_for(std::uint32_t ranks, const Options& options) {
+        return std::uint64_t{options.slots} * (ranks + 1) * options.chunk_bytes;
+    }
+
+    void take(std::uint32_t port, const spindrift_completion& completion);
+    // Posts what take() has led to. Gives the ports that it posted to, until the next call.
+    std::span<const std::uint32_t> flush();
+
+    const Counts& counts() const { return counts_; }
+    std::size_t groups() const;  // that hold memory now
+
+private:
+    struct Member;
+    struct Slot;
+    struct Communicator;
+    struct Port {
+        Verbs& verbs;
+        Outbox outbox;
+    };
+
+    std::byte* buffer(std::uint32_t index) const { return &memory_[std::size_t{index} * options_.chunk_bytes]; }
+    std::uint32_t take_buffer();
+    void post(std::uint32_t port, const spindrift_op& operation);
+    void listen(std::uint32_t port);
+    void reply(std::uint32_t port, spindrift_op operation);
+
+    bool take_message(std::uint32_t port, const spindrift_completion& message, std::uint32_t held);
+    void take_application(std::uint32_t port, spindrift_peer peer, std::uint32_t id, const Application& application);
+    Communicator* admit(const Application& application);
+    bool take_chunk(std::uint32_t port, const spindrift_completion& message, const IncInfo& info, std::uint32_t held);
+    void serve(Communicator& group);
+    std::optional<std::uint32_t> combine(const Slot& slot);
+    void empty(Slot& slot);
+    void end(Communicator& group, spindrift_status status);
+    void release_if_idle(Communicator& group);
+
+    Options options_;
+    std::vector<Port> ports_;
+    std::vector<std::uint32_t> waiting_ports_;  // whose outboxes are not empty
+    std::vector<std::uint32_t> flushed_ports_;
+    std::unique_ptr<std::byte[]> memory_;
+    std::vector<std::uint32_t> free_buffers_;
+    std::uint64_t unreserved_bytes_;
+    std::array<std::unique_ptr<Communicator>, 64> groups_;  // by the low bits of their CIDs
+    std::uint32_t admissions_;                              // the high bits
+    std::uint32_t replies_ = 0;                             // seats and notices under way
+    std::vector<const std::byte*> operands_;
+    Counts counts_;
+};
+
+}  // namespace spindrift::collective

@@ -1,0 +1,123 @@
+#include "collective/trial.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/random.hpp"
+
+namespace spindrift::collective {
+namespace {
+
+constexpr std::uint32_t kLargestExactSum = 256;  // in BF16, the coarsest type
+
+// Sums of these show any change in the order of addition.
+double any_number(Random& random) {
+    return std::ldexp(static_cast<double>(static_cast<std::int64_t>(random.next())),
+                      -static_cast<int>(58 + random.below(10)));
+}
+
+// Sums of these are exact in any order, as those of a ring must be to be checked.
+double small_integer(Random& random, std::uint64_t turn, std::uint32_t ranks) {
+    const std::uint32_t limit = std::max(1U, kLargestExactSum / ranks);
+    const bool contributes = turn % ((ranks + kLargestExactSum - 1) / kLargestExactSum) == 0;
+    return contributes ? static_cast<double>(random.below(2 * limit + 1)) - limit : 0;
+}
+
+std::uint64_t bits_of(std::uint8_t type, double number, Random& random) {
+    switch (type) {
+        case SPINDRIFT_DOUBLE: return std::bit_cast<std::uint64_t>(number);
+        case SPINDRIFT_FLOAT: return std::bit_cast<std::uint32_t>(static_cast<float>(number));
+        case SPINDRIFT_BFLOAT16: return to_bfloat16(static_cast<float>(number));
+        case SPINDRIFT_FLOAT16: return to_float16(static_cast<float>(number));
+        default: return random.next();
+    }
+}
+
+}  // namespace
+
+Trial::Trial(const Workload& workload, std::uint32_t ranks, std::uint64_t seed)
+    : workload_{workload}, ranks_{ranks}, element_{element_size(workload.reduction.type)} {
+    if (workload.root >= ranks) {
+        throw InputError{fmt::format("the root is {}, and the ranks are 0 to {}", workload.root, ranks - 1)};
+    }
+    if (workload.in_place && workload.kind == SPINDRIFT_ALL_TO_ALL) throw InputError{"all-to-all cannot run in place"};
+    const std::uint32_t inputs = input_blocks(workload.kind, ranks);
+    const std::uint32_t outputs = output_blocks(workload.kind, ranks);
+    count_ = workload.kind == SPINDRIFT_BARRIER ? 0 : workload.bytes / element_ / std::max(inputs, outputs);
+    input_bytes_ = count_ * element_ * inputs;
+    output_bytes_ = count_ * element_ * outputs;
+
+    patterns_.resize((ranks + 1) * kPeriod * element_);
+    const bool reorders = workload.algorithm == SPINDRIFT_RING && workload.kind == SPINDRIFT_ALL_REDUCE;
+    Random random{seed};
+    std::vector<const std::byte*> rows;
+    for (std::uint32_t rank = 0; rank < ranks; ++rank) {
+        rows.push_back(pattern(rank).data());
+        for (std::uint64_t index = 0; index < kPeriod; ++index) {
+            const double number = reorders ? small_integer(random, rank + index, ranks) : any_number(random);
+            const std::uint64_t bits = bits_of(workload.reduction.type, number, random);
+            std::memcpy(&patterns_[(rank * kPeriod + index) * element_], &bits, element_);
+        }
+    }
+    reduce(workload.reduction, rows, MutableBytes{patterns_}.last(kPeriod * element_), Instructions::scalar);
+}
+
+double Trial::bus_factor() const {
+    const double share = static_cast<double>(ranks_ - 1) / ranks_;
+    if (workload_.kind == SPINDRIFT_BROADCAST) return 1;
+    return workload_.kind == SPINDRIFT_ALL_REDUCE ? 2 * share : share;
+}
+
+spindrift_collective Trial::prepare(std::uint32_t rank, MutableBytes memory) const {
+    const auto place = [&](std::uint64_t bytes) {
+        return memory.subspan(bytes < this->bytes() ? rank * bytes : 0, bytes);
+    };
+    const MutableBytes input = workload_.in_place ? place(input_bytes_) : memory.first(input_bytes_);
+    const MutableBytes output = workload_.in_place ? place(output_bytes_) : memory.subspan(input_bytes_, output_bytes_);
+    std::ranges::fill(output, std::byte{0xff});
+    const Bytes own = pattern(rank);
+    for (std::uint64_t at = 0; at < input.size(); at += own.size()) {
+        std::memcpy(&input[at], own.data(), std::min(own.size(), input.size() - at));
+    }
+    return {.kind = static_cast<std::uint8_t>(workload_.kind),
+            .type = workload_.reduction.type,
+            .reduction = workload_.reduction.operation,
+            .algorithm = static_cast<std::uint8_t>(workload_.algorithm),
+            .root = workload_.root,
+            .input = input.data(),
+            .output = output.data(),
+            .count = count_};
+}
+
+std::uint64_t Trial::wrong_elements(std::uint32_t rank, const spindrift_collective& done) const {
+    const Bytes output{static_cast<const std::byte*>(done.output), output_bytes_};
+    const std::uint64_t block = count_ * element_;
+    const std::uint64_t own = input_blocks(workload_.kind, ranks_) > 1 ? rank * block : 0;
+    if (workload_.kind == SPINDRIFT_BROADCAST) return differences(output, workload_.root, 0);
+    if (workload_.kind != SPINDRIFT_ALL_GATHER && workload_.kind != SPINDRIFT_ALL_TO_ALL) {
+        return differences(output, ranks_, own);
+    }
+    std::uint64_t wrong = 0;
+    for (std::uint32_t from = 0; from < ranks_; ++from)
+        wrong += differences(output.subspan(from * block, block), from, own);
+    return wrong;
+}
+
+// From a row that repeats without end, starting at an offset in it.
+std::uint64_t Trial::differences(Bytes actual, std::uint32_t row, std::uint64_t offset) const {
+    std::uint64_t wrong = 0;
+    for (Bytes wanted = pattern(row).subspan(offset % pattern(row).size()); !actual.empty(); wanted = pattern(row)) {
+        const std::size_t length = std::min(wanted.size(), actual.size());
+        if (std::memcmp(actual.data(), wanted.data(), length) != 0) {
+            for (std::size_t at = 0; at < length; at += element_) {
+                wrong += std::memcmp(&actual[at], &wanted[at], element_) != 0 ? 1 : 0;
+            }
+        }
+        actual = actual.subspan(length);
+    }
+    return wrong;
+}
+
+}  // namespace spindrift::collective

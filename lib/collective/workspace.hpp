@@ -1,0 +1,50 @@
+#pragma once
+
+#include "collective/channel.hpp"
+#include "collective/task.hpp"
+
+namespace spindrift::collective {
+
+inline void copy(MutableBytes to, const std::byte* from) {
+    if (!to.empty() && to.data() != from) std::memcpy(to.data(), from, to.size());
+}
+
+// What a host algorithm works with: its task, the other ranks' buffers, and memory to read operands into.
+struct Workspace {
+    static constexpr std::size_t kStagingBytes = 2 << 20;
+    static constexpr std::size_t kLeastChunk = 2048;  // one from each rank fits in the staging memory
+
+    explicit Workspace(Channel& its) : channel{its}, hellos(its.ranks()), operands(its.ranks()) {}
+
+    enum class Side : std::uint8_t { input, output };
+    void read(std::uint32_t rank, Side side, std::uint64_t offset, MutableBytes into, std::uint32_t lane) {
+        channel.post(Role::read,
+                     {.verb = SPINDRIFT_READ,
+                      .peer = channel.members.peers[rank],
+                      .buffer = into.data(),
+                      .length = into.size(),
+                      .key = side == Side::input ? hellos[rank].input_key : hellos[rank].output_key,
+                      .offset = offset},
+                     lane);
+    }
+    void write(std::uint32_t rank, std::uint64_t offset, Bytes data, std::uint32_t lane) {
+        channel.post(Role::write,
+                     {.verb = SPINDRIFT_WRITE,
+                      .peer = channel.members.peers[rank],
+                      .buffer = const_cast<std::byte*>(data.data()),
+                      .length = data.size(),
+                      .key = hellos[rank].output_key,
+                      .offset = offset},
+                     lane);
+    }
+    std::uint64_t tag(Topic topic) const { return own_tag(topic, channel.members.id, sequence); }
+
+    Channel& channel;
+    Task task{};
+    std::uint64_t sequence = 0;
+    std::vector<Hello> hellos;
+    std::vector<const std::byte*> operands;
+    std::unique_ptr<std::byte[]> staging{new std::byte[kStagingBytes]};
+};
+
+}  // namespace spindrift::collective
