@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <linux/ethtool.h>
+#include <linux/if_packet.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -99,6 +100,16 @@ bool Interface::running() const noexcept {
 void Interface::require_up() const {
     if ((ask(SIOCGIFFLAGS, "read the state of").ifr_flags & IFF_UP) != 0) return;
     throw InputError{fmt::format("interface {0} is down: run `ip link set {0} up`", name_)};
+}
+
+Descriptor Interface::hold_promiscuous() const {
+    Descriptor holder{socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)};  // without a protocol it receives nothing
+    const packet_mreq request{.mr_ifindex = static_cast<int>(if_nametoindex(name_.c_str())),
+                              .mr_type = PACKET_MR_PROMISC};
+    if (holder && setsockopt(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof request) == 0)
+        return holder;
+    throw InputError{
+        fmt::format("cannot make {} promiscuous, as the forwarding header needs: {}", name_, error_text())};
 }
 
 void Interface::set_up(bool up) const {

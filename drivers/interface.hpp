@@ -23,6 +23,8 @@ public:
     void require_up() const;
     // Held while a port has this address here. Processes on one interface do not hear each other's probes.
     Descriptor claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const;
+    // The interface takes frames for any MAC address while this is held, and never longer than the process lives.
+    Descriptor hold_promiscuous() const;
 
     void set_up(bool up) const;
     void set_queue_length(int frames) const;

@@ -45,8 +45,11 @@ LinkEnd open_end(const Settings& settings, std::string_view port) {
     std::string forms;
     for (const Kind& kind : kKinds) {
         if (normal_name(kind.name()) == normal_name(port.substr(0, colon))) {
-            if (!argument.empty() || kind.form == kind.name()) return kind.open(settings, argument);
-            throw InputError{fmt::format("port: '{}' is incomplete: write {}", port, kind.form)};
+            if (argument.empty() && kind.form != kind.name())
+                throw InputError{fmt::format("port: '{}' is incomplete: write {}", port, kind.form)};
+            LinkEnd end = kind.open(settings, argument);
+            end.info.carries_ufh = kind.open != udp::open_udp;
+            return end;
         }
         names.push_back(kind.name());
         forms.append(kind.form).append(", ");

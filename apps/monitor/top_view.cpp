@@ -96,13 +96,13 @@ std::string traffic(std::span<const PortReading> before, std::span<const PortRea
 }
 
 std::string peers(std::span<const PortReading> ports) {
-    Table table{{"PID/PORT", "PEER", "CLASS", "CC", "RTT", "MIN RTT", "WINDOW", "RESENT", "MARKED"}};
+    Table table{{"PID/PORT", "PEER", "CLASS", "PROFILE", "CC", "RTT", "MIN RTT", "WINDOW", "RESENT", "MARKED"}};
     for (const auto& [port, row] :
          leading(ports, &PortReading::peers, [](const Json& peer) { return peer["rtt_ns"].number(); })) {
         const auto share = [&row = row](const char* key) {
             return readable_share(row[key].number() / row["packets"].number());
         };
-        table.add({port, text_of(row, "peer"), row["class"].dump(), text_of(row, "controller"),
+        table.add({port, text_of(row, "peer"), row["class"].dump(), text_of(row, "profile"), text_of(row, "controller"),
                    readable_time(row["rtt_ns"].number()), readable_time(row["min_rtt_ns"].number()),
                    readable_bytes(row["window"].number()), share("retransmits"), share("marks")});
     }

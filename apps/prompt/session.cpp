@@ -181,11 +181,11 @@ private:
     }
 
     void show_peers() const {
-        show_table({"peer", "class", "cc", "paths", "rtt", "min rtt", "window", "packets", "resent", "marks", "trims",
+        show_table({"peer", "class", "profile", "cc", "paths", "rtt", "min rtt", "window", "packets", "resent", "marks", "trims",
                     "cnps", "exports"},
                    "No peers: there has been no traffic\n", [](const Endpoint& endpoint, const auto& add_row) {
                        for (const spindrift_flow& flow : endpoint.flows()) {
-                           add_row({flow.peer, cell(flow.traffic_class), printable(flow.controller),
+                           add_row({flow.peer, cell(flow.traffic_class), flow.profile, printable(flow.controller),
                                     printable(flow.paths), time_cell(flow.smoothed_rtt_ns), time_cell(flow.min_rtt_ns),
                                     readable_bytes(static_cast<double>(flow.window)), cell(flow.packets),
                                     cell(flow.retransmits), cell(flow.marks), cell(flow.trims), cell(flow.cnps),

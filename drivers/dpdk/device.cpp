@@ -153,6 +153,7 @@ void Device::configure(const Plan& plan) {
 
 void Device::try_flow_rules(const runtime::Settings& settings) {
     if (choices_.queues == 1 || settings.engine.format.form != wire::Form::udp) return;
+    if (settings.engine.profile == engine::Profile::local) return;  // its ids are laid out otherwise
     const auto lock = lock_control();
     const QueueByIdPrefix table = steering_table(std::max(settings.endpoints, settings.workers), choices_.queues);
     choices_.flow_rules = true;

@@ -208,16 +208,21 @@ LinkEnd open_af_packet(const Settings& settings, std::string_view interface) {
     const std::uint32_t mtu = std::min(drivers::Interface{std::string{interface}}.mtu(), kLargestMtu);
     drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_packet");
     const std::uint32_t slot = std::bit_ceil(mtu + kHeaderRoom);
-    const auto claim = std::make_shared<Descriptor>();
+    struct Hold {
+        Descriptor address_claim, promiscuity;
+    };
+    const auto hold = std::make_shared<Hold>();
+    if (uses_ufh(settings.engine)) hold->promiscuity = drivers::Interface{std::string{interface}}.hold_promiscuous();
     if (settings.address)
-        *claim = drivers::Interface{std::string{interface}}.claim(settings.address->address, settings.engine.vlan);
+        hold->address_claim =
+            drivers::Interface{std::string{interface}}.claim(settings.address->address, settings.engine.vlan);
     LinkEnd end = open_vdev(settings, {.driver = "net_af_packet",
                                        .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface,
                                                                 slot, 1 << 16, 2048),
                                        .interface = std::string{interface},
                                        .most_mtu = mtu,
                                        .buffer_bytes = slot,
-                                       .resource = claim});
+                                       .resource = hold});
     end.info.kernel_answers = settings.address && drivers::kernel_has(settings.address->address);
     return end;
 }
@@ -235,8 +240,8 @@ LinkEnd open_named(const Settings& settings, std::string_view device) {
     const std::uint32_t mtu =
         settings.payload_mtu ? std::max(kEthernetMtu, *settings.payload_mtu + kHeaderRoom) : kEthernetMtu;
     opened->configure({.workers = settings.workers, .mtu = mtu});
-    if (settings.ports.size() > 1)
-        rte_eth_promiscuous_enable(opened->port());  // rails share the first one's MAC address
+    // Rails share the first one's MAC address, and UFH has none.
+    if (settings.ports.size() > 1 || uses_ufh(settings.engine)) rte_eth_promiscuous_enable(opened->port());
     opened->try_flow_rules(settings);
     if (opened->hardware()) await_link(*opened, 9s);
     return opened->open_end();

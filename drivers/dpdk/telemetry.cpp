@@ -77,7 +77,10 @@ private:
 
 void describe(const spindrift_flow& flow, Reply row) {
     row.text("peer", flow.peer).number("class", flow.traffic_class).number("queue", flow.queue);
-    row.text("controller", flow.controller).text("paths", flow.paths).text("exports", flow.exports);
+    row.text("profile", flow.profile)
+        .text("controller", flow.controller)
+        .text("paths", flow.paths)
+        .text("exports", flow.exports);
     row.number("rtt_ns", flow.smoothed_rtt_ns).number("min_rtt_ns", flow.min_rtt_ns);
     row.number("window", flow.window).number("in_flight", flow.in_flight);
     row.number("packets", flow.packets).number("bytes", flow.bytes).number("retransmits", flow.retransmits);

@@ -20,6 +20,7 @@ using namespace runtime;
 // What the ports of one interface hold together.
 struct Hold {
     Descriptor address_claim;
+    Descriptor promiscuity;
     Steering steering;
 };
 
@@ -119,7 +120,8 @@ steering_rule rule_for(const engine::Config& config, const PortInfo& info) {
                        .udp_port = udp ? big_endian(config.format.udp_port) : std::uint16_t{},
                        .vlan = config.vlan.value_or(0),
                        .ip_protocol = udp ? wire::kProtocolUdp : config.format.ip_protocol,
-                       .whole_address = !info.kernel_answers};
+                       .whole_address = !info.kernel_answers,
+                       .ufh = uses_ufh(config)};
     std::memcpy(rule.address, address.bytes().data(), address.bytes().size());
     return rule;
 }
@@ -140,8 +142,10 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
     end.info.address = settings.address ? *settings.address : first_address_of(name);
     end.info.kernel_answers = drivers::kernel_has(end.info.address->address);
     const std::uint32_t queues = interface.receive_queues();
-    const auto hold = std::make_shared<Hold>(Hold{interface.claim(end.info.address->address, settings.engine.vlan),
-                                                  {interface, rule_for(settings.engine, end.info), queues, mode}});
+    const auto hold =
+        std::make_shared<Hold>(Hold{interface.claim(end.info.address->address, settings.engine.vlan),
+                                    uses_ufh(settings.engine) ? interface.hold_promiscuous() : Descriptor{},
+                                    {interface, rule_for(settings.engine, end.info), queues, mode}});
     Steering& steering = hold->steering;
 
     std::vector<std::vector<std::unique_ptr<Socket>>> shares(std::min<std::uint32_t>(settings.workers, queues));

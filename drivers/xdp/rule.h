@@ -10,4 +10,5 @@ struct steering_rule {
     __u16 vlan;       // zero for none
     __u8 ip_protocol;
     __u8 whole_address;  // the kernel does not have this address, so all traffic to it is ours
+    __u8 ufh;            // frames with the Unified Forwarding Header may be ours too
 };

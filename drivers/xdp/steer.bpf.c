@@ -21,6 +21,11 @@ enum {
     ICMPV6_TOO_BIG = 2,
     ICMPV6_SOLICITATION = 135,
     ICMPV6_ADVERTISEMENT = 136,
+    ETH_P_UFH = 0xe790,
+    ETH_P_CSIG_COMPACT = 0x88b5,
+    ETH_P_CSIG_WIDE = 0x88b6,
+    UFH_SHORT = 0x40,
+    UFH_SHORT_ADDRESS_BITS = 0x0fff,
 };
 
 const volatile struct steering_rule rule = {0};
@@ -57,19 +62,39 @@ static __always_inline bool is_our_ipv6(const struct ipv6hdr* ip, const void* en
     return rule.whole_address || is_uet(ip->nexthdr, ip + 1, end);
 }
 
+// The header is in the place of the MAC addresses. Its short form names a host by the low bits of its address.
+static __always_inline bool is_our_ufh(const __be16* header) {
+    const bool v4 = rule.ether_type == bpf_htons(ETH_P_IP);
+    const __u32 own = bpf_ntohl(v4 ? rule.address[0] : rule.address[3]);
+    const __u32 named = (__u32)bpf_ntohs(header[1]) << 16 | bpf_ntohs(header[2]);
+    if ((*(const __u8*)header & UFH_SHORT) != 0) return ((named ^ own) & UFH_SHORT_ADDRESS_BITS) == 0;
+    return v4 && named == own;
+}
+
 SEC("xdp")
 int spindrift_steer(struct xdp_md* frame) {
     const void* end = (const void*)(long)frame->data_end;
-    const __be16* type = (const __be16*)(long)frame->data + ETH_ALEN;
+    const __be16* start = (const __be16*)(long)frame->data;
+    const __be16* type = start + ETH_ALEN;
     if ((const void*)(type + 3) > end) return XDP_PASS;
     if (*type == bpf_htons(ETH_P_8021Q)) {
         const __u16 vlan = bpf_ntohs(type[1]) & VLAN_ID_BITS;
         if (vlan != 0 && vlan != rule.vlan) return XDP_PASS;
         type += 2;
     }
-    if (*type != rule.ether_type) return XDP_PASS;
+    if (*type == bpf_htons(ETH_P_CSIG_COMPACT)) {
+        type += 2;
+    } else if (*type == bpf_htons(ETH_P_CSIG_WIDE)) {
+        type += 4;
+    }
+    if ((const void*)(type + 1) > end) return XDP_PASS;
     const void* ip = type + 1;
-    const bool ours = rule.ether_type == bpf_htons(ETH_P_IP) ? is_our_ipv4(ip, end) : is_our_ipv6(ip, end);
+    bool ours = false;
+    if (*type == rule.ether_type) {
+        ours = rule.ether_type == bpf_htons(ETH_P_IP) ? is_our_ipv4(ip, end) : is_our_ipv6(ip, end);
+    } else if (rule.ufh && *type == bpf_htons(ETH_P_UFH)) {
+        ours = is_our_ufh(start);
+    }
     return ours ? (int)bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) : XDP_PASS;
 }
 

@@ -46,6 +46,7 @@ typedef struct spindrift_flow {
     uint64_t losses;
     uint64_t cnps;
     char exports[128]; /* what the two programs show of their state, as "name=value name=value" */
+    char profile[8];   /* "ip", or "local" for Unified Local, which has no controller and no path policy */
 } spindrift_flow;
 
 /* The slowest first. */

@@ -33,6 +33,8 @@ struct TrafficClass {
 
 enum class CnpMode : std::uint8_t { as_controller_asks, on, off };
 
+enum class Profile : std::uint8_t { ip, local };
+
 struct SecurityConfig {
     tss::DomainPtr keys;  // the first keys; null for no encryption
     // Needed with keys, and only called at the start. Nonces repeat if two engines on one key ever draw the same.
@@ -48,6 +50,9 @@ struct Config {
     MacAddress next_hop{};  // the destination of every frame; a port with several neighbours overwrites it
     std::optional<std::uint16_t> vlan;
     wire::Format format;
+    Profile profile = Profile::ip;
+    std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
+    bool port_carries_ufh = true;
 
     // Engines that share an address divide its connection ids, so that an id names its owner.
     std::uint16_t endpoint = 0;
@@ -82,6 +87,11 @@ struct Config {
     std::function<std::uint64_t()>
         draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
 };
+
+// Whether frames without MAC addresses may be meant for this engine.
+inline bool uses_ufh(const Config& config) {
+    return config.profile == Profile::local || config.format.form == wire::Form::ufh32;
+}
 
 // The format of an engine's frames: keys put TSS in the place of the CRC.
 inline wire::Format format_of(const Config& config) {

@@ -5,16 +5,20 @@
 namespace spindrift::engine {
 
 // An endpoint's share of the connection ids at its address. An id names its endpoint, and within that share it is a
-// slot number turned by a random amount. Zero is no id.
+// slot number turned by a random amount. Zero is no id, and the `reserved` after it are the Unified Local profile's.
 class ConnectionIds {
 public:
-    static constexpr std::uint32_t share(std::uint32_t endpoints) { return 0xffff / endpoints; }
-    static constexpr std::uint32_t endpoint_of(std::uint16_t id, std::uint32_t endpoints) {
-        return (id - 1U) / share(endpoints);
+    static constexpr std::uint32_t share(std::uint32_t endpoints, std::uint32_t reserved = 0) {
+        return (0xffff - reserved) / endpoints;
+    }
+    static constexpr std::uint32_t endpoint_of(std::uint16_t id, std::uint32_t endpoints, std::uint32_t reserved = 0) {
+        return (id - 1U - reserved) / share(endpoints, reserved);
     }
 
-    ConnectionIds(std::uint32_t endpoint, std::uint32_t endpoints, std::uint64_t random)
-        : count_{share(endpoints)}, first_{1 + endpoint * count_}, turn_{static_cast<std::uint32_t>(random % count_)} {}
+    ConnectionIds(std::uint32_t endpoint, std::uint32_t endpoints, std::uint32_t reserved, std::uint64_t random)
+        : count_{share(endpoints, reserved)},
+          first_{1 + reserved + endpoint * count_},
+          turn_{static_cast<std::uint32_t>(random % count_)} {}
 
     std::uint16_t id_of(std::uint32_t slot) const {
         return static_cast<std::uint16_t>(first_ + (slot + turn_) % count_);

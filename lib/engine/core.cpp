@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "engine/pod.hpp"
 #include "engine/security.hpp"
 
 namespace spindrift::engine {
@@ -15,6 +16,8 @@ constexpr std::uint32_t kQueuedReplies = 2048;
 void require(bool holds, std::string_view rule) {
     if (!holds) throw InputError{fmt::format("{}; change that setting", rule)};
 }
+
+std::uint32_t ids_reserved_by(const Config& config) { return config.profile == Profile::local ? local::kLastId : 0; }
 
 Config checked(Config config) {
     const Limits& limits = config.limits;
@@ -30,6 +33,8 @@ Config checked(Config config) {
     }
     require(config.job < 1U << 24, "job must be below 16777216");
     require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
+    require(config.profile == Profile::ip || config.endpoints <= local::kLastId,
+            "with profile local an address has at most 4095 endpoints");
     require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");
     require(limits.connections >= 1 && limits.connections <= kMostConnections,
             "the limit on connections must be from 1 to 16384");
@@ -61,7 +66,8 @@ Config checked(Config config) {
     require(config.controller->sender != nullptr && config.paths->path != nullptr,
             "cc must be a congestion controller, and paths a path policy");
     if (!config.draw_key) config.draw_key = [keys = Random{~config.seed}]() mutable { return keys.next(); };
-    config.limits.connections = std::min(limits.connections, ConnectionIds::share(config.endpoints));
+    config.limits.connections =
+        std::min(limits.connections, ConnectionIds::share(config.endpoints, ids_reserved_by(config)));
     return config;
 }
 
@@ -97,7 +103,7 @@ ses::Settings ses_settings_of(const Config& config) {
 Core::Core(Config settings)
     : config{checked(std::move(settings))},
       random{config.seed},
-      ids{config.endpoint, config.endpoints, random.next()},
+      ids{config.endpoint, config.endpoints, ids_reserved_by(config), random.next()},
       salt{random.next()},
       security{config.security.keys ? std::make_unique<Security>(config, salt) : nullptr},
       congestion{link_of(config), counters, random},
@@ -128,7 +134,9 @@ Core::Core(Config settings)
       recovery_timers{config.limits.connections},
       idle_timers{config.limits.connections},
       cnp_timers{config.limits.connections},
-      admission{config, salt} {}
+      admission{config, salt},
+      pod_host{config.profile == Profile::local ? std::make_unique<PodHost>(*this) : nullptr},
+      pod{pod_host ? &pod_host->pod : nullptr} {}
 
 Core::~Core() = default;
 

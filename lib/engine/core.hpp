@@ -7,6 +7,10 @@
 #include "ses/initiator.hpp"
 #include "ses/messages.hpp"
 
+namespace spindrift::local {
+struct Pod;
+}
+
 namespace spindrift::engine {
 
 // A finished frame without user data, waiting for a transmit slot.
@@ -16,11 +20,12 @@ struct Reply {
     std::array<std::byte, kLargest> frame;
 };
 
+class PodHost;
 struct Security;
 
 // The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
 // posting, inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, ordered, cnp, lifecycle,
-// security and replay.
+// security, replay and pod.
 struct Core {
     explicit Core(Config settings);
     ~Core();
@@ -90,6 +95,10 @@ struct Core {
 
     Admission admission;
     Anomalies anomalies;
+
+    // Both are null unless the profile is local.
+    const std::unique_ptr<PodHost> pod_host;
+    local::Pod* const pod;
 };
 
 }  // namespace spindrift::engine

@@ -4,6 +4,7 @@
 #include "engine/inbound.hpp"
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
+#include "engine/pod.hpp"
 #include "engine/posting.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
@@ -18,6 +19,9 @@ void abort_initiated(Core& core, const IpPrefix& peers, spindrift_status status,
             abort_connection(core, connection, status, politely, now);
         }
     });
+    if (core.pod == nullptr) return;
+    abort_operations(*core.pod, peers, status, now);
+    reschedule_woken(core, now);
 }
 
 // Changes the table, and restarts each flow for which it now names another program.
@@ -61,7 +65,7 @@ Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
 void Engine::receive(std::span<const RxPacket> burst, Time now) {
-    take_frames(*core_, burst, now);
+    core_->pod == nullptr ? take_frames(*core_, burst, now) : take_shared_frames(*core_, burst, now);
     attend_errands(*core_, now);
 }
 
@@ -82,6 +86,7 @@ void Engine::expire(Time now) {
         if (pds::CreditAccount* account = core.credit.take_turn(now)) queue_credit(core, static_cast<Flow&>(*account));
     }
     core.scheduler.expire(now);
+    if (core.pod != nullptr) local::expire(*core.pod, now);
     core.receives.expire(now);
     core.messages.expire(now);
     core.initiator.expire(now);
@@ -98,18 +103,22 @@ Time Engine::next_deadline() const {
         std::min(std::min(core.flow_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
     const Time of_operations = std::min(std::min(core.receives.next_deadline(), core.initiator.next_deadline()),
                                         std::min(core.messages.next_deadline(), core.errands_at));
-    return std::min(std::min(of_connections, of_flows), of_operations);
+    const Time earliest = std::min(std::min(of_connections, of_flows), of_operations);
+    return core.pod == nullptr ? earliest : std::min(earliest, core.pod->next_deadline());
 }
 
 bool Engine::wants_transmit() const {
-    return core_->scheduler.has_flow() || !core_->owing.empty() || !core_->replies.empty();
+    return wants_ordinary_slot(*core_) || (core_->pod != nullptr && core_->pod->wants_transmit());
 }
 
 bool Engine::may_put_off_transmit() const {
-    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() && core_->completions.size() != 0;
+    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() && core_->completions.size() != 0 &&
+           (core_->pod == nullptr || !core_->pod->wants_transmit());
 }
 
-std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) { return fill_slots(*core_, slots, now); }
+std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) {
+    return core_->pod == nullptr ? fill_slots(*core_, slots, now) : fill_shared_slots(*core_, slots, now);
+}
 
 std::size_t Engine::max_frame() const {
     const Config& config = core_->config;
@@ -189,6 +198,7 @@ void Engine::fail_peer(const IpAddress& address, spindrift_status status, Time n
 
 void Engine::shut_down(Time now) {
     core_->shut = true;
+    if (core_->pod != nullptr) core_->pod->shut = true;
     core_->regions.revoke_all();
     core_->receives.fail_all(SPINDRIFT_CLOSED);
     core_->messages.shut_down();
@@ -204,7 +214,7 @@ void Engine::shut_down(Time now) {
 bool Engine::closing() const {
     bool unanswered = false;
     core_->connections.for_each([&](const Connection& connection) { unanswered |= connection.awaits_close(); });
-    return unanswered;
+    return unanswered || (core_->pod != nullptr && is_closing(*core_->pod));
 }
 
 cc::ProgramPtr Engine::set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
@@ -229,6 +239,9 @@ const Histogram& Engine::latency() const { return core_->initiator.latency(); }
 std::vector<FlowReport> Engine::flows() const {
     std::vector<FlowReport> reports;
     core_->flows.for_each([&](const Flow& flow) { reports.push_back(report_on(flow)); });
+    if (core_->pod == nullptr) return reports;
+    core_->pod->connections.for_each(
+        [&](const local::Connection& each) { reports.push_back(report_on(*core_, each)); });
     return reports;
 }
 
@@ -236,6 +249,14 @@ std::size_t Engine::flows(std::span<FlowReport> into, std::size_t& cursor) const
     std::size_t count = 0;
     for (; count < into.size() && cursor < core_->flows.extent(); ++cursor) {
         if (const Flow* flow = core_->flows.find(static_cast<std::uint32_t>(cursor))) into[count++] = report_on(*flow);
+    }
+    if (core_->pod == nullptr || count == into.size()) return count;
+    // The pod's connections are numbered from past every flow that there can be.
+    const std::size_t first = core_->flows.capacity();
+    const Pool<local::Connection>& connections = core_->pod->connections;
+    for (cursor = std::max(cursor, first); count < into.size() && cursor - first < connections.extent(); ++cursor) {
+        if (const auto* each = connections.find(static_cast<std::uint32_t>(cursor - first)))
+            into[count++] = report_on(*core_, *each);
     }
     return count;
 }
@@ -249,13 +270,17 @@ const Anomalies& Engine::anomaly_log() const { return core_->anomalies; }
 
 Usage Engine::usage() const {
     const Core& core = *core_;
-    return {.operations =
-                core.initiator.operations() + core.receives.size() + core.messages.receives() + core.completions.size(),
-            .connections = core.connections.size(),
-            .flows = core.flows.size(),
-            .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
-            .messages = core.target.messages() + core.messages.arrivals(),
-            .reads = core.initiator.reads() + core.target.replies()};
+    Usage usage{.operations = core.initiator.operations() + core.receives.size() + core.messages.receives() +
+                              core.completions.size(),
+                .connections = core.connections.size(),
+                .flows = core.flows.size(),
+                .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
+                .messages = core.target.messages() + core.messages.arrivals(),
+                .reads = core.initiator.reads() + core.target.replies()};
+    if (core.pod == nullptr) return usage;
+    usage.connections += core.pod->connections.size();
+    usage.window_pages += std::size_t{core.pod->sent.size()} + core.pod->answers.size();
+    return usage;
 }
 
 spindrift_status check(const spindrift_op& operation) {

@@ -54,8 +54,9 @@ struct FlowReport {
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
     FlowCounters counters;
-    std::uint16_t first_port;  // entropy n travels as this source port plus n
-    PathTable by_path;         // by entropy; all zero for a flow beyond Limits::path_tables
+    std::uint16_t first_port;       // entropy n travels as this source port plus n
+    PathTable by_path;              // by entropy; all zero for a flow beyond Limits::path_tables
+    Profile profile = Profile::ip;  // a local one is a connection, and has no programs and no paths
 };
 
 // How much of each pool is taken. All zero once every completion is polled and every connection has closed.

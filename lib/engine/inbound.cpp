@@ -5,6 +5,7 @@
 #include "engine/lifecycle.hpp"
 #include "engine/ordered.hpp"
 #include "engine/outbound.hpp"
+#include "engine/pod.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
@@ -317,9 +318,9 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     if (envelope.is_cnp()) [[unlikely]]
         return take_cnp(core, envelope, now);
     if (core.security) {
-        if (!open_packet(core, envelope, packet, now)) return;
+        if (!open_packet(core, envelope, packet, frame.arrived, now)) return;
     } else if (reject = parse_packet(envelope, packet); reject != wire::Reject::none) [[unlikely]] {
-        return refuse_frame(core, envelope, reject, now);
+        return refuse_packet(core, envelope, reject, frame.arrived, now);
     }
 
     if (is_request(packet.type)) {
@@ -331,6 +332,8 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
         ++core.counters.drop_truncated;
         return;
     }
+    if (packet.type != PdsType::ack_cc && core.pod != nullptr && take_local_packet(core, envelope, frame.arrived, now))
+        return;
     switch (packet.type) {
         case PdsType::ack:
         case PdsType::ack_cc:

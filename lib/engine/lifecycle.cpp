@@ -1,6 +1,7 @@
 #include "engine/lifecycle.hpp"
 
 #include "engine/outbound.hpp"
+#include "engine/pod.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replay.hpp"
 #include "engine/replies.hpp"
@@ -288,6 +289,16 @@ void release_closed(Core& core, Connection& connection, Time now) {
     release(core, connection, now);
 }
 
+bool give_up_if_silent(Core& core, Peer& peer, spindrift_status status, Time now) {
+    const Time since = now - core.config.peer_timeout / 2;
+    const local::Address address{peer.address.ip, peer.address.endpoint};
+    if (heard_since(peer, since) || (core.pod != nullptr && heard_since(*core.pod, address, since))) return false;
+    peer.has_our_key = false;
+    if (core.pod != nullptr) give_up_on(*core.pod, address, status);
+    abort_peer(core, peer, status, now);
+    return true;
+}
+
 void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now) {
     if (!connection.initiates() && status == SPINDRIFT_MTU_MISMATCH) {
         queue_nack(core, connection.flow.framer,
@@ -303,9 +314,8 @@ void fail_connection(Core& core, Connection& connection, spindrift_status status
     if (!connection.initiates() || connection.awaits_close()) {
         ++core.counters.connections_failed;
         release(core, connection, now);
-    } else if (silent && !heard_since(peer, now - core.config.peer_timeout / 2)) {
-        peer.has_our_key = false;
-        abort_peer(core, peer, status, now);
+    } else if (silent && give_up_if_silent(core, peer, status, now)) {
+        return;
     } else if (status != SPINDRIFT_PEER_RESET || connection.state == State::opening) {
         abort_connection(core, connection, status, true, now);
     } else {

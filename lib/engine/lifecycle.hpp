@@ -37,6 +37,8 @@ void send_close(Core& core, const Connection& connection);
 // Each of these may free the connection and its flow.
 void release_closed(Core& core, Connection& connection, Time now);
 void fail_connection(Core& core, Connection& connection, spindrift_status status, Time now);
+// Fails all operations to a peer, on either profile, unless it has been heard lately. Gives whether it did.
+bool give_up_if_silent(Core& core, Peer& peer, spindrift_status status, Time now);
 // Fails every operation of an initiator's connection, begun or not, and tells the target if `politely`.
 void abort_connection(Core& core, Connection& connection, spindrift_status status, bool politely, Time now);
 

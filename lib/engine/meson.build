@@ -1,5 +1,5 @@
 engine_lib = static_library('spindrift_engine',
   'anomalies.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp', 'ordered.cpp',
-  'outbound.cpp', 'posting.cpp', 'recovery.cpp', 'replay.cpp', 'replies.cpp', 'security.cpp', 'steering.cpp',
-  dependencies: [ses_dep, tss_dep])
-engine_dep = declare_dependency(link_with: engine_lib, dependencies: [ses_dep, tss_dep])
+  'outbound.cpp', 'pod.cpp', 'posting.cpp', 'recovery.cpp', 'replay.cpp', 'replies.cpp', 'security.cpp', 'steering.cpp',
+  dependencies: [local_dep, ses_dep, tss_dep])
+engine_dep = declare_dependency(link_with: engine_lib, dependencies: [local_dep, ses_dep, tss_dep])

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/ordered.hpp"
+#include "local/outbound.hpp"
 
 // Deciding what may be sent, and writing it into the port's buffers.
 namespace spindrift::engine {
@@ -49,7 +50,9 @@ inline void reschedule(Core& core, Connection& connection, Time now) {
 
 // The same for every connection on which operations have been queued meanwhile.
 inline void reschedule_woken(Core& core, Time now) {
-    while (ses::Lane* lane = core.initiator.take_woken()) reschedule(core, static_cast<Connection&>(*lane), now);
+    while (ses::Lane* lane = core.initiator.take_woken()) {
+        lane->unified ? local::wake(*core.pod, *lane) : reschedule(core, static_cast<Connection&>(*lane), now);
+    }
 }
 
 // Tells the controller how much is waiting, ahead of an event.
@@ -61,6 +64,9 @@ inline bool owes_unhurried_ack(const Core& core) {
            core.owing.front()->unreported.latest().psn == *core.unhurried;
 }
 
+inline bool wants_ordinary_slot(const Core& core) {
+    return core.scheduler.has_flow() || !core.owing.empty() || !core.replies.empty();
+}
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now);
 
 }  // namespace spindrift::engine

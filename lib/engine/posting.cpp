@@ -2,6 +2,7 @@
 
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
+#include "engine/pod.hpp"
 #include "engine/security.hpp"
 
 namespace spindrift::engine {
@@ -28,6 +29,7 @@ spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint
     return SPINDRIFT_OK;
 }
 
+template <Profile With>
 [[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
     const std::optional<std::uint32_t> size = ses::validated_size(request);
     if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
@@ -40,6 +42,17 @@ spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint
     Peer* peer = core.peers.find(request.peer);
     if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
     if (const spindrift_status room = core.initiator.room_for(request); room != SPINDRIFT_OK) return room;
+    if constexpr (With == Profile::local) {
+        const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
+        if (ses::Lane* lane = is_stopped(core) ? nullptr : local_lane_for(core, request, *peer, small, now))
+            [[likely]] {
+            core.completions.claim_operation();
+            if (core.timelines) [[unlikely]]
+                core.timelines->posted(core.initiator.next_index(), {}, now);
+            core.initiator.post(request, *size, lane, peer->ordering, now);
+            return SPINDRIFT_OK;
+        }
+    }
     Connection* lane = nullptr;
     if (request.verb != SPINDRIFT_FENCE) {
         lane = lane_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
@@ -74,18 +87,24 @@ bool post_errand(Core& core, Time now) {
     return true;
 }
 
-}  // namespace
-
-Posted post_operations(Core& core, std::span<const spindrift_op> operations, Time now) {
+template <Profile With>
+[[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Time now) {
     Posted posted{0, SPINDRIFT_OK};
     for (const spindrift_op& operation : operations) {
-        posted.status = post_one(core, operation, now);
+        posted.status = post_one<With>(core, operation, now);
         if (posted.status != SPINDRIFT_OK) break;
         ++posted.accepted;
     }
     attend_errands(core, now);
     reschedule_woken(core, now);
     return posted;
+}
+
+}  // namespace
+
+Posted post_operations(Core& core, std::span<const spindrift_op> operations, Time now) {
+    return core.pod == nullptr ? post_all<Profile::ip>(core, operations, now)
+                               : post_all<Profile::local>(core, operations, now);
 }
 
 void run_errands(Core& core, Time now) {

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "engine/lifecycle.hpp"
+#include "engine/pod.hpp"
 #include "engine/replay.hpp"
 #include "engine/replies.hpp"
 
@@ -24,8 +25,8 @@ tss::Key draw_key(const Config& config) {
 // that drew it: whoever could choose its fields could have us sign a NACK.
 void hint_at_key(Core& core, const wire::Envelope& envelope, Time now) {
     wire::Packet packet{};
-    const bool opens =
-        parse_packet(envelope, packet) == Reject::none && is_request(packet.type) && packet.request().syn();
+    const bool opens = is_local_hello(envelope.body) || (parse_packet(envelope, packet) == Reject::none &&
+                                                         is_request(packet.type) && packet.request().syn());
     if (!opens || !core.admission.allows(envelope.source()) || !core.security->hints.take(now)) return;
     queue_nack(core, wire::Framer{core.route_to(envelope.source()), core.config.format},
                {.code = wire::NackCode::invalid_syn}, envelope.entropy());
@@ -33,6 +34,7 @@ void hint_at_key(Core& core, const wire::Envelope& envelope, Time now) {
 
 void stop_domain(Core& core, Time now) {
     core.security->stopped = true;
+    if (core.pod != nullptr) give_up_all(*core.pod, SPINDRIFT_DOMAIN_STOPPED);
     core.connections.for_each([&](Connection& connection) {
         if (!connection.initiates()) return fail_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, now);
         abort_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, false, now);
@@ -50,21 +52,33 @@ Security::Security(const Config& config, std::uint64_t salt)
     renumbering.reserve(pds::SendWindow::kDefaultRange);
 }
 
-bool open_packet(Core& core, wire::Envelope& envelope, wire::Packet& packet, Time now) {
+bool decrypt(Core& core, wire::Envelope& envelope, Time now) {
     Security& security = *core.security;
     if (security.stopped) [[unlikely]] {
         ++core.counters.drop_domain_stopped;
         return false;
     }
-    Reject reject = security.opener.open(envelope);
-    if (reject == Reject::none) reject = parse_packet(envelope, packet);
+    const Reject reject = security.opener.open(envelope);
     if (reject == Reject::none) [[likely]]
-        return envelope.trimmed() || admit_as_current(core, envelope, packet);
+        return true;
 
     refuse_frame(core, envelope, reject, now);
     if (reject == Reject::cleartext) hint_at_key(core, envelope, now);
     if (reject == Reject::bad_tag && ++security.bad_tags == core.config.security.max_bad_tags) stop_domain(core, now);
     return false;
+}
+
+bool open_packet(Core& core, wire::Envelope& envelope, wire::Packet& packet, Time arrived, Time now) {
+    if (!decrypt(core, envelope, now)) return false;
+    const Reject reject = parse_packet(envelope, packet);
+    if (reject == Reject::none) [[likely]]
+        return envelope.trimmed() || admit_as_current(core, envelope, packet);
+    refuse_packet(core, envelope, reject, arrived, now);
+    return false;
+}
+
+void refuse_packet(Core& core, const wire::Envelope& envelope, Reject reason, Time arrived, Time now) {
+    if (!take_local_packet(core, envelope, arrived, now)) refuse_frame(core, envelope, reason, now);
 }
 
 void refuse_frame(Core& core, const wire::Envelope& envelope, Reject reason, Time now) {

@@ -25,8 +25,11 @@ struct Security {
 
 inline bool is_stopped(const Core& core) { return core.security && core.security->stopped; }
 
-// Gives whether the packet is to be acted on. Its headers and payload then lie in the opener's buffer.
-bool open_packet(Core& core, wire::Envelope& envelope, wire::Packet& packet, Time now);
+// Each gives whether the packet is to be acted on. Its headers and payload then lie in the opener's buffer.
+bool decrypt(Core& core, wire::Envelope& envelope, Time now);
+bool open_packet(Core& core, wire::Envelope& envelope, wire::Packet& packet, Time arrived, Time now);
+// For a packet that is sound, and is not UET 1.0: it may yet be Unified Local.
+void refuse_packet(Core& core, const wire::Envelope& envelope, wire::Reject reason, Time arrived, Time now);
 // Counts a frame that is dropped, with or without encryption, and notes what points at a key.
 void refuse_frame(Core& core, const wire::Envelope& envelope, wire::Reject reason, Time now);
 

@@ -69,7 +69,7 @@ private:
         const MutableBytes copy{free_.back(), packet.frame.size()};
         free_.pop_back();
         std::ranges::copy(packet.frame, copy.begin());
-        if (wire::IpView ip{}; random_.chance(faults_.mark) && wire::parse_ip(copy, ip) == wire::Reject::none) {
+        if (wire::IpView ip{}; random_.chance(faults_.mark) && wire::parse_forwarding(copy, ip) == wire::Reject::none) {
             counters_.link_marked += wire::mark_congested(copy.data(), ip) ? 1 : 0;
         }
         if (strikes(faults_.corrupt, counters_.link_corrupted)) {

@@ -9,7 +9,7 @@ layers_lib = static_library('spindrift_layers', 'capture.cpp', 'faults.cpp', 'ne
 layers_dep = declare_dependency(link_with: layers_lib, dependencies: [settings_dep, wire_dep])
 
 runtime_lib = static_library('spindrift_runtime',
-  'api.cpp', 'directory.cpp', 'endpoint.cpp', 'errands.cpp', 'local.cpp', 'names.cpp', 'node.cpp', 'plan.cpp',
+  'api.cpp', 'directory.cpp', 'endpoint.cpp', 'errands.cpp', 'names.cpp', 'node.cpp', 'plan.cpp', 'self.cpp',
   'snapshot.cpp', 'statistics.cpp', 'worker.cpp', 'worker_queues.cpp',
   cpp_args: '-DSPINDRIFT_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [layers_dep, engine_dep])

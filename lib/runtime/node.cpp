@@ -9,10 +9,10 @@
 #include "runtime/cpus.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/faults.hpp"
-#include "runtime/local.hpp"
 #include "runtime/log.hpp"
 #include "runtime/neighbour_port.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/self.hpp"
 #include "runtime/sharing.hpp"
 #include "runtime/worker.hpp"
 #include "tss/cipher.hpp"
@@ -62,6 +62,7 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
         const IpPrefix address = address_of_end(settings_, link, number);
         End& end =
             ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
+        if (end.config.profile == engine::Profile::local && end.config.pod.empty()) end.config.pod = {address};
         if (!info.peer_mac && !info.kernel_answers) {
             require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
         }
@@ -73,7 +74,7 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
     if (!settings_.capture.empty()) capture_ = open_capture(settings_.capture, clock.now());
 
     const bool has_workers = settings_.progress == Progress::worker;
-    const bool crowded = ends() * settings_.workers + (has_workers ? 1 : 0) > caller_cpus().size();
+    const bool crowded = polling_threads() + (has_workers ? 1 : 0) > caller_cpus().size();
     const Idler::Policy idle = idle_policy(settings_, crowded);
     for (std::uint16_t number = 0; number < config(0).endpoints; ++number) {
         for (std::size_t end = 0; end < ends(); ++end) {
@@ -90,6 +91,7 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
     description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description,
                                config(0).payload_mtu, config(0).link_gbps, format_duration(config(0).base_rtt));
     if (config(0).format.secured()) description_ += "; encrypted";
+    if (config(0).profile == engine::Profile::local) description_ += "; profile local";
     log_info(description_);
     if (settings_.progress != Progress::in_line) start_threads(cpus, idle, clock);
 }
@@ -127,10 +129,19 @@ std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat&
                                              .on_too_big = fail_peer});
 }
 
+// Workers that would have no core of their own serve both ends of their queue pair instead.
+std::size_t Node::polling_threads() const {
+    const std::size_t one_for_each = ends() * settings_.workers;
+    const bool paired = settings_.progress == Progress::worker && one_for_each + 1 > caller_cpus().size();
+    return paired ? settings_.workers : one_for_each;
+}
+
 void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock) {
     const bool pinned = settings_.progress == Progress::worker;
-    std::vector<std::vector<Endpoint*>> shares(ends() * settings_.workers);
-    for (std::size_t i = 0; i < seats_.size(); ++i) shares[i % shares.size()].push_back(seats_[i].endpoint.get());
+    std::vector<std::vector<Endpoint*>> shares(polling_threads());
+    const std::size_t together = ends() * settings_.workers / shares.size();
+    for (std::size_t i = 0; i < seats_.size(); ++i)
+        shares[i / together % shares.size()].push_back(seats_[i].endpoint.get());
     for (const std::vector<Endpoint*>& share : shares) {
         Worker worker{pinned ? Worker::Role::worker : Worker::Role::helper, share, idle, clock};
         threads_.emplace_back([worker = std::move(worker), pinned, cpus](const std::stop_token& stop) mutable {
@@ -145,7 +156,7 @@ void Node::set_open(Seat& seat, bool open) {
     seat.open = open;
     const End& end = ends_[seat.end];
     if (end.shared) end.shared->inboxes().set_open(seat.endpoint->config().endpoint, open);
-    if (end.local) end.local->set_open(seat.endpoint->config().endpoint, open);
+    if (end.to_self) end.to_self->set_open(seat.endpoint->config().endpoint, open);
 }
 
 Endpoint* Node::open_endpoint() {
@@ -168,13 +179,13 @@ void Node::load_keys(const std::string& path) {
 void Node::deliver_locally(const IpAddress& own_address) {
     const std::scoped_lock lock{seating_};
     const auto end = std::ranges::find(ends_, own_address, [](const End& each) { return each.config.address; });
-    if (end->local) return;
-    end->local = std::make_shared<Inboxes>(end->config.endpoints);
+    if (end->to_self) return;
+    end->to_self = std::make_shared<Inboxes>(end->config.endpoints);
     for (Seat& seat : seats_) {
         if (&ends_[seat.end] != &*end) continue;
         seat.endpoint->add_layer([&](std::unique_ptr<Port> lower) {
-            return with_local_delivery(std::move(lower), seat.endpoint->config(), *end->local,
-                                       owner_finder(*seat.endpoint));
+            return with_delivery_to_self(std::move(lower), seat.endpoint->config(), *end->to_self,
+                                         owner_finder(*seat.endpoint));
         });
         set_open(seat, seat.open);
     }

@@ -41,7 +41,7 @@ private:
         engine::Config config;
         Port* bare_port;
         std::shared_ptr<SharedQueues> shared;  // with more than one endpoint
-        std::shared_ptr<Inboxes> local;        // once an endpoint has a peer at its own address
+        std::shared_ptr<Inboxes> to_self;      // once an endpoint has a peer at its own address
     };
     struct Seat {
         std::size_t end;
@@ -50,6 +50,7 @@ private:
     };
 
     std::unique_ptr<Port> stack_layers(std::unique_ptr<Port> port, const Seat& seat) const;
+    std::size_t polling_threads() const;
     void start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock);
     void set_open(Seat& seat, bool open);
 

@@ -37,6 +37,21 @@ std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const 
                     payload, payload + overhead, port.mtu)};
 }
 
+void check_headers(const engine::Config& config) {
+    if (config.profile == engine::Profile::ip && !config.pod.empty()) {
+        throw InputError{"pod has no effect with profile ip: set profile to local, or remove pod"};
+    }
+    for (const IpPrefix& peers : config.pod) {
+        if (peers.length != 0 && peers.address.is_v4() != config.address.is_v4()) {
+            throw InputError{fmt::format("pod: {} is not of the same IP version as this end's address, {}",
+                                         peers.to_string(), config.address.to_string())};
+        }
+    }
+    if (config.format.form == wire::Form::ufh32 && !config.address.is_v4()) {
+        throw InputError{"encapsulation ufh32 has 32-bit addresses: use an IPv4 address"};
+    }
+}
+
 }  // namespace
 
 IpPrefix address_of_end(const Settings& settings, const Link& link, std::size_t end) {
@@ -54,6 +69,9 @@ engine::Config engine_config(const Settings& settings, const PortInfo& port, con
     config.address = address;
     config.format = engine::format_of(config);
     config.mac = port.mac;
+    config.port_carries_ufh = port.carries_ufh;
+    check_headers(config);
+
     config.next_hop = port.peer_mac.value_or(MacAddress{});
     config.endpoints = settings.endpoints == 0 ? settings.workers : settings.endpoints;
     if (config.endpoints < settings.workers) {

@@ -124,6 +124,7 @@ struct PortInfo {
     double link_gbps = 10;               // these two are defaults for the settings of the same name
     Duration base_rtt = std::chrono::microseconds{100};
     int numa_node = -1;
+    bool carries_ufh = true;      // false if it needs a frame's whole address to find the peer
     bool kernel_answers = false;  // the kernel has the address too, and answers ARP and pings for it
 };
 

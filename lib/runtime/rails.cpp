@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "runtime/frames.hpp"
+#include "wire/ufh.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -20,6 +21,13 @@ struct Rail {
     std::span<TxSlot> lent;
     std::size_t filled = 0;
 };
+
+// UFH_16 has none, and its packets must stay in order, so each peer keeps to one rail.
+std::uint64_t entropy_of(Bytes frame) {
+    wire::IpView ip{};
+    if (wire::parse_forwarding(frame, ip) != wire::Reject::none || ip.payload_size < 2) return 0;
+    return ip.ufh == wire::Ufh::ufh16 ? ip.destination().hash(0) : load_be<std::uint16_t>(ip.payload);
+}
 
 // The entropy is known only once a frame is built, so frames are built aside and copied to their rail.
 class Rails final : public Port {
@@ -86,9 +94,7 @@ private:
     }
 
     Rail* choose(Bytes frame) {
-        wire::IpView ip{};
-        const bool has_entropy = wire::parse_ip(frame, ip) == wire::Reject::none && ip.payload_size >= 2;
-        const std::uint64_t hash = has_entropy ? mix_bits(load_be<std::uint16_t>(ip.payload)) : 0;
+        const std::uint64_t hash = mix_bits(entropy_of(frame));
         for (std::size_t step = 0; step < rails_.size(); ++step) {
             Rail& rail = rails_[(hash + step) % rails_.size()];
             if (!rail.lent.empty()) return &rail;
@@ -122,6 +128,7 @@ LinkEnd join_end(std::vector<Link>& rails, std::size_t end) {
         joined.info.description += " + " + info.description;
         joined.info.mtu = std::min(joined.info.mtu, info.mtu);
         joined.info.link_gbps += info.link_gbps;
+        joined.info.carries_ufh &= info.carries_ufh;
         joined.info.base_rtt = std::max(joined.info.base_rtt, info.base_rtt);
     }
     for (std::size_t queue = 0; queue < queues; ++queue) {

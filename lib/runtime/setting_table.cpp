@@ -53,15 +53,15 @@ void set_key_file(Settings& settings, Text text) {
     settings.key_file = text;
 }
 
-void set_allowed_peers(Settings& settings, Text text) {
-    std::vector<IpPrefix>& allowed = settings.engine.security.allowed_peers;
-    allowed.clear();
+std::vector<IpPrefix> parse_prefixes(Text text) {
+    std::vector<IpPrefix> prefixes;
     for (const Text item : split(text, ",; ")) {
         const std::optional<IpPrefix> prefix = IpPrefix::parse(item);
         if (!prefix) throw InputError{fmt::format("'{}' is not an address, or a prefix such as 198.18.0.0/16", item)};
-        allowed.push_back(*prefix);
+        prefixes.push_back(*prefix);
     }
-    if (allowed.empty()) throw InputError{"the list is empty: give addresses, or prefixes such as 198.18.0.0/16"};
+    if (prefixes.empty()) throw InputError{"the list is empty: give addresses, or prefixes such as 198.18.0.0/16"};
+    return prefixes;
 }
 
 void set_eal(Settings& settings, Text text) {
@@ -147,6 +147,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { s.engine.cnp_interval = time_within(t, 100ns, 1s); }},
     {"Congestion control", "trimming", "on|off", "off", "Whether the switches trim packets when a queue is full",
      [](Settings& s, Text t) { s.engine.trimming = parse_switch(t); }},
+    {"Congestion control", "csig", "off|compact|wide", "off", "Put a CSIG tag on data, in which switches report congestion",
+     [](Settings& s, Text t) { set_choice(s.engine.format.csig, t, {"off", "compact", "wide"}); }},
+    {"Congestion control", "csig-signal", "abw|abw-share|delay|queue", "delay", "What the tag asks each switch for",
+     [](Settings& s, Text t) { set_choice(s.engine.format.csig_signal, t, {"abw", "abw-share", "delay", "queue"}); }},
 
     {"Classes and jobs", "class-dscp", "LIST", "10,18,26,34", "The DSCP of each traffic class", set_class_dscp},
     {"Classes and jobs", "class-gbps", "LIST", "0,0,0,0", "The rate limit of each traffic class; 0 for none", set_class_gbps},
@@ -156,12 +160,17 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.job, t, 0, 0xff'ffff); }},
 
     {"Security", "key-file", "FILE", "none", "Encrypt with the keys that spindrift keygen wrote, and refuse cleartext", set_key_file},
-    {"Security", "allow-peers", "LIST", "any", "The addresses and prefixes that may open a connection", set_allowed_peers},
+    {"Security", "allow-peers", "LIST", "any", "The addresses and prefixes that may open a connection",
+     [](Settings& s, Text t) { s.engine.security.allowed_peers = parse_prefixes(t); }},
     {"Security", "max-bad-tags", "COUNT", "0", "Stop an endpoint after this many frames with a wrong tag; 0 for never",
      [](Settings& s, Text t) { set_count(s.engine.security.max_bad_tags, t, 0, UINT64_MAX); }},
 
-    {"Wire", "encapsulation", "udp|ip", "udp", "UET over UDP, or directly over IP; both ends must agree",
-     [](Settings& s, Text t) { set_choice(s.engine.format.form, t, {"udp", "ip"}); }},
+    {"Wire", "profile", "ip|local", "ip", "With local, writes, reads and atomics to peers in the pod use Unified Local; both ends must agree",
+     [](Settings& s, Text t) { set_choice(s.engine.profile, t, {"ip", "local"}); }},
+    {"Wire", "pod", "LIST", "the prefix of address", "With profile local, the addresses and prefixes of the peers that have it too",
+     [](Settings& s, Text t) { s.engine.pod = parse_prefixes(t); }},
+    {"Wire", "encapsulation", "udp|ip|ufh32", "udp", "UET over UDP, directly over IP, or behind the 32-bit forwarding header with no IP; both ends must agree",
+     [](Settings& s, Text t) { set_choice(s.engine.format.form, t, {"udp", "ip", "ufh32"}); }},
     {"Wire", "udp-port", "PORT", "4793", "UET's UDP destination port; both ends must agree",
      [](Settings& s, Text t) { set_count(s.engine.format.udp_port, t, 1, 65535); }},
     {"Wire", "ip-protocol", "NUMBER", "253", "The protocol number of UET directly over IP; both ends must agree",

@@ -57,6 +57,8 @@ spindrift_flow to_flow(const Endpoint& endpoint, const FlowReport& report) {
                         .losses = counters.losses,
                         .cnps = counters.cnps};
     copy_text(to_text(report.peer), flow.peer);
+    copy_text(report.profile == engine::Profile::local ? "local" : "ip", flow.profile);
+    if (report.controller == nullptr) return flow;
     copy_text(report.controller->name, flow.controller);
     copy_text(report.paths->name, flow.paths);
     copy_text(exports_of(report), flow.exports);

@@ -25,6 +25,7 @@ public:
     void claim_operation() { --operation_room_; }
 
     bool has_notification_room() const { return notification_room_ > 0; }
+    std::uint32_t notification_room() const { return notification_room_; }
     void notify(const spindrift_completion& notification) {
         --notification_room_;
         push(notification);

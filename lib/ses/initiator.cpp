@@ -9,6 +9,27 @@ using Phase = Operation::Phase;
 constexpr Duration kFirstSendRetry = 10us;
 constexpr std::uint8_t kMostRetryDoublings = 8;
 
+spindrift_status unconfirmed(std::uint8_t stopped) {
+    return stopped == SPINDRIFT_CANCELLED ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED;
+}
+
+// A stop that came too late to void anything leaves a success, and the user must hear of that.
+spindrift_status outcome_of(const Operation& operation) {
+    if (operation.rendezvous) {
+        // A receiver that does not know it has restarted. And bytes that it has asked for may be on their way.
+        if (operation.error == SPINDRIFT_NO_RECEIVE) return SPINDRIFT_PEER_RESET;
+        if (operation.error != SPINDRIFT_OK) return static_cast<spindrift_status>(operation.error);
+        return unconfirmed(operation.stopped);
+    }
+    if (operation.whole && operation.error == SPINDRIFT_OK) return SPINDRIFT_OK;
+    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
+    if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
+    if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
+    return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
+}
+
+}  // namespace
+
 spindrift_status status_of(wire::ReturnCode code) {
     using enum wire::ReturnCode;
     switch (code) {
@@ -31,27 +52,6 @@ spindrift_status status_of(wire::ReturnCode code) {
         default: return SPINDRIFT_REMOTE_ERROR;
     }
 }
-
-spindrift_status unconfirmed(std::uint8_t stopped) {
-    return stopped == SPINDRIFT_CANCELLED ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED;
-}
-
-// A stop that came too late to void anything leaves a success, and the user must hear of that.
-spindrift_status outcome_of(const Operation& operation) {
-    if (operation.rendezvous) {
-        // A receiver that does not know it has restarted. And bytes that it has asked for may be on their way.
-        if (operation.error == SPINDRIFT_NO_RECEIVE) return SPINDRIFT_PEER_RESET;
-        if (operation.error != SPINDRIFT_OK) return static_cast<spindrift_status>(operation.error);
-        return unconfirmed(operation.stopped);
-    }
-    if (operation.whole && operation.error == SPINDRIFT_OK) return SPINDRIFT_OK;
-    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
-    if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
-    if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
-    return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
-}
-
-}  // namespace
 
 Initiator::Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
                      Timelines* timelines)
@@ -139,10 +139,15 @@ bool Initiator::may_read_more(const Lane& lane) const {
 }
 
 void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
     const wire::ReturnCode code = ack.ses_response().return_code();
-    if (code == wire::ReturnCode::ok || code == wire::ReturnCode::null) [[likely]] {
-        if (cargo.kind == kAnswered) take_answer(operation, cargo, ack.payload);
+    if (cargo.kind == kAnswered && is_success(code))
+        take_answer(*static_cast<Operation*>(cargo.owner), cargo, ack.payload);
+    settle(cargo, code, now);
+}
+
+void Initiator::settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    if (is_success(code)) [[likely]] {
         if (cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
         return close_one(operation, now);
     }

@@ -14,6 +14,12 @@
 
 namespace spindrift::ses {
 
+spindrift_status status_of(wire::ReturnCode code);
+constexpr bool is_success(wire::ReturnCode code) { return code <= wire::ReturnCode::ok; }
+
+// Where the data of a read comes back: in packets of its own unless it is very short, or always inside ACKs.
+enum class ReadData : std::uint8_t { in_packets, in_acks };
+
 // The life of operations, from the post to the one completion: cuts them into packets and collects the results.
 class Initiator {
 public:
@@ -76,6 +82,7 @@ public:
     bool has_packet(const Lane& lane) const {
         return !lane.queue.empty() && (lane.reads_due == 0 || may_read_more(lane));
     }
+    template <ReadData Data = ReadData::in_packets>
     void take_packet(Lane& lane, pds::Cargo& cargo);
 
     // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
@@ -101,6 +108,8 @@ public:
         close_one(operation, now);
     }
     void settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now);
+    // The same, once the caller has put any data in its place.
+    void settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now);
     // A packet of read data. Gives false if nothing on this lane asked for it.
     bool place(Lane& lane, const wire::Packet& packet, Time now);
 
@@ -211,6 +220,7 @@ inline void Initiator::dequeue(Operation& operation) {
     operation.offset = 0;
 }
 
+template <ReadData Data>
 [[gnu::always_inline]] inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
     Operation& operation = *lane.queue.front();
     ++operation.open;
@@ -231,7 +241,7 @@ inline void Initiator::dequeue(Operation& operation) {
     const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
     const bool ends_message = operation.offset + size == length;
     PacketKind kind = operation.awaits_answer() ? kAnswered : kPlain;
-    if (operation.is_long_read(length)) {
+    if (Data == ReadData::in_packets && operation.is_long_read(length)) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
             operation.message_id = static_cast<std::uint16_t>(kReadIds | reads_.index_of(read));

@@ -97,6 +97,7 @@ struct Lane {
     std::uint32_t reads_due = 0;   // packets
     std::uint16_t next_message_id = 0;
     std::uint16_t target_endpoint = 0;
+    bool unified = false;  // of a connection on the Unified Local profile
 
     bool mid_message() const { return !queue.empty() && queue.front()->offset != 0; }
 };

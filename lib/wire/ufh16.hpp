@@ -10,7 +10,7 @@ namespace spindrift::wire {
 inline constexpr std::uint16_t kUfh16MaxId = 0xfff;  // of an address, and of a connection
 
 namespace ufh16_field {
-inline constexpr std::uint16_t kEtherType = 0xe790;
+
 inline constexpr std::uint8_t kUnicast = 0x42;
 inline constexpr std::uint8_t kLocalBits = 0b0010;  // what makes the source look like a locally administered MAC
 
@@ -22,7 +22,7 @@ inline constexpr Field<std::uint8_t, 6, 4, 4> kLocal{"ufh.local"};
 inline constexpr Field<std::uint8_t, 7> kTrafficClass{"ufh.tclass"};
 inline constexpr Field<std::uint16_t, 8, 4, 12> kSpdcid{pds_field::kSpdcid.name};
 inline constexpr Field<std::uint16_t, 10, 4, 12> kSource{"ufh.src"};
-inline constexpr Field<std::uint16_t, 12> kEtherTypeField{"eth.type"};
+inline constexpr Field<std::uint16_t, 12> kEtherType{"eth.type"};
 
 // Requests.
 inline constexpr Field<bool, 2, 1> kRetx{pds_field::kRetx.name};
@@ -77,7 +77,7 @@ inline constexpr std::size_t kUfh16AckSize = 20;
                kDestination(ufh.destination), kStateHigh(static_cast<std::uint8_t>(state >> 20)), kLocal(kLocalBits),
                kTrafficClass(ufh.traffic_class));
     store_word(frame, kStateMiddle(static_cast<std::uint8_t>(state >> 16)), kSpdcid(h.spdcid), kSource(ufh.source),
-               kEtherTypeField(kEtherType), kStateLow(static_cast<std::uint16_t>(state)));
+               kEtherType(kEtherTypeUfh), kStateLow(static_cast<std::uint16_t>(state)));
     return frame + Ufh16::kSize;
 }
 
@@ -88,7 +88,7 @@ inline constexpr std::size_t kUfh16AckSize = 20;
                kAckOfRetx(h.retx), kAckRequest(h.request), kDpdcidHigh(static_cast<std::uint8_t>(h.dpdcid >> 4)),
                kDestination(ufh.destination), kLocal(kLocalBits), kTrafficClass(ufh.traffic_class));
     store_word(frame, kDpdcidLow(static_cast<std::uint8_t>(h.dpdcid)), kSpdcid(h.spdcid), kSource(ufh.source),
-               kEtherTypeField(kEtherType), kAckPsnOffset(h.ack_psn_offset));
+               kEtherType(kEtherTypeUfh), kAckPsnOffset(h.ack_psn_offset));
     store_word(frame, kCackPsn(h.cack_psn));
     return frame + kUfh16AckSize;
 }
@@ -98,7 +98,7 @@ inline std::byte* write(std::byte* frame, Ufh16 ufh, PdsType type) {
     using namespace ufh16_field;
     store_word(frame, kLead(kUnicast), kType(type), kDestination(ufh.destination), kLocal(kLocalBits),
                kTrafficClass(ufh.traffic_class));
-    store_word(frame, kSpdcid(0), kSource(ufh.source), kEtherTypeField(kEtherType));
+    store_word(frame, kSpdcid(0), kSource(ufh.source), kEtherType(kEtherTypeUfh));
     return frame + Ufh16::kSize;
 }
 
@@ -199,7 +199,7 @@ private:
 // For a frame whose Ethernet header and tags take `ethernet_size` bytes.
 inline bool is_ufh16(Bytes frame, std::size_t ethernet_size) {
     constexpr std::byte kFixedBits{0xce};
-    return load_be<std::uint16_t>(&frame[ethernet_size - 2]) == ufh16_field::kEtherType &&
+    return load_be<std::uint16_t>(&frame[ethernet_size - 2]) == kEtherTypeUfh &&
            (frame[0] & kFixedBits) == std::byte{ufh16_field::kUnicast};
 }
 

@@ -128,6 +128,13 @@ struct UnifiedResponse {
     return at + UnifiedResponse::kSize;
 }
 
+[[gnu::always_inline]] inline std::byte* write_padded(std::byte* at, Bytes payload) {
+    const std::size_t size = padded(payload.size());
+    if (size != payload.size()) store_be(at + size - 4, std::uint32_t{0});
+    copy_payload(at, payload);
+    return at + size;
+}
+
 // Says, in a message that is already written, whether another follows.
 inline void set_more(std::byte* message, bool more) {
     constexpr std::byte kMoreBit{0x40};
@@ -147,6 +154,11 @@ struct PackedRequest {
     std::uint8_t version() const { return ses_field::kVersion.read(header); }
     bool initiator_error() const { return ses_field::kInitiatorError.read(header); }
     std::uint8_t job_id() const { return unified_field::kJobId.read(header); }
+    // All three at once: of version zero, not void, and of this job.
+    bool is_ordinary(std::uint8_t job) const {
+        constexpr std::uint32_t kAllButDeliveryComplete = 0x00df'f000;
+        return (load_be<std::uint32_t>(header) & kAllButDeliveryComplete) == std::uint32_t{job} << 12;
+    }
     Bytes extension() const {
         return {header + (compressed() ? CompressedRequest::kSize : UnifiedRequest::kSize), extension_size(ehl)};
     }
@@ -167,6 +179,7 @@ struct PackedResponse {
 template <typename Message>
 struct Packed {
     std::size_t count;
+    bool extended;  // of requests: whether any has an extension
     std::array<Message, kMaxPacked> messages;
 
     const Message* begin() const { return messages.data(); }
@@ -181,6 +194,7 @@ struct Packed {
     std::size_t at = 0;
     std::uint64_t address = 0;
     std::uint8_t ehl = 0;
+    out.extended = false;
     for (std::size_t count = 0; count < kMaxPacked; ++count) {
         if (at + CompressedRequest::kSize > body.size()) [[unlikely]]
             return Reject::truncated;
@@ -195,6 +209,7 @@ struct Packed {
             if (at > body.size()) return Reject::truncated;
             length = static_cast<std::uint16_t>(length | kLengthHigh.read(header) << 12);
             ehl = kExtension.read(header);
+            out.extended |= ehl != 0;
             address = kAddress.read(header);
         }
         at += extension_size(ehl);

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "local/path.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::test {
@@ -154,9 +155,11 @@ bool Network::step(Time limit) {
 
     for (; !in_transit_.empty() && in_transit_.begin()->first <= now_; in_transit_.erase(in_transit_.begin())) {
         wire::IpView ip{};
-        if (parse_ip(in_transit_.begin()->second, ip) != wire::Reject::none) continue;
+        if (parse_forwarding(in_transit_.begin()->second, ip) != wire::Reject::none) continue;
         for (Host& host : hosts_) {
-            if (!host.dead && host.engine.config().address == ip.destination())
+            const IpAddress& own = host.engine.config().address;
+            if (!host.dead &&
+                ip.destination() == (ip.ufh == wire::Ufh::ufh16 ? IpAddress::v4(local::short_address(own)) : own))
                 host.waiting.emplace_back(*in_transit_.begin());
         }
     }

@@ -1,13 +1,14 @@
-#include "runtime/local.hpp"
+#include "runtime/self.hpp"
 
 #include "runtime/frames.hpp"
+#include "wire/ufh.hpp"
 
 namespace spindrift::runtime {
 namespace {
 
-class LocalPort final : public PortLayer {
+class SelfPort final : public PortLayer {
 public:
-    LocalPort(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner)
+    SelfPort(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes, FindOwner find_owner)
         : PortLayer{std::move(lower)},
           config_{config},
           find_owner_{std::move(find_owner)},
@@ -17,13 +18,13 @@ public:
     // The two sources take turns at going first.
     std::span<const RxPacket> receive(Time now) override {
         for (int tried = 0; tried < 2; ++tried) {
-            local_ = !local_;
-            if (const auto burst = local_ ? own_.receive() : lower().receive(now); !burst.empty()) return burst;
+            from_self_ = !from_self_;
+            if (const auto burst = from_self_ ? own_.receive() : lower().receive(now); !burst.empty()) return burst;
         }
         return {};
     }
 
-    void release() override { local_ ? own_.release() : lower().release(); }
+    void release() override { from_self_ ? own_.release() : lower().release(); }
 
     std::span<TxSlot> lend() override { return lent_ = lower().lend(); }
 
@@ -32,7 +33,7 @@ public:
         for (const TxSlot& slot : lent_.first(count)) {
             const Bytes frame = frame_in(slot);
             if (wire::IpView ip{};
-                wire::parse_ip(frame, ip) == wire::Reject::none && ip.destination() == config_.address) {
+                wire::parse_forwarding(frame, ip) == wire::Reject::none && ip.destination() == config_.address) {
                 deliver({frame, now});
             } else if (TxSlot& next = lent_[outward++]; &next != &slot) {
                 fill(next, frame);
@@ -56,16 +57,16 @@ private:
     const FindOwner find_owner_;
     Inboxes& inboxes_;
     Inbox& own_;
-    bool local_ = false;
+    bool from_self_ = false;
     std::span<TxSlot> lent_;
     std::uint64_t dropped_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Port> with_local_delivery(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes,
+std::unique_ptr<Port> with_delivery_to_self(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes,
                                           FindOwner find_owner) {
-    return std::make_unique<LocalPort>(std::move(lower), config, inboxes, std::move(find_owner));
+    return std::make_unique<SelfPort>(std::move(lower), config, inboxes, std::move(find_owner));
 }
 
 }  // namespace spindrift::runtime

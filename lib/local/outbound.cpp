@@ -1,0 +1,58 @@
+#include "local/outbound.hpp"
+
+#include "local/receiver.hpp"
+
+namespace spindrift::local {
+namespace {
+
+// A connection can lose its work while it waits: to a cancel, or to others that take the last of the pool.
+Connection* next_sender(Pod& pod, unsigned least_class) {
+    while (pod.has_request() && pod.top_class() >= least_class) {
+        Connection& connection = *pod.ready[pod.top_class()].front();
+        if (has_request(pod, connection)) [[likely]]
+            return &connection;
+        reschedule(pod, connection);
+    }
+    return nullptr;
+}
+
+bool may_piggyback(const Connection& sender, const Connection& debtor) {
+    return &sender == &debtor && debtor.in.unsent.empty() && !debtor.in.probe && !debtor.retired &&
+           debtor.out.due.empty();
+}
+
+// Answers hold read data, so they take turns with requests. A connection whose turn it is to send goes ahead, since
+// its request may carry the ACK.
+Frame choose(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
+    if (!pod.replies.empty()) [[unlikely]] {
+        const std::uint32_t length = pod.replies.front().length;
+        std::memcpy(frame, pod.replies.front().frame.data(), length);
+        pod.replies.pop();
+        return {length};
+    }
+    Connection* sender = next_sender(pod, least_class);
+    Connection* debtor = pod.owing.front();
+    if (debtor != nullptr && (sender == nullptr || (pod.answers_next && !may_piggyback(*sender, *debtor)))) {
+        pod.answers_next = false;
+        pod.owing.rotate();
+        return send_answer(pod, *debtor, frame);
+    }
+    if (sender == nullptr) return {};
+    const Frame request = send_request(pod, *sender, frame, now);
+    pod.ready[sender->traffic_class].rotate();
+    reschedule(pod, *sender);
+    pod.answers_next = true;
+    return request;
+}
+
+}  // namespace
+
+void wake(Pod& pod, ses::Lane& lane) { reschedule(pod, static_cast<Queue&>(lane).connection); }
+
+Frame next_frame(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
+    const Frame next = choose(pod, frame, least_class, now);
+    if (pod.config.format.secured() && next.length != 0) pod.host.encrypt({frame, next.length});
+    return next;
+}
+
+}  // namespace spindrift::local

@@ -1,0 +1,159 @@
+#pragma once
+
+#include "local/connection.hpp"
+#include "ses/request_writer.hpp"
+#include "wire/unified_extensions.hpp"
+
+namespace spindrift::local {
+
+// Beside one payload MTU, a frame has this much room for the headers of its messages.
+inline constexpr std::size_t kHeaderRoom = wire::RequestCredit::kSize + wire::StandardRequest::kSize;
+
+// Writes the messages of one packet, the first time or again.
+class Packer {
+public:
+    Packer(std::byte* at, const ses::Settings& settings, std::optional<std::uint64_t> selected, std::uint64_t cookie)
+        : start_{at},
+          at_{at},
+          payload_mtu_{settings.payload_mtu},
+          job_{static_cast<std::uint8_t>(settings.job)},
+          selected_{selected},
+          cookie_{cookie} {}
+
+    // Whether the operation's next message can join those that are here. It fits an empty packet, unless it fills the
+    // payload MTU and needs both a selection and a notice.
+    [[gnu::always_inline]] bool has_room_for(const ses::Operation& operation) const {
+        const bool selects = selected_ != operation.request.key;
+        if (count_ + (selects ? 1 : 0) >= wire::kMaxPacked) return false;
+        if (count_ == 0 && operation.request.verb != SPINDRIFT_WRITE_NOTIFY) return true;
+        const std::size_t bytes = operation.lone ? operation.size : next_bytes(operation);
+        return load() + (selects ? kSelectionSize : 0) + bytes <= payload_mtu_;
+    }
+
+    // Whether add_plain_write() would do for the whole operation.
+    [[gnu::always_inline]] bool takes_as_plain_write(const ses::Operation& operation) const {
+        return operation.lone && operation.request.verb == SPINDRIFT_WRITE && selected_ == operation.request.key &&
+               count_ < wire::kMaxPacked && load() + operation.size <= payload_mtu_;
+    }
+    [[gnu::always_inline]] void add_plain_write(const ses::Operation& operation) {
+        const Bytes payload{static_cast<const std::byte*>(operation.request.buffer), operation.size};
+        add_header(wire::Opcode::write, address_of(operation.request.offset, 0), operation.size, 0);
+        add_payload(payload);
+    }
+
+    // Once an operation has halted, its messages go out void: with `ses.ie` and no payload. That settles their packets,
+    // so that no earlier copy can land, and reads no user memory. The number of messages stays the same.
+    [[gnu::always_inline]] void add(const pds::Cargo& cargo) {
+        const ses::Operation& operation = *static_cast<const ses::Operation*>(cargo.owner);
+        const spindrift_op& request = operation.request;
+        if (selected_ != request.key) select(request.key);
+        const std::uint32_t length = size_of(cargo, payload_mtu_);
+        const bool split = cargo.length > payload_mtu_;
+        const std::uint32_t rest = cargo.kind == ses::kMessageEnd ? 0 : cargo.length - cargo.offset - length;
+        if (operation.halted()) [[unlikely]] {
+            const bool part = split || cargo.kind == ses::kMessageEnd;
+            add_header(wire::Opcode::write, address_, 0, part ? wire::Part::kEhl : 0, true);
+            if (part) at_ = write(at_, wire::Part{rest});
+            return;
+        }
+        if (ses::is_atomic(request)) return add_atomic(operation);
+
+        const spindrift_piece message = operation.message(cargo.piece);
+        const bool notifies = rest == 0 && operation.notifies_with(cargo.piece);
+        add_header(operation.is_read() ? wire::Opcode::read : wire::Opcode::write,
+                   address_of(message.offset, cargo.offset), length,
+                   notifies ? wire::Notice::kEhl : (split ? wire::Part::kEhl : 0));
+        if (notifies) {
+            at_ = write(at_, wire::Notice{cargo.length, request.value, request.queue, request.peer_queue});
+        } else if (split) {
+            at_ = write(at_, wire::Part{rest});
+        }
+        if (operation.is_read()) {
+            asked_ += wire::padded(length);
+        } else if (length != 0) {
+            add_payload({static_cast<const std::byte*>(message.buffer) + cargo.offset, length});
+        }
+    }
+
+    [[gnu::always_inline]] void select(std::uint64_t key) {
+        add_header(wire::Opcode::no_op, 0, 0, wire::Selection::kEhl);
+        at_ = write(at_, wire::Selection{cookie_, key});
+        selected_ = key;
+    }
+
+    // Gives the end of the messages.
+    std::byte* finish() {
+        wire::set_more(last_, false);
+        return at_;
+    }
+
+    static std::uint32_t size_of(const pds::Cargo& cargo, std::uint32_t payload_mtu) {
+        return std::min(cargo.length - cargo.offset, payload_mtu);
+    }
+    // No less than the requests take, nor than their responses will.
+    std::size_t load() const { return static_cast<std::size_t>(at_ - start_) + asked_; }
+    std::uint32_t user_bytes() const { return user_bytes_; }
+    std::optional<std::uint64_t> selected() const { return selected_; }
+
+private:
+    static constexpr std::size_t kSelectionSize =
+        wire::UnifiedRequest::kSize + wire::extension_size(wire::Selection::kEhl);
+    static constexpr std::uint8_t kNoEhl = 0xff;  // the first message has none to inherit
+
+    // What lies beyond the address field lies beyond every region too.
+    static std::uint64_t address_of(std::uint64_t offset, std::uint32_t within) {
+        constexpr std::uint64_t kBeyond = std::uint64_t{1} << (wire::kUnifiedAddressBits - 1);
+        return std::min(offset, kBeyond) + within;
+    }
+
+    std::size_t next_bytes(const ses::Operation& operation) const {
+        if (operation.halted()) return 0;
+        return std::min<std::size_t>(operation.message(operation.piece).length - operation.offset, payload_mtu_);
+    }
+
+    [[gnu::always_inline]] void add_header(wire::Opcode opcode, std::uint64_t address, std::uint32_t length,
+                                           std::uint8_t ehl, bool voided = false) {
+        const auto step = static_cast<std::int64_t>(address - address_);
+        const auto short_length = static_cast<std::uint16_t>(length);
+        last_ = at_;
+        if (ehl == ehl_ && length <= wire::kMaxCompressedLength && step == static_cast<std::int32_t>(step)) [[likely]] {
+            at_ = write(at_, wire::CompressedRequest{true, opcode, true, voided, job_, short_length,
+                                                     static_cast<std::int32_t>(step)});
+        } else {
+            at_ = write(at_, wire::UnifiedRequest{true, opcode, true, voided, job_, short_length, ehl, address});
+        }
+        address_ = address;
+        ehl_ = ehl;
+        ++count_;
+    }
+
+    [[gnu::always_inline]] void add_payload(Bytes payload) {
+        at_ = wire::write_padded(at_, payload);
+        user_bytes_ += static_cast<std::uint32_t>(payload.size());
+    }
+
+    [[gnu::always_inline]] void add_atomic(const ses::Operation& operation) {
+        const spindrift_op& request = operation.request;
+        const bool swaps = request.atomic == SPINDRIFT_COMPARE_SWAP;
+        add_header(operation.awaits_answer() ? wire::Opcode::fetching_atomic : wire::Opcode::atomic,
+                   address_of(request.offset, 0), swaps ? std::uint32_t{wire::CompareSwap::kSize} : operation.size, 0);
+        at_ = ses::detail::write_operands(at_, operation).end;
+        user_bytes_ += operation.size;
+        if (operation.awaits_answer()) asked_ += operation.size;
+    }
+
+    std::byte* const start_;
+    std::byte* at_;
+    std::byte* last_ = nullptr;
+    const std::uint32_t payload_mtu_;
+    const std::uint8_t job_;
+    std::uint8_t ehl_ = kNoEhl;
+    std::uint32_t user_bytes_ = 0;
+    std::size_t count_ = 0;
+    std::size_t asked_ = 0;
+    std::uint64_t address_ = 0;
+    std::optional<std::uint64_t> selected_;
+    const std::uint64_t cookie_;
+};
+
+}  // namespace spindrift::local

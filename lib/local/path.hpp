@@ -1,0 +1,104 @@
+#pragma once
+
+#include "wire/framer.hpp"
+#include "wire/ufh16.hpp"
+
+namespace spindrift::local {
+
+// What is in front of RODL. Behind UFH_32 and IP, it has its general header.
+enum class Carrier : std::uint8_t { ufh16, ufh32, ip };
+
+// UFH_16 knows a host by the low twelve bits of its address, and so reaches one block of 4,096 addresses.
+inline std::uint16_t short_address(const IpAddress& address) {
+    return load_be<std::uint16_t>(address.bytes().last(2).data()) & wire::kUfh16MaxId;
+}
+
+inline IpAddress in_block_of(const IpAddress& neighbour, std::uint16_t short_address) {
+    auto words = std::bit_cast<std::array<std::uint64_t, 2>>(neighbour);
+    words[1] = big_endian((big_endian(words[1]) & ~std::uint64_t{wire::kUfh16MaxId}) | short_address);
+    return std::bit_cast<IpAddress>(words);
+}
+
+// The envelope of frames to one peer. The messages are written first, where it says; sealing adds all around them.
+class Path {
+public:
+    Path(Carrier carrier, const wire::Route& route, const wire::Format& format, std::uint16_t entropy)
+        : framer_{route, format},
+          carrier_{carrier},
+          tag_size_{static_cast<std::uint8_t>(route.vlan ? wire::kVlanTagSize : 0)},
+          vlan_{route.vlan.value_or(0)},
+          entropy_{entropy},
+          source_{short_address(route.source)},
+          destination_{short_address(route.destination)} {}
+
+    Carrier carrier() const { return carrier_; }
+    // A short header has room for both the clear and the other direction's CACK, and a general one for either.
+    bool is_short() const { return carrier_ == Carrier::ufh16; }
+
+    std::byte* requests(std::byte* frame) const {
+        return is_short() ? frame + tag_size_ + wire::Ufh16::kSize : framer_.body(frame) + wire::RodlRequest::kSize;
+    }
+    std::byte* responses(std::byte* frame) const {
+        return is_short() ? frame + tag_size_ + wire::kUfh16AckSize : framer_.body(frame) + wire::Ack::kSize;
+    }
+
+    // Each gives the frame's length.
+    [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, const wire::RodlRequest& h,
+                                              std::uint8_t dscp) const {
+        if (!is_short()) {
+            write(framer_.body(frame), h);
+            return framer_.seal(frame, end, {entropy_, dscp});
+        }
+        write(frame + tag_size_, ufh(dscp),
+              wire::Ufh16Request{h.retx, h.ack_requested, h.syn, h.spdcid, h.psn, h.psn_offset, h.dpdcid,
+                                 h.clear_psn_offset, h.reverse_cack});
+        return tag(frame, wire::seal_ufh16(frame + tag_size_, end, h.psn));
+    }
+
+    std::uint32_t seal(std::byte* frame, std::byte* end, const wire::Ack& ack, std::uint8_t dscp) const {
+        if (!is_short()) {
+            write(framer_.body(frame), ack);
+            return framer_.seal(frame, end, {entropy_, dscp});
+        }
+        write(frame + tag_size_, ufh(dscp), ack);
+        return tag(frame, wire::seal_ufh16(frame + tag_size_, end));
+    }
+
+    std::uint32_t seal(std::byte* frame, const wire::Nack& nack, std::uint8_t dscp) const {
+        return seal_alone(frame, wire::PdsType::nack, nack, dscp);
+    }
+    std::uint32_t seal(std::byte* frame, const wire::Control& control, std::uint8_t dscp) const {
+        return seal_alone(frame, wire::PdsType::control, control, dscp);
+    }
+
+private:
+    wire::Ufh16 ufh(std::uint8_t dscp) const {
+        return {destination_, source_, wire::traffic_class_of(dscp, wire::Ecn::not_capable)};
+    }
+
+    template <typename Header>
+    std::uint32_t seal_alone(std::byte* frame, wire::PdsType type, const Header& header, std::uint8_t dscp) const {
+        if (!is_short()) return framer_.seal(frame, write(framer_.body(frame), header), {entropy_, dscp});
+        std::byte* const untagged = frame + tag_size_;
+        return tag(frame, wire::seal_ufh16(untagged, write(write(untagged, ufh(dscp), type), header)));
+    }
+
+    // The CRC leaves the tag out, so the frame was built without one, a tag's length further on.
+    std::uint32_t tag(std::byte* frame, std::uint32_t length) const {
+        if (tag_size_ == 0) [[likely]]
+            return length;
+        std::memmove(frame, frame + tag_size_, wire::kUfhSize);
+        store_be(frame + wire::kUfhSize, std::uint32_t{wire::kEtherTypeVlan} << 16 | vlan_);
+        return length + tag_size_;
+    }
+
+    wire::Framer framer_;
+    Carrier carrier_;
+    std::uint8_t tag_size_;
+    std::uint16_t vlan_;
+    std::uint16_t entropy_;  // one for the connection, which keeps its packets on one path and in order
+    std::uint16_t source_;
+    std::uint16_t destination_;
+};
+
+}  // namespace spindrift::local

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "base/hash_index.hpp"
+#include "base/rate_limit.hpp"
+#include "local/connection.hpp"
+
+namespace spindrift::local {
+
+// Connection ids fit UFH_16. Endpoints at one address divide them, and ordinary UET keeps to those above.
+inline constexpr std::uint16_t kLastId = wire::kUfh16MaxId;
+
+// A finished frame without user data, waiting for a transmit slot.
+struct Reply {
+    std::uint32_t length;
+    std::array<std::byte, wire::Framer::kMaxOverhead + 48> frame;
+};
+
+// One endpoint's state on the Unified Local profile. Like the engine around it, it has no I/O and no clock. Its
+// behaviour is in the files beside this one: inbound and outbound are its edges, sender and receiver the two
+// directions of RODL, packer and executor those of the messages, and lifecycle opens and closes.
+struct Pod : Shared {
+    Pod(Config chosen, const Shared& shared, Host& owner);
+
+    bool contains(const IpAddress& peer) const;
+    Carrier carrier_to(const IpAddress& peer) const;
+    wire::Format format_of(Carrier carrier) const;
+    Path path_to(const IpAddress& peer, Carrier carrier);
+
+    Connection* find(std::uint32_t id) const { return id - first_id < by_id.size() ? by_id[id - first_id] : nullptr; }
+    std::uint64_t hash(const Address& peer) const { return peer.ip.hash(salt + peer.endpoint); }
+    // The visitor gives true to stop at a connection.
+    template <typename Visitor>
+    Connection* find_with(const Address& peer, Visitor stop) const {
+        return by_peer.find(hash(peer), [&](Connection& each) { return each.peer == peer && stop(each); });
+    }
+
+    bool has_request() const { return ready_classes != 0; }
+    bool wants_transmit() const { return has_request() || !owing.empty() || !replies.empty(); }
+    unsigned top_class() const { return static_cast<unsigned>(std::bit_width(ready_classes)) - 1; }
+    Time next_deadline() const { return std::min(recovery_timers.next(), idle_timers.next()); }
+    // `make` takes a buffer and gives the frame's length.
+    template <typename Make>
+    void reply(Make make) {
+        if (replies.full()) {
+            ++counters.replies_suppressed;
+            return;
+        }
+        Reply& next = replies.push();
+        next.length = make(next.frame.data());
+    }
+
+    // Where the operations to a peer in a class went last: null for a peer outside the pod.
+    struct Recent {
+        std::uint32_t tag = ~std::uint32_t{0};
+        Connection* connection = nullptr;
+    };
+    static std::uint32_t tag_of(spindrift_peer peer, unsigned traffic_class) { return peer + (traffic_class << 30); }
+    Recent& recent_for(spindrift_peer peer, unsigned traffic_class) {
+        return recent[(peer + 61 * traffic_class) % recent.size()];
+    }
+
+    const Config config;
+    Host& host;
+    Random random;
+    const std::uint64_t salt;
+    const std::uint32_t first_id;
+    const std::uint16_t own_short_address;
+    const std::uint32_t shared_packets;  // beyond these, each connection can still have one in each direction
+    bool shut = false;
+    bool answers_next = true;
+    unsigned ready_classes = 0;
+    std::uint32_t inbound = 0;  // connections that peers opened
+    std::uint32_t next_id = 0;
+    std::uint32_t next_to_evict = 0;
+    RateLimit<1000, 4096> stray_replies;
+
+    std::vector<Connection*> by_id;
+    Pool<Connection> connections;
+    HashIndex<Connection, &Connection::next_in_bucket> by_peer;
+    Pool<Sent> sent;
+    Pool<Answers> answers;
+    Fifo<Reply> replies;
+    std::array<List<Connection, &Connection::ready>, SPINDRIFT_TRAFFIC_CLASSES> ready;
+    List<Connection, &Connection::owing> owing;
+    Timers<Connection, &Connection::recovery_timer> recovery_timers;
+    Timers<Connection, &Connection::idle_timer> idle_timers;
+    std::array<Recent, 256> recent;
+};
+
+// What the envelope says of a packet whose CRC or tag holds.
+struct Arrival {
+    IpAddress source;
+    Carrier carrier;
+    std::uint8_t dscp;
+    std::optional<tss::Origin> origin;
+    Time earliest;  // that it can have arrived
+    Time now;
+};
+
+}  // namespace spindrift::local
