@@ -51,6 +51,7 @@ struct Connection : ses::Lane {
     Psn start;
     std::uint32_t unasked_bytes = 0;   // sent since we last asked for an ACK
     std::uint64_t received_bytes = 0;  // for pds.rcvd_bytes
+    std::uint64_t reflection = 0;      // of the latest CSIG tag, until an ACK has taken it; zero for none
 
     Time last_sent{};  // a packet with a PSN, or a probe
     Time last_heard{};

@@ -31,6 +31,8 @@ Config checked(Config config) {
         require(timeout > Duration::zero() && timeout <= std::chrono::days{365},
                 "peer-timeout, idle-timeout, cancel-grace and cnp-interval must be above zero and at most a year");
     }
+    require(config.format.form != wire::Form::ufh32 || config.address.is_v4(),
+            "encapsulation ufh32 needs an IPv4 address");
     require(config.job < 1U << 24, "job must be below 16777216");
     require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
     require(config.profile == Profile::ip || config.endpoints <= local::kLastId,

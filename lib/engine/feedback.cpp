@@ -4,6 +4,7 @@
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replay.hpp"
+#include "wire/csig.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -26,8 +27,34 @@ Connection* connection_of(Core& core, const wire::Envelope& envelope, wire::Conn
     return nullptr;
 }
 
-bool has_nscc_state(const wire::Packet& ack) {
-    return ack.type == wire::PdsType::ack_cc && ack.sack().cc_type() == wire::CcType::nscc;
+// An ACK_CCX with a reflection starts with the state of an ACK_CC.
+bool has_state(const wire::Packet& ack, wire::CcType type, std::uint8_t ccx_type) {
+    if (ack.type == wire::PdsType::ack_cc) [[likely]]
+        return ack.sack().cc_type() == type;
+    return ack.type == wire::PdsType::ack_ccx && ack.sack().ccx_type() == ccx_type;
+}
+bool has_nscc_state(const wire::Packet& ack) { return has_state(ack, wire::CcType::nscc, wire::kCcxNsccCsig); }
+bool has_credit_state(const wire::Packet& ack) { return has_state(ack, wire::CcType::credit, wire::kCcxCreditCsig); }
+
+static_assert(SPINDRIFT_CC_CSIG_BANDWIDTH == static_cast<int>(wire::CsigSignal::bandwidth) &&
+              SPINDRIFT_CC_CSIG_QUEUE == static_cast<int>(wire::CsigSignal::queue));
+
+// Gives the flag for the controller, if it has something to read. A tag that no switch wrote to would pass for an idle
+// path.
+[[gnu::noinline]] std::uint32_t take_reflection(Core& core, Flow& flow, std::uint8_t ccx_type,
+                                                std::uint64_t reflection) {
+    const std::optional<wire::CsigTag> tag = wire::reflected_tag(reflection);
+    if (!wire::carries_reflection(ccx_type) || !tag || tag->locator == 0 || !wire::is_known(tag->signal)) return 0;
+    const wire::CsigScale scale{core.config.link_gbps, core.config.base_rtt, core.config.trimming};
+    flow.congestion.set_csig(static_cast<std::uint32_t>(tag->signal), tag->locator, scale.lower_edge(*tag));
+    return SPINDRIFT_CC_CSIG;
+}
+
+std::uint32_t take_reflection(Core& core, Flow& flow, wire::NackView nack) {
+    using namespace wire::pds_field;
+    if (kType.read(nack.data()) != wire::PdsType::nack_ccx) return 0;
+    const std::byte* const state = nack.data() + wire::Nack::kSize;
+    return take_reflection(core, flow, kNccxType.read(state), kNccxStateLow.read(state));
 }
 
 // Zero if the peer does not measure it. One too long for its field is taken to be all of the round trip.
@@ -42,6 +69,8 @@ void describe_trigger(Core& core, Connection& connection, const wire::Packet& pa
     const wire::AckView ack = packet.ack();
     const pds::Sent& sent = connection.out[ack.ack_psn()];
     if (has_nscc_state(packet)) signal.penalty = packet.cc_state().window_penalty();
+    if (packet.type == wire::PdsType::ack_ccx) [[unlikely]]
+        signal.flags |= take_reflection(core, connection.flow, packet.sack().ccx_type(), packet.extended_state().low());
     if (sent.resent) [[unlikely]] {
         signal.flags |= SPINDRIFT_CC_RESENT;
         arrivals.spurious += sent.doubted && !ack.retx() ? 1 : 0;
@@ -129,8 +158,8 @@ void take_trim(Core& core, Connection& connection, wire::NackView nack, Time arr
     connection.flow.count(&FlowCounters::trims, &PathCounters::trims, sent.entropy);
     const pds::Signal signal{
         .kind = SPINDRIFT_CC_NACK,
-        .flags = SPINDRIFT_CC_TRIMMED | pds::flag_if(nack.marked(), SPINDRIFT_CC_MARKED) |
-                 pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT) |
+        .flags = SPINDRIFT_CC_TRIMMED | take_reflection(core, connection.flow, nack) |
+                 pds::flag_if(nack.marked(), SPINDRIFT_CC_MARKED) | pds::flag_if(sent.resent, SPINDRIFT_CC_RESENT) |
                  pds::flag_if(nack.code() == NackCode::trimmed_last_hop, SPINDRIFT_CC_LAST_HOP),
         .bytes = sent.size,
         .entropy = sent.entropy,
@@ -196,7 +225,7 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
         flow.congestion.on_ack(signal, now);
         connection.probes = 0;
     }
-    if (packet.type == wire::PdsType::ack_cc && packet.sack().cc_type() == wire::CcType::credit) [[unlikely]] {
+    if (has_credit_state(packet)) [[unlikely]] {
         take_credit(core, flow, packet.cc_state().credit(), now);
     }
     if (connection.waiting()) follow_up(core, connection, now);

@@ -9,6 +9,7 @@
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
+#include "wire/csig.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -86,7 +87,7 @@ void take_credit_target(Core& core, Connection& connection, const wire::Envelope
     }
     // It may be the packet that asked for an ACK, and its resend may be waiting for the room that this gives.
     if (!connection->unreported.empty()) queue_ack(core, *connection, now);
-    queue_nack(core, *connection, code, trigger_of(envelope, header, now));
+    queue_nack(core, *connection, code, trigger_of(envelope, header, now), wire::reflection_of(envelope));
     // A credit target lasts, so under TSS it is taken only from a packet that proves it.
     if (asks_credit(packet.type) && !core.security) take_credit_target(core, *connection, envelope, packet, now);
 }
@@ -223,6 +224,8 @@ void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet
         trigger.message_id = packet.standard_request().message_id();
     if (!screen(core, *connection, trigger, now)) return;
     connection->in.clear_through(header.clear_psn());
+    if (envelope.csig_size != 0) [[unlikely]]
+        connection->reflection = wire::reflection_of(envelope);
     if (!forward) {
         take_read_data(core, *connection, packet, trigger, envelope.nominal_size(), now);
     } else if (!connection->suspect && core.target.try_lone_write(packet)) {

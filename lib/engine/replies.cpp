@@ -1,10 +1,15 @@
 #include "engine/replies.hpp"
 
+#include <utility>
+
+#include "wire/csig.hpp"
+
 namespace spindrift::engine {
 namespace {
 
-static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::Ack::kSize + wire::Sack::kSize +
-                                     wire::NsccState::kSize + wire::DataResponse::kSize + pds::kMaxAckData);
+static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::kWideCsigSize + wire::Ack::kSize +
+                                     wire::Sack::kSize + wire::ExtendedState::kSize + wire::DataResponse::kSize +
+                                     pds::kMaxAckData);
 
 std::uint16_t random_port(Core& core, const Flow& flow) {
     return flow.port_of(static_cast<std::uint8_t>(core.random.next()));
@@ -80,6 +85,10 @@ std::uint32_t write_ack(Core& core, Connection& connection, std::byte* frame, Ti
     const wire::Framer& framer = connection.flow.framer;
     std::byte* at = write_state(framer.body(frame), connection, ack, connection.unreported.report(connection.in),
                                 now - trigger.arrived);
+    if (connection.reflection != 0) [[unlikely]] {
+        at = wire::add_reflection(framer.body(frame), at, std::exchange(connection.reflection, 0));
+        ++core.counters.csig_reflected;
+    }
     if (response != nullptr) {
         at = write_response(at, *response, trigger.psn, core.config.job);
     } else if (trigger.has_response) {
@@ -109,15 +118,22 @@ void queue_probe_answer(Core& core, Connection& connection, wire::ControlView pr
     queue_state(core, connection, {.probe = true, .probe_opaque = probe.probe_opaque()}, cack + wanted, entropy);
 }
 
-void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy) {
+void queue_nack(Core& core, const wire::Framer& framer, wire::Nack nack, std::uint16_t entropy,
+                std::uint64_t reflection) {
     Reply* reply = next_reply(core);
     if (reply == nullptr) return;
-    std::byte* const end = write(framer.body(reply->frame.data()), nack);
+    if (reflection != 0) nack.type = wire::PdsType::nack_ccx;
+    std::byte* end = write(framer.body(reply->frame.data()), nack);
+    if (reflection != 0) {
+        end = write(end, wire::NackState{.type = wire::kCcxNsccCsig, .low = reflection});
+        ++core.counters.csig_reflected;
+    }
     reply->length = framer.seal(reply->frame.data(), end, {entropy, core.config.control_dscp});
     ++core.counters.nacks_sent;
 }
 
-void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger) {
+void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger,
+                std::uint64_t reflection) {
     queue_nack(core, connection.flow.framer,
                {.marked = trigger.marked,
                 .retx = trigger.retx,
@@ -125,7 +141,7 @@ void queue_nack(Core& core, const Connection& connection, wire::NackCode code, c
                 .psn = trigger.psn,
                 .spdcid = connection.id,
                 .dpdcid = connection.peer_id},
-               trigger.entropy);
+               trigger.entropy, reflection);
 }
 
 void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::SequencedView packet, wire::NackCode code,
@@ -142,7 +158,7 @@ void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::Sequence
                 .psn = packet.psn(),
                 .dpdcid = packet.spdcid(),
                 .payload = payload},
-               envelope.entropy());
+               envelope.entropy(), envelope.trimmed() ? wire::reflection_of(envelope) : 0);
 }
 
 void queue_control(Core& core, const Connection& connection, wire::Control control) {

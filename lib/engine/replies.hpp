@@ -15,8 +15,11 @@ void queue_ack(Core& core, Connection& connection, Time now, const pds::Response
 // An ACK that answers no packet, to tell the peer where our CACK stands or to ask it to close.
 void queue_status(Core& core, Connection& connection, wire::AckRequest request);
 void queue_probe_answer(Core& core, Connection& connection, wire::ControlView probe, std::uint16_t entropy, Time now);
-void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger);
-void queue_nack(Core& core, const wire::Framer& framer, const wire::Nack& nack, std::uint16_t entropy);
+// A reflection that is not zero takes the CSIG tag of the packet back.
+void queue_nack(Core& core, const Connection& connection, wire::NackCode code, const pds::Trigger& trigger,
+                std::uint64_t reflection = 0);
+void queue_nack(Core& core, const wire::Framer& framer, wire::Nack nack, std::uint16_t entropy,
+                std::uint64_t reflection = 0);
 // For a packet that matches no connection. Its source is unproven, so these are limited in rate.
 void queue_stray_nack(Core& core, const wire::Envelope& envelope, wire::SequencedView packet, wire::NackCode code,
                       Time now, std::uint32_t payload = 0);
