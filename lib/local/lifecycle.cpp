@@ -331,6 +331,8 @@ void take_welcome(Pod& pod, Connection& connection, const wire::Ack& ack, Bytes 
         ++pod.counters.drop_stale_feedback;
         return;
     }
+    // It has taken our question over IP for the real thing, so its port carries no UFH.
+    if (arrival.carrier != connection.path.carrier()) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
     if (response.return_code() != ReturnCode::ok || ack.spdcid == 0) {
         const spindrift_status status = ses::status_of(response.return_code());
         return give_up(pod, connection, status == SPINDRIFT_OK ? SPINDRIFT_REMOTE_ERROR : status);
