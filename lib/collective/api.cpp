@@ -136,7 +136,7 @@ std::uint64_t hash_in(std::uint64_t hash, std::string_view text) {
     return mix_bits(hash);
 }
 
-void check(const spindrift_group_options& options) {
+void check(const spindrift_group_options& options, const engine::Limits& limits) {
     runtime::require_size(options.size, sizeof options);
     if (options.ranks == 0 || options.ranks > SPINDRIFT_MAX_RANKS) {
         throw InputError{fmt::format("a group has 1 to {} ranks, not {}", int{SPINDRIFT_MAX_RANKS}, options.ranks)};
@@ -145,11 +145,15 @@ void check(const spindrift_group_options& options) {
         throw InputError{fmt::format("the rank is {}, and the ranks are 0 to {}", options.rank, options.ranks - 1)};
     }
     if (options.traffic_class >= SPINDRIFT_TRAFFIC_CLASSES) throw InputError{"the traffic classes are 0 to 3"};
+    // With fewer, receives could take all the room that the sends to meet them need.
+    if (const std::uint32_t needed = 10 * options.ranks + 2 * kMaxSlots; limits.operations < needed) {
+        throw InputError{fmt::format("a group of {} ranks needs max-operations of {} or more", options.ranks, needed)};
+    }
     runtime::require(options.addresses);
 }
 
 Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_options& options) {
-    check(options);
+    check(options, endpoint.endpoint.config().limits);
     Membership members{.rank = options.rank,
                        .id = options.id,
                        .traffic_class = static_cast<std::uint8_t>(options.traffic_class),

@@ -13,7 +13,7 @@ Direct::Direct(Workspace& work)
       chunk_bytes_{
           std::clamp(std::bit_floor(kLaneBytes / work.channel.ranks()), Workspace::kLeastChunk, kLargestChunk)},
       lanes_{static_cast<std::uint32_t>(
-          std::min<std::uint64_t>(kLanes / 2, Workspace::kStagingBytes / (chunk_bytes_ * work.channel.ranks())))} {
+          std::min<std::uint64_t>(kLanes / 2, work.staging_bytes / (chunk_bytes_ * work.channel.ranks())))} {
     const Task& task = work.task;
     const std::uint32_t rank = work.channel.rank();
     const std::uint32_t ranks = work.channel.ranks();

@@ -6,7 +6,7 @@ namespace {
 constexpr std::uint64_t kSmallestPiece = 8 << 10;
 constexpr std::uint64_t kLargestPiece = 64 << 10;
 constexpr std::uint64_t kPiecesWanted = 8;  // in a slice, so that word of the first arrives before the last has
-constexpr std::uint64_t kRoom = Workspace::kStagingBytes / kLanes;
+constexpr std::uint64_t kRoom = Workspace::kLeastStaging / kLanes;
 static_assert(kRoom >= 2 * kLargestPiece);
 
 }  // namespace

@@ -11,8 +11,8 @@ inline void copy(MutableBytes to, const std::byte* from) {
 
 // What a host algorithm works with: its task, the other ranks' buffers, and memory to read operands into.
 struct Workspace {
-    static constexpr std::size_t kStagingBytes = 2 << 20;
-    static constexpr std::size_t kLeastChunk = 2048;  // one from each rank fits in the staging memory
+    static constexpr std::size_t kLeastStaging = 2 << 20;
+    static constexpr std::size_t kLeastChunk = 4096;  // two from each rank fit in the staging memory
 
     explicit Workspace(Channel& its) : channel{its}, hellos(its.ranks()), operands(its.ranks()) {}
 
@@ -44,7 +44,8 @@ struct Workspace {
     std::uint64_t sequence = 0;
     std::vector<Hello> hellos;
     std::vector<const std::byte*> operands;
-    std::unique_ptr<std::byte[]> staging{new std::byte[kStagingBytes]};
+    const std::size_t staging_bytes = std::max(kLeastStaging, 2 * kLeastChunk * channel.ranks());
+    std::unique_ptr<std::byte[]> staging{new std::byte[staging_bytes]};
 };
 
 }  // namespace spindrift::collective
