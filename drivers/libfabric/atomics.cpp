@@ -28,8 +28,8 @@ std::optional<spindrift_type> type_of(fi_datatype type) {
 std::optional<spindrift_op> translate(Family family, fi_datatype datatype, fi_op operation) {
     const std::optional<spindrift_type> type = type_of(datatype);
     if (!type || (family == Family::compare) != (operation == FI_CSWAP)) return std::nullopt;
-    const bool is_narrow = type == SPINDRIFT_INT32 || type == SPINDRIFT_UINT32 || type == SPINDRIFT_FLOAT;
-    const bool is_integer = type != SPINDRIFT_FLOAT && type != SPINDRIFT_DOUBLE;
+    const bool is_narrow = datatype == FI_INT32 || datatype == FI_UINT32 || datatype == FI_FLOAT;
+    const bool is_integer = datatype != FI_FLOAT && datatype != FI_DOUBLE;
     spindrift_op op{
         .verb = static_cast<std::uint8_t>(family == Family::plain ? SPINDRIFT_ATOMIC : SPINDRIFT_FETCH_ATOMIC),
         .type = static_cast<std::uint8_t>(*type),

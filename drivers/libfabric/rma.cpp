@@ -16,8 +16,7 @@ struct Access {
     uint64_t data = 0;
 };
 
-template <uint64_t direction>
-ssize_t transfer(Endpoint& endpoint, uint64_t flags, const Access& wanted) {
+ssize_t transfer(Endpoint& endpoint, uint64_t direction, uint64_t flags, const Access& wanted) {
     const bool notifies = (flags & FI_REMOTE_CQ_DATA) != 0;
     if (direction == FI_READ && notifies) return -FI_EBADFLAGS;
     const spindrift_verb write = notifies ? SPINDRIFT_WRITE_NOTIFY : SPINDRIFT_WRITE;
@@ -33,15 +32,15 @@ ssize_t transfer(Endpoint& endpoint, uint64_t flags, const Access& wanted) {
 template <uint64_t direction, typename Buffer>
 ssize_t transfer_buffer(Endpoint& endpoint, Buffer* buffer, size_t length, void* /*desc*/, fi_addr_t address,
                         uint64_t offset, uint64_t key, void* context) {
-    return transfer<direction>(endpoint, endpoint.transmit_flags(),
-                               {{const_cast<void*>(buffer), length}, address, offset, key, context});
+    return transfer(endpoint, direction, endpoint.transmit_flags(),
+                    {{const_cast<void*>(buffer), length}, address, offset, key, context});
 }
 
 template <uint64_t direction>
 ssize_t transfer_vector(Endpoint& endpoint, const iovec* pieces, void** /*desc*/, size_t count, fi_addr_t address,
                         uint64_t offset, uint64_t key, void* context) {
-    return transfer<direction>(endpoint, endpoint.transmit_flags(),
-                               {sole(pieces, count), address, offset, key, context});
+    return transfer(endpoint, direction, endpoint.transmit_flags(),
+                    {sole(pieces, count), address, offset, key, context});
 }
 
 template <uint64_t direction>
@@ -52,29 +51,29 @@ ssize_t transfer_described(Endpoint& endpoint, const fi_msg_rma* described, uint
     if (local.iov_len > remote.len && direction == FI_WRITE) {
         throw Failure{FI_EINVAL, "a write of {} bytes names only {} at the target", local.iov_len, remote.len};
     }
-    return transfer<direction>(endpoint, flags,
-                               {{local.iov_base, std::min(local.iov_len, remote.len)},
-                                message.addr,
-                                remote.addr,
-                                remote.key,
-                                message.context,
-                                message.data});
+    return transfer(endpoint, direction, flags,
+                    {{local.iov_base, std::min(local.iov_len, remote.len)},
+                     message.addr,
+                     remote.addr,
+                     remote.key,
+                     message.context,
+                     message.data});
 }
 
 ssize_t inject(Endpoint& endpoint, const void* buffer, size_t length, fi_addr_t to, uint64_t offset, uint64_t key) {
-    return transfer<FI_WRITE>(endpoint, kInjected, {{const_cast<void*>(buffer), length}, to, offset, key});
+    return transfer(endpoint, FI_WRITE, kInjected, {{const_cast<void*>(buffer), length}, to, offset, key});
 }
 
 ssize_t write_data(Endpoint& endpoint, const void* buffer, size_t length, void* /*desc*/, uint64_t data, fi_addr_t to,
                    uint64_t offset, uint64_t key, void* context) {
-    return transfer<FI_WRITE>(endpoint, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA,
-                              {{const_cast<void*>(buffer), length}, to, offset, key, context, data});
+    return transfer(endpoint, FI_WRITE, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA,
+                    {{const_cast<void*>(buffer), length}, to, offset, key, context, data});
 }
 
 ssize_t inject_data(Endpoint& endpoint, const void* buffer, size_t length, uint64_t data, fi_addr_t to, uint64_t offset,
                     uint64_t key) {
-    return transfer<FI_WRITE>(endpoint, kInjected | FI_REMOTE_CQ_DATA,
-                              {{const_cast<void*>(buffer), length}, to, offset, key, nullptr, data});
+    return transfer(endpoint, FI_WRITE, kInjected | FI_REMOTE_CQ_DATA,
+                    {{const_cast<void*>(buffer), length}, to, offset, key, nullptr, data});
 }
 
 }  // namespace
