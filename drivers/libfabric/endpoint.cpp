@@ -98,16 +98,19 @@ Endpoint::~Endpoint() {
     }
 }
 
-// The program cannot know when these have arrived, so it cannot have waited for them.
+// The program cannot know when these have arrived, so it cannot have waited for them. We do, while they keep arriving.
 void Endpoint::finish_injected() {
-    station_.await(kFlushMs, [this] {
+    const auto unfinished = [this] {
         const auto locked = station_.lock();
         quiet_ -= quiet_successes_.take_successes();
-        return quiet_ == 0 && std::ranges::none_of(operations_, [](const Operation& operation) {
+        return quiet_ + std::ranges::count_if(operations_, [](const Operation& operation) {
                    return operation.state == Operation::State::posted && (operation.flags & FI_RECV) == 0 &&
                           !operation.reports_success;
                });
-    });
+    };
+    for (std::uint64_t left = unfinished(); left != 0; left = unfinished()) {
+        if (!station_.await(kFlushMs, [&] { return unfinished() < left; })) return;
+    }
 }
 
 // Buffers are lent until their completions, and those point at this endpoint.

@@ -93,6 +93,8 @@ TEST_F(Programs, PingPongWithMessagesOverUdp) { ping_pong("", "msg"); }
 
 TEST_F(Programs, PingPongWithTagsOverMemif) { ping_pong("SPINDRIFT_PORT=memif:" + folder.path("socket"), "tagged"); }
 
+TEST_F(Programs, PingPongWithoutIpHeadersOverUdp) { ping_pong("SPINDRIFT_ENCAPSULATION=ufh32", "msg"); }
+
 TEST_F(Programs, HpccSucceedsOnThreeRanks) {
     const Outcome input = run(
         {"sed", "s/^1000 *Ns/128 Ns/; s/^2 *Ps/1 Ps/; s/^2 *Qs/3 Qs/", "/usr/share/doc/hpcc/examples/_hpccinf.txt"});
