@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "apps/report/perf_page.hpp"
+#include "apps/sizes.hpp"
 #include "apps/traffic/report.hpp"
 #include "apps/traffic/testbed.hpp"
 #include "base/error.hpp"
@@ -10,24 +11,6 @@ namespace spindrift::apps {
 namespace {
 
 using namespace std::chrono_literals;
-using Sizes = std::vector<std::uint64_t>;
-
-// "4K", a list such as "8,64,4K", or a range such as "8..1MiB", which doubles.
-Sizes parse_sizes(std::string_view text) {
-    Sizes sizes;
-    for (const std::string_view item : split(text, ",;")) {
-        const std::size_t dots = item.find("..");
-        const std::uint64_t first = parse_size(item.substr(0, dots), Work::kMaxSize);
-        const std::uint64_t last = dots == item.npos ? first : parse_size(item.substr(dots + 2), Work::kMaxSize);
-        if (last < first) throw InputError{fmt::format("'{}' runs backwards; put the smaller size first", item)};
-        for (std::uint64_t size = first; size < last; size = std::max<std::uint64_t>(1, 2 * size))
-            sizes.push_back(size);
-        sizes.push_back(last);
-    }
-    if (sizes.empty()) throw InputError{fmt::format("'{}' is not a size such as 4096, 4K, 4KiB or 1MiB", text)};
-    return sizes;
-}
-
 void check(const Work& work) {
     if (work.is_atomic() && work.size != 4 && work.size != 8) {
         throw InputError{fmt::format("--size: {} works on 4 or 8 bytes, not {}.", work.name(), work.size)};
@@ -84,7 +67,7 @@ class Perf final : public Command {
 public:
     void declare(Flags& flags) override {
         flags.choice("OP", operation_, {kOperationNames.begin(), kOperationNames.end()}, "What to measure");
-        const auto read_sizes = [this](const std::string& text) { sizes_ = parse_sizes(text); };
+        const auto read_sizes = [this](const std::string& text) { sizes_ = parse_sizes(text, Work::kMaxSize); };
         flags.custom("--size", "SIZE", read_sizes, "Bytes in an operation; 8,64,4K or 8..1MiB sweeps").default_text =
             format_size(Work{}.size);
         flags.toggle("--sweep", sweep_, "Without --size, double from 8 bytes to 1MiB");
@@ -105,7 +88,7 @@ public:
         Work& work = run_.work;
         work.operation =
             static_cast<Operation>(std::ranges::find(kOperationNames, operation_) - kOperationNames.begin());
-        if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB");
+        if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB", Work::kMaxSize);
         for (const std::uint64_t size : sizes_) check({work.operation, size, work.depth, work.verify});
 
         const runtime::Settings settings = settings_for(invocation);

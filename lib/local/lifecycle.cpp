@@ -303,11 +303,12 @@ void take_hello(Pod& pod, const wire::RodlRequest& header, Bytes messages, const
         ++pod.counters.drop_not_allowed;
         return;
     }
-    if (!pod.contains(arrival.source) || arrival.carrier != pod.carrier_to(arrival.source)) {
+    if (!pod.contains(arrival.source)) {
         ++pod.counters.drop_unsupported;
-        const NackCode code = pod.contains(arrival.source) ? NackCode::invalid_syn : NackCode::pdc_mode_mismatch;
-        return refuse(pod, arrival, code, header.psn, header.spdcid);
+        return refuse(pod, arrival, NackCode::pdc_mode_mismatch, header.psn, header.spdcid);
     }
+    if (arrival.carrier != pod.carrier_to(arrival.source))
+        return refuse(pod, arrival, NackCode::invalid_syn, header.psn, header.spdcid);
     const wire::Hello hello = wire::Hello::at(requests.messages[0].extension().data());
     if (hello.job_id != pod.settings.job || hello.target_endpoint != pod.settings.endpoint) {
         ++pod.counters.requests_refused;
@@ -385,7 +386,7 @@ void take_refusal(Pod& pod, Connection& connection, wire::NackView nack, Time no
     } else if (connection.state != State::opening && nack.code() == NackCode::invalid_dpdcid &&
                connection.out.next.raw - nack.psn().raw <= kWindow + 1) {
         connection.state == State::closing ? release_closed(pod, connection) : reset(pod, connection, now);
-    } else {
+    } else if (nack.psn() != connection.start) {
         ++pod.counters.drop_stale_feedback;
     }
 }

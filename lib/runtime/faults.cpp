@@ -1,6 +1,7 @@
 #include "runtime/faults.hpp"
 
 #include "runtime/frames.hpp"
+#include "runtime/loss.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::runtime {
@@ -167,6 +168,8 @@ private:
 }  // namespace
 
 std::unique_ptr<Port> with_faults(std::unique_ptr<Port> lower, const Faults& faults, std::uint32_t frame_bytes) {
+    if (!faults.adjustable && faults.duplicate + faults.reorder + faults.corrupt + faults.mark == 0)
+        return with_loss(std::move(lower), faults, frame_bytes);
     return std::make_unique<FaultyPort>(std::move(lower), faults, frame_bytes);
 }
 

@@ -3,8 +3,8 @@ settings_lib = static_library('spindrift_settings', 'clock.cpp', 'cpus.cpp', 'lo
   override_options: ['optimization=1'])
 settings_dep = declare_dependency(link_with: settings_lib, dependencies: [toml_dep, threads_dep])
 
-layers_lib = static_library('spindrift_layers', 'capture.cpp', 'faults.cpp', 'neighbour_port.cpp', 'neighbours.cpp',
-  'rails.cpp', 'sharing.cpp',
+layers_lib = static_library('spindrift_layers', 'capture.cpp', 'faults.cpp', 'loss.cpp', 'neighbour_port.cpp',
+  'neighbours.cpp', 'rails.cpp', 'sharing.cpp',
   dependencies: [settings_dep, wire_dep, dependency('libpcap', include_type: 'system')])
 layers_dep = declare_dependency(link_with: layers_lib, dependencies: [settings_dep, wire_dep])
 

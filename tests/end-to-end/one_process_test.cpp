@@ -46,6 +46,10 @@ TEST(BadInput, IsNamedWithTheNearestValidName) {
         {"perf raw --loss 0.1", {"raw", "faults"}},
         {"perf write --peer 198.18.0.2", {"--peer", "--port"}},
         {"perf serve", {"--port"}},
+        {"perf write --profile lokal", {"--profile", "'local'"}},
+        {"perf write --pod 198.18.0.0/24", {"pod", "profile"}},
+        {"perf write --profile local --pod fd00::/64", {"pod", "fd00::/64"}},
+        {"perf write --encapsulation ufh32 --address fd00::1", {"ufh32", "IPv4"}},
     };
     for (const auto& [arguments, naming] : cases) EXPECT_TRUE(is_refused(run_tool(arguments), naming));
 }
@@ -55,6 +59,16 @@ TEST(BadInput, IsTracedToTheFileOrTheVariable) {
     const std::string file = folder.write("settings.toml", "peer-timeot = \"1s\"\n");
     EXPECT_TRUE(is_refused(run_tool("loopback --config " + file), {"settings.toml", "peer-timeot", "'peer-timeout'"}));
     EXPECT_TRUE(is_refused(run(words("env SPINDRIFT_LOSS=2") + tool("loopback")), {"SPINDRIFT_LOSS"}));
+}
+
+TEST(LocalProfile, VerifiesEveryVerbUnderFaults) {
+    EXPECT_TRUE(is_clean(run_tool(kBriefLoopback + " --profile local" + kFaults)));
+}
+
+TEST(LocalProfile, SmallWritesTakeAtMost24FrameBytesEach) {
+    const Outcome writes = perf("write --size 8 --depth 256 --profile local");
+    ASSERT_TRUE(is_clean(writes));
+    EXPECT_LE(counter(writes, "tx_bytes") + counter(writes, "rx_bytes"), 24 * writes.json()["count"].count() + 4096);
 }
 
 TEST(Settings, FlagsBeatVariablesWhichBeatTheFile) {

@@ -71,6 +71,23 @@ TEST_P(EachPort, CarriesVerifiedVerbsAtTwoPercentLossAndThenRawFrames) {
     EXPECT_EQ(served.json()["clients"].count(), 7U);
 }
 
+TEST_P(EachPort, CarriesTheLocalProfileAndServesAPeerWithoutIt) {
+    const Serving server{hosts->server, hosts->server_flags(GetParam()) + " --profile local"};
+    for (const char* work : {"read --size 100000 --depth 4 --loss 0.02", "fetch-add --depth 16 --loss 0.02"}) {
+        const Outcome local = run(perf(work + kBrief + "--verify --profile local ", GetParam()));
+        ASSERT_TRUE(is_clean(local));
+        EXPECT_GT(counter(local, "local_packets_sent"), 0U);
+    }
+    EXPECT_TRUE(is_clean(run(perf("write --verify" + kBrief, GetParam()))));
+}
+
+TEST_F(TwoProcesses, MismatchedProfilesGiveAnErrorThatNamesTheProfile) {
+    const Serving server{hosts->server, hosts->server_flags("af_xdp")};
+    const Outcome refused = run(perf("write --profile local --seconds 0.05 --peer-timeout 60s ", "af_xdp"));
+    EXPECT_EQ(refused.status, 1) << refused;
+    EXPECT_TRUE(refused.says("profile = local") || refused.prints("profile = local")) << refused;
+}
+
 TEST_P(EachPort, WorksOverIpv6) {
     const Serving server{hosts->server, hosts->server_flags(GetParam(), true)};
     const std::string flags = hosts->client_flags(GetParam(), true);

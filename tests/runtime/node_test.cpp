@@ -6,6 +6,7 @@
 #include "runtime/faults.hpp"
 #include "runtime/rails.hpp"
 #include "runtime/worker.hpp"
+#include "spindrift/messages.h"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/process.hpp"
 
@@ -215,6 +216,32 @@ TEST(Sharing, StraysReachTheirOwnerEvenFromAQueueThatNobodyPolls) {
     Remote unopened = first.remote;
     unopened.peer = first.initiator.add_peer("198.18.0.2#2");
     EXPECT_EQ(first.finish(op::write(unopened, 0, {})).status, SPINDRIFT_NO_ENDPOINT);
+}
+
+TEST(Sharing, OnTheLocalProfileFramesReachTheirOwnerToo) {
+    for (const char* encapsulation : {"udp", "ufh32"}) {
+        Node node = stepped_node(
+            link_over({std::make_shared<Cable>(), std::make_shared<Cable>()}),
+            {{"workers", "2"}, {"endpoints", "3"}, {"profile", "local"}, {"encapsulation", encapsulation}});
+        Pair first{node};
+        Pair second{node};
+        Pair crossed{first.initiator, second.target};
+        EXPECT_TRUE(crossed.round_trip(300000));
+        EXPECT_GT(crossed.count("strays_handed"), 0U);
+        EXPECT_STREQ(crossed.initiator.flows().at(0).profile, "local");
+        const std::uint64_t local_packets = crossed.count("local_packets_sent");
+
+        // Ordinary UET finds its owner by the ids that are left to it.
+        Op ordered = op::write(crossed.remote, 0, std::span{first.memory}.first(100000));
+        ordered.flags = SPINDRIFT_ORDERED;
+        EXPECT_EQ(crossed.finish(ordered).status, SPINDRIFT_OK);
+        EXPECT_TRUE((Pair{first.initiator, second.initiator}.round_trip(10000)));
+        EXPECT_EQ(crossed.count("local_packets_sent"), local_packets);
+
+        Remote unopened = first.remote;
+        unopened.peer = first.initiator.add_peer("198.18.0.2#2");
+        EXPECT_EQ(first.finish(op::write(unopened, 0, {})).status, SPINDRIFT_NO_ENDPOINT);
+    }
 }
 
 TEST(Sharing, EndpointsAtOneAddressReachEachOtherAndThemselves) {
