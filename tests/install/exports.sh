@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: exports.sh LIBRARY [PROVIDER]
-# What is exported is released for good, so a function is added to exports.txt on purpose and never leaves it.
+# exports.txt has a bare name on each line. What is exported is released for good, so a name never leaves it.
 source "$(dirname "$0")/support.sh"
 export LC_ALL=C.UTF-8
 
