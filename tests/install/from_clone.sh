@@ -22,7 +22,7 @@ if [[ $1 == meson ]]; then
     ldconfig
 else
     ./dev deb
-    lintian --fail-on error,warning --allow-root build/deb/*.changes
+    cp -r build/deb ../packages
     # Container images tell dpkg to leave manuals out.
     apt-get install -y --no-install-recommends -o 'DPkg::Options::=--path-include=*' ./build/deb/*.deb
 fi
@@ -30,3 +30,4 @@ cd "$scratch"
 rm -rf spindrift
 mount -t tmpfs tmpfs "$root"
 checks/use.sh
+[[ $1 == meson ]] || lintian --allow-root --fail-on error,warning packages/*.changes
