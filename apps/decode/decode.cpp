@@ -10,19 +10,39 @@
 namespace spindrift::apps {
 namespace {
 
+Json to_json(const std::vector<wire::ListedField>& listed) {
+    Json fields;
+    for (const auto& [name, value, is_signed] : listed) {
+        fields.set(name, is_signed ? Json{static_cast<std::int64_t>(value)} : Json{value});
+    }
+    return fields;
+}
+
 Json to_json(const Decoded& decoded, const CapturedFrame& frame) {
     Json line;
     if (!decoded.error.empty()) return line.set("error", decoded.error);
-    Json fields;
-    for (const auto& [name, value, is_signed] : decoded.fields()) {
-        fields.set(name, is_signed ? Json{static_cast<std::int64_t>(value)} : Json{value});
+    line.set("fields", to_json(decoded.fields()));
+    if (decoded.local) {
+        Json messages = Json::array();
+        for (const auto& message : wire::list_messages(*decoded.local)) messages.push(to_json(message));
+        line.set("messages", std::move(messages));
     }
-    return line.set("fields", std::move(fields))
-        .set("time_ns", frame.time.count())
-        .set("source", decoded.envelope.source().to_string())
-        .set("destination", decoded.envelope.destination().to_string())
-        .set("payload_bytes", decoded.packet.payload.size())
+    return line.set("time_ns", frame.time.count())
+        .set("source", decoded.source())
+        .set("destination", decoded.destination())
+        .set("frame_bytes", frame.bytes.size())
+        .set("payload_bytes", decoded.payload_size())
         .set("trimmed", decoded.envelope.trimmed());
+}
+
+void print_fields(const std::vector<wire::ListedField>& listed) {
+    for (const auto& [name, value, is_signed] : listed) {
+        if (is_signed || value < 10) {
+            fmt::print("{:8}{:28} {}\n", "", name, static_cast<std::int64_t>(value));
+        } else {
+            fmt::print("{:8}{:28} {} ({:#x})\n", "", name, value, value);
+        }
+    }
 }
 
 class Decode final : public Command {
@@ -65,16 +85,14 @@ private:
             fmt::print("{}\n", decoded.error);
             return;
         }
-        const wire::Envelope& envelope = decoded.envelope;
-        fmt::print("{} > {}  {}\n", envelope.source().to_string(), envelope.destination().to_string(),
-                   envelope.is_cnp() ? summarise_cnp(envelope) : summarise(envelope, decoded.packet));
+        fmt::print("{} > {}  {}\n", decoded.source(), decoded.destination(), summarise(decoded));
         if (!all_fields_) return;
-        for (const auto& [name, value, is_signed] : decoded.fields()) {
-            if (is_signed || value < 10) {
-                fmt::print("{:8}{:28} {}\n", "", name, static_cast<std::int64_t>(value));
-            } else {
-                fmt::print("{:8}{:28} {} ({:#x})\n", "", name, value, value);
-            }
+        print_fields(decoded.fields());
+        if (!decoded.local) return;
+        std::size_t number = 0;
+        for (const auto& message : wire::list_messages(*decoded.local)) {
+            fmt::print("{:6}message {}\n", "", ++number);
+            print_fields(message);
         }
     }
 

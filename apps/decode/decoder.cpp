@@ -4,6 +4,38 @@ namespace spindrift::apps {
 
 using wire::Reject;
 
+namespace {
+
+Reject parse_short(Bytes frame, Decoded& out) {
+    const auto ethernet_size = static_cast<std::size_t>(out.envelope.payload - frame.data());
+    wire::Ufh16View view{};
+    if (const Reject reason = wire::parse_ufh16(frame, ethernet_size, view); reason != Reject::none) return reason;
+    out.envelope.body = view.body;
+    if (view.type() == wire::kRodlRequest || view.type() == wire::PdsType::ack)
+        return wire::parse_local(view, out.local.emplace());
+    if (!view.crc_holds()) return Reject::bad_crc;
+    static_assert(wire::Nack::kSize == wire::Control::kSize);
+    return wire::parse_body(view.body.first(wire::Nack::kSize), false, out.packet);
+}
+
+Reject parse_body(Decoded& out) {
+    if (out.envelope.trimmed() || !wire::is_local_body(out.envelope.body))
+        return wire::parse_packet(out.envelope, out.packet);
+    return wire::parse_local(out.envelope.body, out.local.emplace());
+}
+
+}  // namespace
+
+std::vector<wire::ListedField> Decoded::fields() const {
+    if (envelope.is_cnp()) return wire::list_cnp_fields(envelope);
+    return local ? wire::list_fields(envelope, *local) : wire::list_fields(envelope, packet);
+}
+
+std::string Decoded::name_of(const IpAddress& address) const {
+    if (envelope.ufh != wire::Ufh::ufh16) return address.to_string();
+    return std::to_string(load_be<std::uint32_t>(address.bytes().data()));
+}
+
 Decoder::Decoder(const wire::Format& format, const tss::DomainPtr& keys) : format_{format} {
     constexpr std::uint32_t kSenders = 1024;
     if (keys == nullptr) return;
@@ -13,7 +45,7 @@ Decoder::Decoder(const wire::Format& format, const tss::DomainPtr& keys) : forma
 
 Decoded Decoder::decode(const CapturedFrame& frame) {
     Decoded decoded;
-    const Reject reason = parse(frame.bytes, decoded);
+    const Reject reason = parse(frame, decoded);
     if (reason == Reject::truncated && frame.cut) {
         decoded.error = "cut short by the capture's snapshot length";
     } else if (reason != Reject::none) {
@@ -23,11 +55,17 @@ Decoded Decoder::decode(const CapturedFrame& frame) {
     return decoded;
 }
 
-Reject Decoder::parse(Bytes frame, Decoded& out) {
-    // An endpoint takes one form. A capture may hold both, and the IP protocol tells them apart.
-    if (const Reject reason = wire::parse_ip(frame, out.envelope); reason != Reject::none) return reason;
+Reject Decoder::parse(const CapturedFrame& captured, Decoded& out) {
+    // An endpoint takes one form. A capture may hold all, and the EtherType and the IP protocol tell them apart.
+    const Bytes frame = captured.bytes;
+    if (const Reject reason = wire::parse_forwarding(frame, out.envelope); reason != Reject::none) return reason;
     wire::Format format = format_;
     format.form = out.envelope.over_udp() ? wire::Form::udp : wire::Form::ip_only;
+    if (out.envelope.ufh != wire::Ufh::none) {
+        if (captured.cut) return Reject::truncated;  // which no length in the frame would show
+        if (out.envelope.ufh == wire::Ufh::ufh16) return parse_short(frame, out);
+        format.form = wire::Form::ufh32;
+    }
     if (const Reject reason = wire::parse_envelope(frame, format, out.envelope); reason != Reject::none) return reason;
 
     if (!out.envelope.is_cnp() && wire::starts_with_tss(out.envelope.body)) {
@@ -35,9 +73,9 @@ Reject Decoder::parse(Bytes frame, Decoded& out) {
         format.protection = wire::Protection::tss;
         Reject reason = wire::parse_envelope(frame, format, out.envelope);
         if (reason == Reject::none) reason = opener_->open(out.envelope);
-        return reason == Reject::none ? wire::parse_packet(out.envelope, out.packet) : reason;
+        return reason == Reject::none ? parse_body(out) : reason;
     }
-    const Reject shape = out.envelope.is_cnp() ? Reject::none : wire::parse_packet(out.envelope, out.packet);
+    const Reject shape = out.envelope.is_cnp() ? Reject::none : parse_body(out);
     // The IPv4 checksum goes unchecked: a capture is often taken before the NIC fills it in.
     return wire::trailer_holds(out.envelope, format) ? shape : Reject::bad_crc;
 }

@@ -13,21 +13,27 @@ namespace spindrift::apps {
 struct Decoded {
     wire::Envelope envelope{};
     wire::Packet packet{};
+    std::optional<wire::LocalPacket> local;  // in place of `packet`
     std::string error;
 
-    std::vector<wire::ListedField> fields() const {
-        return envelope.is_cnp() ? wire::list_cnp_fields(envelope) : wire::list_fields(envelope, packet);
-    }
+    std::vector<wire::ListedField> fields() const;
+    std::size_t payload_size() const { return local ? local->payload_size() : packet.payload.size(); }
+    // A short address is a plain number.
+    std::string source() const { return name_of(envelope.source()); }
+    std::string destination() const { return name_of(envelope.destination()); }
+
+private:
+    std::string name_of(const IpAddress& address) const;
 };
 
-// Reads any UET frame that a capture may hold: of either form, and encrypted or not.
+// Reads any UET frame that a capture may hold: of any form and profile, and encrypted or not.
 class Decoder {
 public:
     Decoder(const wire::Format& format, const tss::DomainPtr& keys);  // the keys may be null
     Decoded decode(const CapturedFrame& frame);
 
 private:
-    wire::Reject parse(Bytes frame, Decoded& out);
+    wire::Reject parse(const CapturedFrame& frame, Decoded& out);
 
     wire::Format format_;
     std::unique_ptr<tss::Keyring> keyring_;

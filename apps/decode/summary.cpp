@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "wire/cnp.hpp"
+#include "wire/csig.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -12,7 +13,8 @@ using namespace wire;
 
 // The names of codes from zero up, with a dash for a gap.
 constexpr std::string_view kPdsTypes =
-    "- TSS RUD_REQ ROD_REQ RUDI_REQ RUDI_RESP UUD_REQ ACK ACK_CC ACK_CCX NACK CP NACK_CCX RUD_CC_REQ ROD_CC_REQ";
+    "- TSS RUD_REQ ROD_REQ RUDI_REQ RUDI_RESP UUD_REQ ACK ACK_CC ACK_CCX NACK CP NACK_CCX RUD_CC_REQ ROD_CC_REQ "
+    "RODL_REQ";
 constexpr std::string_view kControlTypes =
     "NOOP ACK_REQUEST CLEAR_COMMAND CLEAR_REQUEST CLOSE_COMMAND CLOSE_REQUEST PROBE CREDIT CREDIT_REQUEST NEGOTIATION";
 constexpr std::string_view kNackCodes =
@@ -36,6 +38,7 @@ constexpr std::string_view kAtomicOpcodes =
 constexpr std::string_view kDatatypes =
     "INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 INT128 UINT128 FLOAT DOUBLE FLOAT_COMPLEX DOUBLE_COMPLEX "
     "LONG_DOUBLE LONG_DOUBLE_COMPLEX BF16 FP16";
+constexpr std::string_view kCsigSignals = "abw abw-share delay queue";
 
 template <const std::string_view& List, typename Code>
 std::string name(Code code) {
@@ -108,9 +111,54 @@ std::string response(const Packet& packet) {
            fmt::format(" msg {} at {} of {}", data.request_message_id(), data.message_offset(), data.modified_length());
 }
 
-}  // namespace
+std::string signal(const CsigTag& tag) {
+    return fmt::format("{} {}/{} by {}{}", name<kCsigSignals>(tag.signal), tag.bucket, last_bucket(tag.form),
+                       tag.locator, flag(tag.frozen, " frozen"));
+}
 
-std::string summarise(const Envelope& envelope, const Packet& packet) {
+std::string reflection(const Packet& packet) {
+    std::optional<CsigTag> tag;
+    if (packet.type == PdsType::ack_ccx && carries_reflection(packet.sack().ccx_type())) {
+        tag = reflected_tag(packet.extended_state().low());
+    } else if (packet.type == PdsType::nack_ccx &&
+               carries_reflection(pds_field::kNccxType.read(packet.pds + Nack::kSize))) {
+        tag = reflected_tag(pds_field::kNccxStateLow.read(packet.pds + Nack::kSize));
+    }
+    return tag ? ", reflects " + signal(*tag) : "";
+}
+
+std::string local_delivery(const LocalPacket& packet) {
+    if (const std::optional<RodlRequest>& h = packet.request) {
+        return fmt::format("RODL_REQ pdc {}>{} psn {}{}{}{}{}", h->spdcid, h->syn ? "syn" : std::to_string(h->dpdcid),
+                           h->psn.raw, flag(packet.psn_is_hidden, " (from the CRC)"),
+                           h->carries_cack ? fmt::format(" cack ..{:03x}", h->reverse_cack) : "",
+                           flag(h->retx, " retx"), flag(h->ack_requested, " ar"));
+    }
+    const Ack& h = packet.ack;
+    return fmt::format("ACK pdc {}>{} cack {} psn {}{}{}{}", h.spdcid, h.dpdcid, h.cack_psn.raw,
+                       (h.cack_psn + h.ack_psn_offset).raw, flag(h.retx, " retx"),
+                       flag(h.request == AckRequest::clear, " clear"), flag(h.request == AckRequest::close, " close"));
+}
+
+std::string summarise_local(const Envelope& envelope, const LocalPacket& packet) {
+    std::string text = local_delivery(packet) + std::string{flag(envelope.marked(), " CE")};
+    for (const PackedRequest& message : packet.requests) {
+        text += ", " + name<kOpcodes>(message.opcode);
+        if (is_atomic(message.opcode)) {
+            text += fmt::format(" {} {}", name<kAtomicOpcodes>(message.atomic().opcode()),
+                                name<kDatatypes>(message.atomic().datatype()));
+        }
+        if (message.opcode != Opcode::no_op) text += fmt::format(" {} B at {:#x}", message.length, message.address);
+    }
+    for (const PackedResponse& message : packet.responses) {
+        text +=
+            fmt::format(", {} {}", name<kResponseOpcodes>(message.opcode()), name<kReturnCodes>(message.return_code()));
+        if (!message.payload.empty()) text += fmt::format(" {} B", message.payload.size());
+    }
+    return text;
+}
+
+std::string summarise_packet(const Envelope& envelope, const Packet& packet) {
     std::string text = name<kPdsTypes>(pds_field::kType.read(packet.pds)) + delivery(packet);
     text += flag(envelope.marked(), " CE");
     if (envelope.trimmed()) text += envelope.trimmed_at_last_hop() ? ", trimmed at the last hop" : ", trimmed";
@@ -119,12 +167,25 @@ std::string summarise(const Envelope& envelope, const Packet& packet) {
         text += is_ses_request(packet.next_header) ? request(packet) : response(packet);
     }
     if (!packet.payload.empty()) text += fmt::format(", {} B", packet.payload.size());
-    return text;
+    return text + reflection(packet);
 }
 
 std::string summarise_cnp(const Envelope& envelope) {
     const CnpView cnp{envelope};
     return fmt::format("CNP qp {} psn {}", cnp.destination_qp(), cnp_field::kPsn.read(cnp.data()));
+}
+
+}  // namespace
+
+std::string summarise(const Decoded& frame) {
+    const Envelope& envelope = frame.envelope;
+    std::string text = envelope.ufh == Ufh::none ? "" : envelope.ufh == Ufh::ufh16 ? "UFH_16 " : "UFH_32 ";
+    if (envelope.is_cnp()) {
+        text += summarise_cnp(envelope);
+    } else {
+        text += frame.local ? summarise_local(envelope, *frame.local) : summarise_packet(envelope, frame.packet);
+    }
+    return envelope.csig_size == 0 ? text : text + ", CSIG " + signal(read_csig(csig_tag_at(envelope)));
 }
 
 }  // namespace spindrift::apps

@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "wire/packet.hpp"
+#include "apps/decode/decoder.hpp"
 
 namespace spindrift::apps {
 
-// What a packet says, on one line, in the protocol's own words.
-std::string summarise(const wire::Envelope& envelope, const wire::Packet& packet);
-std::string summarise_cnp(const wire::Envelope& envelope);
+// One line about a frame that has no error.
+std::string summarise(const Decoded& frame);
 
 }  // namespace spindrift::apps

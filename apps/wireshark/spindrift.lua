@@ -1,4 +1,4 @@
--- A Wireshark dissector for Ultra Ethernet Transport 1.0, as Spindrift reads it.
+-- A Wireshark dissector for Ultra Ethernet Transport 1.0, and for UFH, Unified Local and CSIG, as Spindrift reads them.
 --
 --   tshark -X lua_script:spindrift.lua -r capture.pcap -Y 'uet.pds.retx == 1'
 --
@@ -28,9 +28,10 @@ end
 
 local NAMES = {
     ["pds.type"] = numbered(1, [[TSS RUD_REQ ROD_REQ RUDI_REQ RUDI_RESP UUD_REQ ACK ACK_CC ACK_CCX NACK CP NACK_CCX
-        RUD_CC_REQ ROD_CC_REQ]]),
+        RUD_CC_REQ ROD_CC_REQ RODL_REQ]]),
     ["pds.next_hdr"] = numbered(0, [[NONE REQUEST_SMALL REQUEST_MEDIUM REQUEST_STD RESPONSE RESPONSE_DATA
-        RESPONSE_DATA_SMALL]]),
+        RESPONSE_DATA_SMALL UNIFIED_REQUEST UNIFIED_RESPONSE]]),
+    ["csig.t"] = numbered(0, "ABW ABW_SHARE DELAY QUEUE"),
     ["pds.ctl_type"] = numbered(0, [[NOOP ACK_REQUEST CLEAR_COMMAND CLEAR_REQUEST CLOSE_COMMAND CLOSE_REQUEST PROBE
         CREDIT CREDIT_REQUEST NEGOTIATION]]),
     ["pds.req"] = numbered(0, "NONE CLEAR CLOSE"),
@@ -50,6 +51,7 @@ local NAMES = {
     ["ses.atomic_datatype"] = numbered(0, [[INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 INT128 UINT128 FLOAT
         DOUBLE FLOAT_COMPLEX DOUBLE_COMPLEX LONG_DOUBLE LONG_DOUBLE_COMPLEX BF16 FP16]]),
 }
+NAMES["reflection.t"] = NAMES["csig.t"]
 for code, name in pairs(numbered(0xfd, "EXP_NACK_NORMAL EXP_NACK_ERR EXP_NACK_FATAL")) do
     NAMES["pds.nack_code"][code] = name
 end
@@ -100,6 +102,11 @@ local PDS = { -- by pds.type, which comes before each
     [12] = { NACK, "nccx_type:4 nccx_state_hi:60 nccx_state_lo:64" },
     [13] = REQ_CC,
     [14] = REQ_CC,
+    [15] = {
+        "next_hdr:4 -:1 cack:1 retx:1 ar:1 syn:1 -:2",
+        when("pds.cack", { 1 }, "rev_cack_psn_lsb:16", "clear_psn_offset:s16"),
+        CONNECTION,
+    },
 }
 
 local FLAGS = "-:2 opcode:6 version:2 dc:1 ie:1 rel:1"
@@ -137,6 +144,23 @@ local SES = { -- by pds.next_hdr
     [6] = { RESULT, "-:2 payload_length:14 -:8 job_id:24 original_request_psn:32" },
 }
 
+-- The messages of the Unified Local profile. What their headers split or inherit is put together by hand.
+local UNIFIED_REQUEST = "ac:1 mm:1 opcode:6 version:2 dc:1 ie:1 job_id:8"
+local UNIFIED_RESPONSE = "-:1 mm:1 opcode:6 version:2 return_code:6 ehl:2 payload_length:14"
+local UNIFIED_ATOMIC = "atomic_opcode:8 atomic_datatype:8 atomic_control:8 -:8"
+local EXTENSIONS = { [0] = "", "extension:32", "extension:64", "extension_hi:64 extension:64" } -- by ses.ehl
+local RODL_TYPE, ACK_TYPE, UNIFIED_REQUESTS, UNIFIED_RESPONSES, MOST_MESSAGES = 15, 7, 7, 8, 16
+
+local UFH = {
+    "-:1 w:1 -:5 m:1",
+    when("ufh.w", { 1 }, "-:28 destination:12 -:8 dscp:6 ecn:2 -:20 source:12 -:16",
+        "-:8 destination:32 hop_limit:4 -:4 dscp:6 ecn:2 source:32 -:16"),
+}
+local UFH_ETHERTYPE, LEAST_FRAME = 0xE790, 60
+
+local COMPACT_TAG, WIDE_TAG = "t:3 -:1 s:5 lm:6 d:1", "lm:15 d:1 t:4 s:20 -:8" -- after the TPID
+local COMPACT_TPID, WIDE_TPID, FIRST_CSIG_CCX_TYPE = 0x88B5, 0x88B6, 14
+
 local TSS = { "type:5 sp:1 -:1 an:1 sdi:24", when("tss.sp", { 1 }, "ssi:32"), "epoch:16 counter:48" }
 local TSS_TYPE, ICV_BYTES, CRC_BYTES = 1, 16, 4
 
@@ -167,6 +191,16 @@ for number, layout in pairs(PDS) do PDS[number] = compile("pds", { "type:5", lay
 for number, layout in pairs(SES) do SES[number] = compile("ses", layout) end
 TSS = compile("tss", TSS)
 local ENTROPY = compile("pds", "entropy:16 -:16")
+local UFH_ENTROPY = compile("pds", "entropy:16")
+UFH = compile("ufh", UFH)
+UNIFIED_REQUEST, UNIFIED_RESPONSE = compile("ses", UNIFIED_REQUEST), compile("ses", UNIFIED_RESPONSE)
+UNIFIED_ATOMIC = compile("ses", UNIFIED_ATOMIC)
+for ehl = 0, 3 do EXTENSIONS[ehl] = compile("ses", EXTENSIONS[ehl]) end
+local TAGS = { [COMPACT_TPID] = compile("csig", COMPACT_TAG), [WIDE_TPID] = compile("csig", WIDE_TAG) }
+local REFLECTION = compile("reflection", { "wide:4",
+    when("reflection.wide", { 1 }, { "-:12", WIDE_TAG }, { "-:44", COMPACT_TAG }) })
+compile("csig", "wide:1")
+compile("ses", "length:14 address:60 address_offset:s32")
 compile("ip", "version:4 dscp:6 ecn:2")
 compile("udp", "src_port:16 dst_port:16 length:16 checksum:16")
 
@@ -192,8 +226,8 @@ local experts = {
 uet.experts = experts
 
 local outer = {}
-for name in ("ip.dsfield ip.src ip.dst ipv6.tclass ipv6.src ipv6.dst udp.srcport udp.dstport udp.length udp.checksum")
-    :gmatch("%S+") do
+for name in ([[eth.dst eth.src ip.dsfield ip.src ip.dst ipv6.tclass ipv6.src ipv6.dst udp.srcport udp.dstport udp.length
+    udp.checksum]]):gmatch("%S+") do
     outer[name] = Field.new(name)
 end
 
@@ -218,6 +252,15 @@ local function crc32c(text)
     return bit.bnot(sum) % 0x100000000
 end
 
+-- The four bytes after `text` that give this CRC. The CRC is linear, so running it backwards finds them.
+local function hidden_word(text, crc)
+    local rest = bit.bxor(crc32c(text .. "\0\0\0\0"), crc)
+    for _ = 1, 32 do
+        rest = bit.rshift(rest, 31) == 1 and bit.bor(bit.lshift(bit.bxor(rest, 0x82F63B78), 1), 1) or bit.lshift(rest, 1)
+    end
+    return bit.bswap(rest) % 0x100000000
+end
+
 ---------------------------------------------------------------------------------------------------- Dissection
 
 -- Reads rows at the packet's cursor. False if the packet ends first.
@@ -233,7 +276,8 @@ local function read(packet, rows, tree)
                 local range = packet.tvb(math.floor(packet.bit / 8), math.ceil((skip + row.bits) / 8))
                 local value = row.signed and range:int() or range:bitfield(skip, row.bits)
                 packet.values[row.name] = value
-                local item = tree:add(fields[row.name], range, value)
+                local widened = row.bits <= 32 and widest[row.name] > 32
+                local item = tree:add(fields[row.name], range, widened and UInt64(value) or value)
                 if row.name == "ses.opcode" then item:append_text(" (" .. (packet.opcodes[value] or "unknown") .. ")") end
             end
             packet.bit = packet.bit + row.bits
@@ -281,6 +325,91 @@ local function read_rest(packet, field)
     if packet.rest > 0 then packet.tree:add(field, packet.tvb(start, packet.rest)) end
 end
 
+-- Shows a value that has no bits of its own, or has them in several places.
+local function show_made(packet, tree, name, range, value)
+    packet.values[name] = value
+    tree:add(fields[name], range, value)
+end
+
+local function has_bytes(packet, count) return packet.bit / 8 + count <= packet.limit end
+
+local function read_unified_request(packet, tree)
+    local values, start = packet.values, packet.bit / 8
+    if not read(packet, UNIFIED_REQUEST, tree) then return nil end
+    local size = values["ses.ac"] == 1 and 8 or 12
+    if start + size > packet.limit or (size == 8 and not values["ses.address"]) then return nil end
+    local header = packet.tvb(start, size)
+    local length = header:bitfield(20, 12) + (size == 12 and header:bitfield(32, 2) * 4096 or 0)
+    show_made(packet, tree, "ses.length", header(2, 3), length)
+    show_made(packet, tree, "ses.ehl", header(4, 1), size == 12 and header:bitfield(34, 2) or values["ses.ehl"])
+    local address
+    if size == 12 then
+        address = header(4, 8):uint64()
+    else
+        local step = header(4, 4):int()
+        show_made(packet, tree, "ses.address_offset", header(4, 4), step)
+        address = step < 0 and values["ses.address"] - UInt64(-step) or values["ses.address"] + UInt64(step)
+    end
+    show_made(packet, tree, "ses.address", header(4, size - 4), address:band(UInt64.max():rshift(4)))
+    packet.bit = (start + size) * 8
+
+    local opcode = REQUESTS[values["ses.opcode"]]
+    if not read(packet, EXTENSIONS[values["ses.ehl"]], tree) then return nil end
+    if (opcode == "ATOMIC" or opcode == "FETCHING_ATOMIC") and not read(packet, UNIFIED_ATOMIC, tree) then return nil end
+    return (opcode == "NO_OP" or opcode == "READ") and 0 or length
+end
+
+local function read_unified_response(packet, tree)
+    local whole = read(packet, UNIFIED_RESPONSE, tree) and read(packet, EXTENSIONS[packet.values["ses.ehl"]], tree)
+    return whole and packet.values["ses.payload_length"] or nil
+end
+
+-- Each reader above gives the length of the payload that follows, or nil if the packet ends first.
+local function read_messages(packet, next_header)
+    local requests = next_header == UNIFIED_REQUESTS
+    packet.opcodes, packet.rest = requests and REQUESTS or RESPONSES, 0
+    for number = 1, MOST_MESSAGES do
+        local start = math.min(packet.bit / 8, packet.limit - 1)
+        local tree = packet.tree:add(packet.tvb(start, 0), "Message " .. number)
+        local length = (requests and read_unified_request or read_unified_response)(packet, tree)
+        if not length or not has_bytes(packet, length) then
+            return packet.partial or packet.tree:add_proto_expert_info(experts.cut)
+        end
+        if length > 0 then tree:add(fields.payload, packet.tvb(packet.bit / 8, length)) end
+        tree:set_len(packet.bit / 8 + length - start)
+        packet.bit = packet.bit + math.ceil(length / 4) * 32
+        packet.messages, packet.rest = number, packet.rest + length
+        if packet.values["ses.mm"] == 0 then return end
+    end
+    packet.tree:add_proto_expert_info(experts.unknown)
+end
+
+-- The last 64 bits of an extended state, once more as the tag that they reflect.
+local function read_reflection(packet)
+    local ccx_type = packet.values["pds.ccx_type"] or packet.values["pds.nccx_type"] or 0
+    if ccx_type < FIRST_CSIG_CCX_TYPE then return end
+    -- The type is a private one, so with reserved bits set this is someone else's state.
+    local digits = packet.tvb:bytes(packet.bit / 8 - 8, 8):tohex()
+    if not (digits:match("^000000000000[02468ACE]") or digits:match("^1000.*00$")) then return end
+    packet.bit = packet.bit - 64
+    read_header(packet, "Reflected congestion signal", REFLECTION)
+end
+
+-- Gives the item of the CRC.
+local function read_crc(packet)
+    local trailer = packet.tvb(packet.tvb:len() - CRC_BYTES, CRC_BYTES)
+    packet.tree:add(fields.crc_alias, trailer):set_hidden()
+    return packet.tree:add(fields.crc, trailer), trailer:uint()
+end
+
+-- UFH has no length, so in the smallest frame only SES tells the payload from the padding.
+local function drop_padding(packet)
+    local values = packet.values
+    local reads = packet.opcodes == REQUESTS and REQUESTS[values["ses.opcode"]] == "READ"
+    local length = values["ses.payload_length"] or not reads and values["ses.request_length"] or 0
+    packet.limit = math.min(packet.limit, packet.bit / 8 + length)
+end
+
 local function read_secured(packet)
     if not packet.partial then packet.limit = packet.limit - ICV_BYTES end
     if not read_header(packet, "Transport security", TSS) then return end
@@ -288,27 +417,86 @@ local function read_secured(packet)
     if not packet.partial then packet.tree:add(fields.icv, packet.tvb(packet.limit, ICV_BYTES)) end
 end
 
-local function read_plain(packet, kind, covered)
-    local has_crc = uet.prefs.crc and not packet.partial
+-- `covered` is what the CRC starts with, up to byte `from` of the packet.
+local function read_plain(packet, kind, covered, from)
+    local has_crc = (uet.prefs.crc or packet.over_ufh) and not packet.partial
     if has_crc then packet.limit = packet.limit - CRC_BYTES end
+    local crc_at = packet.limit
     if not PDS[kind] then return packet.tree:add_proto_expert_info(experts.unknown) end
     if not read_header(packet, "Packet delivery", PDS[kind]) then return end
+    read_reflection(packet)
 
     local next_header = packet.values["pds.next_hdr"] or 0
-    if next_header ~= 0 then
-        if not SES[next_header] then return packet.tree:add_proto_expert_info(experts.unknown) end
-        packet.opcodes = next_header <= 3 and REQUESTS or RESPONSES
-        if not read_header(packet, "Semantics", SES[next_header]) then return end
+    if next_header == (kind == RODL_TYPE and UNIFIED_REQUESTS or kind == ACK_TYPE and UNIFIED_RESPONSES) then
+        read_messages(packet, next_header)
+    else
+        if next_header ~= 0 then
+            if not SES[next_header] then return packet.tree:add_proto_expert_info(experts.unknown) end
+            packet.opcodes = next_header <= 3 and REQUESTS or RESPONSES
+            if not read_header(packet, "Semantics", SES[next_header]) then return end
+        end
+        if packet.over_ufh and packet.tvb:len() <= LEAST_FRAME then drop_padding(packet) end
+        read_rest(packet, fields.payload)
     end
-    read_rest(packet, fields.payload)
     if not has_crc then return end
 
-    local trailer = packet.tvb(packet.limit, CRC_BYTES)
-    local item = packet.tree:add(fields.crc, trailer)
-    packet.tree:add(fields.crc_alias, trailer):set_hidden()
-    if uet.prefs.check_crc and crc32c(covered .. packet.tvb:raw(0, packet.limit)) ~= trailer:uint() then
+    local item, crc = read_crc(packet)
+    if uet.prefs.check_crc and crc32c(covered .. packet.tvb:raw(from, crc_at - from)) ~= crc then
         item:add_proto_expert_info(experts.bad_crc)
     end
+end
+
+-- A request or an ACK whose PDS header is spread over the spare bits of a UFH_16.
+local function read_short(packet, kind, covered)
+    local tvb = packet.tvb
+    local head = tvb(0, 20)
+    local tree = packet.tree:add(tvb(0, kind == ACK_TYPE and 20 or 16), "Packet delivery")
+    local function put(name, value) show_made(packet, tree, "pds." .. name, head, value) end
+    local function put_bits(names, first)
+        for name, bits in names:gmatch("(%S+):(%d+)") do
+            if name ~= "-" then put(name, head:bitfield(first, tonumber(bits))) end
+            first = first + tonumber(bits)
+        end
+    end
+
+    local function text() return covered .. tvb:raw(14, tvb:len() - 14 - CRC_BYTES) end
+    local crc = not packet.partial and tvb(tvb:len() - CRC_BYTES):uint()
+    local holds = true
+    put_bits("type:5 next_hdr:4", 8)
+    put_bits("spdcid:12", 68)
+    if kind == ACK_TYPE then
+        put_bits("-:1 m:1 retx:1 -:1 req:2", 17)
+        put("dpdcid", head:bitfield(24, 8) * 16 + head:bitfield(64, 4))
+        put("ack_psn_offset", tvb(14, 2):int())
+        put("cack_psn", tvb(16, 4):uint())
+        holds = not (crc and uet.prefs.check_crc) or crc32c(text()) == crc
+        packet.bit = 20 * 8
+    else
+        local state = head:bitfield(48, 4) * 0x100000 + head:bitfield(64, 4) * 0x10000 + tvb(14, 2):uint()
+        put_bits("retx:1 ar:1 syn:1", 17)
+        if packet.values["pds.syn"] == 1 then
+            put_bits("pdc_info:2 psn_offset:10", 20)
+            put("psn", state)
+            holds = not (crc and uet.prefs.check_crc) or hidden_word(text(), crc) == state
+        else
+            put_bits("dpdcid:12", 20)
+            put("clear_psn_offset", (math.floor(state / 4096) + 2048) % 4096 - 2048)
+            put("rev_cack_psn_lsb", state % 4096)
+            if crc then put("psn", hidden_word(text(), crc)) end
+        end
+        packet.bit = 16 * 8
+    end
+
+    if crc then packet.limit = packet.limit - CRC_BYTES end
+    local next_header = packet.values["pds.next_hdr"]
+    if next_header == (kind == ACK_TYPE and UNIFIED_RESPONSES or UNIFIED_REQUESTS) then
+        read_messages(packet, next_header)
+    elseif next_header ~= 0 or kind ~= ACK_TYPE then
+        packet.tree:add_proto_expert_info(experts.unknown)
+    end
+    if not crc then return end
+    local item = read_crc(packet)
+    if not holds then item:add_proto_expert_info(experts.bad_crc) end
 end
 
 local function summary(packet, kind)
@@ -324,6 +512,7 @@ local function summary(packet, kind)
     for _, field in ipairs({ "pds.psn", "pds.cack_psn", "pds.nack_psn", "pds.pkt_id", "tss.sdi", "tss.counter" }) do
         say(values[field] and field:sub(5) .. "=" .. tostring(values[field]):gsub("%.0$", ""))
     end
+    if (packet.messages or 0) > 1 then say(string.format("messages=%d", packet.messages)) end
     if (packet.rest or 0) > 0 then say(string.format("len=%d", packet.rest)) end
     for _, flag in ipairs({ "syn", "retx", "ar", "m" }) do
         if values["pds." .. flag] == 1 then say("[" .. flag .. "]") end
@@ -332,28 +521,88 @@ local function summary(packet, kind)
     return table.concat(words, " ")
 end
 
+local function begin_packet(tvb, pinfo, root)
+    pinfo.cols.protocol = "UET"
+    local cut = tvb:len() < tvb:reported_len()
+    return { tvb = tvb, tree = root:add(uet, tvb()), values = {}, bit = 0, limit = tvb:len(), partial = cut }
+end
+
+local function note_trimming(packet, dscp)
+    packet.trimmed = dscp == uet.prefs.trimmed_dscp or dscp == uet.prefs.last_hop_dscp
+    packet.partial = packet.partial or packet.trimmed -- either way, the trailer is gone
+    if packet.trimmed then packet.tree:add_proto_expert_info(experts.trimmed) end
+end
+
+local function read_body(packet, pinfo, covered, from)
+    local start = math.floor(packet.bit / 8)
+    if start == packet.tvb:len() then return packet.tree:add_proto_expert_info(experts.cut) end
+    local kind = packet.tvb(start, 1):bitfield(0, 5)
+    if kind == TSS_TYPE then read_secured(packet) else read_plain(packet, kind, covered, from) end
+    pinfo.cols.info = summary(packet, kind)
+end
+
 function uet.dissector(tvb, pinfo, root)
     local over_udp = pinfo.match_uint ~= uet.prefs.ip_protocol or pinfo.dst_port == uet.prefs.udp_port
-    local packet = { tvb = tvb, tree = root:add(uet, tvb()), values = {}, bit = 0, limit = tvb:len() }
-    pinfo.cols.protocol = "UET"
-
+    local packet = begin_packet(tvb, pinfo, root)
     local covered = read_envelope(packet, over_udp)
-    local dscp = packet.values["ip.dscp"]
-    packet.trimmed = dscp == uet.prefs.trimmed_dscp or dscp == uet.prefs.last_hop_dscp
-    packet.partial = packet.trimmed or tvb:len() < tvb:reported_len() -- either way, the trailer is gone
-    if packet.trimmed then packet.tree:add_proto_expert_info(experts.trimmed) end
-    if not over_udp and not read_header(packet, "Entropy", ENTROPY) then return tvb:len() end
-
-    local start = math.floor(packet.bit / 8)
-    if start == tvb:len() then
-        packet.tree:add_proto_expert_info(experts.cut)
-        return tvb:len()
-    end
-    local kind = tvb(start, 1):bitfield(0, 5)
-    if kind == TSS_TYPE then read_secured(packet) else read_plain(packet, kind, covered) end
-    pinfo.cols.info = summary(packet, kind)
+    note_trimming(packet, packet.values["ip.dscp"])
+    if over_udp or read_header(packet, "Entropy", ENTROPY) then read_body(packet, pinfo, covered, 0) end
     return tvb:len()
 end
+
+local ufh = Proto("uet_ufh", "Ultra Ethernet Unified Forwarding Header")
+
+-- Wireshark has taken the header for two MAC addresses, so the frame is put together again, without its tags.
+function ufh.dissector(rest, pinfo, root)
+    local destination, source = innermost("eth.dst"), innermost("eth.src")
+    if not destination or bit.band(destination.range(0, 1):uint(), 0x8E) ~= 0x02 then return 0 end
+    local bytes = destination.range:bytes() .. source.range:bytes() .. ByteArray.new("e790") .. rest:bytes()
+    local packet = begin_packet(bytes:tvb("UFH frame"), pinfo, root)
+    packet.over_ufh, packet.partial = true, rest:len() < rest:reported_len()
+    read_header(packet, "Forwarding", UFH)
+    local is_short = packet.values["ufh.w"] == 1
+    local function name_of(address)
+        return is_short and string.format("%d", address) or string.format("%d.%d.%d.%d", bit.rshift(address, 24),
+            bit.band(bit.rshift(address, 16), 255), bit.band(bit.rshift(address, 8), 255), bit.band(address, 255))
+    end
+    pinfo.cols.src, pinfo.cols.dst = name_of(packet.values["ufh.source"]), name_of(packet.values["ufh.destination"])
+
+    -- What switches change counts as zero.
+    local seventh = is_short and bytes:get_index(6) or bytes:get_index(6) % 16
+    local covered = bytes:raw(0, 6) .. string.char(seventh, 0) .. bytes:raw(8, 6)
+    local kind = bit.rshift(bytes:get_index(1), 3)
+    if not is_short then note_trimming(packet, packet.values["ufh.dscp"]) end
+    if bytes:len() < 20 + CRC_BYTES then
+        packet.tree:add_proto_expert_info(experts.cut)
+    elseif is_short and (kind == RODL_TYPE or kind == ACK_TYPE) then
+        read_short(packet, kind, covered)
+        pinfo.cols.info = summary(packet, kind)
+    else
+        if is_short then packet.bit = 16 * 8 else read_header(packet, "Entropy", UFH_ENTROPY) end
+        read_body(packet, pinfo, covered, 14)
+    end
+    return rest:len()
+end
+
+local csig = Proto("uet_csig", "Congestion Signaling")
+local ethertypes = DissectorTable.get("ethertype")
+
+function csig.dissector(tvb, pinfo, root)
+    local is_wide = pinfo.match_uint == WIDE_TPID
+    local size = is_wide and 6 or 2
+    if tvb:len() <= size + 2 then return 0 end
+    local tag = { tvb = tvb, values = {}, bit = 0, limit = size }
+    local tree = root:add(csig, tvb(0, size + 2))
+    tree:add(fields["csig.wide"], is_wide and 1 or 0):set_generated()
+    read(tag, TAGS[pinfo.match_uint], tree)
+    local ethertype = tvb(size, 2):uint()
+    -- A malformed packet inside is shown as such, and then raises an error that is not ours.
+    if not TAGS[ethertype] then pcall(ethertypes.try, ethertypes, ethertype, tvb(size + 2):tvb(), pinfo, root) end
+    return tvb:len()
+end
+
+ethertypes:add(UFH_ETHERTYPE, ufh)
+for tpid in pairs(TAGS) do ethertypes:add(tpid, csig) end
 
 local claimed = {}
 local function claim_ports()

@@ -141,7 +141,7 @@ TEST(NsccWithRccc, LeavesLastHopTrimsToCredit) {
 
 // An uncongested link whose real round trip is not the configured one.
 TEST(Controllers, FillALinkWhateverItsRateAndRoundTrip) {
-    for (const char* name : {"surge", "nscc", "nscc+rccc", "dcqcn", "swift", "fixed"}) {
+    for (const char* name : {"surge", "nscc", "nscc+rccc", "dcqcn", "swift", "csig", "fixed"}) {
         for (const std::uint64_t gbps : {1, 100, 1600}) {
             for (const std::uint64_t rtt : {300, 9352, 25'000, 500'000}) {
                 spindrift_cc_link link = kLink;
@@ -325,6 +325,26 @@ TEST(Swift, DoesNotCollapseOnAHostsJitter) {
     swift.tell(ack(kMtu, 0));
     for (int i = 0; i < 100; ++i, swift.time += 200'000) swift.tell(ack(kMtu, 100'000));
     EXPECT_EQ(swift.window, 8 * kMtu);
+}
+
+TEST(Csig, BelievesTheTagOverTheRoundTripUnlessAMarkContradictsIt) {
+    const auto window_after = [](std::uint32_t flags, std::uint32_t signal, std::uint64_t value,
+                                 std::uint64_t rtt_delay) {
+        Sender sender{"csig:start-percent=100"};
+        spindrift_cc_event event = ack(kMtu, rtt_delay, flags);
+        event.csig_signal = signal;
+        event.csig_value = value;
+        for (int i = 0; i < 50; ++i) sender.tell(event);
+        return real(sender.window) / real(spindrift_cc_bytes_in(kLink.rate, kBaseRtt));
+    };
+    constexpr std::uint32_t kTagged = SPINDRIFT_CC_CSIG;
+    EXPECT_GT(window_after(kTagged, SPINDRIFT_CC_CSIG_DELAY, 0, kBaseRtt), 1.4) << "a slow host";
+    EXPECT_LT(window_after(kTagged, SPINDRIFT_CC_CSIG_DELAY, 5000, 0), 0.8);
+    EXPECT_LT(window_after(kTagged, SPINDRIFT_CC_CSIG_QUEUE, 5000, 0), 0.8);
+    EXPECT_LT(window_after(0, SPINDRIFT_CC_CSIG_DELAY, 0, kBaseRtt), 0.8);
+    EXPECT_GT(window_after(0, SPINDRIFT_CC_CSIG_DELAY, 5000, 0), 1.4) << "the fields are stale without the flag";
+    EXPECT_LT(window_after(kTagged | SPINDRIFT_CC_MARKED, SPINDRIFT_CC_CSIG_DELAY, 0, kBaseRtt), 0.8);
+    EXPECT_GT(window_after(kTagged, SPINDRIFT_CC_CSIG_BANDWIDTH, 1 << 30, 0), 1.4) << "a rate is no delay";
 }
 
 }  // namespace

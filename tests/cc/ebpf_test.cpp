@@ -114,6 +114,13 @@ TEST(Ebpf, RefusesWithTheReasonAndTheSourceLine) {
     }
 }
 
+TEST(Ebpf, LoadsAnObjectWhoseDescriptionEndsEarlier) {
+    const ProgramPtr older = program(faulty("older"));
+    EXPECT_EQ(older->summary, "An older program");
+    EXPECT_FALSE(older->wants_csig);
+    EXPECT_TRUE(program(shipped("csig"))->wants_csig);
+}
+
 TEST(Ebpf, RefusesWhatIsNotAProgramForThisVersion) {
     const TemporaryFolder folder;
     EXPECT_PRED_FORMAT2(IsSubstring, "version 99 of cc.h", refusal(faulty("newer")));

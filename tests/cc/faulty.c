@@ -6,7 +6,13 @@
 #define SPINDRIFT_CC_VERSION 99
 #endif
 
-#ifndef FAULT_undeclared
+#if defined(FAULT_older)
+/* The description as it was before it had wants_csig. */
+__attribute__((section(".spindrift"), used)) const struct {
+    uint32_t version;
+    char rest[__builtin_offsetof(struct spindrift_cc_description, wants_csig) - sizeof(uint32_t)];
+} spindrift_cc_program = {1, "\0\0\0\0An older program"};
+#elif !defined(FAULT_undeclared)
 SPINDRIFT_CC_PROGRAM(.summary = "A program with a fault", .parameters = {{"value"}, {"after"}});
 #endif
 

@@ -1,6 +1,6 @@
 faulty_objects = []
 foreach fault : ['branches', 'call', 'divide', 'entropy', 'global', 'hold', 'hookless', 'index', 'loop', 'newer',
-                 'outside', 'pointer', 'table', 'undeclared', 'window']
+                 'older', 'outside', 'pointer', 'table', 'undeclared', 'window']
   faulty_objects += custom_target(input: 'faulty.c', output: fault + '.bpf.o', depfile: fault + '.bpf.d',
     command: [cc_bpf_command, '-DFAULT_' + fault])
 endforeach

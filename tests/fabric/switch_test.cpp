@@ -6,6 +6,7 @@
 
 #include "fabric/event_queue.hpp"
 #include "wire/framer.hpp"
+#include "wire/ufh16.hpp"
 
 namespace spindrift::fabric {
 namespace {
@@ -59,9 +60,11 @@ class SwitchTest : public testing::Test {
 protected:
     static constexpr std::size_t kFrameBytes = 1250;  // 10 us at 1 Gb/s
 
-    void build(EgressRules rules) {
-        const std::array<Switch::Attachment, 3> attachments{{{&ports[0], 1500}, {&ports[1], 1500}, {&ports[2], 1500}}};
-        device.emplace(attachments, 1, rules, hosts, 1);
+    void build(EgressRules rules, const SwitchFeatures& features = {}) {
+        const std::array<Switch::Attachment, 3> attachments{
+            {{&ports[0], 1500}, {&ports[1], 1500}, {&ports[2], 1500, true}}};
+        for (FakePort& port : ports) port.sent.clear();
+        device.emplace(attachments, 1, rules, hosts, 1, features);
     }
 
     Frame frame(std::uint8_t from, std::uint8_t to, std::size_t traffic_class = 0,
@@ -157,6 +160,72 @@ TEST_F(SwitchTest, DropsWithoutTrimmingAndSparesAHigherClass) {
     ASSERT_EQ(sent.size(), 11U);
     EXPECT_EQ(sent[0].dscp(), hosts.classes[2].dscp);
     EXPECT_EQ(device->counters(1).drops, 4U);
+}
+
+TEST_F(SwitchTest, ForwardsOnUfh32AndCountsItsHops) {
+    hosts.format.form = wire::Form::ufh32;
+    build(ten_frames, {.ufh = true});
+    ports[1].incoming = {frame(1, 0)};
+    run(20us);
+    Frame last_hop = frame(0, 1);
+    last_hop[6] = std::byte{0x12};
+    ports[0].incoming.assign(14, frame(0, 1));
+    ports[0].incoming.push_back(last_hop);
+    run(200us);
+    EXPECT_EQ(ports[2].sent.size(), 1U) << "only the first frame is flooded";
+    const std::vector<wire::Envelope> sent = sent_by(1);
+    EXPECT_EQ(sent.size(), 14U);
+    EXPECT_EQ(std::ranges::count_if(sent, &wire::Envelope::trimmed), 4);
+    EXPECT_GT(std::ranges::count_if(sent, &wire::Envelope::marked), 0);
+    for (const Frame& bytes : ports[1].sent) EXPECT_EQ(bytes[6], std::byte{0xe2});
+    EXPECT_EQ(device->counters(1).drops, 1U);
+}
+
+TEST_F(SwitchTest, ForwardsOnUfh16WhateverItsOpaqueBitsAndNeverTrimsIt) {
+    const auto request = [](std::uint16_t from, std::uint16_t to, std::uint16_t id) {
+        Frame bytes(kFrameBytes);
+        write(bytes.data(), {to, from, wire::traffic_class_of(10, wire::Ecn::capable)},
+              wire::Ufh16Request{.spdcid = id, .dpdcid = id});
+        seal_ufh16(bytes.data(), &bytes[kFrameBytes - wire::kCrcSize], wire::Psn{5});
+        return bytes;
+    };
+    for (const bool enabled : {true, false}) {
+        build(ten_frames, {.ufh = enabled});
+        ports[1].incoming = {request(7, 9, 100)};
+        run(20us);
+        for (std::uint16_t id = 1; id <= 12; ++id) ports[0].incoming.push_back(request(9, 7, id));
+        run(200us);
+        EXPECT_EQ(ports[2].sent.size(), enabled ? 1U : 13U);
+        EXPECT_EQ(device->counters(1).drops, enabled ? 2U : 0U);
+        EXPECT_EQ(device->counters(1).marks > 0, enabled);
+        EXPECT_EQ(device->counters(1).trims, 0U);
+        for (const Frame& bytes : ports[1].sent) {
+            wire::Ufh16View view{};
+            ASSERT_EQ(parse_ufh16(bytes, wire::kEthernetSize, view), wire::Reject::none);
+            EXPECT_EQ(view.hidden_psn({0}), wire::Psn{5});
+        }
+    }
+}
+
+TEST_F(SwitchTest, WritesEachSignalIntoTagsOrStripsThem) {
+    using enum wire::CsigSignal;
+    // The 15th frame of 20 waits for 14, leaves 5 behind, and comes after an interval that the port was busy for.
+    const std::pair<wire::CsigSignal, double> cases[] = {
+        {delay, 140'000}, {queue, 50'000}, {bandwidth_share, 2}, {bandwidth, 2 << 20}};
+    for (const auto& [signal, value] : cases) {
+        hosts.format = {.csig = wire::CsigForm::wide, .csig_signal = signal};
+        build(EgressRules::for_pipe(100, kFrameBytes, true), {.number = 42});
+        ports[0].incoming.assign(20, frame(0, 1));
+        run(300us);
+        const wire::CsigTag tag = wire::read_csig(wire::csig_tag_at(sent_by(1).at(14)));
+        EXPECT_EQ(tag.locator, 42);
+        EXPECT_EQ(static_cast<double>(wire::CsigScale(1, hosts.base_rtt, true).lower_edge(tag)), value);
+        EXPECT_EQ(sent_by(2).at(14).csig_size, 0);
+    }
+    build(ten_frames, {.csig = false});
+    ports[0].incoming = {frame(0, 1)};
+    run(20us);
+    EXPECT_EQ(ports[1].sent, std::vector<Frame>{frame(0, 1)});
 }
 
 }  // namespace

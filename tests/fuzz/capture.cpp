@@ -14,9 +14,9 @@ void capture(Bytes input) {
         while (const auto captured = file.next()) {
             const apps::Decoded decoded = decoder.decode(*captured);
             if (!decoded.error.empty()) continue;
-            const std::string summary = decoded.envelope.is_cnp() ? apps::summarise_cnp(decoded.envelope)
-                                                                  : apps::summarise(decoded.envelope, decoded.packet);
-            require(!summary.empty() && !decoded.fields().empty(), "a valid frame can be shown");
+            require(!apps::summarise(decoded).empty() && !decoded.fields().empty(), "a valid frame can be shown");
+            if (decoded.local)
+                require(wire::list_messages(*decoded.local).size() <= wire::kMaxPacked, "so can its messages");
         }
     });
 }

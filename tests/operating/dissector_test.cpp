@@ -3,7 +3,7 @@
 #include <map>
 #include <sstream>
 
-#include "tests/wire/vectors.hpp"
+#include "tests/wire/scale_up_frames.hpp"
 
 namespace spindrift::testing {
 namespace {
@@ -84,6 +84,50 @@ TEST(Dissector, FlagsDamageAndReadsWhatIsLeft) {
     EXPECT_EQ(packets[3].at("tss.counter"), std::to_string(0x5678'0007'0000));
     EXPECT_TRUE(packets[3].contains("tss.icv") && !packets[3].contains("pds.psn"));
     for (std::size_t i = 4; i < packets.size(); ++i) EXPECT_TRUE(packets[i].contains("truncated")) << i;
+}
+
+std::vector<Frame> scale_up_frames() {
+    std::vector<Frame> frames = published_short_frames();
+    for (const Frame& frame : other_scale_up_frames()) frames.push_back(frame);
+    return frames;
+}
+
+TEST(Dissector, AgreesWithDecodeOnUfhUnifiedLocalAndCsig) {
+    const std::vector<Frame> frames = scale_up_frames();
+    const std::vector<Fields> packets = dissect(frames);
+    const std::vector<Json> decoded = Process{tool("decode - --json"), pcap(frames)}.wait().json_lines();
+    ASSERT_EQ(decoded.size(), packets.size());
+    for (std::size_t i = 0; i < packets.size(); ++i) {
+        // Of a field that several messages have, dissect() keeps the last.
+        Fields expected;
+        std::vector<Json> parts{decoded[i]["fields"]};
+        if (decoded[i].has("messages")) {
+            for (const Json& message : decoded[i]["messages"].items()) parts.push_back(message);
+        }
+        for (const Json& part : parts) {
+            for (const std::string& key : part.keys()) expected[key] = part[key].dump();
+        }
+        expected["crc"] = expected["uet.crc"];
+
+        Fields shown = packets[i];
+        if (parts.size() == 1) {
+            EXPECT_EQ((shown["payload"].size() + 1) / 3, decoded[i]["payload_bytes"].count()) << i;
+        }
+        shown.erase("payload");
+        EXPECT_EQ(shown, expected) << i;
+    }
+}
+
+TEST(Dissector, SurvivesEveryCutAndChangeOfThoseFrames) {
+    std::vector<Frame> frames;
+    for (const Frame& good : scale_up_frames()) {
+        for (std::size_t at = 0; at < std::min<std::size_t>(good.size(), 80); ++at) {
+            frames.emplace_back(good.begin(), good.begin() + static_cast<std::ptrdiff_t>(at));
+            frames.emplace_back(good)[at] ^= std::byte{0xc1};
+        }
+    }
+    const std::vector<Fields> packets = dissect(frames);
+    EXPECT_TRUE(packets.at(2 * 50 + 1).contains("bad_crc"));
 }
 
 TEST(Dissector, FollowsTheFabricsSettings) {

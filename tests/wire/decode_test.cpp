@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "tests/wire/vectors.hpp"
+#include "tests/wire/scale_up_frames.hpp"
 #include "wire/cnp.hpp"
 
 namespace spindrift::testing {
@@ -65,6 +65,59 @@ TEST(Decode, SaysWhyAFrameIsNotUetAndGoesOn) {
     EXPECT_EQ(lines[3]["error"].text(), "cut short by the capture's snapshot length");
     EXPECT_EQ(lines[4]["fields"]["bth.dest_qp"].count(), 7U);
     EXPECT_EQ(lines[5]["time_ns"].count(), 1'000'002'000U);
+}
+
+TEST(Decode, ReadsThePublishedShortFrames) {
+    const Outcome run = decode(pcap(published_short_frames()));
+    const std::vector<Json> lines = run.json_lines();
+    ASSERT_EQ(lines.size(), 3U) << run;
+    using Expected = std::vector<std::pair<const char*, std::int64_t>>;
+    const Expected expected[] = {
+        {{"uet.crc", 0x22dedc2e},
+         {"pds.psn", 1000},
+         {"pds.syn", 1},
+         {"pds.ar", 1},
+         {"pds.spdcid", 0x11},
+         {"ufh.source", 1},
+         {"ufh.destination", 2},
+         {"ufh.dscp", 10}},
+        {{"uet.crc", 0x25a709b1}, {"pds.psn", 1043}, {"pds.dpdcid", 0x22}, {"pds.clear_psn_offset", -1}},
+        {{"uet.crc", 0xd6af3173},
+         {"pds.cack_psn", 2002},
+         {"pds.spdcid", 0x44},
+         {"pds.dpdcid", 0x33},
+         {"ufh.dscp", 12}}};
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+        for (const auto& [name, value] : expected[i])
+            EXPECT_EQ(lines[i]["fields"][name].dump(), std::to_string(value)) << name;
+    }
+    EXPECT_EQ(lines[1]["messages"].items().at(3)["ses.address"].count(), 0x2'0200'0000U);
+    EXPECT_TRUE(
+        decode(pcap(published_short_frames()), "")
+            .prints("1 > 2  UFH_16 RODL_REQ pdc 17>34 psn 1043 (from the CRC) cack ..000, READ 64 B at 0x200103400, "
+                    "READ 64 B at 0x200103500, READ 64 B at 0x200103200, READ 64 B at 0x202000000"));
+
+    std::vector<Frame> damaged = published_short_frames();
+    for (Frame& frame : damaged) frame[50] ^= std::byte{1};
+    const std::vector<Json> errors = decode(pcap(damaged)).json_lines();
+    EXPECT_EQ(errors.at(0)["error"].text(), "wrong CRC");
+    EXPECT_NE(errors.at(1)["fields"]["pds.psn"].count(), 1043U);
+    EXPECT_EQ(errors.at(2)["error"].text(), "wrong CRC");
+}
+
+TEST(Decode, ReadsLongHeadersTagsAndPackedMessages) {
+    const Outcome text = decode(pcap(other_scale_up_frames()), "--fields");
+    for (const char* part :
+         {"198.18.0.1 > 198.18.1.2  UFH_32 RUD_REQ pdc 1>2 psn 7, RESPONSE_W_DATA OK msg 0 at 0 of 0, 3 B\n",
+          "100 B, CSIG delay 0/1048575 by 0", "8 B, CSIG abw 31/31 by 0",
+          "reflects queue 703710/1048575 by 4660 frozen", "reflects delay 17/31 by 3",
+          "cack ..04d, WRITE 5 B at 0x800000000000000, FETCHING_ATOMIC", "8 B at 0x7fffffffffffff0",
+          "4095 > 1  UFH_16 ACK pdc 3>2748 cack 9 psn 7, DEFAULT_RESPONSE OK, RESPONSE_W_DATA OK 3 B",
+          "UFH_16 NACK TRIMMED pdc 0>0 psn 6\n", "UFH_16 CP NOOP", "Frames: 10, valid: 10"}) {
+        EXPECT_TRUE(text.prints(part)) << part;
+    }
+    const Outcome cut = decode(pcap({other_scale_up_frames()[1]}, kEthernet, 100));
+    EXPECT_EQ(cut.json()["error"].text(), "cut short by the capture's snapshot length");
 }
 
 TEST(Decode, FollowsTheFabricsSettings) {

@@ -1,0 +1,87 @@
+#include "wire/local_packet.hpp"
+
+namespace spindrift::wire {
+namespace {
+
+Reject parse_messages(Bytes messages, LocalPacket& out) {
+    if (out.request) return parse_requests(messages, out.requests);
+    return out.ack.next_header == NextHeader::none ? Reject::none : parse_responses(messages, out.responses);
+}
+
+}  // namespace
+
+std::size_t LocalPacket::payload_size() const {
+    std::size_t size = 0;
+    for (const PackedRequest& each : requests)
+        size += is_one_of<Opcode::no_op, Opcode::read>(each.opcode) ? 0 : each.length;
+    for (const PackedResponse& each : responses) size += each.payload.size();
+    return size;
+}
+
+bool is_local_body(Bytes body) {
+    if (body.size() < 2) return false;
+    const PdsType type = pds_field::kType.read(body.data());
+    return type == kRodlRequest ||
+           (type == PdsType::ack && pds_field::kNextHeader.read(body.data()) == kUnifiedResponses);
+}
+
+Reject parse_local(Bytes body, LocalPacket& out) {
+    using namespace pds_field;
+    static_assert(RodlRequest::kSize == Ack::kSize);
+    if (body.size() < Ack::kSize) return Reject::truncated;
+    const std::byte* const at = body.data();
+    if (kType.read(at) == kRodlRequest) {
+        if (kNextHeader.read(at) != kUnifiedRequests) return Reject::bad_next_header;
+        const RodlRequestView view{at};
+        out.request = {.carries_cack = view.carries_cack(),
+                       .retx = view.retx(),
+                       .ack_requested = view.ack_requested(),
+                       .syn = view.syn(),
+                       .reverse_cack = view.reverse_cack(),
+                       .clear_psn_offset = kClearPsnOffset.read(at),
+                       .psn = view.psn(),
+                       .spdcid = view.spdcid(),
+                       .dpdcid = view.dpdcid(),
+                       .pdc_info = kPdcInfo.read(at),
+                       .psn_offset = kPsnOffset.read(at)};
+    } else {
+        const AckView view{at};
+        out.ack = {.type = PdsType::ack,
+                   .next_header = kUnifiedResponses,
+                   .marked = view.marked(),
+                   .retx = view.retx(),
+                   .request = view.request(),
+                   .ack_psn_offset = kAckPsnOffset.read(at),
+                   .cack_psn = view.cack_psn(),
+                   .spdcid = view.spdcid(),
+                   .dpdcid = view.dpdcid()};
+    }
+    return parse_messages(body.subspan(Ack::kSize), out);
+}
+
+Reject parse_local(const Ufh16View& frame, LocalPacket& out) {
+    out.is_short = true;
+    if (frame.type() == kRodlRequest) {
+        const Ufh16Request sent = frame.request();
+        const Psn psn = frame.hidden_psn(sent.psn);
+        if (sent.syn && psn != sent.psn) return Reject::bad_crc;
+        out.psn_is_hidden = !sent.syn;
+        out.request = {.carries_cack = !sent.syn,
+                       .retx = sent.retx,
+                       .ack_requested = sent.ack_requested,
+                       .syn = sent.syn,
+                       .reverse_cack = sent.reverse_cack,
+                       .clear_psn_offset = sent.clear_psn_offset,
+                       .psn = psn,
+                       .spdcid = sent.spdcid,
+                       .dpdcid = sent.dpdcid,
+                       .pdc_info = static_cast<std::uint8_t>(sent.dpdcid / (Ufh16Request::kMaxPsnOffset + 1)),
+                       .psn_offset = sent.psn_offset};
+    } else {
+        if (!frame.crc_holds()) return Reject::bad_crc;
+        out.ack = frame.ack();
+    }
+    return parse_messages(frame.body, out);
+}
+
+}  // namespace spindrift::wire
