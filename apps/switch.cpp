@@ -85,7 +85,7 @@ public:
         const fabric::EgressRules rules = make_rules(settings);
         const double gbps = gbps_ > 0 ? gbps_ : settings.link_gbps.value_or(1);
         features_.csig = !no_csig_;
-        features_.ufh |= settings.engine.format.form == wire::Form::ufh32;
+        features_.ufh |= uses_ufh(settings.engine);
         const std::vector<bool> strips = ports_that_strip(settings.ports);
         catch_interrupts();
 

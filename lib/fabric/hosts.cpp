@@ -1,6 +1,7 @@
 #include "fabric/hosts.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "tss/keygen.hpp"
 
@@ -16,12 +17,25 @@ engine::Config common_config(const Fabric& fabric) {
     config.payload_mtu = fabric.payload_mtu;
     config.link_gbps = fabric.link_gbps;
     config.header_bytes = fabric.header_bytes;
+    config.profile = fabric.profile == Profile::ip ? engine::Profile::ip : engine::Profile::local;
     config.format = {.form = fabric.encapsulation,
                      .csig = fabric.csig.value_or(wire::CsigForm::off),
                      .csig_signal = fabric.csig_signal};
     // Nonces must differ between runs of one seed, since the key may be a real one. They change no outcome.
     config.security = {.keys = fabric.keys, .draw_secret = tss::draw_secret};
     return config;
+}
+
+// The fewest prefixes that hold the hosts of one leaf.
+std::vector<IpPrefix> prefixes_of_leaf(const Fabric& fabric, std::uint32_t leaf) {
+    std::vector<IpPrefix> prefixes;
+    std::uint32_t next = kFirstAddress + leaf * fabric.hosts_per_leaf;
+    for (const std::uint32_t end = next + fabric.hosts_per_leaf; next < end;) {
+        const std::uint32_t size = std::min(1U << std::countr_zero(next), std::bit_floor(end - next));
+        prefixes.push_back({IpAddress::v4(next), 32U - static_cast<unsigned>(std::countr_zero(size))});
+        next += size;
+    }
+    return prefixes;
 }
 
 engine::Limits limits_for(std::uint32_t flows, std::uint32_t contexts, std::uint64_t pipe_packets) {
@@ -69,19 +83,23 @@ Dimensions measure(const Fabric& fabric) {
                              .length = payload.size(),
                              .key = granted(receiver.add_region(payload, SPINDRIFT_REMOTE_WRITE))};
     sender.post({&write, 1}, kEpoch);
-    engine::TxSlot data{frame.data(), 0};
-    engine::TxSlot ack{frame.data(), 0};
-    const auto pass = [&](engine::Engine& from, engine::TxSlot& slot, engine::Engine& to) {
-        from.transmit({&slot, 1}, kEpoch);
+    const auto pass = [&](engine::Engine& from, engine::Engine& to) {
+        engine::TxSlot slot{frame.data(), 0};
+        if (from.transmit({&slot, 1}, kEpoch) == 0) return slot;
         const engine::RxPacket arrival{{frame.data(), slot.length}, kEpoch};
         to.receive({&arrival, 1}, kEpoch);
+        return slot;
     };
-    // With keys, the first answer only says where to start.
-    for (int round_trips = fabric.keys ? 2 : 1; round_trips > 0; --round_trips) {
-        pass(sender, data, receiver);
-        pass(receiver, ack, sender);
+    // Keys and the local profile each need a few packets to open a connection.
+    constexpr int kMostRoundTrips = 8;
+    engine::TxSlot data{};
+    std::uint32_t ack_length = 0;
+    spindrift_completion completion{};
+    for (int trips = 0; trips < kMostRoundTrips && sender.poll({&completion, 1}) == 0; ++trips) {
+        if (const engine::TxSlot sent = pass(sender, receiver); sent.payload >= data.payload) data = sent;
+        if (const engine::TxSlot answer = pass(receiver, sender); answer.length != 0) ack_length = answer.length;
     }
-    return {fabric, data.length - data.payload, ack.length};
+    return {fabric, data.length - data.payload, ack_length};
 }
 
 Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions)
@@ -103,6 +121,9 @@ void Hosts::add_engine(std::uint32_t operations, std::uint32_t contexts) {
     config.address = address_of(index < scenario_.fabric.hosts ? index : kReducer);
     config.seed = mix_bits(scenario_.seed) + index;
     config.limits = limits_for(operations, contexts, pipe_packets_);
+    if (const Fabric& fabric = scenario_.fabric; fabric.profile == Profile::hybrid) {
+        config.pod = prefixes_of_leaf(fabric, fabric.leaf_of(index % fabric.hosts));
+    }
     engines_.emplace_back(config);
 }
 

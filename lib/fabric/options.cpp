@@ -111,6 +111,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"header-bytes", "N", "", "Charge this overhead per packet in place of the real headers", [](Fabric& f, Text t) { f.header_bytes = count(t, 1, 1024); }},
     {"key-file", "FILE", "", "Encrypt with the keys that spindrift keygen wrote", [](Fabric& f, Text t) { f.keys = tss::read_key_file(std::string{t}); }},
     {"encapsulation", "udp|ip|ufh32", "udp", "What carries UET", [](Fabric& f, Text t) { f.encapsulation = choice<wire::Form>(t, {"udp", "ip", "ufh32"}); }},
+    {"profile", "ip|local|hybrid", "ip", "Unified Local between all hosts, or as a hybrid within each leaf", [](Fabric& f, Text t) { f.profile = choice<Profile>(t, {"ip", "local", "hybrid"}); }},
     {"csig", "off|compact|wide", "", "The CSIG tag on data packets; by default compact if the controller wants one", [](Fabric& f, Text t) { f.csig = choice<wire::CsigForm>(t, {"off", "compact", "wide"}); }},
     {"csig-signal", "SIGNAL", "delay", "What the tag asks for: abw, abw-share, delay or queue", [](Fabric& f, Text t) { f.csig_signal = choice<wire::CsigSignal>(t, {"abw", "abw-share", "delay", "queue"}); }},
     {"csig-switches", "WHICH", "all", "The switches that update tags: all, leaves, spines or none", [](Fabric& f, Text t) { f.csig_switches = choice<CsigSwitches>(t, {"all", "leaves", "spines", "none"}); }},

@@ -41,6 +41,8 @@ struct PauseStorm {
     Picoseconds at{0};
 };
 
+// Who speaks Unified Local: nobody, all hosts to each other, or the hosts of each leaf among themselves.
+enum class Profile : std::uint8_t { ip, local, hybrid };
 enum class CsigSwitches : std::uint8_t { all, leaves, spines, none };
 
 // A two-tier network. Host h is on leaf h / hosts_per_leaf, and every leaf has one link to every spine.
@@ -59,6 +61,7 @@ struct Fabric {
     std::optional<std::uint32_t> header_bytes;  // charged per packet in place of the real headers
     tss::DomainPtr keys;                        // null for no encryption
     wire::Form encapsulation = wire::Form::udp;
+    Profile profile = Profile::ip;
 
     std::optional<wire::CsigForm> csig;  // unless given, compact tags for a program that wants them
     wire::CsigSignal csig_signal = wire::CsigSignal::delay;

@@ -41,6 +41,27 @@ TEST(ScaleUp, EveryVerbSurvivesLossAndTrimmingWithEachHeaderAndTag) {
     }
 }
 
+TEST(ScaleUp, TheLocalProfileReachesAllHostsOrThoseOfOneLeaf) {
+    const auto local_packets = [](Profile profile, bool keys, std::uint32_t from, std::uint32_t to) {
+        Scenario scenario{.fabric = {.hosts = 12, .hosts_per_leaf = 6, .spines = 2, .profile = profile}};
+        scenario.fabric.keys = keys ? test::public_keys() : nullptr;
+        scenario.fabric.changes = {{.loss = 0.01}};
+        scenario.flows = {{from, to, 100'000},
+                          {from, to, 5000, {}, 0, Verb::read},
+                          {from, to, 8, {}, 0, Verb::fetch_add},
+                          {from, to, 9, {}, 0, Verb::send}};
+        const Result result = simulate(scenario);
+        EXPECT_TRUE(result.succeeded());
+        return result.hosts.local_packets_received;
+    };
+    for (const bool keys : {false, true}) {
+        EXPECT_GT(local_packets(Profile::local, keys, 0, 11), 24U);
+        EXPECT_GT(local_packets(Profile::hybrid, keys, 0, 5), 24U);
+        EXPECT_GT(local_packets(Profile::hybrid, keys, 11, 6), 24U);
+        EXPECT_EQ(local_packets(Profile::hybrid, keys, 5, 6), 0U);
+    }
+}
+
 // What a controller with a fixed window of 1 MiB hears of the tags.
 std::vector<spindrift_cc_event> signals_of(Scenario scenario) {
     static std::vector<spindrift_cc_event> heard;
