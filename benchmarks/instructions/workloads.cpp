@@ -23,6 +23,8 @@ struct Workload {
 
 constexpr std::size_t kBulk = EnginePair::kRegionBytes;
 
+void go_local(engine::Config& config) { config.profile = engine::Profile::local; }
+
 void encrypt(engine::Config& config) {
     const tss::Domain keys{.associations = {tss::Association{}}};
     config.security.keys = std::make_shared<const tss::Domain>(keys);
@@ -38,6 +40,8 @@ constexpr auto kWorkloads = std::to_array<Workload>({
     {"tagged-8B-depth-256", SPINDRIFT_MESSAGE_SEND, 8, 256, 16},
     {"write-1MiB", SPINDRIFT_WRITE, kBulk, 2, 2},
     {"read-1MiB", SPINDRIFT_READ, kBulk, 2, 2},
+    {"local-write-8B-depth-1", SPINDRIFT_WRITE, 8, 1, 2048, go_local},
+    {"local-write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 16, go_local},
     {"encrypted-write-8B-depth-1", SPINDRIFT_WRITE, 8, 1, 512, encrypt},
     {"encrypted-write-1MiB", SPINDRIFT_WRITE, kBulk, 1, 1, encrypt},
 });

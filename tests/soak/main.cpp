@@ -32,7 +32,7 @@ Exits 1 on a wrong byte, a lost or doubled completion, a failure that no restart
 
   --cpu SHARE     Sleep enough to use about this much of one core, such as 25%
   --seed N        Seeds the work and the faults; timing still varies
-  --only CLUSTER  Run only one of: udp, udp-key, ring, ring-worker
+  --only CLUSTER  Run only one of: udp, udp-key, udp-local, udp-local-key, ring, ring-local-worker
 )";
 
 struct Options {
@@ -67,12 +67,15 @@ std::optional<Options> parse(std::span<char*> arguments) {
 }
 
 std::vector<Arrangement> arrangements(const std::string& key_file, const std::string& only) {
-    const std::pair<std::string, std::string> key{"key-file", key_file}, in_line{"progress", "inline"};
+    const std::pair<std::string, std::string> key{"key-file", key_file}, local{"profile", "local"},
+        in_line{"progress", "inline"};
     std::vector<Arrangement> all{
         {"udp", {{"port", "udp:14801"}, in_line}},
         {"udp-key", {{"port", "udp:14802"}, in_line, key}},
+        {"udp-local", {{"port", "udp:14803"}, in_line, local}},
+        {"udp-local-key", {{"port", "udp:14804"}, in_line, local, key}},
         {"ring", {{"progress", "auto"}}, true},
-        {"ring-worker", {{"progress", "worker"}, {"idle", "sleep"}}, true},
+        {"ring-local-worker", {{"progress", "worker"}, {"idle", "sleep"}, local}, true},
     };
     if (!only.empty()) std::erase_if(all, [&](const Arrangement& each) { return each.name != only; });
     if (all.empty()) throw InputError{fmt::format("there is no cluster '{}'; --help lists them", only)};
