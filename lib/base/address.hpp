@@ -23,7 +23,14 @@ public:
         address.words_[1] = big_endian(kMapped | host_order);
         return address;
     }
-    static IpAddress v4_at(const std::byte* wire) { return v4(load_be<std::uint32_t>(wire)); }
+    static IpAddress v4_at(const std::byte* wire) {
+        std::uint32_t word;
+        std::memcpy(&word, wire, sizeof word);
+        IpAddress address;
+        address.words_[1] = big_endian(kMapped) | std::uint64_t{word}
+                                                      << (std::endian::native == std::endian::little ? 32 : 0);
+        return address;
+    }
     static IpAddress v6_at(const std::byte* wire) {
         IpAddress address;
         std::memcpy(address.words_.data(), wire, sizeof address.words_);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cassert>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace spindrift {
 
@@ -25,6 +27,15 @@ public:
     }
     const T& front() const { return slots_[front_]; }
     void pop() { front_ = --size_ == 0 ? 0 : (front_ + 1) & mask_; }
+    // Pops as many as fit, and gives their number.
+    std::size_t take(std::span<T> into) {
+        const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(into.size(), size_));
+        const T* const slots = slots_.get();
+        for (std::uint32_t i = 0, front = front_, mask = mask_; i < count; ++i) into[i] = slots[(front + i) & mask];
+        size_ -= count;
+        front_ = size_ == 0 ? 0 : (front_ + count) & mask_;
+        return count;
+    }
 
 private:
     std::unique_ptr<T[]> slots_;

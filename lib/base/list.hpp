@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cassert>
+#include <utility>
 
 namespace spindrift {
 
@@ -18,6 +19,7 @@ class List {
 public:
     bool empty() const { return front_ == nullptr; }
     T* front() const { return front_; }
+    T* back() const { return empty() ? nullptr : link(*front_).previous; }
     static T* next(const T& object) { return (object.*Member).next; }
 
     void push_back(T& object) {
@@ -49,8 +51,11 @@ public:
     }
 
     T* pop_front() {
-        T* object = front_;
-        if (object != nullptr) remove(*object);
+        T* const object = front_;
+        if (object == nullptr) return nullptr;
+        const Link<T> was = std::exchange(link(*object), {});
+        front_ = was.next;
+        if (was.next != nullptr) link(*was.next).previous = was.previous;
         return object;
     }
 

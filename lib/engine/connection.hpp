@@ -41,6 +41,7 @@ struct Connection : ses::Lane {
     // Whether we depend on hearing from the peer.
     bool waiting() const { return !out.empty() || out.owes_clear() || reads_due > 0 || awaits_close(); }
     bool awaits_close() const { return initiates() && state == State::closing; }
+    bool is_drained() const { return queue.empty() && inbox.unsent.empty() && out.lost_count() == 0; }
 
     Flow& flow;
     Role role;
@@ -116,6 +117,7 @@ struct Flow : pds::CreditAccount {
 
     Peer& peer;
     std::uint8_t traffic_class;
+    std::uint8_t dscp = 0;
     std::uint8_t context_id = 0;  // pds.ccc_id
     std::uint16_t first_port = 0;
     std::array<Connection*, 3> lanes{};

@@ -35,9 +35,12 @@ struct Core {
     }
 
     // The connection that a packet names, if the packet comes from its peer's address.
-    Connection* connection_for(std::uint32_t id, const wire::Envelope& envelope) const {
+    Connection* connection_for(std::uint32_t id, const IpAddress& source) const {
         Connection* connection = connections.find(ids.slot_of(id));
-        return connection != nullptr && connection->flow.peer.address.ip == envelope.source() ? connection : nullptr;
+        return connection != nullptr && connection->flow.peer.address.ip == source ? connection : nullptr;
+    }
+    [[gnu::always_inline]] Connection* connection_for(std::uint32_t id, const wire::Envelope& envelope) const {
+        return connection_for(id, envelope.source());
     }
 
     // The size of a packet as congestion control counts it.

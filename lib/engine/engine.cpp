@@ -112,7 +112,7 @@ bool Engine::wants_transmit() const {
 }
 
 bool Engine::may_put_off_transmit() const {
-    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() && core_->completions.size() != 0 &&
+    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() &&
            (core_->pod == nullptr || !core_->pod->wants_transmit());
 }
 
@@ -160,6 +160,8 @@ std::size_t Engine::cancel(std::uint64_t context, Time now) {
     reschedule_woken(*core_, now);
     return count;
 }
+
+bool Engine::has_completion() const { return core_->completions.size() != 0; }
 
 std::size_t Engine::poll(std::span<spindrift_completion> completions) {
     const std::size_t count = core_->completions.poll(completions);

@@ -82,7 +82,7 @@ public:
     void receive(std::span<const RxPacket> burst, Time now);  // borrows the bytes for this call only
     void expire(Time now);
     bool wants_transmit() const;
-    // Whether the application is better served by getting its completions first. Call transmit() on the next turn.
+    // Whether all that waits is an ACK which had better follow the application's answer. It is due on the next turn.
     bool may_put_off_transmit() const;
     std::size_t transmit(std::span<TxSlot> slots, Time now);  // replies first, then data
     Time next_deadline() const;                               // when expire() next has work, or kNever
@@ -98,6 +98,7 @@ public:
     bool revoke(std::uint64_t key);  // from now on the memory is never touched
     Posted post(std::span<const spindrift_op> operations, Time now);
     std::size_t cancel(std::uint64_t context, Time now);  // every operation with this context; gives their number
+    bool has_completion() const;
     std::size_t poll(std::span<spindrift_completion> completions);
     std::uint64_t ended_quietly() const;  // operations that gave no completion
 

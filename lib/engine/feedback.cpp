@@ -15,8 +15,8 @@ using State = Connection::State;
 constexpr std::uint16_t kServiceTooLong = 0xffff;
 
 // Until the target's id is known, any will do, and the PSNs alone vouch for the packet.
-Connection* connection_of(Core& core, const wire::Envelope& envelope, wire::ConnectedView header, bool may_lack_id) {
-    Connection* connection = core.connection_for(header.dpdcid(), envelope);
+Connection* connection_of(Core& core, const IpAddress& source, wire::ConnectedView header, bool may_lack_id) {
+    Connection* connection = core.connection_for(header.dpdcid(), source);
     if (connection != nullptr) [[likely]] {
         if (header.spdcid() == 0 ? may_lack_id
                                  : header.spdcid() == connection->peer_id || connection->state == State::opening) {
@@ -173,9 +173,9 @@ void take_trim(Core& core, Connection& connection, wire::NackView nack, Time arr
 
 }  // namespace
 
-void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+void take_ack(Core& core, IpAddress source, const wire::Packet& packet, Time arrived, Time now) {
     const wire::AckView ack = packet.ack();
-    Connection* found = connection_of(core, envelope, ack, false);
+    Connection* found = connection_of(core, source, ack, false);
     if (found == nullptr) return;
     Connection& connection = *found;
     pds::SendWindow& window = connection.out;
@@ -229,14 +229,15 @@ void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& pa
         take_credit(core, flow, packet.cc_state().credit(), now);
     }
     if (connection.waiting()) follow_up(core, connection, now);
-    reschedule(core, connection, now);
+    if (!connection.is_drained() || !flow.ready.empty() || flow.congestion.next_timer() != kNever)
+        reschedule(core, connection, now);
     reschedule_woken(core, now);
     if (ack.request() == wire::AckRequest::close) [[unlikely]]
         close_if_at_rest(core, connection, now);
 }
 
 void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, Time arrived, Time now) {
-    Connection* found = connection_of(core, envelope, nack, true);
+    Connection* found = connection_of(core, envelope.source(), nack, true);
     if (found == nullptr) return;
     Connection& connection = *found;
     const NackCode code = nack.code();

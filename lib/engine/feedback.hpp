@@ -5,7 +5,7 @@
 // What a receiver says about the packets that we sent.
 namespace spindrift::engine {
 
-void take_ack(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now);
+void take_ack(Core& core, IpAddress source, const wire::Packet& packet, Time arrived, Time now);
 void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, Time arrived, Time now);
 void take_credit(Core& core, Flow& flow, std::uint32_t units, Time now);
 

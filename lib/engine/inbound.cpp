@@ -130,6 +130,13 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
+[[gnu::always_inline]] inline bool try_plainly(Core& core, Connection& connection, const wire::Packet& packet,
+                                               Time now) {
+    if (connection.suspect || !core.target.try_plainly(connection.inbox, packet)) return false;
+    if (!connection.inbox.unsent.empty() && !connection.ready.linked()) reschedule(core, connection, now);
+    return true;
+}
+
 // Gives whether the packet was accepted.
 [[gnu::noinline]] bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger,
                                std::uint32_t size, Time now) {
@@ -228,7 +235,7 @@ void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet
         connection->reflection = wire::reflection_of(envelope);
     if (!forward) {
         take_read_data(core, *connection, packet, trigger, envelope.nominal_size(), now);
-    } else if (!connection->suspect && core.target.try_lone_write(packet)) {
+    } else if (try_plainly(core, *connection, packet, now)) {
         acknowledge(core, *connection, trigger, envelope.nominal_size(), header.ack_requested() || header.syn(),
                     nullptr, now);
     } else if (!execute(core, *connection, packet, trigger, envelope.nominal_size(), now)) {
@@ -306,12 +313,13 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
-[[gnu::always_inline]] inline void take_frame(Core& core, const RxPacket& frame, Time now) {
+// `verified` says that the checksums are known to hold.
+[[gnu::noinline]] void take_frame(Core& core, const RxPacket& frame, bool verified, Time now) {
     const Config& config = core.config;
     wire::Envelope envelope;
     wire::Packet packet;
     wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
-    if (reject == wire::Reject::none) reject = verify(envelope, config.format);
+    if (reject == wire::Reject::none && !verified) reject = verify(envelope, config.format);
     if (reject != wire::Reject::none) [[unlikely]]
         return refuse_frame(core, envelope, reject, now);
     if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
@@ -340,7 +348,7 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     switch (packet.type) {
         case PdsType::ack:
         case PdsType::ack_cc:
-        case PdsType::ack_ccx: return take_ack(core, envelope, packet, frame.arrived, now);
+        case PdsType::ack_ccx: return take_ack(core, envelope.source(), packet, frame.arrived, now);
         case PdsType::nack:
         case PdsType::nack_ccx: return take_nack(core, envelope, packet.nack(), frame.arrived, now);
         case PdsType::control: return take_control(core, envelope, packet, frame.arrived, now);
@@ -348,13 +356,78 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
+// Nearly every request or piece of read data is the next on an open, unordered connection that has no gap. Then most of
+// take_request() has nothing to decide. Gives false, having done nothing, for any other.
+template <wire::NextHeader Next>
+[[gnu::always_inline]] inline bool take_next_in_line(Core& core, const wire::Envelope& envelope, Time arrived,
+                                                     Time now) {
+    constexpr bool kForward = wire::is_ses_request(Next);
+    constexpr std::size_t kHeaders =
+        wire::Request::kSize + (kForward ? wire::StandardRequest::kSize : wire::DataResponse::kSize);
+    const std::byte* const pds = envelope.body.data();
+    if (envelope.body.size() < kHeaders) return false;
+    const wire::Packet packet{PdsType::rud_request,       Next,           pds,
+                              pds + wire::Request::kSize, pds + kHeaders, envelope.body.subspan(kHeaders)};
+    const wire::RequestView header = packet.request();
+    Connection* connection = core.connection_for(header.dpdcid(), envelope);
+    if (connection == nullptr || connection->peer_id != header.spdcid() || connection->state != State::open ||
+        connection->initiates() == kForward || connection->ordered || !connection->in.is_next(header.psn())) {
+        return false;
+    }
+    std::uint16_t message_id = 0;
+    if constexpr (kForward) {
+        if (!try_plainly(core, *connection, packet, now)) return false;
+        message_id = packet.standard_request().message_id();
+    } else {
+        if (core.timelines || !core.initiator.place(*connection, wire::Packet{packet}, now)) return false;
+        connection->last_progress = now;
+    }
+    connection->last_heard = now;
+    connection->in.accept_next(header.clear_psn());
+    connection->received_bytes += envelope.nominal_size();
+    const pds::Trigger trigger{header.psn(), envelope.entropy(), message_id, arrived};
+    if (connection->unreported.add_next(trigger, envelope.nominal_size(), header.ack_requested()))
+        core.owing.ensure(*connection);
+    if constexpr (!kForward) reschedule_woken(core, now);
+    return true;
+}
+
+// The short way for a frame of the default format.
+[[gnu::always_inline]] inline void take_usual_frame(Core& core, const RxPacket& frame, Time now) {
+    using namespace wire::pds_field;
+    using enum wire::NextHeader;
+    constexpr wire::Field<std::uint16_t, 0> kLead{};  // the type, the next header and the flags
+    constexpr auto kLeadOf = [](PdsType type, wire::NextHeader next) {
+        return static_cast<unsigned>(type) << 11 | static_cast<unsigned>(next) << 7;
+    };
+    constexpr unsigned kAskedBit = 1U << (16 - kAckRequested.kEnd);
+
+    wire::Envelope envelope;
+    if (!wire::parse_usual_envelope(frame.frame, core.config.format, envelope) || envelope.marked() ||
+        envelope.destination() != core.config.address || !envelope.checksum_holds() || !wire::usual_crc_holds(envelope))
+        [[unlikely]] {
+        return take_frame(core, frame, false, now);
+    }
+    const unsigned lead = kLead.read(envelope.body.data()) & ~kAskedBit;  // the CRC follows even an empty body
+    if (lead == kLeadOf(PdsType::rud_request, request_standard)) {
+        if (take_next_in_line<request_standard>(core, envelope, frame.arrived, now)) return;
+    } else if (lead == kLeadOf(PdsType::rud_request, response_data)) {
+        if (take_next_in_line<response_data>(core, envelope, frame.arrived, now)) return;
+    } else if (wire::Packet packet; kType.read(envelope.body.data()) == PdsType::ack_cc &&
+                                    parse_body(envelope.body, false, packet) == wire::Reject::none) {
+        return take_ack(core, envelope.source(), packet, frame.arrived, now);
+    }
+    take_frame(core, frame, true, now);
+}
+
 }  // namespace
 
 void take_frames(Core& core, std::span<const RxPacket> burst, Time now) {
     core.counters.rx_packets += burst.size();
+    const bool usual = core.config.format.protection == wire::Protection::crc;
     for (const RxPacket& frame : burst) {
         core.counters.rx_bytes += frame.frame.size();
-        take_frame(core, frame, now);
+        usual ? take_usual_frame(core, frame, now) : take_frame(core, frame, false, now);
     }
 }
 

@@ -32,6 +32,7 @@ Connection& add_connection(Core& core, Peer& peer, std::uint8_t traffic_class, R
                                   core.congestion, core.controllers.find(ip), core.path_policies.find(ip), now);
         flow->first_port = static_cast<std::uint16_t>(kDynamicPorts | (core.random.next() & 0x3f00));
         flow->by_path = core.path_tables.acquire();
+        flow->dscp = core.config.classes[traffic_class].dscp;
         flow->context_id = static_cast<std::uint8_t>(core.random.next());
     }
     Connection& connection = *core.connections.acquire(*flow, role, start, core.sent_pages, core.response_pages);

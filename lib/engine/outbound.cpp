@@ -9,7 +9,7 @@ namespace spindrift::engine {
 namespace {
 
 // A connection can lose its work while it waits: to a cancel, or to others that take the last window pages.
-Connection* next_sender(Core& core, Time now) {
+[[gnu::always_inline]] inline Connection* next_sender(Core& core, Time now) {
     while (core.scheduler.has_flow()) {
         Connection& connection = *core.scheduler.next().ready.front();
         if (has_packet(core, connection)) [[likely]]
@@ -57,22 +57,38 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
     return ask;
 }
 
+template <bool Usual = false>
 [[gnu::always_inline]] inline std::uint16_t size_of(const Core& core, const Flow& flow, const std::byte* header,
                                                     const ses::Body& body) {
     const auto length = static_cast<std::size_t>(body.end - header) + body.payload.size();
+    if constexpr (Usual) return static_cast<std::uint16_t>(wire::Framer::usual_nominal_size(length));
     return static_cast<std::uint16_t>(core.charge_for(flow.framer.nominal_size(length), body.user_bytes));
 }
 
-[[gnu::always_inline]] inline void seal(Core& core, Flow& flow, TxSlot& slot, const ses::Body& body,
-                                        std::uint8_t entropy) {
-    const wire::Stamp stamp{flow.port_of(entropy), core.config.classes[flow.traffic_class].dscp, wire::Ecn::capable};
+[[gnu::noinline]] void seal_any(Core& core, const Flow& flow, TxSlot& slot, std::byte* end, Bytes payload,
+                                wire::Stamp stamp) {
+    slot.length = flow.framer.seal(slot.data, end, payload, stamp);
+    if (core.security) core.security->sealer.seal({slot.data, slot.length}, payload);
+}
+
+template <bool Usual = false>
+[[gnu::always_inline]] inline void seal(Core& core, Flow& flow, TxSlot& slot, const std::byte* header,
+                                        const ses::Body& body, std::uint8_t entropy) {
+    const wire::Stamp stamp{flow.port_of(entropy), flow.dscp, wire::Ecn::capable};
+    const auto headers = static_cast<std::size_t>(body.end - header);
     flow.counters.bytes += slot.payload = body.user_bytes;
-    slot.length = flow.framer.seal(slot.data, body.end, body.payload, stamp);
-    if (core.security) core.security->sealer.seal({slot.data, slot.length}, body.payload);
+    if (Usual && headers == wire::Request::kSize + wire::StandardRequest::kSize) {
+        slot.length = flow.framer.seal_usual<8, 4, 8, 4, 8, 4, 8, 8, 4>(slot.data, body.payload, stamp);
+    } else if (Usual && headers == wire::Request::kSize + wire::DataResponse::kSize) {
+        slot.length = flow.framer.seal_usual<8, 4, 8, 8, 4>(slot.data, body.payload, stamp);
+    } else {
+        seal_any(core, flow, slot, body.end, body.payload, stamp);
+    }
 }
 
 // The connection has sent these, and goes to the back of its flow, as the flow does in its class.
-void end_turn(Core& core, Connection& connection, std::size_t packets, std::uint32_t bytes, Time now) {
+[[gnu::always_inline]] inline void end_turn(Core& core, Connection& connection, std::size_t packets,
+                                            std::uint32_t bytes, Time now) {
     Flow& flow = connection.flow;
     flow.counters.packets += packets;
     connection.last_sent = now;
@@ -130,12 +146,23 @@ std::uint8_t entropy_for(Connection& connection, Psn psn, std::uint8_t chosen) {
                   .psn_offset = static_cast<std::uint16_t>(psn - connection.start),
               });
     if (with_credit) write(end, wire::RequestCredit{flow.context_id, congestion.credit_target()});
-    seal(core, flow, slot, body, sent.entropy);
+    seal(core, flow, slot, header, body, sent.entropy);
     end_turn(core, connection, 1, sent.size, now);
 }
 
 // Most of the work for a packet is deciding what it is and whose turn it is. While only a window governs a connection
 // that has lost nothing, those decisions hold for a whole run of packets from one of these sources.
+struct PlainWrites {
+    static bool has_next(const Core& /*core*/, const Connection& connection) {
+        return ses::Initiator::has_plain_write(connection);
+    }
+    [[gnu::always_inline]] static ses::Body write_next(Core& core, Connection& connection, pds::Cargo& cargo,
+                                                       std::byte* at) {
+        const ses::Operation& operation = ses::Initiator::take_plain_write(connection, cargo);
+        return ses::write_plain_write(at, operation, cargo.message_id, core.ses_settings);
+    }
+};
+
 struct LoneOperations {
     static bool has_next(const Core& /*core*/, const Connection& connection) {
         return ses::Initiator::has_lone_packet(connection);
@@ -169,29 +196,32 @@ struct ReadData {
     }
 };
 
-template <typename Source>
+// `Usual` promises the default format, an unordered connection, and sizes charged as they are.
+template <typename Source, bool Usual>
 [[gnu::noinline]] std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
     Flow& flow = connection.flow;
     pds::SendWindow& window = connection.out;
     if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
     const bool alone = core.scheduler.has_port_to_itself(flow) && !flow.ready.has_several();
     const std::size_t most = alone ? std::min(slots.size(), window.room_in_page()) : 1;
+    pds::SentPage& page = window.next_page();
 
     std::size_t count = 0;
     std::uint32_t bytes = 0;
     for (bool more = true; more;) {
         TxSlot& slot = slots[count++];
         const Psn psn = window.next();
-        pds::Sent& sent = window.add(now);
-        std::byte* const header = flow.framer.body(slot.data);
+        pds::Sent& sent = window.add(page, now);
+        std::byte* const header = Usual ? slot.data + wire::Framer::kUsualBodyAt : flow.framer.body(slot.data);
         const ses::Body body = Source::write_next(core, connection, sent.cargo, header + wire::Request::kSize);
-        sent.awaits_response = sent.cargo.kind == ses::kAnswered;
-        const std::uint16_t size = connection.last_size = sent.size = size_of(core, flow, header, body);
+        if constexpr (!std::is_same_v<Source, PlainWrites>) sent.awaits_response = sent.cargo.kind == ses::kAnswered;
+        const std::uint16_t size = connection.last_size = sent.size = size_of<Usual>(core, flow, header, body);
         bytes += size;
         connection.unasked_bytes += size;
-        sent.entropy = entropy_for(connection, psn, flow.congestion.send_by_window(size, false, now));
+        const std::uint8_t chosen = flow.congestion.send_by_window(size, false, now);
+        const std::uint8_t entropy = sent.entropy = Usual ? chosen : entropy_for(connection, psn, chosen);
         more = count < most && flow.congestion.window_allows(size) && Source::has_next(core, connection);
-        write(header, wire::Request{.type = request_type(connection, false),
+        write(header, wire::Request{.type = Usual ? wire::PdsType::rud_request : request_type(connection, false),
                                     .next_header = body.header,
                                     .ack_requested =
                                         ask_for_ack(connection, !more && is_last_for_now(core, connection, sent, now)),
@@ -199,22 +229,39 @@ template <typename Source>
                                     .psn = psn,
                                     .spdcid = connection.id,
                                     .dpdcid = connection.peer_id});
-        seal(core, flow, slot, body, sent.entropy);
+        seal<Usual>(core, flow, slot, header, body, entropy);
     }
     end_turn(core, connection, count, bytes, now);
     return count;
 }
 
-std::size_t send_data(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
+template <bool Usual>
+[[gnu::always_inline]] inline std::size_t send_any_run(Core& core, Connection& connection, std::span<TxSlot> slots,
+                                                       Time now) {
+    if (PlainWrites::has_next(core, connection)) return send_run<PlainWrites, Usual>(core, connection, slots, now);
+    if (LoneOperations::has_next(core, connection))
+        return send_run<LoneOperations, Usual>(core, connection, slots, now);
+    if (connection.initiates()) return send_run<AnyOperations, Usual>(core, connection, slots, now);
+    return send_run<ReadData, Usual>(core, connection, slots, now);
+}
+
+[[gnu::always_inline]] inline std::size_t send_data(Core& core, Connection& connection, std::span<TxSlot> slots,
+                                                    Time now) {
     if (connection.state == Connection::State::opening || connection.worn || connection.pauses != 0 ||
         connection.out.lost_count() > 0 || !connection.flow.congestion.is_window_only() || core.timelines)
         [[unlikely]] {
         send_packet(core, connection, slots.front(), now);
         return 1;
     }
-    if (LoneOperations::has_next(core, connection)) return send_run<LoneOperations>(core, connection, slots, now);
-    if (connection.initiates()) return send_run<AnyOperations>(core, connection, slots, now);
-    return send_run<ReadData>(core, connection, slots, now);
+    const bool usual = connection.flow.framer.is_usual() && !connection.ordered && !core.config.header_bytes;
+    return usual ? send_any_run<true>(core, connection, slots, now) : send_any_run<false>(core, connection, slots, now);
+}
+
+// The application's answer to a message goes ahead of that message's ACK.
+[[gnu::noinline]] std::size_t send_answer(Core& core, std::span<TxSlot> slots, Time now) {
+    Connection* connection = owes_unhurried_ack(core) && slots.size() > 1 ? next_sender(core, now) : nullptr;
+    core.unhurried.reset();
+    return connection != nullptr ? send_data(core, *connection, slots.first(1), now) : 0;
 }
 
 void send_reply(Core& core, TxSlot& slot, Time now) {
@@ -246,13 +293,7 @@ void update_demand(const Core& core, Flow& flow) {
 }
 
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now) {
-    std::size_t count = 0;
-    if (core.unhurried) [[unlikely]] {
-        // The application's answer to that message goes first.
-        Connection* connection = owes_unhurried_ack(core) && slots.size() > 1 ? next_sender(core, now) : nullptr;
-        if (connection != nullptr) count = send_data(core, *connection, slots.first(1), now);
-        core.unhurried.reset();
-    }
+    std::size_t count = core.unhurried ? send_answer(core, slots, now) : 0;
     while (count < slots.size()) {
         if (!core.replies.empty() || !core.owing.empty()) {
             send_reply(core, slots[count++], now);

@@ -30,7 +30,8 @@ spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint
 }
 
 template <Profile With>
-[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, Time now) {
+[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, ses::Lane*& taken,
+                                                        Time now) {
     const std::optional<std::uint32_t> size = ses::validated_size(request);
     if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
         return SPINDRIFT_INVALID_ARGUMENT;
@@ -49,7 +50,7 @@ template <Profile With>
             core.completions.claim_operation();
             if (core.timelines) [[unlikely]]
                 core.timelines->posted(core.initiator.next_index(), {}, now);
-            core.initiator.post(request, *size, lane, peer->ordering, now);
+            core.initiator.post(request, *size, taken = lane, peer->ordering, now);
             return SPINDRIFT_OK;
         }
     }
@@ -62,7 +63,7 @@ template <Profile With>
     if (core.timelines && lane != nullptr) [[unlikely]] {
         core.timelines->posted(core.initiator.next_index(), lane->flow.time_held(now), now);
     }
-    core.initiator.post(request, *size, lane, peer->ordering, now);
+    core.initiator.post(request, *size, taken = lane, peer->ordering, now);
     return SPINDRIFT_OK;
 }
 
@@ -90,10 +91,16 @@ bool post_errand(Core& core, Time now) {
 template <Profile With>
 [[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Time now) {
     Posted posted{0, SPINDRIFT_OK};
-    for (const spindrift_op& operation : operations) {
-        posted.status = post_one<With>(core, operation, now);
+    while (posted.accepted < operations.size()) {
+        const std::span<const spindrift_op> rest = operations.subspan(posted.accepted);
+        ses::Lane* lane = nullptr;
+        posted.status = post_one<With>(core, rest.front(), lane, now);
         if (posted.status != SPINDRIFT_OK) break;
         ++posted.accepted;
+        if (rest.size() == 1 || lane == nullptr) continue;
+        const std::size_t alike = core.initiator.post_alike(rest, core.completions.operation_room(), *lane, now);
+        core.completions.claim_operation(static_cast<std::uint32_t>(alike));
+        posted.accepted += alike;
     }
     attend_errands(core, now);
     reschedule_woken(core, now);

@@ -94,7 +94,12 @@ std::uint32_t write_ack(Core& core, Connection& connection, std::byte* frame, Ti
     } else if (trigger.has_response) {
         at = write(at, wire::Response{.message_id = trigger.message_id, .job_id = core.config.job});
     }
-    return framer.seal(frame, at, {}, {trigger.entropy, core.config.control_dscp});
+    const wire::Stamp stamp{trigger.entropy, core.config.control_dscp};
+    constexpr std::size_t kUsualSize =
+        wire::Ack::kSize + wire::Sack::kSize + wire::NsccState::kSize + wire::Response::kSize;
+    if (framer.is_usual() && at == frame + wire::Framer::kUsualBodyAt + kUsualSize) [[likely]]
+        return framer.seal_usual<8, 4, 4, 8, 8, 8, 4>(frame, {}, stamp);
+    return framer.seal(frame, at, stamp);
 }
 
 void queue_ack(Core& core, Connection& connection, Time now, const pds::Response* response) {

@@ -44,6 +44,13 @@ public:
     // Asked before executing, since any packet may turn out to need it.
     bool can_store(Psn psn) const { return responses_.can_hold(psn, cack_ + 1); }
 
+    // classify(), clear_through() and accept() for the PSN that follows CACK, while nothing has arrived beyond it.
+    bool is_next(Psn psn) const { return held_ == 0 && psn == cack_ + 1; }
+    void accept_next(Psn clear) {
+        if (clear - clear_ > 0 && clear - cack_ <= 0) clear_ = clear;
+        highest_ = ++cack_;
+    }
+
     void accept(Psn psn) {
         if (held_ == 0 && psn == cack_ + 1) [[likely]] {
             cack_ = highest_ = psn;

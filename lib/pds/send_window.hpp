@@ -116,8 +116,9 @@ public:
     bool waits_on_clear() const { return owes_clear() && (empty() ? at_peer_limit() : has_arrived(oldest_)); }
 
     // Takes the next PSN. The caller fills in the cargo, the size and the entropy.
-    Sent& add(Time now) {
-        SentPage& held = ring_.hold(next_, oldest_);
+    Sent& add(Time now) { return add(next_page(), now); }
+    SentPage& next_page() { return ring_.hold(next_, oldest_); }  // for room_in_page() PSNs, and at least one
+    Sent& add(SentPage& held, Time now) {
         held.open |= bit_of(next_);
         held.in_flight |= bit_of(next_);
         Sent& sent = held.sent[slot_of(next_)];
@@ -263,11 +264,26 @@ private:
     template <typename Settled>
     void settle_bits(SentPage& held, std::uint64_t bits, Arrivals& arrivals, Settled& settled) {
         held.open &= ~bits;
+        const std::uint64_t flying = bits & held.in_flight;
+        if (flying != bits) [[unlikely]] {
+            const auto found = static_cast<std::uint32_t>(std::popcount(bits & held.lost));
+            lost_ -= found;
+            arrivals.spurious += found;
+            held.lost &= ~bits;
+        }
+        held.in_flight &= ~bits;
+        std::uint32_t bytes = 0;
+        std::uint32_t delivered = delivered_serial_;
         for (; bits != 0; bits &= bits - 1) {
             const Sent& sent = held.sent[std::countr_zero(bits)];
-            arrive(held, bits & -bits, sent, arrivals);
+            if ((flying & bits & -bits) != 0) [[likely]] {
+                bytes += sent.size;
+                if (!sent.doubted) raise(delivered, sent.serial);
+            }
             settled(sent.cargo);
         }
+        arrivals.bytes += bytes;
+        delivered_serial_ = delivered;
     }
 
     void sack_page(Psn first, std::uint64_t bits, Arrivals& arrivals) {

@@ -44,6 +44,16 @@ public:
         return asked || highest_asked_ || bytes_ >= kBytesPerAck;
     }
 
+    // The same after ReceiveWindow::accept_next().
+    bool add_next(const Trigger& trigger, std::uint32_t size, bool asked) {
+        low_ = high_ = trigger.psn;
+        any_ = true;
+        latest_ = trigger;
+        bytes_ += std::max(size, kLeastPacketBytes);
+        highest_asked_ = asked;
+        return asked || bytes_ >= kBytesPerAck;
+    }
+
     // Gives where the SACK starts. It reaches as far back as it can, to repeat what a lost ACK said.
     Psn report(const ReceiveWindow& window) {
         any_ = false;

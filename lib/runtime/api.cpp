@@ -1,6 +1,7 @@
 #include "runtime/api.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -54,6 +55,9 @@ void require_memory(const void* memory, std::size_t length, unsigned rights) {
         throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
     }
 }
+
+// Pools are touched sparsely, and the next ones would dirty other pages of the heap.
+void give_back_memory() { malloc_trim(0); }
 
 engine::PeerAddress address_of(const Endpoint& endpoint) {
     return {endpoint.config().address, endpoint.config().endpoint};
@@ -122,7 +126,10 @@ const char* spindrift_last_error() { return last_error.data(); }
 
 void spindrift_set_log_sink(spindrift_log_sink sink, void* user) { set_log_sink(sink, user); }
 
-void spindrift_node_close(spindrift_node* node) { delete node; }
+void spindrift_node_close(spindrift_node* node) {
+    delete node;
+    give_back_memory();
+}
 
 spindrift_status spindrift_node_load_keys(spindrift_node* node, const char* path) {
     return guarded([&] {
@@ -172,6 +179,7 @@ void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
     });
     const std::scoped_lock lock{node.mutex};
     node.handles.remove_if([&](const spindrift_endpoint& handle) { return &handle == endpoint; });
+    give_back_memory();
 }
 
 const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint) { return endpoint->address.c_str(); }

@@ -53,9 +53,12 @@ private:
     quiet_until_ = {};
     engine_->receive(burst, long_burst ? read_clock() : now_);
     if (long_burst) read_clock();
-    if (long_burst || !engine_->may_put_off_transmit()) transmit();
-    // Behind frames that have waited long there may be answers that would stop a timer, so those come first.
-    if (now_ - burst.back().arrived < kLongWait || ++late_bursts_ % kBurstsInAQueue == 0) engine_->expire(now_);
+    const bool has_news = !long_burst && engine_->has_completion();
+    if (!has_news || !engine_->may_put_off_transmit()) transmit();
+    // Timers wait, for a few bursts at most, behind a completion that the application wants now, and behind frames that
+    // have waited long: after those there may be answers that would stop a timer.
+    const bool can_wait = has_news || now_ - burst.back().arrived >= kLongWait;
+    if (!can_wait || ++late_bursts_ % kBurstsInAQueue == 0) engine_->expire(now_);
     port_->release();
     return true;
 }
@@ -84,7 +87,7 @@ engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
     const std::scoped_lock lock{lock_};
     const engine::Posted posted = engine_->post(operations, read_clock());
     quiet_until_ = {};
-    transmit();
+    if (!engine_->may_put_off_transmit()) transmit();
     return posted;
 }
 

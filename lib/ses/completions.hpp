@@ -19,10 +19,14 @@ public:
     static constexpr std::uint32_t kCounters = 4095;
 
     Completions(std::uint32_t operations, std::uint32_t notifications)
-        : queue_{operations + notifications}, operation_room_{operations}, notification_room_{notifications} {}
+        : queue_{operations + notifications},
+          operation_room_{operations},
+          notification_room_{notifications},
+          notifications_{notifications} {}
 
     bool has_operation_room() const { return operation_room_ > 0; }
-    void claim_operation() { --operation_room_; }
+    std::uint32_t operation_room() const { return operation_room_; }
+    void claim_operation(std::uint32_t count = 1) { operation_room_ -= count; }
 
     bool has_notification_room() const { return notification_room_ > 0; }
     std::uint32_t notification_room() const { return notification_room_; }
@@ -45,11 +49,13 @@ public:
     std::uint32_t size() const { return queue_.size(); }
 
     std::size_t poll(std::span<spindrift_completion> out) {
-        std::size_t count = 0;
-        for (; count < out.size() && !queue_.empty(); queue_.pop()) {
-            ++(ends_operation(queue_.front()) ? operation_room_ : notification_room_);
-            out[count++] = queue_.front();
-        }
+        if (queue_.empty()) return 0;
+        const auto count = static_cast<std::uint32_t>(queue_.take(out));
+        std::uint32_t ended = count;
+        if (notification_room_ != notifications_)
+            ended = static_cast<std::uint32_t>(std::ranges::count_if(out.first(count), ends_operation));
+        operation_room_ += ended;
+        notification_room_ += count - ended;
         return count;
     }
 
@@ -68,6 +74,7 @@ private:
     Fifo<spindrift_completion> queue_;
     std::uint32_t operation_room_;
     std::uint32_t notification_room_;
+    const std::uint32_t notifications_;
     std::uint64_t ended_quietly_ = 0;
     Pool<spindrift_counts> counters_{kCounters};
 };

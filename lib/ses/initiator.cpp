@@ -67,6 +67,45 @@ Initiator::Initiator(const Settings& settings, Regions& regions, Completions& co
       injected_bytes_{settings.operations},
       ended_errands_{errand_room(settings)} {}
 
+void Initiator::post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
+    Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
+    if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) prepare_unusual(operation);
+    operation.lone = operation.size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
+    if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
+    if (lane != nullptr) ++lane->operations;
+    if (lane != nullptr && ordering.held.empty()) return start(operation);
+    ordering.held.push_back(operation);
+    release_held(ordering);
+}
+
+std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now) {
+    const Operation* model = lane.queue.back();
+    if (model == nullptr || !model->plain || !model->ordering->held.empty()) return 0;
+    const spindrift_op& first = model->request;
+    const std::uint32_t size = model->size;
+    Ordering& ordering = *model->ordering;
+    most = std::min({most, operations.size() - 1, std::size_t{settings_.operations + errands_ - operations_.size()}});
+    std::uint32_t count = 0;
+    for (const spindrift_op& request : operations.subspan(1, most)) {
+        if (std::memcmp(&request, &first, offsetof(spindrift_op, buffer)) != 0 || request.length != first.length ||
+            request.timeout_ns != 0 || (request.buffer == nullptr && first.buffer != nullptr)) {
+            break;
+        }
+        add_plain(request, size, lane, ordering, now);
+        ++count;
+    }
+    count_plain(first, size, lane, ordering, count);
+    return count;
+}
+
+void Initiator::settle_without_answer(const pds::Cargo& cargo, Time now) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    cargo.kind == kAnswered ? refuse(operation, SPINDRIFT_REMOTE_ERROR) : forgo_read_packet(cargo, now);
+    close_one(operation, now);
+}
+
+void Initiator::close_last(Operation& operation, Time now) { close_one(operation, now); }
+
 void Initiator::prepare_unusual(Operation& operation) {
     spindrift_op& request = operation.request;
     operation.unusual = true;
@@ -217,6 +256,7 @@ void Initiator::refuse(Operation& operation, spindrift_status status) {
 
 // A partly sent message stays queued, for the packet that ends it.
 void Initiator::halt(Operation& operation) {
+    operation.plain = false;
     if (operation.phase != Phase::queued || operation.offset != 0) return;
     count_sent(operation, operation.unsent);
     dequeue(operation);

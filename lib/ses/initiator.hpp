@@ -41,20 +41,19 @@ public:
         return operations_.index_of(*static_cast<Operation*>(cargo.owner));
     }
 
-    void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
-        Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
-        if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) [[unlikely]] {
-            prepare_unusual(operation);
-            size = operation.size;
-        }
-        operation.lone = size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
-        if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
-        if (lane != nullptr) ++lane->operations;
-        if (lane != nullptr && ordering.held.empty()) [[likely]]
-            return start(operation);
-        ordering.held.push_back(operation);
-        release_held(ordering);
+    [[gnu::always_inline]] void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering,
+                                     Time now) {
+        const bool plain = (request.flags | request.counter | request.timeout_ns) == 0 &&
+                           request.verb < SPINDRIFT_FENCE &&
+                           size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
+                           ordering.held.empty() && timelines_ == nullptr;
+        if (!plain) return post_any(request, size, lane, ordering, now);
+        add_plain(request, size, *lane, ordering, now);
+        count_plain(request, size, *lane, ordering, 1);
     }
+    // Posts up to `most` of the operations that follow the first, which has just been posted on `lane`, as long as they
+    // differ from it in nothing that has to be checked. Gives their number.
+    std::size_t post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now);
     std::size_t cancel(std::uint64_t context, Time now);
     // The receiver of a rendezvous has finished with it.
     void take_receipt(spindrift_peer peer, std::uint64_t key, bool received);
@@ -98,14 +97,34 @@ public:
         dequeue(operation);
     }
 
+    static bool has_plain_write(const Lane& lane) {
+        const Operation* operation = lane.queue.front();
+        return operation != nullptr && operation->plain && operation->request.verb == SPINDRIFT_WRITE;
+    }
+    [[gnu::always_inline]] static const Operation& take_plain_write(Lane& lane, pds::Cargo& cargo) {
+        Operation& operation = *lane.queue.pop_front();
+        const std::uint16_t id = lane.next_message_id = (lane.next_message_id + 1) % kReadIds;
+        cargo = {&operation, 0, 0, operation.size, id, kPlain};
+        operation.unsent = 0;
+        operation.open = 1;
+        operation.phase = Operation::Phase::draining;
+        operation.whole = true;
+        lane.unsent_bytes -= operation.size;
+        --lane.queued;
+        return operation;
+    }
+
     // The result of a packet: a default response, or the one that `ack` carries.
-    void settle(const pds::Cargo& cargo, Time now) {
+    [[gnu::always_inline]] void settle(const pds::Cargo& cargo, Time now) {
         Operation& operation = *static_cast<Operation*>(cargo.owner);
-        if (cargo.kind == kAnswered) [[unlikely]]
-            refuse(operation, SPINDRIFT_REMOTE_ERROR);
-        if (cargo.kind == kMessageEnd) [[unlikely]]
-            forgo_read_packet(cargo, now);
-        close_one(operation, now);
+        if (cargo.kind == kPlain && operation.plain) return finish_plain(operation, now);
+        if (cargo.kind > kPlain && cargo.kind != kLongRead) [[unlikely]]
+            return settle_without_answer(cargo, now);
+        if (operation.open > 1) [[likely]] {
+            --operation.open;
+            return;
+        }
+        close_last(operation, now);
     }
     void settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now);
     // The same, once the caller has put any data in its place.
@@ -135,6 +154,36 @@ private:
         bool requesting = true;
     };
 
+    void post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now);
+    [[gnu::always_inline]] void add_plain(const spindrift_op& request, std::uint32_t size, Lane& lane,
+                                          Ordering& ordering, Time now) {
+        Operation& operation = *operations_.acquire(request, &lane, &ordering, now, kNever, size, size);
+        operation.phase = Operation::Phase::queued;
+        operation.lone = operation.plain = true;
+        lane.queue.push_back(operation);
+    }
+    [[gnu::always_inline]] void count_plain(const spindrift_op& request, std::uint64_t size, Lane& lane,
+                                            Ordering& ordering, std::uint32_t count) {
+        lane.operations += count;
+        lane.queued += count;
+        lane.unsent_bytes += count * size;
+        if (request.verb == SPINDRIFT_READ) lane.unsent_reads += count * size;
+        ordering.under_way += count;
+        woken_.ensure(lane);
+    }
+    [[gnu::always_inline]] void finish_plain(Operation& operation, Time now) {
+        completions_.push({.context = operation.request.context,
+                           .value = operation.fetched,
+                           .length = operation.size,
+                           .peer = operation.request.peer,
+                           .verb = operation.request.verb});
+        if (--until_sample_ == 0) [[unlikely]]
+            sample_latency(now - operation.posted);
+        Ordering& ordering = *operation.ordering;
+        --operation.lane->operations;
+        operations_.release(operation);
+        if (--ordering.under_way == 0 && !ordering.held.empty()) release_held(ordering);
+    }
     void start(Operation& operation) {
         ++operation.ordering->under_way;
         if (has_pieces(operation.request)) [[unlikely]]
@@ -152,6 +201,7 @@ private:
         woken_.ensure(lane);
     }
     [[gnu::always_inline]] void close_one(Operation& operation, Time now) {
+        if (operation.plain) return finish_plain(operation, now);
         if (--operation.open != 0 || operation.phase != Operation::Phase::draining) return;
         if (!operation.whole || operation.error != SPINDRIFT_OK) [[unlikely]]
             return resume_or_fail(operation, now);
@@ -164,6 +214,8 @@ private:
     static void count_sent(Operation& operation, std::uint32_t bytes);
     static void refuse(Operation& operation, spindrift_status status);
     static void halt(Operation& operation);
+    void settle_without_answer(const pds::Cargo& cargo, Time now);
+    void close_last(Operation& operation, Time now);
     void prepare_unusual(Operation& operation);
     void end_unusual(Operation& operation, spindrift_completion completion);
     void await_receipt(Operation& operation, Time now);

@@ -51,6 +51,7 @@ struct Operation {
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
     bool lone = false;        // one packet, and no read data in the return direction
+    bool plain = false;       // lone, with no flag, counter or deadline, and so far neither refused nor stopped
     bool whole = false;       // all was sent, and none of it was voided
     bool reported = false;    // the user has its completion and buffers back; it stays until its packets are settled
     bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions

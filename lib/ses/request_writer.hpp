@@ -76,6 +76,23 @@ inline wire::Opcode message_opcode(const Operation& operation) {
 
 }  // namespace detail
 
+// The first transmission of a plain write.
+[[gnu::always_inline]] inline Body write_plain_write(std::byte* at, const Operation& operation,
+                                                     std::uint16_t message_id, const Settings& settings) {
+    const spindrift_op& request = operation.request;
+    const Bytes payload{static_cast<const std::byte*>(request.buffer), operation.size};
+    at = write(at, wire::StandardRequest{.opcode = wire::Opcode::write,
+                                         .delivery_complete = true,
+                                         .message_id = message_id,
+                                         .job_id = settings.job,
+                                         .pid_on_fep = operation.lane->target_endpoint,
+                                         .buffer_offset = request.offset,
+                                         .initiator = settings.endpoint,
+                                         .match_bits = request.key,
+                                         .request_length = operation.size});
+    return {at, payload, static_cast<std::uint32_t>(payload.size())};
+}
+
 // Builds a packet of an operation, the first time or again. Once the operation has halted, its packets go out void,
 // with `ses.ie` and no payload: that settles their PSNs, so that no earlier copy can land, and reads no user memory.
 // `Lone` promises the first transmission of a lone operation, and so lets the compiler drop most of this.

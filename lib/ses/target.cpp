@@ -63,8 +63,7 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 // track its oldest message.
 bool Target::has_room(const Inbox& inbox, const Message* message, const Request& request) const {
     if (request.notifies() || (message != nullptr && message->notifies)) return completions_.has_notification_room();
-    return request.opcode != Opcode::read || inbox.reply_count == 0 ||
-           (inbox.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
+    return request.opcode != Opcode::read || has_reply_room(inbox);
 }
 
 Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {
@@ -108,11 +107,7 @@ Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, p
         answer_with(response, request, size);
         return Code::ok;
     }
-    inbox.unsent.push_back(*replies_.acquire(request.key, request.buffer_offset + request.message_offset,
-                                             request.message_offset, request.length, static_cast<std::uint16_t>(size),
-                                             request.message_id, request.standard, psn));
-    inbox.unsent_bytes += size;
-    ++inbox.reply_count;
+    owe_reply(inbox, request, size, psn);
     return Code::ok;
 }
 

@@ -69,8 +69,9 @@ class Target {
 public:
     Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions);
 
-    // The common case in few steps: a whole write that succeeds. For any other it does nothing, and gives false.
-    bool try_lone_write(const wire::Packet& packet) const;
+    // The common cases in few steps: a whole write, or a packet from the middle of a write or a read, that succeeds.
+    // For any other it does nothing, and gives false.
+    bool try_plainly(Inbox& inbox, const wire::Packet& packet);
     // `oldest` says that every earlier PSN has been executed.
     Verdict execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response);
 
@@ -106,6 +107,17 @@ private:
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
     Code write(const Request& request, Bytes payload) const;
     Code read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response);
+    bool try_read(Inbox& inbox, const Request& request, wire::Psn psn);
+    bool has_reply_room(const Inbox& inbox) const {
+        return inbox.reply_count == 0 || (inbox.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
+    }
+    [[gnu::always_inline]] void owe_reply(Inbox& inbox, const Request& request, std::uint32_t size, wire::Psn psn) {
+        inbox.unsent.push_back(*replies_.acquire(
+            request.key, request.buffer_offset + request.message_offset, request.message_offset, request.length,
+            static_cast<std::uint16_t>(size), request.message_id, request.standard, psn));
+        inbox.unsent_bytes += size;
+        ++inbox.reply_count;
+    }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
     Code deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload);
     void count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
@@ -141,11 +153,37 @@ private:
     return Code::ok;
 }
 
-[[gnu::always_inline]] inline bool Target::try_lone_write(const wire::Packet& packet) const {
-    if (packet.next_header != wire::NextHeader::request_standard) return false;
+[[gnu::always_inline]] inline bool Target::try_plainly(Inbox& inbox, const wire::Packet& packet) {
+    if (packet.next_header != wire::NextHeader::request_standard || admit(packet, settings_) != Code::ok) return false;
+    const wire::StandardRequestView header = packet.standard_request();
+    if (header.start_of_message()) {
+        return header.opcode() == wire::Opcode::write && header.end_of_message() && !header.has_header_data() &&
+               !regions_.any_counted() && write(request_of(packet), packet.payload) == Code::ok;
+    }
     const Request request = request_of(packet);
-    return request.opcode == wire::Opcode::write && request.alone() && !request.has_value && !regions_.any_counted() &&
-           admit(packet, settings_) == Code::ok && write(request, packet.payload) == Code::ok;
+    Message* message = inbox.messages.front();
+    if (request.last || message == nullptr || message->id != request.message_id || message->has_last ||
+        message->error != Code::ok || message->length != request.length) {
+        return false;
+    }
+    const bool done = request.opcode == wire::Opcode::write
+                          ? write(request, packet.payload) == Code::ok
+                          : request.opcode == wire::Opcode::read && try_read(inbox, request, packet.request().psn());
+    if (!done) return false;
+    message->placed += packet.payload.size();
+    ++message->packets;
+    return true;
+}
+
+// For a part of a long read.
+[[gnu::always_inline]] inline bool Target::try_read(Inbox& inbox, const Request& request, wire::Psn psn) {
+    std::byte* at = nullptr;
+    if (!has_reply_room(inbox) || request.asked != settings_.payload_mtu ||
+        locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok || !request.holds(request.asked)) {
+        return false;
+    }
+    owe_reply(inbox, request, request.asked, psn);
+    return true;
 }
 
 }  // namespace spindrift::ses

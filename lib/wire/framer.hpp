@@ -59,6 +59,9 @@ public:
     // the stores that wrote the body, and add up to its size.
     bool is_usual() const { return is_usual_; }
     static constexpr std::size_t kUsualBodyAt = kEthernetSize + kIpv4Size + kUdpSize;
+    static constexpr std::size_t usual_nominal_size(std::size_t body_size) {
+        return kUdpSize + body_size + kCrcSize + kNominalOverhead;
+    }
     template <std::size_t... Words>
     [[gnu::always_inline]] std::uint32_t seal_usual(std::byte* frame, Bytes payload, Stamp stamp) const {
         constexpr std::size_t kEnd = kUsualBodyAt + (Words + ...);
