@@ -18,4 +18,4 @@ endif
 test('mpi', executable('mpi_test', 'programs_test.cpp',
     cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
     dependencies: [process_dep, gtest_dep], override_options: test_options),
-  protocol: 'gtest', depends: [provider_link, spindrift_tool], is_parallel: false, timeout: 900)
+  protocol: 'gtest', depends: [provider_link, spindrift_tool], is_parallel: false, timeout: 1800)

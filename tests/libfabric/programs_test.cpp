@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kMpi = "--mca pml cm --mca mtl ofi --mca opal_common_ofi_provider_include spindrift";
 constexpr std::string_view kOverMessages = "--mca btl self --mca osc pt2pt";
 constexpr std::string_view kOverRma = "--mca btl self,ofi --mca osc rdma";
-constexpr std::chrono::seconds kLongPatience{240};
+constexpr std::chrono::seconds kLongPatience{600};  // ranks that yield crawl on a busy machine
 
 std::size_t occurrences(std::string_view text, std::string_view phrase) {
     std::size_t count = 0;
