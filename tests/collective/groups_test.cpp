@@ -104,6 +104,17 @@ TEST(Collectives, VectorsLongerThanThePipelineAndEmptyOnes) {
     }
 }
 
+TEST(Collectives, RunOnTheLocalProfile) {
+    engine::Config config = Pod::usual_config();
+    config.profile = engine::Profile::local;
+    ReducingPod pod{4, config};
+    pod.network.faults = {.loss = 0.01};
+    for (const spindrift_algorithm algorithm : kAlgorithms)
+        expect_success(pod, all_reduce(algorithm, 200'004), algorithm);
+    expect_success(pod, {.kind = SPINDRIFT_ALL_TO_ALL, .bytes = 200'000}, SPINDRIFT_DIRECT);
+    expect_nothing_left(pod);
+}
+
 TEST(Collectives, TheCheckSeesOneWrongElement) {
     Pod pod{3};
     pod.open();
@@ -266,7 +277,7 @@ TEST(Failures, ARankThatDiesFailsAllOthersByTheDeadlineOrWithoutOne) {
     }
 }
 
-TEST(Failures, ACancelOrACloseOnOneRankEndsTheCollectiveOnAll) {
+TEST(Failures, ACancelOrACloseOnOneRankEndsTheCollectiveOnAllAndANewGroupWorks) {
     for (const spindrift_algorithm algorithm : kAlgorithms) {
         ReducingPod pod{3};
         pod.run_for(1ms);
@@ -280,6 +291,8 @@ TEST(Failures, ACancelOrACloseOnOneRankEndsTheCollectiveOnAll) {
         }
         ASSERT_TRUE(pod.await(1));
         EXPECT_EQ(pod.take_statuses(), Statuses(3, SPINDRIFT_CANCELLED));
+        pod.open(1, true);
+        expect_success(pod, all_reduce(algorithm, 100'000), algorithm);
     }
 }
 
