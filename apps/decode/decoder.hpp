@@ -33,7 +33,7 @@ public:
     Decoded decode(const CapturedFrame& frame);
 
 private:
-    wire::Reject parse(const CapturedFrame& frame, Decoded& out);
+    wire::Reject parse(const CapturedFrame& captured, Decoded& out);
 
     wire::Format format_;
     std::unique_ptr<tss::Keyring> keyring_;
