@@ -52,7 +52,8 @@ struct Answers {
 
 // The direction in which we send requests.
 struct Outgoing {
-    explicit Outgoing(Psn start) : next{start + 1}, clear_wanted{start}, clear_told{start}, cack_told{start}, cack_heard{start} {}
+    explicit Outgoing(Psn start)
+        : next{start + 1}, clear_wanted{start}, clear_told{start}, cack_told{start}, cack_heard{start} {}
 
     Psn clear() const { return (window.empty() ? next : window.front()->psn) - 1; }
     bool owes_clear() const { return precedes(clear_told, clear_wanted); }
@@ -83,8 +84,8 @@ struct Incoming {
     std::uint64_t selected = 0;
     List<Answers, &Answers::kept> kept;  // by PSN, until the peer has cleared them
     List<Answers, &Answers::unsent> unsent;
-    std::optional<Psn> beyond_gap;       // the latest arrival, while the expected packet is missing
-    std::optional<std::uint32_t> probe;  // to be answered, once all else has been
+    std::optional<Psn> beyond_gap;                          // the latest arrival, while the expected packet is missing
+    std::optional<std::uint32_t> probe;                     // to be answered, once all else has been
     wire::ReturnCode earlier_parts = wire::ReturnCode::ok;  // of the split operation that is under way
     bool owes_ack = false;
     bool suspect = false;  // it has named a bad key
@@ -136,6 +137,7 @@ struct Connection {
     Time last_sent{};     // a request or a probe
     Time last_heard{};
     Time last_progress{};
+    Time last_sample{};
     pds::RoundTrip round_trip;
     std::uint64_t nonce = 0;
     std::uint64_t cookie = 0;

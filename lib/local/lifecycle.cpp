@@ -346,6 +346,7 @@ void take_welcome(Pod& pod, Connection& connection, const wire::Ack& ack, Bytes 
     connection.peer_origin = arrival.origin;
     connection.probes = 0;
     connection.last_heard = connection.last_progress = arrival.now;
+    watch(pod, connection);
     reschedule(pod, connection);
 }
 

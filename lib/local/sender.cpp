@@ -16,22 +16,20 @@ constexpr std::int32_t kLongestStep = 0xfff;  // of the other direction's CACK, 
 
 bool sent_before(std::uint32_t order, std::uint32_t other) { return static_cast<std::int32_t>(order - other) < 0; }
 
-[[gnu::always_inline]] inline void take_from(Pod& pod, Queue& queue, Sent& sent, std::size_t& count, Packer& packer) {
-    while (const ses::Operation* operation = queue.queue.front()) {
-        if (packer.takes_as_plain_write(*operation)) [[likely]] {
-            ses::Initiator::take_lone_packet(queue, sent.cargo[count++]);
-            packer.add_plain_write(*operation);
-            continue;
-        }
-        if (!packer.has_room_for(*operation)) return;
-        pds::Cargo& cargo = sent.cargo[count++];
+// Gives how many messages it took.
+[[gnu::always_inline]] inline std::size_t take_from(Pod& pod, Queue& queue, Sent& sent, Packer& packer) {
+    pds::Cargo* cargo = sent.cargo.data();
+    for (const ses::Operation* operation = nullptr;
+         (operation = queue.queue.front()) != nullptr && packer.has_room_for(*operation);) {
         if (operation->lone) {
-            ses::Initiator::take_lone_packet(queue, cargo);
+            ses::Initiator::take_lone_packet(queue, *cargo);
         } else {
-            pod.initiator.take_packet<ses::ReadData::in_acks>(queue, cargo);
+            pod.initiator.take_packet<ses::ReadData::in_acks>(queue, *cargo);
         }
-        packer.add(cargo);
+        packer.add(*cargo);
+        cargo = packer.add_plain_writes(queue, cargo + 1);
     }
+    return static_cast<std::size_t>(cargo - sent.cargo.data());
 }
 
 // Packs what is queued, and never waits for more.
@@ -39,10 +37,8 @@ bool sent_before(std::uint32_t order, std::uint32_t other) { return static_cast<
     connection.bulk_first = !connection.bulk_first;
     const bool bulk_first = connection.small.queue.empty() || (connection.bulk_first && !connection.bulk.queue.empty());
     Queue& queue = bulk_first ? connection.bulk : connection.small;
-    std::size_t count = 0;
-    take_from(pod, queue, sent, count, packer);
-    sent.count = static_cast<std::uint8_t>(count);
-    if (count == 0) [[unlikely]] {
+    sent.count = static_cast<std::uint8_t>(take_from(pod, queue, sent, packer));
+    if (sent.count == 0) [[unlikely]] {
         sent.selected = queue.queue.front()->request.key;
         packer.select(*sent.selected);
         connection.bulk_first = !bulk_first;
@@ -108,15 +104,25 @@ void forget(Pod& pod, Outgoing& out, Sent& sent) {
     pod.sent.release(sent);
 }
 
+// No ACK says how long its packet waited at the target. So that a stall there does not pass for a slow path, there is
+// one sample in a round trip, and it can at most double our patience.
+void take_sample(Connection& connection, Duration measured, const Arrival& arrival) {
+    pds::RoundTrip& round_trip = connection.round_trip;
+    const Duration excess = round_trip.least() == Duration{0} ? Duration{0} : measured - 2 * round_trip.patience();
+    round_trip.sample(measured, std::max(excess, arrival.now - arrival.earliest));
+    connection.last_sample = arrival.now;
+}
+
 // Comes before the packet's operations are settled.
 void note_answer(Pod& pod, Connection& connection, const Sent& sent, bool is_newest, const Arrival& arrival) {
     Outgoing& out = connection.out;
     out.eighths = std::min(out.eighths + 1, 8 * kWindow);
-    out.pauses = connection.probes = 0;
+    out.pauses = 0;
     connection.last_progress = arrival.now;
+    if (std::exchange(connection.probes, 0) != 0) watch(pod, connection);  // the timer has backed off
     const Duration round_trip = arrival.now - sent.at;
     const Duration unpolled = arrival.now - arrival.earliest;
-    if (is_newest && !sent.resent) connection.round_trip.sample(round_trip, unpolled);
+    if (is_newest && !sent.resent && sent.at >= connection.last_sample) take_sample(connection, round_trip, arrival);
     if (pod.timelines != nullptr) [[unlikely]] {
         const Duration least = connection.round_trip.least();
         const Duration service = std::max(round_trip - least - unpolled, Duration{0});

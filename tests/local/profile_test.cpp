@@ -219,6 +219,19 @@ TEST(LocalProfile, ADeadPeerCostsOneTimeoutForBothTransports) {
     EXPECT_TRUE(pod.network.drains());
 }
 
+TEST(LocalProfile, ALossAfterALongStallIsFoundAsQuicklyAsAny) {
+    TwoInPod pod;
+    for (const char* stalled : {"while opening", "while open"}) {
+        pod.network[1].stalled_until = pod.network.now() + 900ms;
+        ASSERT_EQ(pod.status_of(fetch_add(pod.key)), SPINDRIFT_OK);
+        pod.network.filter = drop_first(is_short_request);
+        const Time start = pod.network.now();
+        ASSERT_EQ(pod.status_of(fetch_add(pod.key)), SPINDRIFT_OK);
+        EXPECT_LT(pod.network.now() - start, 1ms) << stalled;
+    }
+    EXPECT_EQ(word_at(pod.memory), 4);
+}
+
 TEST(LocalProfile, ARestartFailsWhatWasUnderWayAndTheRestStartsAfresh) {
     for (const std::size_t opener : {0, 1}) {
         TwoInPod pod;
