@@ -25,10 +25,16 @@ meson install -C build --no-rebuild --quiet
 ldconfig
 trap 'echo "status $? from: $BASH_COMMAND"' ERR
 
+# The shell's own `wait` for every job would hide their failures.
+wait() {
+    (($#)) || { set -- "${background[@]}" && background=(); }
+    for job; do builtin wait "$job"; done
+}
+
 # A command left in the background must have succeeded, or still be running.
 end_block() {
     for job in "${background[@]}"; do
-        if kill "$job" 2>/dev/null; then wait "$job" || true; else wait "$job"; fi
+        if kill "$job" 2>/dev/null; then builtin wait "$job" || true; else wait "$job"; fi
     done
     background=()
 }
