@@ -222,7 +222,8 @@ void time_out(Pod& pod, Connection& connection, Time now) {
 
 void on_recovery_timer(Pod& pod, Connection& connection, Time deadline, Time now) {
     Outgoing& out = connection.out;
-    if (out.paused_until <= now) out.paused_until = {};
+    // Another copy of a refused packet may have got through, and without a packet nothing would arm this timer again.
+    if (out.paused_until <= now || !connection.waiting()) out.paused_until = {};
     if (!connection.waiting()) {
         if (out.owes_clear()) send_clear(pod, connection);
         return reschedule(pod, connection);

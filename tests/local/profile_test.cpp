@@ -151,6 +151,26 @@ TEST(LocalProfile, NotifiesOnceWhenEveryByteIsInPlace) {
     EXPECT_TRUE(pod.network.drains() && pod.network[1].completions.empty());
 }
 
+TEST(LocalProfile, APauseEndsEvenIfItsPacketGetsThroughMeanwhile) {
+    for (Duration lead{0}; lead < 20us; lead += 1us) {
+        engine::Config config = with_profile();
+        config.limits.notifications = 1;
+        TwoInPod pod{config};
+        Buffer data = pattern(8);
+        pod.network[1].reaps = false;
+        ASSERT_EQ(pod.status_of(transfer(SPINDRIFT_WRITE_NOTIFY, data, pod.key)), SPINDRIFT_OK);
+        pod.network.run_for(lead);  // moves the timer that the first write has armed against the pause
+        pod.network.filter = [&](Frame& frame) {
+            if (is_short_request(frame)) pod.network.inject({frame.bytes, 0, Network::kLatency + 500ns});
+            pod.network[1].reaps |= frame.from == 1;
+            return true;
+        };
+        for (int i = 0; i < 2; ++i)
+            ASSERT_EQ(pod.status_of(transfer(SPINDRIFT_WRITE_NOTIFY, data, pod.key)), SPINDRIFT_OK);
+        EXPECT_GT(pod.target().drop_no_resource, 0);
+    }
+}
+
 TEST(LocalProfile, FencesAndCountersSpanBothTransports) {
     TwoInPod pod;
     engine::Engine& ours = pod.network[0].engine;
