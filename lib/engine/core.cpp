@@ -119,11 +119,11 @@ Core::Core(Config settings)
                                                                   ses::Initiator::errand_room(ses_settings))
                                : nullptr},
       completions{config.limits.operations, config.limits.notifications},
-      regions{config.limits.regions, config.draw_key},
+      regions{config.limits.regions, config.limits.operations, config.draw_key},
       receives{config.limits.operations, completions},
       initiator{ses_settings, regions, completions, counters, timelines.get()},
       target{ses_settings, regions, receives, completions},
-      messages{ses_settings, initiator, completions, counters},
+      messages{ses_settings, initiator, completions, counters, salt},
       peers{config.limits.peers, salt},
       path_tables{std::min(config.limits.path_tables, config.limits.connections)},
       flows{config.limits.connections},

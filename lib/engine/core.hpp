@@ -55,6 +55,7 @@ struct Core {
     std::uint64_t salt;  // keeps hash chains out of a sender's control
     bool shut = false;
     std::uint32_t next_to_evict = 0;
+    std::uint32_t ordered_lanes = 0;           // ordered connections that we opened
     const std::unique_ptr<Security> security;  // null without keys
     // Replies without a connection. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
     // The burst is generous, because an incast gets thousands of opening packets trimmed.

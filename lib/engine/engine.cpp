@@ -187,6 +187,8 @@ std::optional<spindrift_counts> Engine::read_counter(spindrift_op_counter counte
     return counts != nullptr ? std::optional{*counts} : std::nullopt;
 }
 
+void Engine::count_failure(spindrift_op_counter counter) { core_->completions.count(counter, false); }
+
 bool Engine::count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter) {
     return (counter == 0 || read_counter(counter)) && core_->regions.set_counter(key, accesses, counter);
 }

@@ -105,6 +105,7 @@ public:
     spindrift_op_counter open_counter();  // zero if there is no room
     bool close_counter(spindrift_op_counter counter);
     std::optional<spindrift_counts> read_counter(spindrift_op_counter counter) const;
+    void count_failure(spindrift_op_counter counter);  // of an operation that ended before it got here
     bool count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter);
 
     // Injected operations and receipts for large messages, which the application has no reason to wait for.

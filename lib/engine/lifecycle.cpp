@@ -87,6 +87,8 @@ void release(Core& core, Connection& connection, Time now) {
         flow.peer.known_to_user |= connection.inbox.peer_reported;
         --flow.inbound;
         core.admission.closed(flow.peer.address.ip);
+    } else if (connection.ordered) {
+        --core.ordered_lanes;
     }
     leave_lanes(connection);
     if (flow.credit_route == &connection) flow.credit_route = nullptr;
@@ -193,13 +195,16 @@ Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, 
     if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[kind] != nullptr) {
         begin_close(core, *flow->lanes[kind], now);
     }
-    if (core.connections.full()) {
+    // Large messages that wait for their receives hold ordered connections, and need others to be read over.
+    const bool has_its_share = kind == Flow::kOrdered && 2 * core.ordered_lanes >= core.connections.capacity();
+    if (core.connections.full() || has_its_share) {
         make_room(core, now);
         return nullptr;
     }
     Connection& connection = add_connection(core, peer, traffic_class, Role::initiator, random_psn(core), now);
     connection.flow.lanes[kind] = &connection;
     connection.ordered = kind == Flow::kOrdered;
+    core.ordered_lanes += connection.ordered ? 1 : 0;
     if (core.security) connection.out.send_one_first();
     return &connection;
 }

@@ -42,7 +42,7 @@ template <Profile With>
 
     Peer* peer = core.peers.find(request.peer);
     if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-    if (const spindrift_status room = core.initiator.room_for(request); room != SPINDRIFT_OK) return room;
+    if (core.initiator.full()) return SPINDRIFT_TRY_AGAIN;
     if constexpr (With == Profile::local) {
         const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
         if (ses::Lane* lane = is_stopped(core) ? nullptr : local_lane_for(core, request, *peer, small, now))

@@ -210,7 +210,7 @@ CounterValues Endpoint::close(Duration longest_linger) {
     const Time end = clock_.now() + longest_linger;
     serve_until(end, [this](const engine::Engine& engine) {
         submit_waiting();
-        return !engine.has_unseen_work();
+        return !engine.has_unseen_work() && (!queues_ || !queues_->has_waiting());
     });
     shut_down();
     // A peer whose last ACK was lost will ask again, so there is reason to stay while any connection remains.

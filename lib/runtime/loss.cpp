@@ -1,6 +1,7 @@
 #include "runtime/loss.hpp"
 
 #include "base/random.hpp"
+#include "runtime/frames.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -14,7 +15,7 @@ public:
           chance_{faults.loss},
           in_{faults.seed},
           out_{~faults.seed},
-          nowhere_(frame_bytes) {
+          nowhere_{frame_bytes} {
         draw_fates(kBurst);
     }
 
@@ -32,7 +33,7 @@ public:
     std::span<TxSlot> lend() override {
         lent_ = lower().lend();
         for (std::size_t i = 0, next = 0; i < lent_.size(); ++i)
-            slots_[i].data = is_doomed(i) ? nowhere_.data() : lent_[next++].data;
+            slots_[i].data = is_doomed(i) ? nowhere_.first(kBurst)[i].data : lent_[next++].data;
         return {slots_.data(), lent_.size()};
     }
 
@@ -66,7 +67,7 @@ private:
     std::span<TxSlot> lent_;
     std::array<TxSlot, kBurst> slots_{};
     std::array<RxPacket, kBurst> packets_{};
-    std::vector<std::byte> nowhere_;
+    ScratchSlots nowhere_;
 };
 
 }  // namespace

@@ -53,10 +53,12 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
         if (const auto room = completions_.writable(); !room.empty()) {
             const spindrift_op& refused = waiting[accepted++];
             if (refused.traffic_class == kCancelled) status = SPINDRIFT_CANCELLED;
+            engine.count_failure(refused.counter);
             room[0] = {.context = refused.context,
                        .peer = refused.peer,
                        .status = static_cast<std::uint16_t>(status),
                        .verb = refused.verb,
+                       .flags = static_cast<std::uint8_t>(refused.flags & SPINDRIFT_TAGGED),
                        .queue = refused.queue,
                        .peer_queue = refused.peer_queue};
             completions_.commit(1);

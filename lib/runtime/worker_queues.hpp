@@ -18,6 +18,7 @@ public:
     // The worker's side. Each gives whether it moved anything.
     bool submit(engine::Engine& engine, Time now);
     bool deliver(engine::Engine& engine);
+    bool has_waiting() { return !operations_.readable().empty(); }
     std::size_t cancel(std::uint64_t context);  // those that the engine had no connection for; gives their number
 
 private:

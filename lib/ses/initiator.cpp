@@ -113,7 +113,7 @@ void Initiator::prepare_unusual(Operation& operation) {
     if (injects_bytes(request)) request.buffer = std::memcpy(injected_bytes_.acquire(), request.buffer, request.length);
     if (!is_rendezvous(request)) return;
     ++counters_.rendezvous_sent;
-    ++lent_regions_;
+
     operation.rendezvous = true;
     operation.size = 0;
     const MutableBytes bytes{static_cast<std::byte*>(request.buffer), request.length};
@@ -131,7 +131,7 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
     if (operation.rendezvous) {
         regions_.revoke(operation.read_key);
-        --lent_regions_;
+
         if (completion.status == SPINDRIFT_OK) completion.length = static_cast<std::uint32_t>(request.length);
     }
     if (request.verb == SPINDRIFT_MESSAGE_SEND) {

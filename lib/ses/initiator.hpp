@@ -29,12 +29,7 @@ public:
     Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
               Timelines* timelines);
 
-    spindrift_status room_for(const spindrift_op& request) const {
-        if (operations_.size() >= settings_.operations + errands_) return SPINDRIFT_TRY_AGAIN;
-        if (!is_rendezvous(request) || !regions_.full()) [[likely]]
-            return SPINDRIFT_OK;
-        return lent_regions_ != 0 ? SPINDRIFT_TRY_AGAIN : SPINDRIFT_LIMIT_REACHED;
-    }
+    bool full() const { return operations_.size() >= settings_.operations + errands_; }
     // Names the next operation to be posted, and that of a packet, for `timelines`.
     std::uint32_t next_index() const { return operations_.next_index(); }
     std::uint32_t index_of(const pds::Cargo& cargo) const {
@@ -251,7 +246,7 @@ private:
     List<Lane, &Lane::woken> woken_;
     Pool<InjectedBytes> injected_bytes_;
     std::uint32_t injected_ = 0;
-    std::uint32_t lent_regions_ = 0;
+
     std::uint32_t errands_ = 0;
     Fifo<EndedErrand> ended_errands_;
     Ordering errand_ordering_;

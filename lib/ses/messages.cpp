@@ -41,7 +41,8 @@ void copy_into(const Place& place, std::size_t offset, Bytes payload) {
 
 }  // namespace
 
-Messages::Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters)
+Messages::Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
+                   std::uint64_t salt)
     : settings_{settings},
       initiator_{initiator},
       completions_{completions},
@@ -50,6 +51,7 @@ Messages::Messages(const Settings& settings, Initiator& initiator, Completions& 
       most_unexpected_{static_cast<std::uint32_t>(quarter_of_room(settings) / sizeof(Arrival))},
       arrivals_{most_unexpected_ + settings.operations},
       spool_{3 * quarter_of_room(settings)},
+      salt_{salt},
       by_key_{settings.operations} {
     watched_.reserve(settings.connections);
     unasked_.reserve(settings.connections);
@@ -82,7 +84,8 @@ Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Respons
 
 // The last quarter of the room is for peers with few messages here, so that one flood does not shut out all others.
 bool Messages::has_room_to_wait(spindrift_peer peer, std::uint32_t bytes) const {
-    const std::uint32_t quarters = waiting_from_[peer % waiting_from_.size()] < kFewWaiting ? 4 : 3;
+    const bool modest = waiting_from_[peer % waiting_from_.size()] < kFewWaiting && bytes <= SPINDRIFT_EAGER_LIMIT;
+    const std::uint32_t quarters = modest ? 4 : 3;
     return unexpected_ < most_unexpected_ / 4 * quarters && spool_.fits(bytes, quarters);
 }
 
@@ -92,6 +95,7 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
     const bool rendezvous = wire::is_rendezvous(request.opcode);
     if (rendezvous ? !request.last || packet.rendezvous().key() == 0 : !request.holds(packet.payload.size()))
         return Code::bad_address;
+    if (rendezvous && knows(inbox.peer, packet.rendezvous().key())) return Code::bad_key;
     const Heading heading = heading_of(inbox, request, packet);
     inbox.peer_reported = true;
     MessageReceive* receive = receives_.find(heading);
@@ -121,7 +125,7 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
     // Eager bytes that another sender puts after the header are read again with the rest.
     arrival.key = packet.rendezvous().key();
     arrival.offset = packet.rendezvous().offset();
-    by_key_.insert(arrival.key, arrival);
+    by_key_.insert(hash_of(heading.peer, arrival.key), arrival);
     if (receive != nullptr) {
         match(arrival, *receive);
     } else {
@@ -158,8 +162,12 @@ Messages::Code Messages::take_signal(const Inbox& inbox, const Request& request)
         initiator_.take_receipt(inbox.peer, request.key, request.value == kReceived);
         return Code::ok;
     }
-    const auto named = [&](const Arrival& each) { return each.key == request.key && each.heading.peer == inbox.peer; };
-    return by_key_.find(request.key, named) != nullptr ? Code::ok : Code::no_match;
+    return knows(inbox.peer, request.key) ? Code::ok : Code::no_match;
+}
+
+bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
+    const auto named = [&](const Arrival& each) { return each.key == key && each.heading.peer == peer; };
+    return by_key_.find(hash_of(peer, key), named) != nullptr;
 }
 
 void Messages::abandon(Inbox& inbox, spindrift_status status) {
@@ -256,21 +264,21 @@ void Messages::report_backlog() {
 
 // A rendezvous stays until its sender has the receipt, or that sender's next question could find it gone.
 void Messages::retire(Arrival& arrival) {
-    if (arrival.key == 0 || shut_) return release(arrival);
+    if (arrival.key == 0 || shut_ || arrival.status == SPINDRIFT_PEER_TIMEOUT) return release(arrival);
     arrival.fetched = true;
     ++receipts_owed_;
     errands_.push_back(arrival);
 }
 
 void Messages::release(Arrival& arrival) {
-    if (arrival.key != 0) by_key_.remove(arrival.key, arrival);
+    if (arrival.key != 0) by_key_.remove(hash_of(arrival.heading.peer, arrival.key), arrival);
     receipts_owed_ -= arrival.fetched ? 1 : 0;
     arrivals_.release(arrival);
 }
 
 spindrift_op Messages::next_errand() const {
     const Arrival* arrival = errands_.front();
-    if (arrival == nullptr)
+    if (!unasked_.empty())
         return {.verb = kSignal, .flags = kErrand, .peer = unasked_.back(), .context = kAsksPeer | unasked_.back()};
     spindrift_op errand{.verb = SPINDRIFT_READ,
                         .traffic_class = arrival->traffic_class,
@@ -290,13 +298,12 @@ spindrift_op Messages::next_errand() const {
     return errand;
 }
 
-void Messages::errand_posted() {
-    if (errands_.pop_front() == nullptr) unasked_.pop_back();
-}
+void Messages::errand_posted() { unasked_.empty() ? errands_.remove(*errands_.front()) : unasked_.pop_back(); }
 
 void Messages::errand_ended(std::uint64_t context, spindrift_status status) {
     if ((context & kAsksPeer) == 0) {
         Arrival& arrival = arrivals_[static_cast<std::uint32_t>(context)];
+        if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.heading.peer, status);
         if (arrival.fetched) return release(arrival);
         // A key that has gone means that the sender has withdrawn the message, or restarted.
         return finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);
@@ -307,6 +314,16 @@ void Messages::errand_ended(std::uint64_t context, spindrift_status status) {
     receives_.stop_if(status, [&](const spindrift_op& request) {
         return (request.flags & SPINDRIFT_WATCH) != 0 && request.peer == peer;
     });
+}
+
+// Or each of a dead peer's errands would keep room from the others for another timeout.
+void Messages::give_up_on(spindrift_peer peer, spindrift_status status) {
+    for (Arrival* next = errands_.front(); next != nullptr;) {
+        Arrival& arrival = *std::exchange(next, next->link.next);
+        if (arrival.heading.peer != peer) continue;
+        errands_.remove(arrival);
+        arrival.fetched ? release(arrival) : finish(arrival, status);
+    }
 }
 
 // One look at all receives costs less than a timer for each, since nearly all are gone before it.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/hash_index.hpp"
+#include "base/random.hpp"
 #include "ses/message_receives.hpp"
 #include "ses/spool.hpp"
 #include "ses/target.hpp"
@@ -38,7 +39,8 @@ struct Arrival {
 // receipts and the questions to watched peers are errands: operations of our own, which the engine posts for us.
 class Messages {
 public:
-    Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters);
+    Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
+             std::uint64_t salt);
 
     static bool owns(const Inbox& inbox, const wire::Packet& packet);  // asked of an ordered connection's requests
     static bool is_signal(const wire::Packet& packet) {
@@ -82,6 +84,11 @@ private:
     void retire(Arrival& arrival);
     void release(Arrival& arrival);
     void watch(Time now);
+    void give_up_on(spindrift_peer peer, spindrift_status status);
+    std::uint64_t hash_of(spindrift_peer peer, std::uint64_t key) const {
+        return mix_bits(mix_bits(salt_ + peer) ^ key);
+    }
+    bool knows(spindrift_peer peer, std::uint64_t key) const;
     Arrivals& waiting_for(std::uint16_t queue, unsigned flags) { return waiting_[list_of(queue, flags)]; }
 
     const Settings& settings_;
@@ -101,6 +108,7 @@ private:
     Arrivals unreported_;
 
     Arrivals errands_;
+    std::uint64_t salt_;
     HashIndex<Arrival, &Arrival::next_in_bucket> by_key_;
     std::uint32_t receipts_owed_ = 0;
     Time next_watch_ = kNever;

@@ -24,21 +24,26 @@ struct Region {
     bool spans(std::uint64_t offset, std::uint64_t length) const {
         return offset <= memory.size() && length <= memory.size() - offset;
     }
+    // For read data that is owed. Its key may have been revoked meanwhile, and chosen again for other memory.
+    bool still_gives(std::uint64_t offset, std::uint64_t length) const {
+        return (rights & SPINDRIFT_REMOTE_READ) != 0 && spans(offset, length);
+    }
 };
 
 // The memory that peers may reach. Every packet looks its region up afresh, which is what makes a revoke final.
 class Regions {
 public:
-    Regions(std::uint32_t capacity, std::function<std::uint64_t()> draw_key)
-        : slots_(2 * std::size_t{std::bit_ceil(capacity)}), room_{capacity}, draw_key_{std::move(draw_key)} {}
+    // `sends` is how many buffers of large messages there can be beside the user's regions.
+    Regions(std::uint32_t capacity, std::uint32_t sends, std::function<std::uint64_t()> draw_key)
+        : slots_(2 * std::size_t{std::bit_ceil(capacity + sends)}), room_{capacity}, draw_key_{std::move(draw_key)} {}
 
     // Draws keys until one falls on a free slot, so that all 48 bits are random and a lookup is still one index.
     std::optional<std::uint64_t> add(MutableBytes memory, unsigned rights, Operation* send = nullptr) {
-        for (int attempt = 0; room_ > 0 && attempt < kAttempts; ++attempt) {
+        for (int attempt = 0; (room_ > 0 || send != nullptr) && attempt < kAttempts; ++attempt) {
             const std::uint64_t key = draw_key_() & kKeyBits;
             if (key == 0 || slots_[slot_of(key)].key != 0 || find(key) != nullptr) continue;
             slots_[slot_of(key)] = {.key = key, .memory = memory, .rights = rights, .send = send};
-            --room_;
+            room_ -= send == nullptr ? 1 : 0;
             return key;
         }
         return std::nullopt;
@@ -47,7 +52,7 @@ public:
     spindrift_status add_as(std::uint64_t key, MutableBytes memory, unsigned rights) {
         if (key == 0 || key > kKeyBits) return SPINDRIFT_INVALID_ARGUMENT;
         if (find(key) != nullptr) return SPINDRIFT_TRY_AGAIN;
-        if (full()) return SPINDRIFT_LIMIT_REACHED;
+        if (room_ == 0) return SPINDRIFT_LIMIT_REACHED;
         Region& slot = slots_[slot_of(key)];
         (slot.key == 0 ? slot : displaced_[key]) = {.key = key, .memory = memory, .rights = rights};
         --room_;
@@ -61,8 +66,6 @@ public:
         return find_displaced(key);
     }
 
-    bool full() const { return room_ == 0; }
-
     bool any_counted() const { return any_counted_; }
     bool set_counter(std::uint64_t key, unsigned accesses, std::uint16_t counter) {
         if (find(key) == nullptr) return false;
@@ -74,9 +77,10 @@ public:
     }
 
     bool revoke(std::uint64_t key) {
-        if (find(key) == nullptr) return false;
+        const Region* region = find(key);
+        if (region == nullptr) return false;
+        room_ += region->send == nullptr ? 1 : 0;
         if (displaced_.erase(key) == 0) slots_[slot_of(key)] = {};
-        ++room_;
         return true;
     }
 

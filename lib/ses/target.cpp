@@ -114,7 +114,7 @@ Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, p
 Body Target::write_reply(std::byte* at, const pds::Cargo& cargo) const {
     const auto& reply = *static_cast<const ReadReply*>(cargo.owner);
     const Region* region = regions_.find(reply.key);
-    const bool readable = region != nullptr && region->spans(reply.offset, reply.size);
+    const bool readable = region != nullptr && region->still_gives(reply.offset, reply.size);
     const Code code = readable ? Code::ok : Code::bad_key;
     const std::uint16_t size = readable ? reply.size : 0;
     if (reply.standard) {

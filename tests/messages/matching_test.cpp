@@ -224,6 +224,42 @@ TEST(Messages, AReceiveFailsWithItsSender) {
     EXPECT_LT(watched.now() - death, 2 * timeout);
 }
 
+TEST(Messages, WaitingLargeSendsLeaveConnectionsAndRegionsForTheRest) {
+    engine::Config config = Network::small_config();
+    config.limits.connections = 4;
+    config.limits.regions = 1;
+    Scene scene{config, 5};
+    Buffer sent = pattern(kLarge);
+    scene.expose(sent, SPINDRIFT_REMOTE_READ, 0);
+    std::vector<std::size_t> accepted;
+    for (std::size_t host = 1; host < 5; ++host) {
+        spindrift_op send = message(sent);
+        send.peer = scene.peer(0, host);
+        if (scene[0].engine.post({&send, 1}, scene.now()).accepted == 1) accepted.push_back(host);
+    }
+    ASSERT_FALSE(accepted.empty());
+    for (const std::size_t host : accepted) {
+        Buffer got(kLarge);
+        scene.post(receive(got), host, 0);
+        EXPECT_EQ(scene.await(host).status, SPINDRIFT_OK);
+    }
+}
+
+TEST(Messages, ADeadSendersLargeMessagesCostOneTimeoutInAll) {
+    engine::Config config = Network::small_config();
+    config.limits.operations = 4096;
+    Scene scene{config};
+    Buffer bytes(8);
+    constexpr int kCount = 3000;  // several times the room for errands
+    for (int i = 0; i < kCount; ++i) scene.post(message(bytes, SPINDRIFT_MATCHED));
+    scene.run_for(10ms);
+    scene[0].dead = true;
+    for (int i = 0; i < kCount; ++i) scene.expect(receive(bytes));
+    scene.run_for(config.peer_timeout * 3 / 2);
+    EXPECT_EQ(std::ranges::count(scene[1].completions, SPINDRIFT_PEER_TIMEOUT, &spindrift_completion::status), kCount);
+    EXPECT_EQ(scene[1].engine.usage().messages, 0U);
+}
+
 TEST(Messages, LargeSendsEachWayPassFences) {
     Scene scene;
     std::array sent{pattern(kLarge, 1), pattern(kLarge, 2)};
@@ -304,6 +340,20 @@ TEST(ChosenKeys, ShareASlotAndAreRevokedApart) {
     EXPECT_EQ(scene.perform(fetch_add(keys[0])).status, SPINDRIFT_BAD_KEY);
     scene.perform(fetch_add(keys[1], 6));
     EXPECT_EQ(std::pair(word_at(memory[0]), word_at(memory[1])), std::pair(5UL, 6UL));
+}
+
+TEST(ChosenKeys, AReadUnderWayGetsNothingOfAWriteOnlySuccessor) {
+    Scene scene;
+    Buffer old(1'000'000);
+    Buffer secret = pattern(old.size());
+    Buffer got(old.size());
+    ASSERT_EQ(scene[1].engine.add_region_as(1, old, SPINDRIFT_REMOTE_READ), SPINDRIFT_OK);
+    scene.post(transfer(SPINDRIFT_READ, got, 1));
+    scene.run_for(20us);
+    scene[1].engine.revoke(1);
+    ASSERT_EQ(scene[1].engine.add_region_as(1, secret, SPINDRIFT_REMOTE_WRITE), SPINDRIFT_OK);
+    EXPECT_NE(scene.await().status, SPINDRIFT_OK);
+    EXPECT_TRUE(got == old);
 }
 
 TEST(Messages, FlagsThatDoNotFitAreRefused) {

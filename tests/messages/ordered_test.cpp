@@ -77,7 +77,7 @@ TEST(Ordered, NoFaultLosesOrReordersAMessage) {
         const auto chance = [&] { return static_cast<double>(random.next() % 3) * 0.04; };
         engine::Config config = Network::small_config();
         config.seed = seed;
-        config.limits.regions = 64;
+
         config.limits.unexpected_bytes = 0;
         config.controller = cc::controller(std::array{"", "nscc", "rccc"}.at(seed % 3));
         Scene scene{config};
