@@ -31,7 +31,8 @@ std::uint8_t number_of(std::string_view text, Names names) {
 
 template <typename... Cells>
 void print_line(char lead, const Cells&... cells) {
-    std::string line = fmt::format("{}{:>11} {:>11} {:>7} {:>6} {:>5} {:>11} {:>8} {:>8} {:>7} {:>12}  {}", lead, cells...);
+    std::string line =
+        fmt::format("{}{:>11} {:>11} {:>7} {:>6} {:>5} {:>11} {:>8} {:>8} {:>7} {:>12}  {}", lead, cells...);
     fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
     std::fflush(stdout);
 }

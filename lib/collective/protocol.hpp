@@ -162,8 +162,8 @@ struct IncInfo {
         for (const auto& [ours, code] : kTypes) {
             if (ours == reduction.type) data_type = static_cast<std::uint8_t>(code);
         }
-        for (std::uint8_t code = 0; code < kOperations.size(); ++code) {
-            if (kOperations[code] == reduction.operation) reduce_op = code;
+        for (std::size_t code = 0; code < kOperations.size(); ++code) {
+            if (kOperations[code] == reduction.operation) reduce_op = static_cast<std::uint8_t>(code);
         }
     }
     constexpr std::optional<Reduction> reduction() const {
