@@ -31,35 +31,12 @@ public:
     }
 
     // The common case in few steps: takes whole writes to the selected region, as long as each is near the one before.
-    // Gives the position after their cargo. It works on copies, since a store to the frame may alias any member.
-    [[gnu::always_inline]] pds::Cargo* add_plain_writes(ses::Lane& lane, pds::Cargo* const first) {
+    // Gives the position after their cargo.
+    [[gnu::always_inline]] pds::Cargo* add_plain_writes(ses::Lane& lane, pds::Cargo* first) {
         if (!ses::Initiator::has_plain_write(lane) || selected_ != lane.queue.front()->request.key) return first;
-        const std::uint64_t key = *selected_;
         const std::uint32_t size = lane.queue.front()->size;
-        const std::size_t each = wire::CompressedRequest::kSize + wire::padded(size);
-        if (ehl_ != 0 || size > wire::kMaxCompressedLength || load() + each > payload_mtu_) return first;
-        const pds::Cargo* const end = first + std::min(wire::kMaxPacked - count_, (payload_mtu_ - load()) / each);
-        wire::CompressedRequest header{true, wire::Opcode::write, true, false, job_, static_cast<std::uint16_t>(size)};
-        std::uint64_t address = address_;
-        std::byte* at = at_;
-        pds::Cargo* cargo = first;
-        for (; cargo != end && ses::Initiator::has_plain_write(lane); ++cargo) {
-            const ses::Operation& operation = *lane.queue.front();
-            const auto step = static_cast<std::int64_t>(operation.request.offset - address);
-            header.address_offset = static_cast<std::int32_t>(step);
-            if (operation.request.key != key || operation.size != size || step != header.address_offset) break;
-            address = operation.request.offset;
-            const Bytes payload{static_cast<const std::byte*>(operation.request.buffer), size};
-            ses::Initiator::take_plain_write(lane, *cargo);
-            at = wire::write_padded(write(at, header), payload);
-        }
-        const auto count = static_cast<std::uint32_t>(cargo - first);
-        if (count != 0) last_ = at - each;
-        at_ = at;
-        address_ = address;
-        count_ += count;
-        user_bytes_ += count * size;
-        return cargo;
+        // With a constant for the commonest size, the copy is one move.
+        return size == 8 ? add_run(lane, first, 8) : add_run(lane, first, size);
     }
 
     // Once an operation has halted, its messages go out void: with `ses.ie` and no payload. That settles their packets,
@@ -146,6 +123,35 @@ private:
         address_ = address;
         ehl_ = ehl;
         ++count_;
+    }
+
+    // It works on copies, since a store to the frame may alias any member.
+    [[gnu::always_inline]] pds::Cargo* add_run(ses::Lane& lane, pds::Cargo* const first, const std::uint32_t size) {
+        const std::uint64_t key = *selected_;
+        const std::size_t each = wire::CompressedRequest::kSize + wire::padded(size);
+        if (ehl_ != 0 || size > wire::kMaxCompressedLength || load() + each > payload_mtu_) return first;
+        const pds::Cargo* const end = first + std::min(wire::kMaxPacked - count_, (payload_mtu_ - load()) / each);
+        wire::CompressedRequest header{true, wire::Opcode::write, true, false, job_, static_cast<std::uint16_t>(size)};
+        std::uint64_t address = address_;
+        std::byte* at = at_;
+        pds::Cargo* cargo = first;
+        for (; cargo != end && ses::Initiator::has_plain_write(lane); ++cargo) {
+            const ses::Operation& operation = *lane.queue.front();
+            const auto step = static_cast<std::int64_t>(operation.request.offset - address);
+            header.address_offset = static_cast<std::int32_t>(step);
+            if (operation.request.key != key || operation.size != size || step != header.address_offset) break;
+            address = operation.request.offset;
+            const Bytes payload{static_cast<const std::byte*>(operation.request.buffer), size};
+            ses::Initiator::take_plain_write(lane, *cargo);
+            at = wire::write_padded(write(at, header), payload);
+        }
+        const auto count = static_cast<std::uint32_t>(cargo - first);
+        if (count != 0) last_ = at - each;
+        at_ = at;
+        address_ = address;
+        count_ += count;
+        user_bytes_ += count * size;
+        return cargo;
     }
 
     [[gnu::always_inline]] void add_payload(Bytes payload) {
