@@ -37,6 +37,8 @@ Config checked(Config config) {
     require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
     require(config.profile == Profile::ip || config.endpoints <= local::kLastId,
             "with profile local an address has at most 4095 endpoints");
+    require(config.profile == Profile::ip || limits.notifications >= wire::kMaxPacked,
+            "with profile local the limit on notifications must be at least 16, which one packet can ask for");
     require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");
     require(limits.connections >= 1 && limits.connections <= kMostConnections,
             "the limit on connections must be from 1 to 16384");

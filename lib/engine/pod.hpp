@@ -14,7 +14,8 @@ public:
     bool allows(const IpAddress& source) const override;
     void note_bad_key(const IpAddress& source, Time now) override;
     bool may_try_key(const IpAddress& source, Time now) const override;
-    std::optional<spindrift_peer> introduce(const local::Address& peer) override;
+    bool can_introduce(const local::Address& peer) override;
+    spindrift_peer introduce(const local::Address& peer) override;
     void encrypt(MutableBytes frame) override;
     bool keys_differ(const local::Address& peer, bool answered, Time last_heard) const override;
     void on_silence(const local::Address& peer, spindrift_status status, Time now) override;

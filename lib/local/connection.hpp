@@ -151,6 +151,7 @@ struct Connection {
 
     Link<Connection> ready;
     Link<Connection> owing;
+    Link<Connection> unconfirmed;
     Timer recovery_timer;
     Timer idle_timer;
     Connection* next_in_bucket = nullptr;

@@ -155,11 +155,12 @@ private:
         if (code != Code::ok || rest_of(request) != 0) return code;
         pod_.completions.count(request.opcode == Opcode::read ? region_->read_counter : region_->write_counter, true);
         if (has_notice(request)) {
+            if (!connection_.name) connection_.name = pod_.host.introduce(connection_.peer);
             pod_.completions.notify({.context = region_->key,
                                      .value = notice.value,
                                      .offset = request.address + request.length - notice.whole_length,
                                      .length = notice.whole_length,
-                                     .peer = connection_.name.value_or(0),
+                                     .peer = *connection_.name,
                                      .verb = SPINDRIFT_NOTIFICATION,
                                      .queue = notice.target_queue,
                                      .peer_queue = notice.source_queue});
@@ -205,8 +206,8 @@ Answers* execute(Pod& pod, Connection& connection, const Requests& requests, Tim
 bool can_notify(Pod& pod, Connection& connection, const Requests& requests) {
     const auto notices = static_cast<std::uint32_t>(std::ranges::count_if(requests, has_notice));
     if (notices == 0) return true;
-    if (!connection.name) connection.name = pod.host.introduce(connection.peer);
-    return connection.name && pod.completions.notification_room() >= notices;
+    return (connection.name || pod.host.can_introduce(connection.peer)) &&
+           pod.completions.notification_room() >= notices;
 }
 
 Responses write_responses(const Pod& pod, const Answers& answers, std::byte* at) {
@@ -220,8 +221,8 @@ Responses write_responses(const Pod& pod, const Answers& answers, std::byte* at)
         }
         const Answer& answer = answers.entries[index];
         const ses::Region* region = answer.kind == Answer::Kind::read ? pod.regions.find(answer.key) : nullptr;
-        const bool revoked =
-            answer.kind == Answer::Kind::read && (region == nullptr || !region->spans(answer.value, answer.length));
+        const bool revoked = answer.kind == Answer::Kind::read &&
+                             (region == nullptr || !region->still_gives(answer.value, answer.length));
         if (answer.kind == Answer::Kind::code || revoked) {
             at = write(at, wire::UnifiedResponse{more, response, revoked ? Code::bad_key : answer.code});
             continue;

@@ -15,6 +15,7 @@ using Scope = ses::Initiator::Scope;
 constexpr Duration kNotPolling = 1ms;  // a timer this late shows that we were away, and could not have heard the peer
 constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
 constexpr std::uint32_t kInboundPerPeer = 32;
+constexpr std::uint32_t kUnconfirmedPerPeer = 2 * SPINDRIFT_TRAFFIC_CLASSES;
 constexpr std::uint8_t kHellosAlone = 3;
 
 void start_at(Connection& connection, Psn start, Time now) {
@@ -46,6 +47,13 @@ void take_no_more(Pod& pod, Connection& connection) {
     if (recent.connection == &connection) recent = {};
 }
 
+void leave_inbound(Pod& pod, Connection& connection) {
+    if (connection.initiates) return;
+    --pod.inbound;
+    --pod.inbound_from(connection.peer.ip);
+    pod.unconfirmed.discard(connection);
+}
+
 void fail_operations(Pod& pod, Connection& connection, Scope scope, spindrift_status status) {
     drop_window(pod, connection);
     pod.initiator.fail(connection.small, scope, status);
@@ -62,7 +70,7 @@ void release(Pod& pod, Connection& connection, spindrift_status status) {
     pod.idle_timers.disarm(connection);
     pod.by_peer.remove(pod.hash(connection.peer), connection);
     pod.by_id[connection.id - pod.first_id] = nullptr;
-    if (!connection.initiates) --pod.inbound;
+    leave_inbound(pod, connection);
     pod.connections.release(connection);
 }
 
@@ -122,14 +130,16 @@ void send_close(Pod& pod, const Connection& connection) {
     pod.reply([&](std::byte* frame) { return connection.path.seal(frame, close, pod.config.control_dscp); });
 }
 
-// Each attempt looks at the next connection. A busy one goes too, once it has drained, so that peers take turns.
+// Anyone can send a hello, so no proven connection gives way while an unconfirmed one is there. Otherwise each attempt
+// looks at the next connection. A busy one goes too, once it has drained, so that peers take turns.
 void make_room(Pod& pod, Time now) {
+    if (Connection* oldest = pod.unconfirmed.front()) {
+        if (now - oldest->last_request > pod.settings.peer_timeout / 8) give_up(pod, *oldest, SPINDRIFT_PEER_TIMEOUT);
+        return;
+    }
     pod.next_to_evict = (pod.next_to_evict + 1) % pod.connections.capacity();
     Connection* victim = pod.connections.find(pod.next_to_evict);
-    if (victim == nullptr) return;
-    if (victim->state == State::open) return retire(pod, *victim, now);
-    if (victim->state == State::unconfirmed && now - victim->last_request > pod.settings.peer_timeout / 8)
-        give_up(pod, *victim, SPINDRIFT_PEER_TIMEOUT);
+    if (victim != nullptr && victim->state == State::open) retire(pod, *victim, now);
 }
 
 std::uint8_t class_of(const Config& config, std::uint8_t dscp) {
@@ -161,20 +171,40 @@ bool may_reply_to_stray(Pod& pod, Time now) {
     return false;
 }
 
-// Peers may take three quarters of the pool, so that they can never keep us from opening our own connections.
+// Peers may take three quarters of the pool, so that they can never keep us from opening our own connections. The last
+// quarter of that is not for an address that holds much of it, however many endpoints it claims.
+bool find_room(Pod& pod, const Address& peer, Time now) {
+    std::uint32_t its_own = 0;
+    std::uint32_t unconfirmed = 0;
+    Connection* oldest = nullptr;
+    pod.find_with(peer, [&](Connection& each) {
+        its_own += each.initiates ? 0 : 1;
+        unconfirmed += each.state == State::unconfirmed ? 1 : 0;
+        if (each.state == State::unconfirmed) oldest = &each;  // the chain has the latest first
+        return false;
+    });
+    // Old hellos, recorded or merely late, must not lock their sender out.
+    if (unconfirmed >= kUnconfirmedPerPeer) {
+        give_up(pod, *oldest, SPINDRIFT_PEER_TIMEOUT);
+        return true;
+    }
+    const std::uint32_t room = pod.connections.capacity() - pod.connections.capacity() / 4;
+    const std::uint32_t left = room - pod.inbound;
+    if (its_own >= kInboundPerPeer || (pod.inbound_from(peer.ip) > room / 4 && left <= room / 4)) return false;
+    if (left > 0 && !pod.connections.full()) return true;
+    make_room(pod, now);
+    return false;
+}
+
 Connection* accept(Pod& pod, const Address& peer, const wire::RodlRequest& header, std::uint64_t nonce,
                    const Arrival& arrival) {
-    std::uint32_t its_own = 0;
     Connection* known = pod.find_with(peer, [&](const Connection& each) {
-        its_own += each.initiates ? 0 : 1;
         return !each.initiates && each.nonce == nonce && each.peer_id == header.spdcid && each.start == header.psn;
     });
     if (known != nullptr) return known;
-    const std::uint32_t capacity = pod.connections.capacity();
-    if (pod.connections.full() || pod.inbound >= capacity - capacity / 4 || its_own >= kInboundPerPeer) {
+    if (!find_room(pod, peer, arrival.now)) {
         ++pod.counters.drop_no_resource;
         refuse(pod, arrival, NackCode::no_pdc_available, header.psn, header.spdcid);
-        make_room(pod, arrival.now);
         return nullptr;
     }
     Connection& connection = add_connection(pod, peer, class_of(pod.config, arrival.dscp), arrival.now);
@@ -188,6 +218,8 @@ Connection* accept(Pod& pod, const Address& peer, const wire::RodlRequest& heade
     connection.peer_origin = arrival.origin;
     connection.in.suspect = !pod.host.may_try_key(peer.ip, arrival.now);
     ++pod.inbound;
+    ++pod.inbound_from(peer.ip);
+    pod.unconfirmed.push_back(connection);
     ++pod.counters.connections_opened;
     return &connection;
 }
@@ -198,7 +230,8 @@ void reset(Pod& pod, Connection& connection, Time now) {
     if (connection.operations() == 0) return give_up(pod, connection, SPINDRIFT_PEER_RESET);
     ++pod.counters.connections_failed;
     drop_answers(pod, connection);
-    if (!std::exchange(connection.initiates, true)) --pod.inbound;
+    leave_inbound(pod, connection);
+    connection.initiates = true;
     begin_opening(pod, connection, now);
     reschedule(pod, connection);
 }
@@ -357,6 +390,7 @@ bool confirm(Pod& pod, Connection& connection, const wire::PackedRequest& first,
         return false;
     }
     connection.state = State::open;
+    pod.unconfirmed.remove(connection);
     // The peer has left its earlier connection, or that one is of an earlier life. Our operations must not go there.
     pod.find_with(connection.peer, [&](Connection& each) {
         if (&each != &connection && !each.initiates && each.state == State::open &&

@@ -34,6 +34,11 @@ struct Pod : Shared {
         return by_peer.find(hash(peer), [&](Connection& each) { return each.peer == peer && stop(each); });
     }
 
+    // Addresses share these counts by a salted hash.
+    std::uint32_t& inbound_from(const IpAddress& source) {
+        return inbound_by_source[source.hash(salt) % inbound_by_source.size()];
+    }
+
     bool has_request() const { return ready_classes != 0; }
     bool wants_transmit() const { return has_request() || !owing.empty() || !replies.empty(); }
     unsigned top_class() const { return static_cast<unsigned>(std::bit_width(ready_classes)) - 1; }
@@ -82,9 +87,11 @@ struct Pod : Shared {
     Fifo<Reply> replies;
     std::array<List<Connection, &Connection::ready>, SPINDRIFT_TRAFFIC_CLASSES> ready;
     List<Connection, &Connection::owing> owing;
+    List<Connection, &Connection::unconfirmed> unconfirmed;  // the oldest first
     Timers<Connection, &Connection::recovery_timer> recovery_timers;
     Timers<Connection, &Connection::idle_timer> idle_timers;
     std::array<Recent, 256> recent;
+    std::array<std::uint32_t, 256> inbound_by_source{};
 };
 
 // What the envelope says of a packet whose CRC or tag holds.

@@ -1,5 +1,6 @@
 #include "spindrift/messages.h"
 #include "tests/local/two_in_pod.hpp"
+#include "wire/unified_extensions.hpp"
 
 namespace spindrift::test {
 namespace {
@@ -154,12 +155,13 @@ TEST(LocalProfile, NotifiesOnceWhenEveryByteIsInPlace) {
 TEST(LocalProfile, APauseEndsEvenIfItsPacketGetsThroughMeanwhile) {
     for (Duration lead{0}; lead < 20us; lead += 1us) {
         engine::Config config = with_profile();
-        config.limits.notifications = 1;
+        config.limits.notifications = 16;
         TwoInPod pod{config};
         Buffer data = pattern(8);
         pod.network[1].reaps = false;
-        ASSERT_EQ(pod.status_of(transfer(SPINDRIFT_WRITE_NOTIFY, data, pod.key)), SPINDRIFT_OK);
-        pod.network.run_for(lead);  // moves the timer that the first write has armed against the pause
+        for (int i = 0; i < 16; ++i) pod.network.post(transfer(SPINDRIFT_WRITE_NOTIFY, data, pod.key));
+        ASSERT_EQ(pod.await_all(16), 16);
+        pod.network.run_for(lead);  // moves the timer that those have armed against the pause
         pod.network.filter = [&](Frame& frame) {
             if (is_short_request(frame)) pod.network.inject({frame.bytes, 0, Network::kLatency + 500ns});
             pod.network[1].reaps |= frame.from == 1;
@@ -347,6 +349,47 @@ TEST(LocalProfile, PeersTakeTurnsAtAFullTableOfConnections) {
     EXPECT_EQ(word_at(pod.memory), 140);
     EXPECT_GT(pod.target().drop_no_resource, 0);
     EXPECT_TRUE(pod.network.drains());
+}
+
+TEST(LocalProfile, HellosFromOneAddressNeitherFillTheTableNorEndOthersConnections) {
+    TwoInPod pod{with_profile(), 4};
+    Frame hello;
+    pod.network.filter = [&](Frame& frame) {
+        if (frame.from == 2 && hello.bytes.empty()) hello = frame;
+        return true;
+    };
+    pod.connect();
+    pod.network.post(fetch_add(pod.key), 2, 1);
+    ASSERT_EQ(pod.await_all(1, 2), 1);
+    const auto repeat_hello = [&](bool from_other_endpoints) {
+        for (std::uint16_t i = 1; i <= 200; ++i) {
+            const wire::Hello other{.source_endpoint = from_other_endpoints ? i : std::uint16_t{0}, .nonce = i};
+            write(&hello.bytes[wire::Ufh16::kSize + wire::UnifiedRequest::kSize], other);
+            wire::seal_ufh16(hello.bytes.data(), &hello.bytes[56], short_view(hello)->request().psn);
+            pod.network.inject(hello);
+        }
+        pod.network.run_for(50us);
+    };
+    const Time start = pod.network.now();
+    repeat_hello(false);
+    pod.network.post(changed(fetch_add(pod.key), [](auto& op) { op.traffic_class = 1; }), 2, 1);
+    EXPECT_EQ(pod.await_all(1, 2), 1);
+    repeat_hello(true);
+    EXPECT_GT(pod.target().drop_no_resource, 0);
+    pod.network.post(fetch_add(pod.key), 3, 1);
+    EXPECT_EQ(pod.await_all(1, 3), 1);
+    EXPECT_LT(pod.network.now() - start, 1ms);
+    EXPECT_EQ(pod.initiator().connections_closed, 0);
+    EXPECT_TRUE(pod.network.drains());
+}
+
+TEST(LocalProfile, ARefusedNotificationTakesNoRoomAmongThePeers) {
+    engine::Config config = with_profile();
+    config.limits.peers = 1;
+    TwoInPod pod{config};
+    Buffer data = pattern(8);
+    EXPECT_EQ(pod.status_of(transfer(SPINDRIFT_WRITE_NOTIFY, data, pod.key + 1)), SPINDRIFT_BAD_KEY);
+    EXPECT_TRUE(pod.network[1].engine.add_peer({Network::address_of(5)}));
 }
 
 TEST(LocalProfile, APacketWithABadMessageExecutesNoneOfIt) {
