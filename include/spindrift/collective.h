@@ -35,7 +35,8 @@ typedef struct spindrift_group_options {
 /* Returns at once. The ranks meet while they poll, and collectives wait for that. */
 SPINDRIFT_API spindrift_status spindrift_group_open(spindrift_endpoint* endpoint,
                                                     const spindrift_group_options* options, spindrift_group** group);
-/* Cancels the collectives under way; each still gets its completion. Closing the endpoint closes its groups. */
+/* Cancels the collectives under way; each still gets its completion.
+ * Closing the endpoint frees its groups too, but without a word: to the other ranks it has then died. */
 SPINDRIFT_API void spindrift_group_close(spindrift_group* group);
 /* One line: whether the network reduces and why not, or why the group has failed. Valid until the next such call. */
 SPINDRIFT_API const char* spindrift_group_describe(spindrift_group* group);

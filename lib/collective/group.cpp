@@ -86,7 +86,12 @@ void Group::take(const Context& context, const spindrift_completion& completion)
         runs_[context.channel].take_result(completion.length);
     } else if (context.role == Role::abort || context.role == Role::notice) {
         const spindrift_status status = failure_in(completion.value);
-        fail({status, fmt::format("{} gave up: {}", name_of(completion.peer), spindrift_status_text(status))});
+        if (status == kGroupGone) {
+            quitter_ = completion.peer;
+        } else if (!reported_) {
+            reported_ = {status,
+                         fmt::format("{} gave up: {}", name_of(completion.peer), spindrift_status_text(status))};
+        }
     }
 }
 
@@ -95,6 +100,7 @@ void Group::fail_operation(const spindrift_completion& completion) {
     if (status == SPINDRIFT_CLOSED) return fail({status, "the endpoint was closed"});
     if (status == SPINDRIFT_BAD_KEY) {
         quitter_ = completion.peer;
+        lost_bulk_ = true;
         return;
     }
     fail({status, fmt::format("{}: {}", name_of(completion.peer), spindrift_status_text(status))});
@@ -104,7 +110,9 @@ void Group::advance(Time now) {
     if (now >= next_deadline()) stirred_ = true;
     do {
         if (std::exchange(stirred_, false)) {
-            if (!failure_) quitter_ ? await_abort(now) : work(now);
+            if (!failure_ && !lost_bulk_) work(now);
+            if (!failure_ && reported_) fail(*reported_);
+            if (!failure_ && quitter_) await_abort(now);
             if (!failure_ && now >= first_deadline_) fail({SPINDRIFT_TIMED_OUT, "a collective's deadline passed"});
             if (now >= sinks_end_) {
                 sinking_ = false;
@@ -117,10 +125,12 @@ void Group::advance(Time now) {
     } while (stirred_);
 }
 
-// A rank that has taken its buffers back has failed. Its abort says why, so that all ranks end with one status.
+// Some rank has taken back its buffers or its seat. If it failed, its abort says why, so that all end with one status.
 void Group::await_abort(Time now) {
     abort_due_ = std::min(abort_due_, now + kAbortPatience);
-    if (now >= abort_due_) fail({SPINDRIFT_PEER_RESET, name_of(*quitter_) + " has left"});
+    if (now >= abort_due_)
+        fail(
+            {SPINDRIFT_PEER_RESET, name_of(*quitter_) + " no longer has the group: a rank closed it, or it restarted"});
 }
 
 void Group::work(Time now) {

@@ -62,7 +62,9 @@ private:
     Time first_deadline_ = kNever;
     bool stirred_ = true;  // something has happened since the last advance()
 
+    std::optional<Failure> reported_;  // by another; what has ended here by then still succeeds
     std::optional<spindrift_peer> quitter_;
+    bool lost_bulk_ = false;  // a read or a write was refused, so no run may go on
     Time abort_due_ = kNever;
     std::optional<Failure> failure_;
     bool closed_ = false;

@@ -70,6 +70,9 @@ constexpr std::uint64_t own_tag(Topic topic, std::uint32_t id, std::uint64_t seq
 }
 constexpr std::uint32_t id_in(std::uint64_t tag) { return static_cast<std::uint32_t>(tag); }
 
+// In a notice: the reducer does not have the group, and cannot say why.
+inline constexpr spindrift_status kGroupGone = SPINDRIFT_NOT_FOUND;
+
 // The status in an abort or a notice, which may be anything.
 constexpr spindrift_status failure_in(std::uint64_t value) {
     return value > SPINDRIFT_TRY_AGAIN && value < 64 ? static_cast<spindrift_status>(value) : SPINDRIFT_REMOTE_ERROR;

@@ -156,7 +156,8 @@ bool Reducer::take_message(std::uint32_t port, const spindrift_completion& messa
     } else if (message.tag == own_tag(Topic::leave, id)) {
         for (const auto& group : groups_) {
             if (!group || group->key != message.value || group->rank_of(port, message.peer) == kNone) continue;
-            end(*group, SPINDRIFT_OK);
+            const bool awaited = std::ranges::any_of(group->slots, [](const Slot& slot) { return slot.arrived != 0; });
+            end(*group, awaited ? kGroupGone : SPINDRIFT_OK);
             release_if_idle(*group);
         }
     } else {
@@ -231,6 +232,8 @@ bool Reducer::take_chunk(std::uint32_t port, const spindrift_completion& message
     const std::uint32_t rank = group != nullptr && group->cid == info.cid ? group->rank_of(port, message.peer) : kNone;
     if (rank == kNone || group->ended) {
         ++counts_.ignored;
+        if (replies_ < kMostReplies)
+            reply(port, send_to(message.peer, own_tag(Topic::notice, info.cid), {}, kGroupGone));
         return false;
     }
     const std::uint64_t ahead = (message.value - group->next) % kChunkNumbers;

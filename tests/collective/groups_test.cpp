@@ -358,6 +358,36 @@ TEST(Reducer, ItsDeathFailsEveryRankAndTheNextGroupDoesWithout) {
     expect_success(pod, all_reduce(SPINDRIFT_IN_NETWORK, 9000), SPINDRIFT_DIRECT);
 }
 
+TEST(Reducer, ARankThatHasLeftFailsThoseThatGoOn) {
+    for (const bool leaves_first : {true, false}) {
+        ReducingPod pod{3};
+        expect_success(pod, {.kind = SPINDRIFT_BARRIER}, SPINDRIFT_IN_NETWORK);
+        const auto leave = [&] { pod[0].group->close(pod.network.now()); };
+        if (leaves_first) leave();
+        pod.run_for(1ms);
+        for (const std::uint32_t rank : {1, 2}) pod.post(rank, {.kind = SPINDRIFT_BARRIER});
+        pod.run_for(1ms);
+        if (!leaves_first) leave();
+        pod.run_for(150ms);
+        EXPECT_EQ(pod.take_statuses(), Statuses(2, SPINDRIFT_PEER_RESET));
+    }
+}
+
+TEST(Reducer, AResultThatCameBeforeAnAbortStands) {
+    ReducingPod pod{2};
+    pod.run_for(1ms);
+    pod.post({.kind = SPINDRIFT_BARRIER});
+    pod.run_for(1us);
+    pod[1].polls = false;
+    pod.run_for(1ms);
+    pod.post(0, {.kind = SPINDRIFT_BARRIER, .context = 9});
+    pod[0].groups.cancel(9);
+    pod.run_for(1ms);
+    pod[1].polls = true;
+    ASSERT_TRUE(pod.await(1));
+    EXPECT_EQ(pod.take_statuses(), (Statuses{SPINDRIFT_OK, SPINDRIFT_CANCELLED, SPINDRIFT_OK}));
+}
+
 TEST(Reducer, SpeaksDeferrableSendsUnderIncInfo) {
     ReducingPod pod{2};
     pod.run_for(1ms);

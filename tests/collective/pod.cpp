@@ -73,7 +73,7 @@ std::uint64_t Pod::Job::wrong_elements() const {
 void Pod::turn() {
     now_ = network.now();
     for (std::uint32_t index = 0; index < size(); ++index) {
-        if (network[index].dead) continue;
+        if (network[index].dead || !ranks_[index].polls) continue;
         Rank& rank = ranks_[index];
         std::vector<spindrift_completion>& arrived = network[index].completions;
         spindrift_completion completion;

@@ -16,6 +16,7 @@ public:
 
         collective::EngineVerbs verbs;
         collective::Groups groups;
+        bool polls = true;
         collective::Group* group = nullptr;             // the latest
         std::vector<spindrift_completion> completions;  // of collectives, and the application's own
     };
