@@ -18,7 +18,8 @@ constinit unsigned seats = 0;
 
 spindrift_status open_node(const char* address, spindrift_node*& node) {
     // Telemetry would start EAL in every rank, which the udp port has no other need for.
-    std::vector<spindrift_setting> defaults{{"port", "udp"}, {"telemetry", "off"}};
+    // All endpoints of a process share its operations, and full receive queues must leave some for the sends.
+    std::vector<spindrift_setting> defaults{{"port", "udp"}, {"telemetry", "off"}, {"max-operations", "49152"}};
     if (address != nullptr) defaults.push_back({"address", address});
     const spindrift_node_options options{
         .size = sizeof options, .defaults = defaults.data(), .default_count = defaults.size()};
