@@ -1,5 +1,7 @@
 # Optimising test bodies costs more build time than it saves in running them.
 test_options = ['optimization=0']
+# Meson has malloc fill every allocation. For tests of whole nodes that would touch all of each pool, and take long.
+untouched_pools = {'MALLOC_PERTURB_': '0'}
 
 subdir('precompiled')
 subdir('support')

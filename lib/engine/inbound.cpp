@@ -205,7 +205,8 @@ void take_read_data(Core& core, Connection& connection, const wire::Packet& pack
     return nullptr;
 }
 
-void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+[[gnu::noinline]] void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet& packet,
+                                    Time arrived, Time now) {
     const wire::RequestView header = packet.request();
     const bool forward = wire::is_ses_request(packet.next_header);
     // Requests go from initiator to target, and may open a connection. Read data goes the other way, and may not.
@@ -313,13 +314,12 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
-// `verified` says that the checksums are known to hold.
-[[gnu::noinline]] void take_frame(Core& core, const RxPacket& frame, bool verified, Time now) {
+[[gnu::noinline]] void take_frame(Core& core, const RxPacket& frame, Time now) {
     const Config& config = core.config;
     wire::Envelope envelope;
     wire::Packet packet;
     wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
-    if (reject == wire::Reject::none && !verified) reject = verify(envelope, config.format);
+    if (reject == wire::Reject::none) reject = verify(envelope, config.format);
     if (reject != wire::Reject::none) [[unlikely]]
         return refuse_frame(core, envelope, reject, now);
     if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
@@ -406,18 +406,21 @@ template <wire::NextHeader Next>
     if (!wire::parse_usual_envelope(frame.frame, core.config.format, envelope) || envelope.marked() ||
         envelope.destination() != core.config.address || !envelope.checksum_holds() || !wire::usual_crc_holds(envelope))
         [[unlikely]] {
-        return take_frame(core, frame, false, now);
+        return take_frame(core, frame, now);
     }
     const unsigned lead = kLead.read(envelope.body.data()) & ~kAskedBit;  // the CRC follows even an empty body
     if (lead == kLeadOf(PdsType::rud_request, request_standard)) {
         if (take_next_in_line<request_standard>(core, envelope, frame.arrived, now)) return;
     } else if (lead == kLeadOf(PdsType::rud_request, response_data)) {
         if (take_next_in_line<response_data>(core, envelope, frame.arrived, now)) return;
-    } else if (wire::Packet packet; kType.read(envelope.body.data()) == PdsType::ack_cc &&
-                                    parse_body(envelope.body, false, packet) == wire::Reject::none) {
-        return take_ack(core, envelope.source(), packet, frame.arrived, now);
     }
-    take_frame(core, frame, true, now);
+    wire::Packet packet;
+    if (parse_body(envelope.body, false, packet) == wire::Reject::none) [[likely]] {
+        if (packet.type == PdsType::ack_cc) return take_ack(core, envelope.source(), packet, frame.arrived, now);
+        // A copy, so that the envelope can stay in registers on the ways above.
+        if (is_request(packet.type)) return take_request(core, wire::Envelope{envelope}, packet, frame.arrived, now);
+    }
+    take_frame(core, frame, now);
 }
 
 }  // namespace
@@ -427,7 +430,7 @@ void take_frames(Core& core, std::span<const RxPacket> burst, Time now) {
     const bool usual = core.config.format.protection == wire::Protection::crc;
     for (const RxPacket& frame : burst) {
         core.counters.rx_bytes += frame.frame.size();
-        usual ? take_usual_frame(core, frame, now) : take_frame(core, frame, false, now);
+        usual ? take_usual_frame(core, frame, now) : take_frame(core, frame, now);
     }
 }
 

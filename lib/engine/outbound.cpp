@@ -79,6 +79,8 @@ template <bool Usual = false>
     flow.counters.bytes += slot.payload = body.user_bytes;
     if (Usual && headers == wire::Request::kSize + wire::StandardRequest::kSize) {
         slot.length = flow.framer.seal_usual<8, 4, 8, 4, 8, 4, 8, 8, 4>(slot.data, body.payload, stamp);
+    } else if (Usual && headers == wire::Request::kSize + wire::StandardRequest::kSize + wire::Atomic::kSize + 8) {
+        slot.length = flow.framer.seal_usual<8, 4, 8, 4, 8, 4, 8, 8, 4, 4, 8>(slot.data, body.payload, stamp);
     } else if (Usual && headers == wire::Request::kSize + wire::DataResponse::kSize) {
         slot.length = flow.framer.seal_usual<8, 4, 8, 8, 4>(slot.data, body.payload, stamp);
     } else {
@@ -196,9 +198,10 @@ struct ReadData {
     }
 };
 
-// `Usual` promises the default format, an unordered connection, and sizes charged as they are.
+// `Usual` promises the default format, and sizes charged as they are.
 template <typename Source, bool Usual>
 [[gnu::noinline]] std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
+    constexpr bool kPlain = std::is_same_v<Source, PlainWrites>;  // and so neither ordered nor answered with data
     Flow& flow = connection.flow;
     pds::SendWindow& window = connection.out;
     if (window.empty() && connection.reads_due == 0) connection.last_progress = now;
@@ -214,14 +217,14 @@ template <typename Source, bool Usual>
         pds::Sent& sent = window.add(page, now);
         std::byte* const header = Usual ? slot.data + wire::Framer::kUsualBodyAt : flow.framer.body(slot.data);
         const ses::Body body = Source::write_next(core, connection, sent.cargo, header + wire::Request::kSize);
-        if constexpr (!std::is_same_v<Source, PlainWrites>) sent.awaits_response = sent.cargo.kind == ses::kAnswered;
+        if constexpr (!kPlain) sent.awaits_response = sent.cargo.kind == ses::kAnswered;
         const std::uint16_t size = connection.last_size = sent.size = size_of<Usual>(core, flow, header, body);
         bytes += size;
         connection.unasked_bytes += size;
         const std::uint8_t chosen = flow.congestion.send_by_window(size, false, now);
-        const std::uint8_t entropy = sent.entropy = Usual ? chosen : entropy_for(connection, psn, chosen);
+        const std::uint8_t entropy = sent.entropy = kPlain ? chosen : entropy_for(connection, psn, chosen);
         more = count < most && flow.congestion.window_allows(size) && Source::has_next(core, connection);
-        write(header, wire::Request{.type = Usual ? wire::PdsType::rud_request : request_type(connection, false),
+        write(header, wire::Request{.type = kPlain ? wire::PdsType::rud_request : request_type(connection, false),
                                     .next_header = body.header,
                                     .ack_requested =
                                         ask_for_ack(connection, !more && is_last_for_now(core, connection, sent, now)),
@@ -253,7 +256,7 @@ template <bool Usual>
         send_packet(core, connection, slots.front(), now);
         return 1;
     }
-    const bool usual = connection.flow.framer.is_usual() && !connection.ordered && !core.config.header_bytes;
+    const bool usual = connection.flow.framer.is_usual() && !core.config.header_bytes;
     return usual ? send_any_run<true>(core, connection, slots, now) : send_any_run<false>(core, connection, slots, now);
 }
 

@@ -95,10 +95,12 @@ std::uint32_t write_ack(Core& core, Connection& connection, std::byte* frame, Ti
         at = write(at, wire::Response{.message_id = trigger.message_id, .job_id = core.config.job});
     }
     const wire::Stamp stamp{trigger.entropy, core.config.control_dscp};
-    constexpr std::size_t kUsualSize =
-        wire::Ack::kSize + wire::Sack::kSize + wire::NsccState::kSize + wire::Response::kSize;
-    if (framer.is_usual() && at == frame + wire::Framer::kUsualBodyAt + kUsualSize) [[likely]]
+    const std::byte* const state_end =
+        frame + wire::Framer::kUsualBodyAt + wire::Ack::kSize + wire::Sack::kSize + wire::NsccState::kSize;
+    if (framer.is_usual() && at == state_end + wire::Response::kSize) [[likely]]
         return framer.seal_usual<8, 4, 4, 8, 8, 8, 4>(frame, {}, stamp);
+    if (framer.is_usual() && at == state_end + wire::DataResponse::kSize + 8)
+        return framer.seal_usual<8, 4, 4, 8, 8, 8, 8, 4, 8>(frame, {}, stamp);
     return framer.seal(frame, at, stamp);
 }
 

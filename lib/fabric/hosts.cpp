@@ -43,7 +43,7 @@ engine::Limits limits_for(std::uint32_t flows, std::uint32_t contexts, std::uint
     constexpr std::uint32_t kConnectionsPerContext = 8;  // bulk and small, opened by either end, and those closing
     const engine::Limits usual;
     return {.operations = flows + kSpare,
-            .notifications = 1,
+            .notifications = kSpare,
             .regions = flows + kSpare,
             .peers = contexts + kSpare,
             .connections = std::min<std::uint32_t>(kConnectionsPerContext * contexts + kSpare, 2 * usual.connections),

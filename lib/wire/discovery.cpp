@@ -205,7 +205,7 @@ std::optional<TooBig> parse_too_big(const IpView& icmp, const Format& format) {
     if (icmp.payload_size < kIcmpSize + header_size + kUdpSize) return {};
 
     using namespace ip_field;
-    const IpView quoted{.header = icmp.payload + kIcmpSize, .v6 = icmp.v6};
+    const IpView quoted{.header = icmp.payload + kIcmpSize, .v4 = icmp.v4, .v6 = icmp.v6};
     const std::uint8_t protocol = icmp.v6 ? kNextProtocol.read(quoted.header) : kProtocol.read(quoted.header);
     const bool uet =
         format.form == Form::udp

@@ -15,7 +15,7 @@ inline constexpr auto kUnifiedRequests = static_cast<NextHeader>(7);
 inline constexpr auto kUnifiedResponses = static_cast<NextHeader>(8);
 
 inline constexpr std::size_t kMaxPacked = 16;
-inline constexpr std::uint32_t kMaxUnifiedLength = 0x3fff;
+
 inline constexpr std::uint32_t kMaxCompressedLength = 0xfff;
 inline constexpr unsigned kUnifiedAddressBits = 60;
 

@@ -13,4 +13,4 @@ test('cc', executable('cc_test', 'controllers_test.cpp', 'ebpf_test.cpp', 'paths
 test('cc in use', executable('cc_use_test', 'link_test.cpp', 'model_test.cpp', 'tool_test.cpp',
     dependencies: [engine_network_dep, fabric_dep, process_dep, gtest_dep], override_options: test_options),
   depends: [cc_objects_link, faulty_objects, spindrift_tool],
-  protocol: 'gtest', timeout: 600)
+  env: untouched_pools, protocol: 'gtest', timeout: 600)

@@ -1,3 +1,3 @@
 test('drivers', executable('drivers_test', 'doctor_test.cpp', 'hosts_test.cpp', 'neighbours_test.cpp', 'udp_test.cpp',
     dependencies: [doctor_dep, process_dep, gtest_dep], override_options: test_options),
-  protocol: 'gtest', depends: spindrift_tool, timeout: 300)
+  env: untouched_pools, protocol: 'gtest', depends: spindrift_tool, timeout: 300)

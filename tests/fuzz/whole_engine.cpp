@@ -52,10 +52,21 @@ engine::Config choose_config(Script& script) {
                      .connections = 8,
                      .path_tables = 1,
                      .packets = (choice & 16) != 0 ? 4U : 256U};
+    config.limits.unexpected_bytes = 0;
+    if ((choice & 11) == 1) {  // the local profile runs no controller and is never trimmed
+        config.profile = engine::Profile::local;
+        config.port_carries_ufh = (choice & 16) == 0;  // frames over IP can be rewritten
+        config.limits.notifications = 16;
+    }
     if ((choice & 32) == 0) return config;
     config.security.max_bad_tags = 3;
     if ((choice & 64) != 0) config.security.psns_per_connection = 4;
     return test::secured(config, test::public_keys(0x11, (choice & 128) != 0 ? tss::Mode::direct : tss::Mode::cluster));
+}
+
+bool has_ip(const Frame& frame) {
+    wire::IpView ip{};
+    return wire::parse_ip(frame.bytes, ip) == wire::Reject::none;
 }
 
 class Run {
@@ -147,7 +158,8 @@ private:
             operation.buffer = lent.buffer.data();
             operation.length = lent.buffer.size();
         }
-        if ((shape & 16) != 0 && operation.length > 1) {
+        if (shape >= 128) make_message(operation, lent, shape);
+        if (shape < 128 && (shape & 16) != 0 && operation.length > 1) {
             const std::uint64_t cut = operation.length / 3;
             lent.pieces = {{lent.buffer.data(), cut, 0}, {lent.buffer.data() + cut, operation.length - cut, cut}};
             operation.flags = SPINDRIFT_PIECES;
@@ -159,12 +171,37 @@ private:
         }
     }
 
+    static void make_message(spindrift_op& operation, Lent& lent, std::uint8_t shape) {
+        static constexpr std::array<unsigned, 4> kSends{0, SPINDRIFT_MATCHED, SPINDRIFT_INJECT | SPINDRIFT_HAS_VALUE,
+                                                        SPINDRIFT_TAGGED};
+        static constexpr std::array<unsigned, 8> kReceives{0,
+                                                           0,
+                                                           SPINDRIFT_TAGGED,
+                                                           SPINDRIFT_MULTI,
+                                                           SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH,
+                                                           SPINDRIFT_PEEK | SPINDRIFT_DISCARD,
+                                                           SPINDRIFT_PEEK | SPINDRIFT_CLAIM,
+                                                           SPINDRIFT_MULTI};
+        const bool sends = (shape & 32) != 0;
+        if ((shape & 64) != 0 && operation.verb == SPINDRIFT_WRITE) {
+            operation.flags = SPINDRIFT_ORDERED;
+            return;
+        }
+        operation.flags =
+            static_cast<std::uint16_t>(sends ? kSends.at(operation.verb % 4) : kReceives.at(operation.verb));
+        operation.verb = sends ? SPINDRIFT_MESSAGE_SEND : SPINDRIFT_MESSAGE_RECEIVE;
+        if ((shape & 64) != 0) lent.buffer.resize(3 * lent.buffer.size());
+        operation.buffer = lent.buffer.data();
+        operation.length = lent.buffer.size();
+        operation.tag = operation.offset = 0;
+    }
+
     void reap() {
         for (std::size_t host = 0; host < 2; ++host) {
             for (const spindrift_completion& completion : std::exchange(network_[host].completions, {})) {
-                require(
-                    completion.verb == SPINDRIFT_NOTIFICATION || sides_.at(host).lent.erase(completion.context) == 1,
-                    "an operation completes once");
+                require(completion.verb == SPINDRIFT_NOTIFICATION || (completion.flags & SPINDRIFT_MORE) != 0 ||
+                            sides_.at(host).lent.erase(completion.context) == 1,
+                        "an operation completes once");
             }
         }
     }
@@ -176,8 +213,12 @@ private:
             case 1: return false;
             case 2: recorded_.push_back(frame); break;
             case 3: frame.delay = script_.byte() * 1us; break;
-            case 4: frame.mark(); break;
-            case 5: frame.trim(); break;
+            case 4:
+                if (has_ip(frame)) frame.mark();
+                break;
+            case 5:
+                if (has_ip(frame)) frame.trim();
+                break;
             case 6: frame.bytes[script_.byte() % frame.bytes.size()] ^= std::byte{script_.byte()}; break;
             case 7: network_.inject(frame); [[fallthrough]];
             case 8:

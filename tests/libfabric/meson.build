@@ -7,7 +7,7 @@ peer_program = executable('peer', 'peer.cpp', dependencies: rank_dep, override_o
 libfabric_test = executable('libfabric_test',
   'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'objects_test.cpp', 'processes_test.cpp',
   dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options)
-test('libfabric', libfabric_test, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
+test('libfabric', libfabric_test, env: untouched_pools, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
 
 # Debian's programs are built without the sanitizer that the provider may need.
 sanitizer_runtime = ''
@@ -18,4 +18,5 @@ endif
 test('mpi', executable('mpi_test', 'programs_test.cpp',
     cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
     dependencies: [process_dep, gtest_dep], override_options: test_options),
+  env: untouched_pools,
   protocol: 'gtest', depends: [provider_link, spindrift_tool], is_parallel: false, timeout: 1800)

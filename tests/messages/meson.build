@@ -3,4 +3,4 @@ test('messages', executable('messages_test', 'matching_test.cpp', 'ordered_test.
   protocol: 'gtest', timeout: 300)
 test('messages-library', executable('messages_library_test', 'library_test.cpp',
     dependencies: [spindrift_dep, gtest_dep], override_options: test_options),
-  protocol: 'gtest', timeout: 120)
+  env: untouched_pools, protocol: 'gtest', timeout: 120)

@@ -161,7 +161,7 @@ PortReading reading(std::uint64_t packets, std::vector<std::uint64_t> latency_co
     port.info.set("program", "a\x1b]0;title\a").set("address", "x").set("version", "1");
     port.latency = {{1000, 2000, 8000}, std::move(latency_counts)};
     for (const std::string& name : peers) {
-        Json peer = Json{}.set("peer", name).set("controller", "\x9b\xc2\x9b");
+        Json peer = Json{}.set("peer", name).set("profile", "ip").set("controller", "\x9b\xc2\x9b");
         for (const std::string& key : words(
                  "class queue rtt_ns min_rtt_ns window in_flight packets bytes retransmits marks trims losses cnps")) {
             peer.set(key, 1 + port.peers.total);

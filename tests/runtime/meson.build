@@ -4,5 +4,5 @@ runtime_test_deps = [declare_dependency(link_with: harness_lib), node_dep, proce
 runtime_tests = executable('runtime_tests', 'node_test.cpp', 'settings_test.cpp', 'threads_test.cpp',
   dependencies: runtime_test_deps,
   override_options: test_options)
-test('runtime', runtime_tests, protocol: 'gtest', suite: 'threaded', timeout: 300,
+test('runtime', runtime_tests, env: untouched_pools, protocol: 'gtest', suite: 'threaded', timeout: 300,
   depends: [spindrift_tool, cc_objects_link])

@@ -1,6 +1,3 @@
-# Meson has malloc fill every allocation, which would make all of each pool resident.
-untouched_pools = {'MALLOC_PERTURB_': '0'}
-
 # ./dev soak builds only this, and it runs the tool and loads an eBPF object.
 soak = executable('soak', 'cluster.cpp', 'lane.cpp', 'main.cpp',
   dependencies: [spindrift_dep, process_dep, frame_dep],

@@ -3,4 +3,4 @@ insider_dep = declare_dependency(link_with: insider_lib, dependencies: engine_ne
 
 test('tss', executable('tss_test', 'engine_test.cpp', 'keys_test.cpp', 'threats_test.cpp', 'tool_test.cpp',
     dependencies: [insider_dep, runtime_test_deps], override_options: test_options),
-  protocol: 'gtest', depends: spindrift_tool, timeout: 300)
+  env: untouched_pools, protocol: 'gtest', depends: spindrift_tool, timeout: 300)
