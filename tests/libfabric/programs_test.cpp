@@ -126,12 +126,31 @@ TEST_F(Programs, NetpipeIsIntactOverAfXdp) {
 
 class Coarrays : public Programs, public ::testing::WithParamInterface<const char*> {};
 
+// On one host Open MPI keeps windows in shared memory. So this stands in for ssh, and gives each rank a host name.
+constexpr std::string_view kLauncher = R"(#!/bin/sh
+host=$1
+shift
+mkdir "$TMPDIR/$host"
+export SPINDRIFT_CAPTURE=$TMPDIR/$host.pcap TMPDIR=$TMPDIR/$host
+exec unshare --uts sh -c "hostname $host; $*"
+)";
+
 TEST_P(Coarrays, PassOverRma) {
     const Outcome found = run({"sh", "-c", fmt::format("dpkg -L libcoarrays-openmpi-dev | grep '/{}$'", GetParam())});
     ASSERT_EQ(found.status, 0) << found;
-    const Outcome test = run_ranks(2, kOverRma, found.out.substr(0, found.out.find('\n')));
+    const std::string launcher = folder.write("launch", kLauncher);
+    std::filesystem::permissions(launcher, std::filesystem::perms::owner_all);
+    const std::string flags = fmt::format(
+        "{} --host one,two --mca plm_rsh_agent {} --mca plm_rsh_no_tree_spawn 1 "
+        "--mca oob_tcp_if_include lo --mca rtc ^hwloc",
+        kOverRma, launcher);
+    const Outcome test = run_ranks(2, flags, found.out.substr(0, found.out.find('\n')));
     EXPECT_TRUE(test.status == 0 && test.prints("Test passed")) << test;
     expect_counted(2, "rx_packets", 10);
+    const Outcome frames = run(Words{build_path("spindrift"), "decode", "--json", folder.path("one.pcap")});
+    for (const std::string_view opcode : {"2", "3", "4"}) {  // read, atomic and fetching atomic
+        EXPECT_TRUE(frames.prints(fmt::format(R"("ses.opcode":{},"ses.version":0,"ses.dc")", opcode))) << opcode;
+    }
 }
 
 INSTANTIATE_TEST_SUITE_P(Libcoarrays, Coarrays, ::testing::Values("get_array", "send_array", "atomics", "co_sum_test"));
