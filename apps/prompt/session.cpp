@@ -181,8 +181,8 @@ private:
     }
 
     void show_peers() const {
-        show_table({"peer", "class", "profile", "cc", "paths", "rtt", "min rtt", "window", "packets", "resent", "marks", "trims",
-                    "cnps", "exports"},
+        show_table({"peer", "class", "profile", "cc", "paths", "rtt", "min rtt", "window", "packets", "resent", "marks",
+                    "trims", "cnps", "exports"},
                    "No peers: there has been no traffic\n", [](const Endpoint& endpoint, const auto& add_row) {
                        for (const spindrift_flow& flow : endpoint.flows()) {
                            add_row({flow.peer, cell(flow.traffic_class), flow.profile, printable(flow.controller),

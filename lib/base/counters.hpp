@@ -38,10 +38,10 @@ namespace spindrift {
     X(messages_pushed_back, "Messages put off because unexpected-memory is used up")                  \
     X(rendezvous_sent, "Messages sent as a header, for the receiver to read")                         \
     X(drop_out_of_order, "Dropped and NACKed: ahead of a gap on an ordered connection")               \
-    X(local_packets_sent, "Unified Local request packets sent, resends included") \
-    X(local_messages_sent, "Writes, reads and atomics, or parts of them, in those packets") \
-    X(local_packets_received, "Unified Local request packets executed") \
-    X(acks_piggybacked, "ACKs that rode on a Unified Local request, and needed no frame") \
+    X(local_packets_sent, "Unified Local request packets sent, resends included")                     \
+    X(local_messages_sent, "Writes, reads and atomics, or parts of them, in those packets")           \
+    X(local_packets_received, "Unified Local request packets executed")                               \
+    X(acks_piggybacked, "ACKs that rode on a Unified Local request, and needed no frame")             \
     X(csig_reflected, "ACKs that carried a congestion signal back")                                   \
     X(starts_offered, "Opening packets told to start again at a PSN of our choice, against replay")   \
     X(marks_without_delay, "Marks echoed on packets that met no queueing delay")                      \

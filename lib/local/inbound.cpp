@@ -34,7 +34,8 @@ bool is_replayed(Pod& pod, const Connection& connection, const Arrival& arrival)
 }
 
 // Null, and counted, if the packet is to be dropped.
-[[gnu::always_inline]] inline Connection* find_open(Pod& pod, std::uint16_t id, std::uint16_t sender_id, const Arrival& arrival) {
+[[gnu::always_inline]] inline Connection* find_open(Pod& pod, std::uint16_t id, std::uint16_t sender_id,
+                                                    const Arrival& arrival) {
     Connection* connection = find_named(pod, id, arrival);
     if (is_its_own(connection, sender_id, arrival)) [[likely]]
         return is_replayed(pod, *connection, arrival) ? nullptr : connection;
@@ -180,14 +181,19 @@ void take_short_frame(Pod& pod, Bytes frame, std::size_t ethernet_size, Time ear
         ++pod.counters.drop_other_address;
         return;
     }
-    const Arrival arrival{in_block_of(own, view.source()), Carrier::ufh16,
-                          static_cast<std::uint8_t>(view.traffic_class() >> 2), std::nullopt, earliest, now};
+    const Arrival arrival{in_block_of(own, view.source()),
+                          Carrier::ufh16,
+                          static_cast<std::uint8_t>(view.traffic_class() >> 2),
+                          std::nullopt,
+                          earliest,
+                          now};
     if (view.type() == wire::kRodlRequest) return take_short_request(pod, view, arrival);
     if (!view.crc_holds()) [[unlikely]] {
         ++pod.counters.drop_crc;
         return;
     }
-    view.type() == PdsType::ack ? take_any_ack(pod, view.ack(), view.body, arrival) : take_unpacked(pod, view.body, arrival);
+    view.type() == PdsType::ack ? take_any_ack(pod, view.ack(), view.body, arrival)
+                                : take_unpacked(pod, view.body, arrival);
 }
 
 bool is_local(Bytes body) {

@@ -80,7 +80,8 @@ bool has_room(Pod& pod, Connection& connection, const Requests& requests, Time n
 
 }  // namespace
 
-void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& header, Bytes messages, const Arrival& arrival) {
+void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& header, Bytes messages,
+                  const Arrival& arrival) {
     Incoming& in = connection.in;
     if (header.psn != in.expected) [[unlikely]] {
         const std::int32_t ahead = header.psn - in.expected;
@@ -95,14 +96,15 @@ void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& hea
         ++(pod.counters.*wire::counter_of(reject));
         return;
     }
-    if (connection.state == Connection::State::unconfirmed && !confirm(pod, connection, requests.messages[0], arrival.now))
-        [[unlikely]] {
+    if (connection.state == Connection::State::unconfirmed &&
+        !confirm(pod, connection, requests.messages[0], arrival.now)) [[unlikely]] {
         ++pod.counters.drop_replayed;
         return;
     }
     connection.last_heard = arrival.now;
     connection.last_request = std::max(connection.last_request, arrival.earliest);
-    if (connection.path.is_short() || !header.carries_cack) clear_through(pod, in, header.psn + header.clear_psn_offset);
+    if (connection.path.is_short() || !header.carries_cack)
+        clear_through(pod, in, header.psn + header.clear_psn_offset);
     if (header.carries_cack) take_reverse_cack(pod, connection, header.reverse_cack, arrival);
     if (!has_room(pod, connection, requests, arrival.now)) [[unlikely]] {
         in.beyond_gap = header.psn;
@@ -135,11 +137,12 @@ void take_clear(Pod& pod, Connection& connection, Psn clear) {
 Frame send_answer(Pod& pod, Connection& connection, std::byte* frame) {
     Incoming& in = connection.in;
     const Path& path = connection.path;
-    wire::Ack ack{.type = wire::PdsType::ack,
-                  .request = connection.retired && !connection.initiates ? wire::AckRequest::close : wire::AckRequest::none,
-                  .cack_psn = in.cack(),
-                  .spdcid = connection.id,
-                  .dpdcid = connection.peer_id};
+    wire::Ack ack{
+        .type = wire::PdsType::ack,
+        .request = connection.retired && !connection.initiates ? wire::AckRequest::close : wire::AckRequest::none,
+        .cack_psn = in.cack(),
+        .spdcid = connection.id,
+        .dpdcid = connection.peer_id};
     Responses responses{path.responses(frame), 0};
     if (Answers* answers = in.unsent.pop_front()) {
         ack.retx = answers->retx;

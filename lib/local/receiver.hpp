@@ -6,7 +6,8 @@
 namespace spindrift::local {
 
 // Of a connection that the packet's ids name. Only the expected packet changes any state.
-void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& header, Bytes messages, const Arrival& arrival);
+void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& header, Bytes messages,
+                  const Arrival& arrival);
 void take_probe(Pod& pod, Connection& connection, wire::ControlView probe);
 void take_clear(Pod& pod, Connection& connection, Psn clear);
 

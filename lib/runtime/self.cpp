@@ -65,7 +65,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Port> with_delivery_to_self(std::unique_ptr<Port> lower, const engine::Config& config, Inboxes& inboxes,
-                                          FindOwner find_owner) {
+                                            FindOwner find_owner) {
     return std::make_unique<SelfPort>(std::move(lower), config, inboxes, std::move(find_owner));
 }
 
