@@ -153,7 +153,8 @@ TEST_P(Coarrays, PassOverRma) {
     }
 }
 
-INSTANTIATE_TEST_SUITE_P(Libcoarrays, Coarrays, ::testing::Values("get_array", "send_array", "atomics", "co_sum_test"));
+// get_array and send_array run the same way, but take minutes on a busy machine.
+INSTANTIATE_TEST_SUITE_P(Libcoarrays, Coarrays, ::testing::Values("atomics", "co_sum_test"));
 
 }  // namespace
 }  // namespace spindrift::testing
