@@ -136,7 +136,7 @@ TEST(Collectives, SumInTheOrderOfRanksWhateverArrivesFirst) {
             for (const std::uint32_t rank : order) {
                 std::vector<float>& vector = vectors[rank] = std::vector(300, operands.at(rank));
                 pod.post(rank, {.type = SPINDRIFT_FLOAT,
-                                .algorithm = algorithm,
+                                .algorithm = static_cast<std::uint8_t>(algorithm),
                                 .input = vector.data(),
                                 .output = vector.data(),
                                 .count = vector.size()});
@@ -152,7 +152,8 @@ TEST(Collectives, SumInTheOrderOfRanksWhateverArrivesFirst) {
 TEST(Collectives, NoRankLeavesABarrierBeforeTheLastHasEntered) {
     ReducingPod pod{4};
     for (const spindrift_algorithm algorithm : {SPINDRIFT_DIRECT, SPINDRIFT_IN_NETWORK}) {
-        const spindrift_collective barrier{.kind = SPINDRIFT_BARRIER, .algorithm = algorithm};
+        const spindrift_collective barrier{.kind = SPINDRIFT_BARRIER,
+                                           .algorithm = static_cast<std::uint8_t>(algorithm)};
         for (std::uint32_t rank = 0; rank < 3; ++rank) pod.post(rank, barrier);
         pod.run_for(3s);  // many times peer-timeout: a rank that is only late is not dead
         EXPECT_EQ(pod.take_statuses(), Statuses{});

@@ -424,7 +424,9 @@ TEST(LocalProfile, UnderAKeyItIsEncryptedAndARecordingExecutesNothing) {
     EXPECT_EQ(pod.status_of(fetch_add(pod.key)), SPINDRIFT_OK);
     ASSERT_TRUE(pod.network.drains());
     pod.network.filter = {};
-    for (const Frame& frame : recording) EXPECT_TRUE(std::ranges::search(frame.bytes, secret).empty());
+    for (const Frame& frame : recording) {
+        EXPECT_EQ(memmem(frame.bytes.data(), frame.bytes.size(), secret.data(), secret.size()), nullptr);
+    }
 
     // Often enough for the target to hand out the recorded id again.
     for (int round = 0; round < 4200 && pod.target().drop_replayed == 0; ++round) {
