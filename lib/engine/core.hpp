@@ -54,6 +54,7 @@ struct Core {
     ConnectionIds ids;
     std::uint64_t salt;  // keeps hash chains out of a sender's control
     bool shut = false;
+    Time shut_at{};
     std::uint32_t next_to_evict = 0;
     std::uint32_t ordered_lanes = 0;           // ordered connections that we opened
     const std::unique_ptr<Security> security;  // null without keys

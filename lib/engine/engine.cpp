@@ -202,6 +202,7 @@ void Engine::fail_peer(const IpAddress& address, spindrift_status status, Time n
 
 void Engine::shut_down(Time now) {
     core_->shut = true;
+    core_->shut_at = now;
     if (core_->pod != nullptr) core_->pod->shut = true;
     core_->regions.revoke_all();
     core_->receives.fail_all(SPINDRIFT_CLOSED);
@@ -210,7 +211,7 @@ void Engine::shut_down(Time now) {
     core_->connections.for_each([&](Connection& connection) {
         if (connection.initiates()) return;
         core_->messages.abandon(connection.inbox, SPINDRIFT_CLOSED);
-        queue_status(*core_, connection, wire::AckRequest::close);
+        ask_to_leave(*core_, connection, now);
     });
     attend_errands(*core_, now);
 }

@@ -16,6 +16,7 @@ using Scope = ses::Initiator::Scope;
 
 constexpr std::uint32_t kInboundPerFlow = 64;
 constexpr std::uint16_t kDynamicPorts = 0xc000;
+constexpr Duration kFirstReminder = std::chrono::milliseconds{1};
 
 std::uint64_t opening_hash(const Core& core, const IpAddress& source, std::uint16_t peer_id, Psn start) {
     return source.hash(core.salt ^ (std::uint64_t{peer_id} << 32 | start.raw));
@@ -172,7 +173,9 @@ void abort_peer(Core& core, const Peer& peer, spindrift_status status, Time now)
 // The initiator closes an idle connection. If it does not, it is asked to, and then taken for dead.
 void on_target_idle(Core& core, Connection& connection, Time now) {
     const Time ask_at = connection.last_heard + 2 * core.config.idle_timeout;
-    if (now < ask_at) {
+    if (core.shut && now - core.shut_at < core.config.idle_timeout) {
+        ask_to_leave(core, connection, now);
+    } else if (now < ask_at) {
         connection.state = State::open;
         core.idle_timers.arm_by(connection, ask_at);
     } else if (connection.state != State::closing || connection.last_heard > connection.asked_to_close) {
@@ -267,6 +270,12 @@ void on_idle_timer(Core& core, Connection& connection, Time now) {
     if (connection.operations == 0) return begin_close(core, connection, now);
     // Its operations wait behind a fence or a rate limit, for so long that the target may give the connection up.
     renew_if_quiet(core, connection, now);
+}
+
+// Again and again, ever more seldom: a peer that misses it would use the connection on our next life, and be refused.
+void ask_to_leave(Core& core, Connection& connection, Time now) {
+    queue_status(core, connection, wire::AckRequest::close);
+    core.idle_timers.arm_by(connection, now + std::max(now - core.shut_at, kFirstReminder));
 }
 
 void renew_if_quiet(Core& core, Connection& connection, Time now) {

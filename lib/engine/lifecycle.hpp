@@ -29,6 +29,8 @@ Connection* find_opened(const Core& core, const IpAddress& source, wire::Sequenc
 Connection* accept_connection(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now);
 
 void on_idle_timer(Core& core, Connection& connection, Time now);
+// Asks the initiator of a connection to close it, because we have shut down.
+void ask_to_leave(Core& core, Connection& connection, Time now);
 void close_if_at_rest(Core& core, Connection& connection, Time now);
 // Ends an initiator's connection that is between messages and waits for nothing, and opens it again for what is queued.
 void renew_if_quiet(Core& core, Connection& connection, Time now);

@@ -341,6 +341,23 @@ TEST_F(Delivery, ATargetThatShutsDownLeavesNoConnectionForItsNextLifeToReset) {
     EXPECT_EQ(net.perform(write()).status, SPINDRIFT_OK);
 }
 
+TEST_F(Delivery, ATargetThatShutsDownRepeatsItsRequestToClose) {
+    net.filter = drop_first(&Frame::is_ack, 6);  // three for each connection
+    net[1].engine.shut_down(net.now());
+    net.run_for(3ms);
+    EXPECT_EQ(net[1].engine.usage().connections, 2U);
+    net.run_for(2ms);
+    EXPECT_EQ(net[1].engine.usage(), engine::Usage{});
+}
+
+TEST_F(Delivery, ATargetThatShutsDownGivesUpOnADeadPeer) {
+    const std::uint64_t before = receiver().acks_sent;
+    net[0].dead = true;
+    net[1].engine.shut_down(net.now());
+    EXPECT_TRUE(net.drains());
+    EXPECT_LT(receiver().acks_sent - before, 32U);
+}
+
 TEST_F(Delivery, ForeignCutAndDamagedFramesAreCountedAndChangeNothing) {
     Frame good;
     net.filter = [&](Frame& frame) {
