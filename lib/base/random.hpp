@@ -20,7 +20,8 @@ public:
     constexpr std::uint32_t below(std::uint32_t bound) {
         return static_cast<std::uint32_t>(((next() >> 32) * bound) >> 32);
     }
-    constexpr bool chance(double probability) { return static_cast<double>(next() >> 11) * 0x1p-53 < probability; }
+    constexpr double fraction() { return static_cast<double>(next() >> 11) * 0x1p-53; }  // from 0, and below 1
+    constexpr bool chance(double probability) { return fraction() < probability; }
 
 private:
     std::uint64_t state_;

@@ -1,6 +1,7 @@
 // One thread, ports in memory and a clock that moves only when it is read.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <set>
 
 #include "runtime/faults.hpp"
@@ -330,6 +331,37 @@ TEST(Faults, StrikeAtTheirStatedRates) {
     EXPECT_NEAR(static_cast<double>(std::set(arrived.begin(), arrived.end()).size()), kFrames * 0.9, 200);
     EXPECT_NEAR(static_cast<double>(arrived.size()), kFrames * 0.9 * 1.2, 300);
     EXPECT_FALSE(std::ranges::is_sorted(arrived));
+}
+
+TEST(Faults, LossAloneStrikesEachWayAtItsRateAndCountsEveryFrame) {
+    constexpr std::uint32_t kFrames = 21000;
+    constexpr std::size_t kEachBurst = 7;
+    for (const double loss : {0.0, 0.01, 0.5, 1.0}) {
+        const auto cable = std::make_shared<Cable>();
+        const auto near = runtime::with_faults(plug(cable, 0), {.loss = loss, .seed = 1}, 64);
+        const auto far = runtime::with_faults(plug(cable, 1), {.loss = loss, .seed = 2}, 64);
+        std::vector<std::uint32_t> arrived;
+        for (std::uint32_t number = 0; number < kFrames;) {
+            for (runtime::TxSlot& slot : near->lend().first(kEachBurst)) {
+                store_be(slot.data, number++);
+                slot.length = 4;
+            }
+            near->transmit(kEachBurst, {});
+            const std::span<const runtime::RxPacket> burst = far->receive({});
+            for (const runtime::RxPacket& packet : burst)
+                arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
+            if (!burst.empty()) far->release();
+        }
+        runtime::PortCounters out;
+        runtime::PortCounters in;
+        near->add_counters(out);
+        far->add_counters(in);
+        const double spread = 4 * std::sqrt(kFrames * loss * (1 - loss));
+        EXPECT_NEAR(static_cast<double>(out.link_lost), kFrames * loss, spread);
+        EXPECT_NEAR(static_cast<double>(in.link_lost), static_cast<double>(kFrames - out.link_lost) * loss, spread);
+        EXPECT_EQ(arrived.size() + out.link_lost + in.link_lost, kFrames);
+        EXPECT_EQ(std::ranges::adjacent_find(arrived, std::greater_equal{}), arrived.end());
+    }
 }
 
 }  // namespace
