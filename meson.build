@@ -14,6 +14,9 @@ if get_option('fuzz')
   add_project_link_arguments('-fsanitize=fuzzer-no-link', language: ['c', 'cpp'])
 endif
 
+# GCC takes what follows a long row of checks to be rare, and makes it small and slow. That describes the packet path.
+packet_path_args = cpp.get_id() == 'gcc' ? ['--param=hot-bb-frequency-fraction=1000000000'] : []
+
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib', '.')
 

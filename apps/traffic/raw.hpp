@@ -16,7 +16,7 @@ namespace spindrift::apps {
 inline constexpr std::size_t kRawHeaderBytes = 98;
 using RawHeader = std::array<std::byte, kRawHeaderBytes>;
 
-class alignas(runtime::kCacheLine) RawTarget {
+class alignas(kCacheLine) RawTarget {
 public:
     RawTarget(runtime::Port& port, const wire::Format& format, const Work& work);
 
@@ -42,7 +42,7 @@ private:
 };
 
 // A Load for measure().
-class alignas(runtime::kCacheLine) RawInitiator {
+class alignas(kCacheLine) RawInitiator {
 public:
     struct Link {
         runtime::Port& port;

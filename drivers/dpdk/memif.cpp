@@ -215,9 +215,8 @@ runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view 
     std::random_device entropy;
     const std::string private_name = fmt::format("spindrift-memif-{:08x}{:08x}", entropy(), entropy());
     const std::uint32_t mtu = memory_port_mtu(settings);
-    const auto device =
-        Device::plug(fmt::format("{},role={},socket={},bsize={},rsize=9", unique_name("net_memif"),
-                                 listens ? "server" : "client", private_name, mtu + runtime::kCacheLine));
+    const auto device = Device::plug(fmt::format("{},role={},socket={},bsize={},rsize=9", unique_name("net_memif"),
+                                                 listens ? "server" : "client", private_name, mtu + kCacheLine));
     // Both processes would have to agree on a number of queues.
     device->configure({.workers = settings.workers, .most_queues = 1, .mtu = mtu, .start = listens});
 

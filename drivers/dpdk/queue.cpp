@@ -15,7 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using runtime::kBurst;
-using runtime::kCacheLine;
 using runtime::RxPacket;
 using runtime::TxSlot;
 
@@ -23,14 +22,6 @@ constexpr std::uint32_t kCacheSize = 64;
 
 // Where a frame starts in a buffer of our pools. Knowing it saves a miss on the mbuf before the miss on the frame.
 std::byte* frame_of(rte_mbuf* buffer) { return reinterpret_cast<std::byte*>(buffer + 1) + RTE_PKTMBUF_HEADROOM; }
-
-void prefetch_to_write(const void* line) {
-#if defined(__x86_64__)
-    asm volatile("prefetchw (%0)" : : "r"(line));  // the builtin needs a build flag; CPUs without it ignore it
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
 
 class Queue : public runtime::Port {
 public:
@@ -141,9 +132,8 @@ private:
         if (end_ready_ - first_ready_ < kBurst) refill();
         const std::size_t end = std::min<std::size_t>(first_ready_ + count, end_ready_);
         for (std::size_t i = first_ready_; i < end; ++i) {
-            prefetch_to_write(ready_[i]);
-            prefetch_to_write(slots_[i].data);
-            prefetch_to_write(slots_[i].data + kCacheLine);
+            claim_lines(ready_[i], kCacheLine);
+            claim_lines(slots_[i].data, 2 * kCacheLine);
         }
     }
 

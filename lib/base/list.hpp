@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cassert>
+#include <cstddef>
 #include <utility>
 
 namespace spindrift {
@@ -57,6 +58,19 @@ public:
         front_ = was.next;
         if (was.next != nullptr) link(*was.next).previous = was.previous;
         return object;
+    }
+
+    // pop_front() `count` times, with a visit to each object, for less work. There must be that many.
+    template <typename Visitor>
+    void pop_front(std::size_t count, Visitor visit) {
+        T* const last = back();
+        T* object = front_;
+        for (; count != 0; --count) {
+            T* const following = std::exchange(link(*object), {}).next;
+            visit(*std::exchange(object, following));
+        }
+        front_ = object;
+        if (object != nullptr) link(*object).previous = last;
     }
 
     void ensure(T& object) {

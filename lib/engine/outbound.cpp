@@ -1,5 +1,6 @@
 #include "engine/outbound.hpp"
 
+#include "base/prefetch.hpp"
 #include "engine/recovery.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
@@ -160,7 +161,8 @@ struct PlainWrites {
     }
     [[gnu::always_inline]] static ses::Body write_next(Core& core, Connection& connection, pds::Cargo& cargo,
                                                        std::byte* at) {
-        const ses::Operation& operation = ses::Initiator::take_plain_write(connection, cargo);
+        const ses::Operation& operation = *connection.queue.front();
+        ses::Initiator::take_plain_writes(connection, {&cargo, 1}, operation.size);
         return ses::write_plain_write(at, operation, cargo.message_id, core.ses_settings);
     }
 };
@@ -198,6 +200,17 @@ struct ReadData {
     }
 };
 
+// The next packets are probably like this one, and their lines can come while it is finished.
+[[gnu::always_inline]] inline void claim_ahead(std::span<const TxSlot> next, std::size_t payload) {
+    constexpr std::size_t kLarge = 1024;
+    constexpr std::size_t kSmallAhead = 3;
+    if (payload >= kLarge) {
+        claim_lines(next.front().data, payload);
+    } else if (next.size() > kSmallAhead) {
+        claim_lines(next[kSmallAhead].data, 2 * kCacheLine);
+    }
+}
+
 // `Usual` promises the default format, and sizes charged as they are.
 template <typename Source, bool Usual>
 [[gnu::noinline]] std::size_t send_run(Core& core, Connection& connection, std::span<TxSlot> slots, Time now) {
@@ -232,6 +245,7 @@ template <typename Source, bool Usual>
                                     .psn = psn,
                                     .spdcid = connection.id,
                                     .dpdcid = connection.peer_id});
+        if (more) claim_ahead(slots.subspan(count), body.payload.size());
         seal<Usual>(core, flow, slot, header, body, entropy);
     }
     end_turn(core, connection, count, bytes, now);

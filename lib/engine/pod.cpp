@@ -1,5 +1,6 @@
 #include "engine/pod.hpp"
 
+#include "base/prefetch.hpp"
 #include "engine/inbound.hpp"
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
@@ -176,6 +177,7 @@ std::size_t fill_shared_slots(Core& core, std::span<TxSlot> slots, Time now) {
         }
         pod_sends_next = false;
         TxSlot& slot = slots[count];
+        if (count != 0) claim_lines(slot.data, slots[count - 1].length);  // it is probably like the last
         const local::Frame frame = next_frame(pod, slot.data, least_class, now);
         if (frame.length == 0) continue;
         slot.length = frame.length;

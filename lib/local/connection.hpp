@@ -7,6 +7,14 @@
 
 namespace spindrift::local {
 
+// The key that the target has been told to use, if any. Copies of a std::optional would stall.
+struct Selected {
+    std::uint64_t key = 0;
+    bool any = false;
+
+    bool is(std::uint64_t other) const { return any && key == other; }
+};
+
 using wire::Psn;
 
 inline constexpr std::uint32_t kWindow = 256;        // packets that we have outstanding
@@ -19,7 +27,7 @@ struct Sent {
     Psn psn;
     std::uint32_t order;  // of its latest transmission, among the connection's
     Time at;
-    std::optional<std::uint64_t> selected;  // the region, before its first message
+    Selected selected;  // the region, before its first message
     // Every copy tells the same of the other direction. The peer thus sees each step, and can extend the low bits.
     std::optional<Psn> reverse_cack;
     std::uint16_t size;  // of its requests and the data that they ask for
@@ -68,7 +76,7 @@ struct Outgoing {
     Psn clear_told;
     Psn cack_told;   // by our latest request, of the other direction
     Psn cack_heard;  // from the peer's latest request, of this one
-    std::optional<std::uint64_t> selected;
+    Selected selected;
     Time paused_until{};  // by a NACK; zero when not paused
     std::uint8_t pauses = 0;
 };

@@ -12,7 +12,7 @@ inline constexpr std::size_t kHeaderRoom = wire::RequestCredit::kSize + wire::St
 // Writes the messages of one packet, the first time or again.
 class Packer {
 public:
-    Packer(std::byte* at, const ses::Settings& settings, std::optional<std::uint64_t> selected, std::uint64_t cookie)
+    Packer(std::byte* at, const ses::Settings& settings, Selected selected, std::uint64_t cookie)
         : start_{at},
           at_{at},
           payload_mtu_{settings.payload_mtu},
@@ -23,7 +23,7 @@ public:
     // Whether the operation's next message can join those that are here. It fits an empty packet, unless it fills the
     // payload MTU and needs both a selection and a notice.
     [[gnu::always_inline]] bool has_room_for(const ses::Operation& operation) const {
-        const bool selects = selected_ != operation.request.key;
+        const bool selects = !selected_.is(operation.request.key);
         if (count_ + (selects ? 1 : 0) >= wire::kMaxPacked) return false;
         if (count_ == 0 && operation.request.verb != SPINDRIFT_WRITE_NOTIFY) return true;
         const std::size_t bytes = operation.lone ? operation.size : next_bytes(operation);
@@ -33,7 +33,7 @@ public:
     // The common case in few steps: takes whole writes to the selected region, as long as each is near the one before.
     // Gives the position after their cargo.
     [[gnu::always_inline]] pds::Cargo* add_plain_writes(ses::Lane& lane, pds::Cargo* first) {
-        if (!ses::Initiator::has_plain_write(lane) || selected_ != lane.queue.front()->request.key) return first;
+        if (!ses::Initiator::has_plain_write(lane) || !selected_.is(lane.queue.front()->request.key)) return first;
         const std::uint32_t size = lane.queue.front()->size;
         // With a constant for the commonest size, the copy is one move.
         return size == 8 ? add_run(lane, first, 8) : add_run(lane, first, size);
@@ -44,7 +44,7 @@ public:
     [[gnu::always_inline]] void add(const pds::Cargo& cargo) {
         const ses::Operation& operation = *static_cast<const ses::Operation*>(cargo.owner);
         const spindrift_op& request = operation.request;
-        if (selected_ != request.key) select(request.key);
+        if (!selected_.is(request.key)) select(request.key);
         const std::uint32_t length = size_of(cargo, payload_mtu_);
         const bool split = cargo.length > payload_mtu_;
         const std::uint32_t rest = cargo.kind == ses::kMessageEnd ? 0 : cargo.length - cargo.offset - length;
@@ -76,7 +76,7 @@ public:
     [[gnu::always_inline]] void select(std::uint64_t key) {
         add_header(wire::Opcode::no_op, 0, 0, wire::Selection::kEhl);
         at_ = write(at_, wire::Selection{cookie_, key});
-        selected_ = key;
+        selected_ = {key, true};
     }
 
     // Gives the end of the messages.
@@ -91,7 +91,7 @@ public:
     // No less than the requests take, nor than their responses will.
     std::size_t load() const { return static_cast<std::size_t>(at_ - start_) + asked_; }
     std::uint32_t user_bytes() const { return user_bytes_; }
-    std::optional<std::uint64_t> selected() const { return selected_; }
+    Selected selected() const { return selected_; }
 
 private:
     static constexpr std::size_t kSelectionSize =
@@ -127,31 +127,31 @@ private:
 
     // It works on copies, since a store to the frame may alias any member.
     [[gnu::always_inline]] pds::Cargo* add_run(ses::Lane& lane, pds::Cargo* const first, const std::uint32_t size) {
-        const std::uint64_t key = *selected_;
+        const std::uint64_t key = selected_.key;
         const std::size_t each = wire::CompressedRequest::kSize + wire::padded(size);
         if (ehl_ != 0 || size > wire::kMaxCompressedLength || load() + each > payload_mtu_) return first;
-        const pds::Cargo* const end = first + std::min(wire::kMaxPacked - count_, (payload_mtu_ - load()) / each);
+        const std::size_t most = std::min(wire::kMaxPacked - count_, (payload_mtu_ - load()) / each);
         wire::CompressedRequest header{true, wire::Opcode::write, true, false, job_, static_cast<std::uint16_t>(size)};
         std::uint64_t address = address_;
         std::byte* at = at_;
-        pds::Cargo* cargo = first;
-        for (; cargo != end && ses::Initiator::has_plain_write(lane); ++cargo) {
-            const ses::Operation& operation = *lane.queue.front();
+        std::uint32_t count = 0;
+        for (const ses::Operation* next = lane.queue.front(); count < most && ses::Initiator::is_plain_write(next);
+             ++count) {
+            const ses::Operation& operation = *std::exchange(next, next->link.next);
             const auto step = static_cast<std::int64_t>(operation.request.offset - address);
             header.address_offset = static_cast<std::int32_t>(step);
             if (operation.request.key != key || operation.size != size || step != header.address_offset) break;
             address = operation.request.offset;
             const Bytes payload{static_cast<const std::byte*>(operation.request.buffer), size};
-            ses::Initiator::take_plain_write(lane, *cargo);
             at = wire::write_padded(write(at, header), payload);
         }
-        const auto count = static_cast<std::uint32_t>(cargo - first);
+        ses::Initiator::take_plain_writes(lane, {first, count}, size);
         if (count != 0) last_ = at - each;
         at_ = at;
         address_ = address;
         count_ += count;
         user_bytes_ += count * size;
-        return cargo;
+        return first + count;
     }
 
     [[gnu::always_inline]] void add_payload(Bytes payload) {
@@ -179,7 +179,7 @@ private:
     std::size_t count_ = 0;
     std::size_t asked_ = 0;
     std::uint64_t address_ = 0;
-    std::optional<std::uint64_t> selected_;
+    Selected selected_;
     const std::uint64_t cookie_;
 };
 

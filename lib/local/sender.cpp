@@ -39,8 +39,8 @@ bool sent_before(std::uint32_t order, std::uint32_t other) { return static_cast<
     Queue& queue = bulk_first ? connection.bulk : connection.small;
     sent.count = static_cast<std::uint8_t>(take_from(pod, queue, sent, packer));
     if (sent.count == 0) [[unlikely]] {
-        sent.selected = queue.queue.front()->request.key;
-        packer.select(*sent.selected);
+        sent.selected = {queue.queue.front()->request.key, true};
+        packer.select(sent.selected.key);
         connection.bulk_first = !bulk_first;
     }
 }
@@ -89,7 +89,7 @@ void piggyback(Pod& pod, Connection& connection, Sent& sent) {
     ++pod.counters.retransmits;
     ++connection.retransmits;
     Packer packer{connection.path.requests(frame), pod.settings, sent.selected, connection.cookie};
-    if (sent.count == 0) packer.select(*sent.selected);
+    if (sent.count == 0) packer.select(sent.selected.key);
     for (const pds::Cargo& cargo : std::span{sent.cargo}.first(sent.count)) packer.add(cargo);
     return finish(pod, connection, sent, packer, frame, now);
 }
@@ -161,11 +161,11 @@ ReturnCode take_response(const pds::Cargo& cargo, const wire::PackedResponse& re
 void settle_with(Pod& pod, Connection& connection, Sent& sent, const wire::Packed<wire::PackedResponse>& responses,
                  const Arrival& arrival) {
     note_answer(pod, connection, sent, true, arrival);
-    std::optional<std::uint64_t> selected = sent.selected;
+    Selected selected = sent.selected;
     std::size_t index = 0;
     for (const pds::Cargo& cargo : std::span{sent.cargo}.first(sent.count)) {
         const std::uint64_t key = static_cast<const ses::Operation*>(cargo.owner)->request.key;
-        if (std::exchange(selected, key) != key) ++index;
+        if (!std::exchange(selected, {key, true}).is(key)) ++index;
         const ReturnCode code = index < responses.count
                                     ? take_response(cargo, responses.messages[index++], pod.settings.payload_mtu)
                                     : ReturnCode::undeliverable;

@@ -36,9 +36,7 @@ public:
         const bool afresh = !any_ || high_ - window.cack() <= 0;
         if (afresh || psn - low_ < 0) low_ = psn;
         if (afresh || psn - high_ > 0) high_ = psn;
-        any_ = true;
-        latest_ = trigger;
-        bytes_ += std::max(size, kLeastPacketBytes);
+        note(trigger, size);
         // The sender asked with its last packet, and waits for those that it overtook as well.
         if (psn == window.highest()) highest_asked_ = asked;
         return asked || highest_asked_ || bytes_ >= kBytesPerAck;
@@ -47,9 +45,7 @@ public:
     // The same after ReceiveWindow::accept_next().
     bool add_next(const Trigger& trigger, std::uint32_t size, bool asked) {
         low_ = high_ = trigger.psn;
-        any_ = true;
-        latest_ = trigger;
-        bytes_ += std::max(size, kLeastPacketBytes);
+        note(trigger, size);
         highest_asked_ = asked;
         return asked || bytes_ >= kBytesPerAck;
     }
@@ -66,6 +62,20 @@ private:
     static constexpr std::int32_t kSpan = 56;                 // a SACK has 64 bits and starts at a multiple of 8
     static constexpr std::uint32_t kBytesPerAck = 16384;      // ACK_Gen_Trigger
     static constexpr std::uint32_t kLeastPacketBytes = 1024;  // ACK_Gen_Min_Pkt_Add
+
+    // A copy of the whole trigger would stall on its fresh fields.
+    [[gnu::always_inline]] void note(const Trigger& trigger, std::uint32_t size) {
+        const auto& [psn, entropy, message_id, arrived, marked, retx, has_response] = trigger;
+        latest_.psn = psn;
+        latest_.entropy = entropy;
+        latest_.message_id = message_id;
+        latest_.arrived = arrived;
+        latest_.marked = marked;
+        latest_.retx = retx;
+        latest_.has_response = has_response;
+        any_ = true;
+        bytes_ += std::max(size, kLeastPacketBytes);
+    }
 
     Trigger latest_;
     Psn low_{};

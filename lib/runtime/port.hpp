@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/prefetch.hpp"
 #include "engine/engine.hpp"
 
 namespace spindrift::runtime {
@@ -14,7 +15,6 @@ using engine::RxPacket;
 using engine::TxSlot;
 
 inline constexpr std::size_t kBurst = 32;
-inline constexpr std::size_t kCacheLine = 64;
 inline constexpr std::uint32_t kLinkHeaderBytes = 18;  // Ethernet with a VLAN tag: a frame is the MTU plus this
 
 // What happens to frames below the engine. The names are keys in JSON output, so they stay.

@@ -35,10 +35,23 @@ public:
         push(notification);
     }
 
-    // Ends an operation that is neither quiet nor counted.
-    void push(const spindrift_completion& completion) { queue_.push() = completion; }
+    // Ends an operation that is neither quiet nor counted. A copy of the whole would stall on its fresh fields.
+    [[gnu::always_inline]] void push(const spindrift_completion& completion) {
+        static_assert(sizeof completion == 40);
+        spindrift_completion& slot = queue_.push();
+        slot.context = completion.context;
+        slot.value = completion.value;
+        slot.offset = completion.offset;
+        slot.length = completion.length;
+        slot.peer = completion.peer;
+        slot.status = completion.status;
+        slot.verb = completion.verb;
+        slot.flags = completion.flags;
+        slot.queue = completion.queue;
+        slot.peer_queue = completion.peer_queue;
+    }
     // Ends any operation.
-    void end(const spindrift_op& request, const spindrift_completion& completion) {
+    [[gnu::always_inline]] void end(const spindrift_op& request, const spindrift_completion& completion) {
         const bool success = completion.status == SPINDRIFT_OK;
         count(request.counter, success);
         if (!success || (request.flags & SPINDRIFT_QUIET) == 0) return push(completion);

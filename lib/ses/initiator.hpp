@@ -92,21 +92,26 @@ public:
         dequeue(operation);
     }
 
-    static bool has_plain_write(const Lane& lane) {
-        const Operation* operation = lane.queue.front();
+    static bool is_plain_write(const Operation* operation) {
         return operation != nullptr && operation->plain && operation->request.verb == SPINDRIFT_WRITE;
     }
-    [[gnu::always_inline]] static const Operation& take_plain_write(Lane& lane, pds::Cargo& cargo) {
-        Operation& operation = *lane.queue.pop_front();
-        const std::uint16_t id = lane.next_message_id = (lane.next_message_id + 1) % kReadIds;
-        cargo = {&operation, 0, 0, operation.size, id, kPlain};
-        operation.unsent = 0;
-        operation.open = 1;
-        operation.phase = Operation::Phase::draining;
-        operation.whole = true;
-        lane.unsent_bytes -= operation.size;
-        --lane.queued;
-        return operation;
+    static bool has_plain_write(const Lane& lane) { return is_plain_write(lane.queue.front()); }
+    // Takes one for each cargo. The caller has seen that so many are next, and that each has `size` bytes.
+    [[gnu::always_inline]] static void take_plain_writes(Lane& lane, std::span<pds::Cargo> cargoes,
+                                                         std::uint32_t size) {
+        std::uint16_t id = lane.next_message_id;
+        pds::Cargo* cargo = cargoes.data();
+        lane.queue.pop_front(cargoes.size(), [&](Operation& operation) {
+            id = (id + 1) % kReadIds;
+            *cargo++ = {&operation, 0, 0, size, id, kPlain};
+            operation.unsent = 0;
+            operation.open = 1;
+            operation.phase = Operation::Phase::draining;
+            operation.whole = true;
+        });
+        lane.next_message_id = id;
+        lane.unsent_bytes -= cargoes.size() * size;
+        lane.queued -= static_cast<std::uint32_t>(cargoes.size());
     }
 
     // The result of a packet: a default response, or the one that `ack` carries.
@@ -152,7 +157,8 @@ private:
     void post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now);
     [[gnu::always_inline]] void add_plain(const spindrift_op& request, std::uint32_t size, Lane& lane,
                                           Ordering& ordering, Time now) {
-        Operation& operation = *operations_.acquire(request, &lane, &ordering, now, kNever, size, size);
+        Operation& operation = *operations_.acquire(request, &lane, &ordering, now, kNever, size);
+        operation.unsent = size;
         operation.phase = Operation::Phase::queued;
         operation.lone = operation.plain = true;
         lane.queue.push_back(operation);

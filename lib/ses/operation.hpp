@@ -39,20 +39,20 @@ struct Operation {
     Time posted;
     Time deadline;
     std::uint32_t size;
-    std::uint32_t unsent = 0;
-    Link<Operation> link;
     Timer timer;
+    Link<Operation> link;
+    std::uint32_t unsent = 0;
+    std::uint32_t open = 0;    // packets without a result, and packets of read data still due
     std::uint32_t piece = 0;   // the message being sent
     std::uint32_t offset = 0;  // in that message
-    std::uint32_t open = 0;    // packets without a result, and packets of read data still due
     std::uint16_t message_id = 0;
     Phase phase = Phase::held;
+    bool whole = false;                   // all was sent, and none of it was voided
     std::uint8_t error = SPINDRIFT_OK;    // the target's first refusal
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
     bool lone = false;        // one packet, and no read data in the return direction
     bool plain = false;       // lone, with no flag, counter or deadline, and so far neither refused nor stopped
-    bool whole = false;       // all was sent, and none of it was voided
     bool reported = false;    // the user has its completion and buffers back; it stays until its packets are settled
     bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions
     bool unusual = false;     // its end takes more than a completion

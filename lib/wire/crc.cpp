@@ -5,6 +5,8 @@
 #include <array>
 #include <utility>
 
+#include "base/prefetch.hpp"
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -36,15 +38,6 @@ constexpr std::size_t kLanes = 4;  // enough independent folds to hide the multi
 constexpr std::size_t kStride = kLanes * kUnit;
 
 #define SPINDRIFT_VECTOR_CODE gnu::target("avx2,vpclmulqdq,pclmul")
-
-constexpr std::size_t kLine = 64;
-
-// Stores ask for their lines a few at a time. Where the last reader of a buffer is a distant core, asking for all of
-// them first doubles the rate.
-[[gnu::always_inline]] inline void claim_lines(const std::byte* to, std::size_t size) {
-#pragma GCC unroll 8
-    for (std::size_t at = 0; at < size; at += kLine) asm volatile("prefetchw %0" : : "m"(to[at]));
-}
 
 // x^n modulo the polynomial, bit-reflected.
 constexpr std::int64_t power_of_x(std::size_t n) {
@@ -116,6 +109,8 @@ std::uint32_t mixed_add(std::uint32_t state, const std::byte* data, std::size_t 
 // With 512-bit vectors the multiplier keeps up alone, at four instructions for a cache line. That leaves the CPU room
 // to ask for many lines ahead, which is what counts when another core holds them.
 #define SPINDRIFT_WIDE_CODE gnu::target("avx512f,avx512bw,avx512vl,vpclmulqdq,pclmul")
+
+constexpr std::size_t kLine = sizeof(__m512i);
 
 template <std::size_t Distance>
 [[SPINDRIFT_WIDE_CODE, gnu::always_inline]] inline __m512i fold(__m512i sum, __m512i next) {
