@@ -356,11 +356,21 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     }
 }
 
-// Nearly every request or piece of read data is the next on an open, unordered connection that has no gap. Then most of
+// An open, unordered connection on which the packet goes the right way, or null.
+[[gnu::always_inline]] inline Connection* usual_connection(const Core& core, const wire::Envelope& envelope,
+                                                           wire::RequestView header, bool forward) {
+    Connection* connection = core.connection_for(header.dpdcid(), envelope);
+    if (connection == nullptr || connection->peer_id != header.spdcid() || connection->state != State::open ||
+        connection->initiates() == forward || connection->ordered) [[unlikely]] {
+        return nullptr;
+    }
+    return connection;
+}
+
+// Nearly every request or piece of read data is new, succeeds, and can share its ACK with others. Then most of
 // take_request() has nothing to decide. Gives false, having done nothing, for any other.
 template <wire::NextHeader Next>
-[[gnu::always_inline]] inline bool take_next_in_line(Core& core, const wire::Envelope& envelope, Time arrived,
-                                                     Time now) {
+[[gnu::always_inline]] inline bool take_plainly(Core& core, const wire::Envelope& envelope, Time arrived, Time now) {
     constexpr bool kForward = wire::is_ses_request(Next);
     constexpr std::size_t kHeaders =
         wire::Request::kSize + (kForward ? wire::StandardRequest::kSize : wire::DataResponse::kSize);
@@ -369,31 +379,76 @@ template <wire::NextHeader Next>
     const wire::Packet packet{PdsType::rud_request,       Next,           pds,
                               pds + wire::Request::kSize, pds + kHeaders, envelope.body.subspan(kHeaders)};
     const wire::RequestView header = packet.request();
-    Connection* connection = core.connection_for(header.dpdcid(), envelope);
-    if (connection == nullptr || connection->peer_id != header.spdcid() || connection->state != State::open ||
-        connection->initiates() == kForward || connection->ordered || !connection->in.is_next(header.psn())) {
+    Connection* connection = usual_connection(core, envelope, header, kForward);
+    if (connection == nullptr) [[unlikely]]
+        return false;
+    pds::ReceiveWindow& window = connection->in;
+    const bool is_next = window.is_next(header.psn());
+    if (!is_next && (window.classify(header.psn()) != pds::Arrival::fresh || window.stores_responses() ||
+                     !connection->unreported.can_add(header.psn(), window))) [[unlikely]] {
         return false;
     }
     std::uint16_t message_id = 0;
     if constexpr (kForward) {
-        if (!try_plainly(core, *connection, packet, now)) return false;
+        if (!try_plainly(core, *connection, packet, now)) [[unlikely]]
+            return false;
         message_id = packet.standard_request().message_id();
     } else {
-        if (core.timelines || !core.initiator.place(*connection, wire::Packet{packet}, now)) return false;
+        if (core.timelines || !core.initiator.place(*connection, packet, now)) [[unlikely]]
+            return false;
         connection->last_progress = now;
     }
     connection->last_heard = now;
-    connection->in.accept_next(header.clear_psn());
     connection->received_bytes += envelope.nominal_size();
     const pds::Trigger trigger{header.psn(), envelope.entropy(), message_id, arrived};
-    if (connection->unreported.add_next(trigger, envelope.nominal_size(), header.ack_requested()))
-        core.owing.ensure(*connection);
+    bool due = false;
+    if (is_next) [[likely]] {
+        window.accept_next(header.clear_psn());
+        due = connection->unreported.add_next(trigger, envelope.nominal_size(), header.ack_requested());
+    } else {
+        window.clear_through(header.clear_psn());
+        window.accept(trigger.psn);
+        due = connection->unreported.add(trigger, envelope.nominal_size(), header.ack_requested(), window);
+    }
+    if (due) core.owing.ensure(*connection);
     if constexpr (!kForward) reschedule_woken(core, now);
     return true;
 }
 
-// The short way for a frame of the default format.
-[[gnu::always_inline]] inline void take_usual_frame(Core& core, const RxPacket& frame, Time now) {
+// The same for a request whose ACK carries data, and so must be stored until the sender has it.
+[[gnu::always_inline]] inline bool answer_plainly(Core& core, const wire::Envelope& envelope, Time arrived, Time now) {
+    wire::Packet packet;
+    if (parse_body(envelope.body, false, packet) != wire::Reject::none) [[unlikely]]
+        return false;
+    const wire::RequestView header = packet.request();
+    Connection* connection = usual_connection(core, envelope, header, true);
+    if (connection == nullptr || connection->suspect || !connection->unreported.empty()) [[unlikely]]
+        return false;
+    const pds::Response* response = connection->in.try_accept_last(
+        header.psn(), [&](pds::Response& into) { return core.target.try_answer(packet, into); });
+    if (response == nullptr) [[unlikely]]
+        return false;
+    connection->last_heard = now;
+    // A sender cannot have the result of this very packet.
+    if (header.psn() - header.clear_psn() > 0) connection->in.clear_through(header.clear_psn());
+    connection->received_bytes += envelope.nominal_size();
+    connection->unreported.add_next({header.psn(), envelope.entropy(), response->message_id, arrived},
+                                    envelope.nominal_size(), header.ack_requested());
+    queue_ack(core, *connection, now, response);
+    return true;
+}
+
+[[gnu::always_inline]] inline bool may_want_answer(Bytes body) {
+    if (body.size() < wire::Request::kSize + wire::StandardRequest::kSize) [[unlikely]]
+        return false;
+    const wire::StandardRequestView header{body.data() + wire::Request::kSize};
+    return header.opcode() == wire::Opcode::fetching_atomic ||
+           (header.opcode() == wire::Opcode::read && header.request_length() <= pds::kMaxAckData);
+}
+
+// For a whole, unmarked packet without a CSIG tag. Gives false, having done nothing, if it needs take_request().
+[[gnu::always_inline]] inline bool take_usual_request(Core& core, const wire::Envelope& envelope, Time arrived,
+                                                      Time now) {
     using namespace wire::pds_field;
     using enum wire::NextHeader;
     constexpr wire::Field<std::uint16_t, 0> kLead{};  // the type, the next header and the flags
@@ -402,18 +457,24 @@ template <wire::NextHeader Next>
     };
     constexpr unsigned kAskedBit = 1U << (16 - kAckRequested.kEnd);
 
+    const unsigned lead = kLead.read(envelope.body.data()) & ~kAskedBit;  // the CRC follows even an empty body
+    if (lead == kLeadOf(PdsType::rud_request, request_standard)) {
+        if (may_want_answer(envelope.body)) return answer_plainly(core, envelope, arrived, now);
+        return take_plainly<request_standard>(core, envelope, arrived, now);
+    }
+    return lead == kLeadOf(PdsType::rud_request, response_data) &&
+           take_plainly<response_data>(core, envelope, arrived, now);
+}
+
+// The short way for a frame of the default format.
+[[gnu::always_inline]] inline void take_usual_frame(Core& core, const RxPacket& frame, Time now) {
     wire::Envelope envelope;
     if (!wire::parse_usual_envelope(frame.frame, core.config.format, envelope) || envelope.marked() ||
         envelope.destination() != core.config.address || !envelope.checksum_holds() || !wire::usual_crc_holds(envelope))
         [[unlikely]] {
         return take_frame(core, frame, now);
     }
-    const unsigned lead = kLead.read(envelope.body.data()) & ~kAskedBit;  // the CRC follows even an empty body
-    if (lead == kLeadOf(PdsType::rud_request, request_standard)) {
-        if (take_next_in_line<request_standard>(core, envelope, frame.arrived, now)) return;
-    } else if (lead == kLeadOf(PdsType::rud_request, response_data)) {
-        if (take_next_in_line<response_data>(core, envelope, frame.arrived, now)) return;
-    }
+    if (take_usual_request(core, envelope, frame.arrived, now)) return;
     wire::Packet packet;
     if (parse_body(envelope.body, false, packet) == wire::Reject::none) [[likely]] {
         if (packet.type == PdsType::ack_cc) return take_ack(core, envelope.source(), packet, frame.arrived, now);

@@ -67,6 +67,25 @@ public:
         mark(psn);
     }
 
+    // The same in fewer steps for the PSN that follows all others, while none of those is missing. `execute` writes the
+    // response where it is kept, or gives false, and then nothing has changed.
+    template <typename Execute>
+    [[gnu::always_inline]] const Response* try_accept_last(Psn psn, Execute execute) {
+        if (psn != highest_ + 1 || psn.raw - cack_.raw != held_ + 1 || held_ >= kWindowPsns || !can_store(psn))
+            [[unlikely]] {
+            return nullptr;
+        }
+        ResponsePage& page = responses_.hold(psn, cack_ + 1);
+        Response& response = page.responses[slot_of(psn)];
+        if (!execute(response)) [[unlikely]] {
+            if (page.stored == 0) responses_.release(psn);
+            return nullptr;
+        }
+        page.stored |= bit_of(psn);
+        mark(psn);
+        return &response;
+    }
+
     const Response* stored(Psn psn) const {
         const ResponsePage* page = psn - cack_ > 0 ? responses_.find(psn) : nullptr;
         return page != nullptr && (page->stored & bit_of(psn)) != 0 ? &page->responses[slot_of(psn)] : nullptr;

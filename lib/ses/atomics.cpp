@@ -31,6 +31,7 @@ template <typename T>
 std::uint64_t update(wire::AtomicOpcode opcode, std::byte* element, std::uint64_t operand, std::uint64_t compare) {
     using Bits = wire::WordOf<sizeof(T)>;
     const std::atomic_ref<Bits> target{*reinterpret_cast<Bits*>(element)};
+    if (std::is_integral_v<T> && opcode == sum) return target.fetch_add(static_cast<Bits>(operand));
     Bits old = target.load(std::memory_order_relaxed);
     while (!target.compare_exchange_weak(
         old, combine<T>(opcode, old, static_cast<Bits>(operand), static_cast<Bits>(compare)))) {

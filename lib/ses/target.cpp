@@ -42,6 +42,24 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
     return execute_part(inbox, &lone, request, packet, oldest, response);
 }
 
+[[gnu::flatten]] bool Target::try_answer(const wire::Packet& packet, pds::Response& response) const {
+    const Request request = request_of(packet);
+    if (!request.alone() || regions_.any_counted() || admit(packet, settings_) != Code::ok) [[unlikely]]
+        return false;
+    response.code = Code::ok;
+    response.message_id = request.message_id;
+    if (request.opcode == Opcode::fetching_atomic) return update(request, packet, response) == Code::ok;
+
+    std::byte* at = nullptr;
+    if (request.opcode != Opcode::read || request.length > pds::kMaxAckData ||
+        locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
+        return false;
+    }
+    wire::copy_payload(response.data.data(), {at, request.length});
+    answer_with(response, request, request.length);
+    return true;
+}
+
 // `message` is null for the first of its packets to arrive.
 [[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, const Request& request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {

@@ -72,6 +72,8 @@ public:
     // The common cases in few steps: a whole write, or a packet from the middle of a write or a read, that succeeds.
     // For any other it does nothing, and gives false.
     bool try_plainly(Inbox& inbox, const wire::Packet& packet);
+    // The same for a fetching atomic or a very short read, whose data goes in `response`.
+    bool try_answer(const wire::Packet& packet, pds::Response& response) const;
     // `oldest` says that every earlier PSN has been executed.
     Verdict execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response);
 
