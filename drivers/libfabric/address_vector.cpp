@@ -1,6 +1,5 @@
 #include "address_vector.hpp"
 
-#include <algorithm>
 #include <climits>
 #include <span>
 
@@ -68,21 +67,17 @@ fi_addr_t AddressVector::add(const Name& name) {
     check(spindrift_peer_add(station.transport(), station.placement().address_of(name).c_str(), &route.peer));
 
     const auto locked = station.lock();
-    for (auto [known, end] = by_route_.equal_range(key_of(route)); known != end; ++known) {
-        Entry& entry = entries_[known->second];
-        if (entry.name.text() != name.text()) continue;
-        ++entry.insertions;
-        return known->second;
-    }
     if (vacant_.empty()) {
         entries_.emplace_back();
         vacant_.push(entries_.size() - 1);
     }
-    const fi_addr_t address = vacant_.top();
-    by_route_.emplace(key_of(route), address);
-    entries_[address] = {route, 1, name};
-    vacant_.pop();
-    return address;
+    const auto [known, is_new] = by_route_.try_emplace(key_of(route), vacant_.top());
+    if (is_new) {
+        entries_[known->second] = {route, 0, name};
+        vacant_.pop();
+    }
+    ++entries_[known->second].insertions;
+    return known->second;
 }
 
 template <typename NameAt>
@@ -150,8 +145,7 @@ int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t
         if (route(address) == nullptr) {
             result = -FI_EINVAL;
         } else if (Entry& entry = entries_[address]; --entry.insertions == 0) {
-            const auto [first, end] = by_route_.equal_range(key_of(entry.route));
-            by_route_.erase(std::find_if(first, end, [&](const auto& known) { return known.second == address; }));
+            by_route_.erase(key_of(entry.route));
             vacant_.push(address);
         }
     }

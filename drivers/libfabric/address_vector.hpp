@@ -54,7 +54,7 @@ private:
     Use<EventQueue> events_;
     std::vector<Entry> entries_;
     std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> vacant_;
-    std::unordered_multimap<std::uint64_t, fi_addr_t> by_route_;  // 127.0.0.1:9 and 127.0.0.2:9 lead to one place
+    std::unordered_map<std::uint64_t, fi_addr_t> by_route_;
 };
 
 }  // namespace spindrift::libfabric

@@ -259,6 +259,7 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
     core.admission.opened(source);
     connection.suspect = !core.admission.may_try_key(source, now);
     if (core.security) confirm_start(core, connection);
+    if (core.shut) core.idle_timers.arm_by(connection, now + kFirstReminder);
     return &connection;
 }
 

@@ -81,7 +81,7 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 // track its oldest message.
 bool Target::has_room(const Inbox& inbox, const Message* message, const Request& request) const {
     if (request.notifies() || (message != nullptr && message->notifies)) return completions_.has_notification_room();
-    return request.opcode != Opcode::read || has_reply_room(inbox);
+    return request.opcode != Opcode::read || request.length <= pds::kMaxAckData || has_reply_room(inbox);
 }
 
 Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {

@@ -49,6 +49,14 @@ TEST_F(Containers, ListKeepsOrder) {
             list.rotate();
             oracle.splice(oracle.end(), oracle, oracle.begin());
         }
+        if (random.chance(0.05)) {
+            list.pop_front(random.below(static_cast<std::uint32_t>(oracle.size() + 1)), [&](const Item& popped) {
+                EXPECT_EQ(&popped, oracle.front());
+                EXPECT_FALSE(popped.link.linked());
+                oracle.pop_front();
+            });
+        }
+        ASSERT_EQ(list.back(), oracle.empty() ? nullptr : oracle.back());
         std::list<Item*> walked;
         for (Item* each = list.front(); each != nullptr; each = each->link.next) walked.push_back(each);
         ASSERT_EQ(walked, oracle);

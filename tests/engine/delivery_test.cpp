@@ -350,6 +350,14 @@ TEST_F(Delivery, ATargetThatShutsDownRepeatsItsRequestToClose) {
     EXPECT_EQ(net[1].engine.usage(), engine::Usage{});
 }
 
+TEST_F(Delivery, AConnectionThatOpensAfterAShutDownIsAskedToCloseToo) {
+    net[1].engine.shut_down(net.now());
+    net.run_for(100us);
+    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_BAD_KEY);
+    net.run_for(2ms);
+    EXPECT_EQ(net[1].engine.usage(), engine::Usage{});
+}
+
 TEST_F(Delivery, ATargetThatShutsDownGivesUpOnADeadPeer) {
     const std::uint64_t before = receiver().acks_sent;
     net[0].dead = true;

@@ -52,19 +52,6 @@ TEST(AddressVector, FillsTheLowestIndicesAndNamesTheBadAddress) {
     EXPECT_EQ(spelled(rank, 4), "fi_sockaddr_in://127.9.1.0:5001");
 }
 
-TEST(AddressVector, KeepsNamesApartThatLeadToOnePlace) {
-    const Rank rank{FI_MSG};
-    const std::array names{socket_at("127.0.0.1", 9), socket_at("127.0.0.2", 9), socket_at("127.0.0.1", 9)};
-    std::array<fi_addr_t, 3> addresses{};
-    EXPECT_EQ(fi_av_insert(rank.addresses.get(), names.data(), 3, addresses.data(), 0, nullptr), 3);
-    EXPECT_EQ(addresses, (std::array<fi_addr_t, 3>{0, 1, 0}));
-    EXPECT_EQ(spelled(rank, 1), "fi_sockaddr_in://127.0.0.2:9");
-
-    EXPECT_EQ(fi_av_remove(rank.addresses.get(), &addresses[1], 1, 0), 0);
-    EXPECT_EQ(fi_av_insert(rank.addresses.get(), names.data(), 1, &addresses[2], 0, nullptr), 1);
-    EXPECT_EQ(addresses[2], 0U);
-}
-
 TEST(AddressVector, RefusesANameFromTheLoopbackOfAnotherHost) {
     const Rank rank{FI_MSG};
     std::string name = rank.name();
