@@ -422,7 +422,7 @@ template <wire::NextHeader Next>
         return false;
     const wire::RequestView header = packet.request();
     Connection* connection = usual_connection(core, envelope, header, true);
-    if (connection == nullptr || connection->suspect || !connection->unreported.empty()) [[unlikely]]
+    if (connection == nullptr || connection->suspect) [[unlikely]]
         return false;
     const pds::Response* response = connection->in.try_accept_last(
         header.psn(), [&](pds::Response& into) { return core.target.try_answer(packet, into); });

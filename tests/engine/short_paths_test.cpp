@@ -22,13 +22,17 @@ void add_vlan_tag(Frame& frame) {
 }
 
 // As a faulty peer might send it: under a right CRC.
-void flip_a_header_bit(Frame& frame, Random& random) {
+void bend_a_header(Frame& frame, Random& random) {
     constexpr std::size_t kHeaders = wire::Request::kSize + wire::StandardRequest::kSize;
     const Bytes body = frame.envelope().body;
-    // The flags, the clear PSN and the opcode come first, and matter most.
-    const std::size_t span = std::min(body.size(), random.chance(0.6) ? wire::Request::kSize + 2 : kHeaders);
-    const std::size_t at = 1 + random.below(static_cast<std::uint32_t>(span - 1));
-    frame.bytes[static_cast<std::size_t>(body.data() - frame.bytes.data()) + at] ^= std::byte{1} << random.below(8);
+    std::byte* const pds = frame.bytes.data() + (body.data() - frame.bytes.data());
+    if (random.chance(0.3)) {
+        store_be(pds + wire::pds_field::kClearPsnOffset.kFirst / 8, static_cast<std::uint16_t>(random.below(5) - 2));
+    } else {
+        // The flags and the opcode come first, and matter most.
+        const std::size_t span = std::min(body.size(), random.chance(0.6) ? wire::Request::kSize + 2 : kHeaders);
+        pds[1 + random.below(static_cast<std::uint32_t>(span - 1))] ^= std::byte{1} << random.below(8);
+    }
     frame.reseal();
 }
 
@@ -54,7 +58,7 @@ Outcome run(std::uint64_t seed, bool tagged) {
     if (seed % 3 != 0) net.faults = {.loss = 0.02, .duplicate = 0.02, .reorder = 0.1, .mark = 0.02};
     net.filter = [&](Frame& frame) {
         outcome.frames.push_back(frame.bytes);
-        if (seed % 2 != 0 && frame.is_request() && random.chance(0.03)) flip_a_header_bit(frame, random);
+        if (seed % 2 != 0 && frame.is_request() && random.chance(0.03)) bend_a_header(frame, random);
         if (tagged) add_vlan_tag(frame);
         return true;
     };
