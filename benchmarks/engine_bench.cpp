@@ -15,6 +15,7 @@ double resident_bytes() { return static_cast<double>(testing::resident_bytes());
 
 void back_to_back(benchmark::State& state, spindrift_verb verb, std::size_t size, std::size_t depth,
                   std::uint32_t idle_peers = 0) {
+    malloc_trim(0);  // or the peers would reuse the pages of an earlier run, and seem to cost nothing
     EnginePair pair;
     const double before = resident_bytes();
     for (std::uint32_t peer = 0; peer < idle_peers; ++peer)
