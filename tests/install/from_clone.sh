@@ -6,7 +6,10 @@ if [[ ${1-} != @(meson|debian) ]]; then
     echo "Usage: $0 meson|debian" >&2
     exit 2
 fi
-[[ ${2-} == --inside ]] || exec "$(dirname "$0")/sandbox.sh" "$0" "$1" --inside
+if [[ ${2-} != --inside ]]; then
+    "$(dirname "$0")/../../dev" packages || exit # the throw-away machine has no network
+    exec "$(dirname "$0")/sandbox.sh" "$0" "$1" --inside
+fi
 source "$(dirname "$0")/support.sh"
 
 cd "$scratch"
