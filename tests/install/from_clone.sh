@@ -19,7 +19,7 @@ cd spindrift
 export CCACHE_BASEDIR=$scratch
 if [[ $1 == meson ]]; then
     # shellcheck disable=SC2086 # the options are separate words
-    meson setup build -Dtests=disabled -Dbenchmarks=disabled ${MESON_OPTIONS:-}
+    meson setup build ${MESON_OPTIONS:-}
     meson compile -C build -j "$(nproc)"
     meson install -C build
     ldconfig

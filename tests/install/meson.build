@@ -6,5 +6,6 @@ if get_option('b_sanitize') == 'none'
   test('install', find_program('staged.sh'), depends: installed_targets, suite: 'install', timeout: 300,
     args: [meson.project_build_root(), get_option('prefix'), get_option('libdir'),
            libfabric_dep.found() ? [] : '--no-provider'])
+  test('only the product', find_program('only_product.sh'), suite: 'install', timeout: 300)
   test('subproject', find_program('subproject.sh'), args: '--set-up-only', suite: 'install', timeout: 300)
 endif
