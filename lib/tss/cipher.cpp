@@ -3,10 +3,12 @@
 #include <immintrin.h>
 #include <intel-ipsec-mb.h>
 
+#include <algorithm>
 #include <cassert>
 #include <memory>
 
 #include "base/error.hpp"
+#include "tss/traces.hpp"
 
 namespace spindrift::tss {
 namespace {
@@ -55,10 +57,10 @@ bool same_tag(const std::byte* a, const std::byte* b) {
     return _mm_movemask_epi8(_mm_cmpeq_epi8(load(a), load(b))) == 0xffff;
 }
 
-void GcmKey::set(const Key& key) {
-    static_assert(sizeof(gcm_key_data) <= sizeof schedule_);
-    library().prepare(key.data(), reinterpret_cast<gcm_key_data*>(schedule_.data()));
-}
+// IPsec-MB 1.4 made its schedule larger and kept its library's name, so a build against 1.3 leaves room for that.
+GcmKey::GcmKey() : schedule_{std::max<std::size_t>(sizeof(gcm_key_data), 1280)} {}
+
+void GcmKey::set(const Key& key) { library().prepare(key.data(), reinterpret_cast<gcm_key_data*>(schedule_.data())); }
 
 void GcmKey::seal(const Nonce& nonce, Bytes aad, MutableBytes text, Bytes more) const {
     const Functions& aes = library();
@@ -88,6 +90,7 @@ Block GcmKey::open(const Nonce& nonce, Bytes aad, Bytes ciphertext, std::byte* p
 }
 
 CmacKey::CmacKey(const Key& key) {
+    const WipeTraces wipe;
     alignas(16) Secret<240> unused;
     library().expand(key.data(), round_keys_.data(), unused.data());
     library().cmac_subkeys(round_keys_.data(), last_block_key_.data(), unused.data());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tss/locked.hpp"
 #include "tss/secret.hpp"
 
 // AES-256, on Intel IPsec-MB. It picks its code for the CPU at run time.
@@ -16,6 +17,7 @@ bool same_tag(const std::byte* a, const std::byte* b);
 
 class GcmKey {
 public:
+    GcmKey();
     void set(const Key& key);
 
     // Encrypts `text` where it lies, then `more` from elsewhere to just behind it, and appends the tag.
@@ -24,7 +26,7 @@ public:
     Block open(const Nonce& nonce, Bytes aad, Bytes ciphertext, std::byte* plaintext) const;
 
 private:
-    alignas(64) Secret<1024> schedule_;
+    LockedBytes schedule_;
 };
 
 // CMAC (NIST SP 800-38B) of whole blocks, which is all that TSS needs.
@@ -34,8 +36,8 @@ public:
     Block tag(Bytes blocks) const;
 
 private:
-    alignas(16) Secret<240> round_keys_;
-    alignas(16) Secret<16> last_block_key_;
+    LockedBytes round_keys_{240};
+    LockedBytes last_block_key_{sizeof(Block)};
 };
 
 }  // namespace spindrift::tss

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "tss/locked.hpp"
 #include "tss/secret.hpp"
 
 namespace spindrift::tss {
@@ -40,5 +41,10 @@ struct Domain {
 };
 
 using DomainPtr = std::shared_ptr<const Domain>;
+
+inline DomainPtr locked_copy(const Domain& domain) {
+    const auto memory = std::make_shared<LockedBytes>(sizeof(Domain));
+    return {memory, new (memory->data()) Domain{domain}};  // the memory wipes itself, so no destructor is needed
+}
 
 }  // namespace spindrift::tss

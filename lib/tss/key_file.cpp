@@ -12,6 +12,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "tss/traces.hpp"
 
 // The file is TOML, but is read here: a general parser leaves copies of the text on the heap, and quotes it in errors.
 namespace spindrift::tss {
@@ -178,6 +179,7 @@ Domain parse_key_file(Bytes contents, std::string_view path) {
 }
 
 DomainPtr read_key_file(const std::string& path) {
+    if (path.empty()) throw InputError{"the path of the key file is empty: name a file that spindrift keygen wrote"};
     const auto unreadable = [&] {
         return InputError{errno == ENOENT
                               ? fmt::format("the key file {0} is missing: make it with spindrift keygen {0}", path)
@@ -192,10 +194,11 @@ DomainPtr read_key_file(const std::string& path) {
             fmt::format("the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}", path,
                         (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable", status.st_mode & 0777)};
     }
+    const WipeTraces wipe{2 * sizeof(Text)};
     Text contents;
     const ssize_t size = ::read(file.get(), contents.data(), contents.bytes().size());
     if (size < 0) throw unreadable();
-    return std::make_shared<const Domain>(parse_key_file(contents.bytes().first(size), path));
+    return locked_copy(parse_key_file(contents.bytes().first(size), path));
 }
 
 void write_key_file(const std::string& path, const Domain& domain, Existing existing) {

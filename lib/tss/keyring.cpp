@@ -4,10 +4,12 @@
 
 #include "base/error.hpp"
 #include "tss/derive.hpp"
+#include "tss/traces.hpp"
 
 namespace spindrift::tss {
 
-Keyring::Keyring(const Domain& domain) : domain_{domain} {
+Keyring::Keyring(const Domain& domain) : domain_{locked_copy(domain)} {
+    const WipeTraces wipe;
     if (domain.id == 0 || domain.id >= 1U << 24 || domain.rekey_shift >= 64 || domain.send_with > 1 ||
         !has(domain.send_with)) {
         throw InputError{"a secure domain needs an id from 1 to 16777215 and a key to send with: run spindrift keygen"};
@@ -20,9 +22,10 @@ Keyring::Keyring(const Domain& domain) : domain_{domain} {
 }
 
 void Keyring::make(const KeyName& name, PacketKey& out) const {
-    const Association made = domain_.mode == Mode::direct ? *domain_.associations[name.association]
-                                                          : derive(*domain_keys_[name.association], Label::cluster,
-                                                                   name.epoch, name.rekey, name.sender.bytes());
+    const WipeTraces wipe;
+    const Association made = domain_->mode == Mode::direct ? *domain_->associations[name.association]
+                                                           : derive(*domain_keys_[name.association], Label::cluster,
+                                                                    name.epoch, name.rekey, name.sender.bytes());
     out.name = name;
     out.iv_mask = made.iv_mask;
     out.cipher.set(made.key);

@@ -28,19 +28,19 @@ class Keyring {
 public:
     explicit Keyring(const Domain& domain);  // throws InputError
 
-    const Domain& domain() const { return domain_; }
-    bool has(std::uint8_t association) const { return domain_.associations[association].has_value(); }
+    const Domain& domain() const { return *domain_; }
+    bool has(std::uint8_t association) const { return domain_->associations[association].has_value(); }
 
     KeyName name_of(const wire::Tss& header, const IpAddress& source) const {
-        if (domain_.mode == Mode::direct) return {.association = header.association};
-        return {header.has_source_id ? IpAddress::v4(header.source_id) : source, domain_.rekey_word(header.sequence),
+        if (domain_->mode == Mode::direct) return {.association = header.association};
+        return {header.has_source_id ? IpAddress::v4(header.source_id) : source, domain_->rekey_word(header.sequence),
                 static_cast<std::uint16_t>(header.sequence >> 48), header.association};
     }
     void make(const KeyName& name, PacketKey& out) const;
 
     // Direct mode has nothing to tell senders apart by, if their addresses are too long for the nonce.
     bool can_name(const IpAddress& source) const {
-        return domain_.source_ids || source.is_v4() || domain_.mode == Mode::cluster;
+        return domain_->source_ids || source.is_v4() || domain_->mode == Mode::cluster;
     }
 
     static Nonce nonce_of(const wire::Tss& header, const IpAddress& source, const PacketKey& key) {
@@ -54,11 +54,11 @@ public:
     }
 
     // A CNP has room for a tag and none for a nonce, so it gets a CMAC of whole blocks, under a key of its own.
-    Block cnp_tag(Bytes claim) const { return cnp_keys_[domain_.send_with]->tag(claim); }
+    Block cnp_tag(Bytes claim) const { return cnp_keys_[domain_->send_with]->tag(claim); }
     bool cnp_tag_holds(Bytes claim, const std::byte* tag) const;
 
 private:
-    Domain domain_;
+    DomainPtr domain_;
     std::array<std::optional<CmacKey>, 2> domain_keys_;
     std::array<std::optional<CmacKey>, 2> cnp_keys_;
 };

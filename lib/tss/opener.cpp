@@ -1,6 +1,7 @@
 #include "tss/opener.hpp"
 
 #include "tss/aad.hpp"
+#include "tss/traces.hpp"
 
 namespace spindrift::tss {
 
@@ -83,6 +84,7 @@ void Opener::keep(Kept* kept) {
         by_age_.remove(*kept);
     } else {
         if (pool_.full()) evict_oldest();
+        const WipeTraces wipe;
         kept = pool_.acquire(on_trial_);
         index_.insert(hash(kept->key.name), *kept);
     }

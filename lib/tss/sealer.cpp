@@ -1,17 +1,32 @@
 #include "tss/sealer.hpp"
 
+#include <pthread.h>
+
 #include <cassert>
 
 #include "tss/aad.hpp"
+#include "tss/keygen.hpp"
 
 namespace spindrift::tss {
 namespace {
+
+// Changes only in a new child, which has one thread.
+unsigned forks = 0;
+
+// Peers compare sequence numbers by their signed difference, so the leaps of many generations must stay below 2^63.
+std::uint64_t draw_leap() { return draw_secret() >> 4; }
 
 wire::Tss header_for(const Domain& domain, Origin origin) {
     return {domain.send_with, domain.id, domain.source_ids, origin.source_id, origin.sequence};
 }
 
 }  // namespace
+
+Sealer::Sealer(const Keyring& keys, const IpAddress& address, Origin first)
+    : address_{address}, next_{first}, forks_{forks} {
+    [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+    use(keys);
+}
 
 void Sealer::use(const Keyring& keys) {
     keys_ = &keys;
@@ -24,6 +39,10 @@ void Sealer::seal(MutableBytes frame, Bytes payload) {
     assert(reject == wire::Reject::none);
     std::byte* const transport = frame.data() + (ip.payload - frame.data());
 
+    if (forks_ != forks) [[unlikely]] {
+        forks_ = forks;
+        next_.sequence += draw_leap();
+    }
     const wire::Tss header = header_for(keys_->domain(), next_);
     ++next_.sequence;
     if (const KeyName name = keys_->name_of(header, address_); name != key_.name) [[unlikely]]

@@ -7,9 +7,10 @@ namespace spindrift::tss {
 
 // Encrypts one sender's frames. The sequence number rises with every frame, through every change of keys, and its
 // counter carries into its epoch. A sender that starts at a random origin thus needs no memory of its earlier lives.
+// The copy in a forked child leaps ahead by a random amount, and so repeats no nonce of its parent's.
 class Sealer {
 public:
-    Sealer(const Keyring& keys, const IpAddress& address, Origin first) : address_{address}, next_{first} { use(keys); }
+    Sealer(const Keyring& keys, const IpAddress& address, Origin first);
     Sealer(const Sealer&) = delete;  // a copy would repeat nonces
     Sealer& operator=(const Sealer&) = delete;
 
@@ -22,6 +23,7 @@ private:
     const Keyring* keys_ = nullptr;
     IpAddress address_;
     Origin next_;
+    unsigned forks_;  // behind this process, when it last sealed
     PacketKey key_;
 };
 

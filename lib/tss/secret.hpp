@@ -7,7 +7,7 @@
 
 namespace spindrift::tss {
 
-// Bytes that every copy wipes when it dies.
+// Bytes that every copy wipes when it dies. A key that outlives a call belongs in LockedBytes.
 template <std::size_t Size>
 class Secret {
 public:

@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -184,6 +186,19 @@ TEST_F(Opening, TheCounterCarriesIntoTheEpochAndTheKeyFollows) {
     EXPECT_EQ(opener_.derivations(), 2U);
 }
 
+TEST_F(Opening, AForkedChildLeavesItsParentsNoncesBehind) {
+    Sealer sealer{keys_, source_, {1, 100}};
+    const auto next_sequence = [&] {
+        return open(seal(sealer, Buffer(8))) == Reject::none ? opener_.header().sequence : 0;
+    };
+    const pid_t child = fork();
+    if (child == 0) _exit(static_cast<std::int64_t>(next_sequence()) > 1 << 20 ? 0 : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(next_sequence(), 100U);
+}
+
 TEST_F(Opening, ForgedSourceIdsEvictNobodyAndHonestOnesEvictTheOldest) {
     const auto hear = [&](std::uint32_t sender) {
         const std::uint64_t before = opener_.derivations();
@@ -206,6 +221,15 @@ TEST(Secrets, AreWipedWhenTheyDie) {
     alignas(Association) std::array<std::byte, sizeof(Association)> storage{};
     std::destroy_at(new (storage.data()) Association{*make_domain(Mode::direct).associations[0]});
     EXPECT_EQ(storage, decltype(storage){});
+}
+
+TEST(Secrets, LockedMemoryIsWipedBeforeItIsUsedAgain) {
+    constexpr std::size_t kSize = 200;
+    std::optional<LockedBytes> memory{kSize};
+    const std::byte* const first = memory->data();
+    std::fill_n(memory->data(), kSize, std::byte{0xff});
+    ASSERT_EQ(memory.emplace(kSize).data(), first);
+    EXPECT_EQ(Buffer(first, first + kSize), Buffer(kSize));
 }
 
 const std::string kKeyDigits(64, 'a');
