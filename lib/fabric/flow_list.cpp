@@ -16,6 +16,8 @@ using Row = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 7> kVerbs{"write", "read", "send", "add", "fetch-add", "swap", "cswap"};
 
+constexpr std::size_t kMostCells = 16384;  // the width of a spreadsheet
+
 enum Column : std::uint8_t { kSource, kDestination, kBytes, kStart, kClass, kVerb, kColumns };
 constexpr std::array<std::string_view, kColumns> kColumnNames{"src", "dst", "bytes", "start_us", "class", "verb"};
 constexpr std::array<std::string_view, kColumns> kColumnAliases{"source",   "destination",   "size",
@@ -83,6 +85,7 @@ Row cells_of(std::string_view record, char separator) {
         } else if (letter != separator || quoted) {
             cells.back() += letter;
         } else if (separator != ' ' || !cells.back().empty()) {
+            if (cells.size() == kMostCells) throw InputError{fmt::format("it has over {} cells", kMostCells)};
             cells.emplace_back();
         }
     }
@@ -122,6 +125,27 @@ std::optional<Layout> as_header(std::string_view record) {
         return layout;
     }
     return std::nullopt;
+}
+
+// A formula that fails leaves #N/A, #REF! or the like in its cell, and a column that is too narrow leaves ####.
+bool is_formula_error(const std::string& cell) {
+    constexpr std::array<std::string_view, 10> kErrors{"#n/a",  "#ref!",  "#value!", "#div/0!", "#name?",
+                                                       "#num!", "#null!", "#spill!", "#calc!",  "#error!"};
+    return std::ranges::count(kErrors, lower_case(cell)) != 0;
+}
+
+// Other languages have other words for those errors, all in capitals. Only the rest of the row tells them from a
+// remark.
+bool is_comment(const Row& cells, const Layout& layout) {
+    const std::string& first = cells[0];
+    if (!first.starts_with('#') || is_formula_error(first)) return false;
+    const bool one_word_in_capitals = first.size() > 1 && !is_digit(first[1]) &&
+                                      first.find_first_of(" abcdefghijklmnopqrstuvwxyz") == std::string::npos;
+    const auto holds_data = [&](Column column) {
+        const std::size_t place = *layout.place[column];
+        return place < cells.size() && (is_digit(cells[place][0]) || cells[place].starts_with('#'));
+    };
+    return !(one_word_in_capitals && holds_data(kSource) && holds_data(kDestination) && holds_data(kBytes));
 }
 
 // Whether the text is digits in groups of three, as in 2,000,000.
@@ -170,6 +194,7 @@ void read_cell(Flow& flow, Column column, const std::string& cell, char separato
         if (column <= kBytes) throw InputError{"the cell is empty"};
         return;
     }
+    if (cell.starts_with('#')) throw InputError{fmt::format("'{}' is a spreadsheet's error: mend the formula", cell)};
     if (cell.starts_with('-') && cell.find_first_of("123456789") != std::string::npos) {
         throw InputError{fmt::format("'{}' is negative; it must be zero or more", cell)};
     }
@@ -233,7 +258,7 @@ std::vector<Flow> parse_flow_list(std::string_view text, std::string_view name, 
             Row cells = cells_of(*record, layout->separator);
             const bool repeats_header = cells.size() > *layout->place[kSource] &&
                                         !is_digit(cells[*layout->place[kSource]][0]) && as_header(*record);
-            if (cells.empty() || cells[0].starts_with('#') || cells[0] == "\x1a" || repeats_header) continue;
+            if (cells.empty() || is_comment(cells, *layout) || cells[0] == "\x1a" || repeats_header) continue;
             if (flows.size() == kMaxFlows) throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
             validate(flows.emplace_back(read_row(std::move(cells), *layout)), hosts);
         }

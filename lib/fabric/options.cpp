@@ -139,7 +139,7 @@ Fabric read_fabric_file(const std::string& path) {
                                          nearest_name(entry.key, names))};
         }
         try {
-            option->apply(fabric, entry.value);
+            option->apply(fabric, entry.key == "key-file" ? file_named_in(path, entry.value) : entry.value);
         } catch (const InputError& error) {
             throw InputError{fmt::format("{}: {}: {}", entry.where, entry.key, error.what())};
         }

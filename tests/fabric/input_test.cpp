@@ -68,6 +68,19 @@ TEST(FlowList, NamesTheLineAndTheFault) {
     expect_refusal([] { parse("src,dst,bytes,start_ms\n0,1,2,3\n"); }, "start_us");
 }
 
+TEST(FlowList, ASpreadsheetsErrorIsNoComment) {
+    const std::string start = "src,dst,bytes\n0,1,8\n";
+    for (const char* row : {"#N/A,2,8", "#REF!,#REF!,#REF!", "#DIV/0!,,", "#n/a", "\"#NAME?\",2,8", "#BEZUG!,2,8",
+                            "#NV,#NV,#NV", "#####,2,8", "1,#VALUE!,8"}) {
+        expect_refusal([&] { parse(start + row); }, "is a spreadsheet's error");
+    }
+    for (const char* row : {"#", "#####,,", "#1,2,8", "# 1,2,8", "#TODO", "#NOTE, these, are large", "#was,2,8"}) {
+        EXPECT_EQ(parse(start + row).size(), 1U) << row;
+    }
+    EXPECT_EQ(parse("note,src,dst,bytes\n#N/A,0,1,8\n").size(), 1U) << "the user's own column may hold anything";
+    expect_refusal([&] { parse(start + std::string(100'000, ',')); }, "line 3: it has over 16384 cells");
+}
+
 TEST(Patterns, PermutationCrossesLeavesAndUsesEachHostOnce) {
     const Fabric fabric{.hosts = 40};
     std::set<std::uint32_t> destinations;
