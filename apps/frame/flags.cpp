@@ -24,7 +24,11 @@ Flags::Flag& Flags::toggle(std::string name, bool& target, std::string help) {
 }
 
 Flags::Flag& Flags::text(std::string name, std::string& target, std::string value_name, std::string help) {
-    const auto read = [&target](const std::string& text) { target = text; };
+    const auto read = [&target](const std::string& text) {
+        // An unset shell variable must not pass for a flag that was left out.
+        if (text.empty()) throw InputError{"the value is empty"};
+        target = text;
+    };
     Flag& flag = custom(std::move(name), std::move(value_name), read, std::move(help));
     flag.default_text = target;
     return flag;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 
+#include <filesystem>
 #include <iomanip>
 #include <sstream>
 
@@ -47,10 +48,17 @@ void set_ports(Settings& settings, Text text) {
     settings.ports.assign(rails.begin(), rails.end());
 }
 
+// load_settings() reads the file ahead of the rest. It may be what names the key, so it must not get lost either.
+void check_config(Settings& /*settings*/, Text text) {
+    if (trimmed(text).empty()) throw InputError{"the path is empty: name a TOML file of settings"};
+}
+
 void set_key_file(Settings& settings, Text text) {
     // An unset shell variable must not turn encryption off.
     if (trimmed(text).empty()) throw InputError{"the path is empty: name a file that spindrift keygen wrote"};
-    settings.key_file = text;
+    // It is read again for a rotation, perhaps from another working folder.
+    std::error_code no_working_folder;
+    settings.key_file = std::filesystem::current_path(no_working_folder) / text;
 }
 
 std::vector<IpPrefix> parse_prefixes(Text text) {
@@ -85,6 +93,7 @@ void set_gateway(Settings& settings, Text text) {
 void set_payload_mtu(Settings& settings, Text text) {
     const std::uint64_t bytes = parse_size(text, 8192);
     if (bytes < 256) throw InputError{fmt::format("'{}' is under the least payload, 256 bytes", text)};
+    if (bytes % 8 != 0) throw InputError{fmt::format("'{}' is not a multiple of 8", text)};
     settings.payload_mtu = static_cast<std::uint32_t>(bytes);
 }
 
@@ -95,14 +104,15 @@ void set_class_dscp(Settings& settings, Text text) {
 
 void set_class_gbps(Settings& settings, Text text) {
     const auto items = one_per_class(text);
-    for (std::size_t i = 0; i < items.size(); ++i)
-        settings.engine.classes.at(i).max_gbps = parse_number(items[i], 0, 1e4);
+    for (std::size_t i = 0; i < items.size(); ++i) {
+        const bool unlimited = parse_number(items[i], 0, 1e4) == 0;
+        settings.engine.classes.at(i).max_gbps = unlimited ? 0 : parse_number(items[i], 0.001, 1e4);
+    }
 }
 
 // clang-format off
 constexpr auto kSettings = std::to_array<Setting>({
-    {"General", "config", "FILE", "none", "A TOML file of these settings",
-     [](Settings&, Text) { /* load_settings() reads it ahead of the rest */ }},
+    {"General", "config", "FILE", "none", "A TOML file of these settings", check_config},
     {"General", "verbose", "on|off", "off", "Also log what was chosen for each port, and DPDK's own messages",
      [](Settings& s, Text t) { s.verbose = parse_switch(t); }},
     {"General", "capture", "FILE", "none", "Write this end's frames, both directions, to a pcap file; with two ends, the first one's",
@@ -187,7 +197,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"Times and limits", "idle-timeout", "TIME", "1s", "A connection closes after this long without work",
      [](Settings& s, Text t) { s.engine.idle_timeout = time_within(t, 1ms, 24h); }},
     {"Times and limits", "cancel-grace", "TIME", "50ms", "How long a cancel waits for the target to confirm it",
-     [](Settings& s, Text t) { s.engine.cancel_grace = time_within(t, 0s, 24h); }},
+     [](Settings& s, Text t) { s.engine.cancel_grace = time_within(t, 1ns, 24h); }},
     {"Times and limits", "linger", "TIME", "100ms", "The longest that closing an endpoint waits for its peers",
      [](Settings& s, Text t) { s.linger = time_within(t, 0s, 1min); }},
     {"Times and limits", "max-operations", "COUNT", "16384", "Operations posted and not yet polled, for each endpoint",
@@ -198,8 +208,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.limits.peers, t, 1, 1 << 24); }},
     {"Times and limits", "unexpected-memory", "SIZE", "16MiB", "Room at each endpoint for messages that wait for a receive; beyond it, senders wait",
      [](Settings& s, Text t) { s.engine.limits.unexpected_bytes = parse_size(t, std::uint64_t{1} << 32); }},
-    {"Times and limits", "max-connections", "COUNT", "5900", "Connections of each endpoint, opened by either side",
-     [](Settings& s, Text t) { set_count(s.engine.limits.connections, t, 2, 65535); }},
+    {"Times and limits", "max-connections", "COUNT", "5900", "Connections of each endpoint, opened by either side; at most 16384",
+     [](Settings& s, Text t) { set_count(s.engine.limits.connections, t, 2, 16384); }},
 
     {"Link faults", "loss", "CHANCE", "0", "Drop a frame, in either direction",
      [](Settings& s, Text t) { s.faults.loss = parse_probability(t); }},
@@ -227,6 +237,7 @@ std::vector<unsigned> parse_cpus(std::string_view text) {
         const auto first = parse_count(range.substr(0, dash), 0, CPU_SETSIZE - 1);
         const auto last = dash == Text::npos ? first : parse_count(range.substr(dash + 1), first, CPU_SETSIZE - 1);
         for (auto cpu = first; cpu <= last; ++cpu) cpus.push_back(static_cast<unsigned>(cpu));
+        if (cpus.size() > CPU_SETSIZE) throw InputError{fmt::format("the list names over {} CPUs", CPU_SETSIZE)};
     }
     return cpus;
 }

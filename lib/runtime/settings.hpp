@@ -65,6 +65,7 @@ struct Setting {
 };
 
 std::span<const Setting> setting_table();
+const Setting* find_setting(std::string_view name);  // in any spelling; null if there is none
 
 using GivenSettings = std::vector<std::pair<std::string, std::string>>;  // names and values
 

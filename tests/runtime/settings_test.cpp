@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
+
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "runtime/cpus.hpp"
@@ -77,9 +79,120 @@ TEST(Settings, AMistakeIsNamedWithItsPlaceAndItsFix) {
 
 TEST(Settings, AScriptsOwnVariableDrawsOnlyAWarning) {
     LogRecorder log;
-    const Variable own{"SPINDRIFT_SOURCE_FOLDER", "x"};
-    load_settings();
-    EXPECT_TRUE(log.saw("SPINDRIFT_SOURCE_FOLDER is not a setting"));
+    for (const std::string& word :
+         words("SOURCE_FOLDER PATH HOME ROOT DIR VERSION PREFIX SRC LIB BIN LOG LOGS JOBS PID GCC "
+               "MASK RANK CONFIG_DIR PKG_CONFIG_PATH ALLOW_ROOT KEYBOARD")) {
+        const std::string name = "SPINDRIFT_" + word;
+        const Variable own{name.c_str(), word == "JOBS" ? "8" : "/opt/spindrift"};
+        EXPECT_NO_THROW(load_settings()) << name;
+        EXPECT_TRUE(log.saw(name + " is not a setting"));
+    }
+}
+
+TEST(Settings, AnEmptyProtectionIsRefusedInEverySpelling) {
+    for (const auto& [name, variable] : {std::pair<std::string, const char*>{"key-file", "SPINDRIFT_KEY_FILE"},
+                                         {"config", "SPINDRIFT_CONFIG"},
+                                         {"allow-peers", "SPINDRIFT_ALLOW_PEERS"},
+                                         {"job", "SPINDRIFT_JOB"}}) {
+        for (const std::string value : {"", " "}) {
+            EXPECT_REFUSED(load_settings({{name, value}}), name + ": ");
+            EXPECT_REFUSED(load_file(name + " = '" + value + "'"), "s.toml:1: " + name);
+            const Variable empty{variable, value};
+            EXPECT_REFUSED(load_settings(), variable);
+        }
+        EXPECT_REFUSED(load_file(name + " = []"), "s.toml:1: " + name);
+    }
+    const Variable harmless{"SPINDRIFT_LOSS", ""};
+    EXPECT_EQ(load_settings().faults.loss, 0);
+}
+
+TEST(Settings, AWrongNameForAProtectionIsRefusedUnlessThatIsInForce) {
+    const TemporaryFolder folder;
+    const runtime::GivenSettings protections{
+        {"key-file", "job.key"}, {"allow-peers", "198.18.0.1"}, {"config", folder.write("s.toml", "")}};
+    for (const auto& [meant, names] :
+         {std::pair{"set SPINDRIFT_KEY_FILE",
+                    "SPINDRIFT_KEY SPINDRIFT_KEY_PATH SPINDRIFT_JOB_KEY SPINDRIFT_ENCRYPT SPINDRIFT_USE_ENCRYPTION "
+                    "SPINDRIFT_SECRET SPINDRIFT_TSS FI_SPINDRIFT_KEY_FILE"},
+          {"set SPINDRIFT_ALLOW_PEERS", "SPINDRIFT_ALLOW SPINDRIFT_ALLOWLIST SPINDRIFT_ALLOWED_HOSTS"},
+          {"set SPINDRIFT_CONFIG", "SPINDRIFT_CONFIG_FILE SPINDRIFT_CFG SPINDRIFT_SETTINGS"}}) {
+        for (const std::string& name : words(names)) {
+            for (const std::string value : {"1", ""}) {
+                const Variable wrong{name.c_str(), value};
+                EXPECT_REFUSED(load_settings(), meant) << name;
+                EXPECT_NO_THROW(load_settings(protections)) << name;
+            }
+        }
+    }
+    const Variable slip{"SPINDRIFT_ALOW_PEERS", "host7"};
+    EXPECT_REFUSED(load_settings(protections), "did you mean SPINDRIFT_ALLOW_PEERS");
+}
+
+TEST(Settings, ARelativeKeyFileMustNameOneFile) {
+    namespace fs = std::filesystem;
+    const TemporaryFolder working;
+    const TemporaryFolder other;
+    const std::string file = other.write("s.toml", "key-file = 'job.key'");
+    const auto key_file = [&](runtime::GivenSettings given = {}) {
+        given.emplace_back("config", file);
+        return load_settings(given).key_file;
+    };
+    const fs::path before = fs::current_path();
+    fs::current_path(working.path());
+
+    const std::string here = working.write("job.key", "");
+    EXPECT_EQ(key_file(), fs::canonical(here));
+    const std::string beside = other.write("job.key", "");
+    EXPECT_REFUSED(key_file(), "s.toml:1: key-file: 'job.key' could be");
+    EXPECT_EQ(key_file({{"key-file", "/given.key"}}), "/given.key");
+    fs::remove(here);
+    EXPECT_EQ(key_file(), beside);
+    fs::create_symlink(beside, here);
+    EXPECT_EQ(key_file(), beside);
+    fs::current_path(before);
+}
+
+std::string repeated(std::string_view part, std::size_t times) {
+    std::string text;
+    for (std::size_t i = 0; i < times; ++i) text += part;
+    return text;
+}
+
+TEST(Settings, AFileOfAbsurdShapeIsRefusedBeforeItCostsMuch) {
+    const std::string deep = repeated("a.", 100'000) + "job";
+    for (const std::string& text :
+         {deep + " = 1", "[" + deep + "]", "[[" + deep + "]]", "a = {" + deep + " = 1}", repeated("'a'.", 100'000),
+          "a = " + repeated("[", 100'000), "a = " + repeated("{a = ", 100'000), repeated("[[a]]\n", 100'000),
+          R"(a = {b = """x"""", )" + deep + " = 1}", R"(a = {b = '\', )" + deep + " = 1}",
+          R"(a = {b = "\"#", )" + deep + " = 1}"}) {
+        EXPECT_REFUSED(load_file(text), "over 1000 keys and tables") << text.substr(0, 30);
+    }
+    EXPECT_REFUSED(load_file("[" + repeated("a", 700'000) + "]\njob = 1"), "s.toml:1: a key is over 500 characters");
+    EXPECT_REFUSED(load_file("cpus = '" + repeated("0-1023,", 100'000) + "'"), "over 1024 CPUs");
+
+    const std::string dots = repeated(".", 5000);
+    const Settings tame = load_file("# it's " + dots + "\n[a.b.c]\ncapture = '" + dots + "'\njob = 3");
+    EXPECT_EQ(tame.capture, dots);
+    EXPECT_EQ(tame.engine.job, 3U);
+}
+
+TEST(Settings, AnEngineOpensAtBothEndsOfARangeAndNothingBeyondIsTaken) {
+    const auto opens = [](const std::string& name, const std::string& value) {
+        const Settings settings = load_settings({{name, value}});
+        const engine::Engine engine{runtime::engine_config(settings, {.mtu = 9000}, IpAddress::v4(1))};
+    };
+    for (const auto& [name, taken, refused] : std::initializer_list<std::array<std::string, 3>>{
+             {"max-connections", "2 16384", "1 16385 65535"},
+             {"payload-mtu", "256 264 8192", "248 257 8200"},
+             {"cancel-grace", "1ns 24h", "0 25h"},
+             {"class-gbps", "0 0.001 10000", "0.0009 10001"},
+             {"link-gbps", "0.001 10000", "0 10001"},
+             {"base-rtt", "100ns 1s", "0 2s"},
+             {"endpoints", "1 64", "0 65"},
+         }) {
+        for (const std::string& value : words(taken)) EXPECT_NO_THROW(opens(name, value)) << name << ' ' << value;
+        for (const std::string& value : words(refused)) EXPECT_REFUSED(load_settings({{name, value}}), name + ": ");
+    }
 }
 
 TEST(Settings, EalArgumentsSurviveBeingJoined) {
