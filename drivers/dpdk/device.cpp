@@ -106,12 +106,12 @@ Device::Device(std::uint16_t port, bool fresh) : port_{port} {
 Device::~Device() {
     const auto lock = lock_control();
     rte_eth_dev_info device{};
-    rte_eth_dev_info_get(port_, &device);
+    const bool present = rte_eth_dev_info_get(port_, &device) == 0;
     if (driver_ == "net_ring") discard_waiting_frames(port_, static_cast<std::uint16_t>(pools_.size()));
     rte_eth_dev_stop(port_);
     rte_eth_dev_owner_delete(owner_);
     rte_eth_dev_close(port_);
-    rte_dev_remove(device.device);
+    if (present) rte_dev_remove(device.device);
 }
 
 void Device::check(int result, const char* action) const {

@@ -158,11 +158,11 @@ void start_eal(const EalArguments& arguments, bool hardware) {
     }
 }
 
-std::unique_lock<std::recursive_mutex> lock_control() {
+ControlLock lock_control() {
     std::unique_lock lock{process().control};
     const std::scoped_lock logging{process().logging};
     process().complaints.clear();
-    return lock;
+    return {std::move(lock), {}};
 }
 
 std::string failure_reason(int code) {

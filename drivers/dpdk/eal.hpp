@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/file_size_limit.hpp"
+
 namespace spindrift::dpdk {
 
 // The user's EAL arguments, sorted by who acts on them.
@@ -23,8 +25,13 @@ struct EalArguments {
 // Throws InputError, and then does so on every later call: EAL cannot be started twice.
 void start_eal(const EalArguments& arguments, bool hardware);
 
+struct ControlLock {
+    std::unique_lock<std::recursive_mutex> lock;
+    FileSizeGuard guard;  // DPDK keeps its memory in files, even without hugepages, and copes if one cannot grow
+};
+
 // DPDK's control calls are not thread-safe. Taking this also forgets DPDK's earlier complaints.
-std::unique_lock<std::recursive_mutex> lock_control();
+ControlLock lock_control();
 
 // What DPDK logged as an error under the current lock, or else the text of this code.
 std::string failure_reason(int code);

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/file_size_limit.hpp"
 #include "drivers/dpdk/device.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
@@ -26,6 +27,7 @@ using namespace std::chrono_literals;
 using runtime::RxPacket;
 
 constexpr int kNapMs = 20;
+constexpr unsigned kRingBits = 9;
 
 template <typename Condition>
 bool within(Duration patience, Condition holds) {
@@ -206,6 +208,14 @@ private:
     std::jthread relay_;
 };
 
+// The end that connects keeps both rings in a file in memory. Each slot has a buffer and a small descriptor.
+void require_room_for_rings(std::uint64_t buffer_bytes) {
+    const std::uint64_t needed = 2 * (buffer_bytes + kCacheLine) << kRingBits;
+    if (needed <= file_size_limit()) return;
+    throw InputError{fmt::format("memif needs a shared file of {} KiB, and the limit is {} KiB: raise ulimit -f",
+                                 needed >> 10, file_size_limit() >> 10)};
+}
+
 }  // namespace
 
 runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view socket) {
@@ -215,8 +225,10 @@ runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view 
     std::random_device entropy;
     const std::string private_name = fmt::format("spindrift-memif-{:08x}{:08x}", entropy(), entropy());
     const std::uint32_t mtu = memory_port_mtu(settings);
-    const auto device = Device::plug(fmt::format("{},role={},socket={},bsize={},rsize=9", unique_name("net_memif"),
-                                                 listens ? "server" : "client", private_name, mtu + kCacheLine));
+    if (!listens) require_room_for_rings(mtu + kCacheLine);
+    const auto device =
+        Device::plug(fmt::format("{},role={},socket={},bsize={},rsize={}", unique_name("net_memif"),
+                                 listens ? "server" : "client", private_name, mtu + kCacheLine, kRingBits));
     // Both processes would have to agree on a number of queues.
     device->configure({.workers = settings.workers, .most_queues = 1, .mtu = mtu, .start = listens});
 

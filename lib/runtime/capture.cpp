@@ -1,12 +1,15 @@
 #include "runtime/capture.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <pcap/pcap.h>
+#include <sys/stat.h>
 
 #include <mutex>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/file_size_limit.hpp"
 #include "runtime/frames.hpp"
 #include "runtime/log.hpp"
 
@@ -17,16 +20,15 @@ public:
     CaptureFile(std::string path, Time now)
         : path_{std::move(path)},
           to_wall_clock_{std::chrono::system_clock::now().time_since_epoch() - now.time_since_epoch()} {
-        FILE* file = std::fopen(path_.c_str(), "wbe");
-        if (file == nullptr) throw InputError{fmt::format("capture: cannot write '{}': {}", path_, error_text())};
+        FILE* file = open_private_file();
         std::setvbuf(file, buffer_.data(), _IOFBF, buffer_.size());
         dumper_.reset(pcap_dump_fopen(format_.get(), file));
-        if (!dumper_)
-            throw InputError{fmt::format("capture: cannot write '{}': {}", path_, pcap_geterr(format_.get()))};
+        if (!dumper_) refuse(pcap_geterr(format_.get()));
     }
     CaptureFile(const CaptureFile&) = delete;
     CaptureFile& operator=(const CaptureFile&) = delete;
     ~CaptureFile() {
+        if (size_ > limit_) log_warning(fmt::format("capture: '{}' is incomplete: raise ulimit -f", path_));
         if (pcap_dump_flush(dumper_.get()) == 0 && std::ferror(pcap_dump_file(dumper_.get())) == 0) return;
         log_warning(fmt::format("capture: '{}' is incomplete: is the disk full?", path_));
     }
@@ -36,11 +38,38 @@ public:
         const auto length = static_cast<std::uint32_t>(frame.size());
         const pcap_pkthdr header{{nanoseconds / std::nano::den, nanoseconds % std::nano::den}, length, length};
         const std::scoped_lock lock{mutex_};
+        size_ += kRecordHeader + length;
+        if (size_ > limit_) return;
         pcap_dump(reinterpret_cast<u_char*>(dumper_.get()), &header, reinterpret_cast<const u_char*>(frame.data()));
     }
 
 private:
+    static constexpr std::size_t kRecordHeader = 16;
+
+    [[noreturn]] void refuse(std::string_view cause) const {
+        throw InputError{fmt::format("capture: cannot write '{}': {}", path_, cause)};
+    }
+
+    // Frames hold the user's data, and the keys of regions. A pipe or a device is left as it is.
+    FILE* open_private_file() {
+        const Descriptor file{open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+        struct stat status {};
+        if (!file || fstat(file.get(), &status) != 0) refuse(error_text());
+        if (S_ISREG(status.st_mode)) {
+            if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && fchmod(file.get(), S_IRUSR | S_IWUSR) != 0)
+                refuse("others may open it, and its permissions cannot be changed");
+            limit_ = file_size_limit();
+            if (size_ > limit_) refuse("raise ulimit -f");
+            if (ftruncate(file.get(), 0) != 0) refuse(error_text());
+        }
+        FILE* const stream = fdopen(fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "wb");
+        if (stream == nullptr) refuse(error_text());
+        return stream;
+    }
+
     std::string path_;
+    std::uint64_t limit_ = UINT64_MAX;
+    std::uint64_t size_ = sizeof(pcap_file_header);  // with the frames that did not fit
     Duration to_wall_clock_;
     std::mutex mutex_;
     std::vector<char> buffer_ = std::vector<char>(1 << 16);

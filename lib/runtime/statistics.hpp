@@ -20,7 +20,8 @@ inline constexpr auto kCounterNames = [] {
 CounterValues values_of(const Counters& engine, const PortCounters& port, const PortCounters& port_at_start);
 
 void prepare_stats_dir(const std::string& folder);  // throws InputError
-// PID.json holds the sum over every endpoint that this process has closed with that folder.
+// PID.json holds the sum over every endpoint that this process has closed with that folder. If another process has that
+// name, the file is PID-2.json, and so on.
 void add_to_stats_file(const std::string& folder, const CounterValues& values);
 
 }  // namespace spindrift::runtime

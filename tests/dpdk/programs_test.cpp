@@ -37,6 +37,27 @@ TEST(Examples, TwoProgramsExchangeAHandle) {
     EXPECT_TRUE(outcome.says("the board says: a note")) << outcome;
 }
 
+// The examples leave SIGXFSZ as it is, as most programs do.
+TEST(Examples, OutliveALimitOnTheSizeOfFiles) {
+    const TemporaryFolder folder;
+    const auto limited = [](const std::string& bytes) { return Words{"prlimit", "--fsize=" + bytes}; };
+    expect_output(limited("40960000") + example("counter", "SPINDRIFT_PORT=ring"), "the counter is 10");
+
+    const std::string capture = folder.path("frames.pcap");
+    const Outcome captured = run(limited("1000") + example("counter", "SPINDRIFT_CAPTURE=" + capture));
+    EXPECT_TRUE(captured.status == 0 && captured.says("is incomplete: raise ulimit -f")) << captured;
+    EXPECT_EQ(run_tool("decode " + capture).status, 0) << "it ends with a whole frame";
+
+    const Outcome counted = run(limited("1000") + example("counter", "SPINDRIFT_STATS_DIR=" + folder.path()));
+    EXPECT_TRUE(counted.status == 0 && counted.says("File too large")) << counted;
+
+    const std::string port = " --port memif:" + folder.path("m");
+    Process server{tool("perf serve --address 198.18.1.1" + port)};
+    ASSERT_TRUE(server.await("198.18.1.1")) << server.stop();
+    const Outcome client = run(limited("1000000") + tool("perf write --address 198.18.1.2 --peer 198.18.1.1" + port));
+    EXPECT_TRUE(client.status == 2 && client.says("raise ulimit -f")) << client;
+}
+
 TEST(Examples, WrongEalArgumentsAreAnErrorAndNotAnExit) {
     const Outcome outcome = run(example("counter", "SPINDRIFT_EAL=--no-such-option"));
     EXPECT_TRUE(outcome.says("EAL did not start with --no-such-option")) << outcome;

@@ -43,6 +43,15 @@ TEST(Statistics, PeersAndPathsAccountForWhatTheEndpointCounted) {
     EXPECT_EQ(spindrift_latency_ns(pair.target.get(), 0.5), 0U);
 }
 
+TEST(Statistics, TheFileOfAnotherProcessWithOurPidIsKept) {
+    const TemporaryFolder folder;
+    const std::string pid = std::to_string(getpid());
+    folder.write(pid + ".json", "theirs");
+    for (int life = 0; life < 2; ++life) runtime::add_to_stats_file(folder.path(), {5});
+    EXPECT_EQ(folder.read(pid + ".json"), "theirs");
+    EXPECT_EQ(Json::parse(folder.read(pid + "-2.json"))["counters"]["tx_packets"].count(), 10U);
+}
+
 TEST(Statistics, APortIsTheSumOfItsQueuesAndEveryPeerIsListed) {
     constexpr std::size_t kQueues = 20;  // more peers than one errand copies
     Node node = node_with({{"progress", "inline"},
