@@ -41,6 +41,7 @@ std::size_t printable_length(std::string_view text) {
 
 std::string readable_count(double count) { return scaled(count, 1000, {"", "k", "M", "G", "T"}); }
 std::string readable_time(double nanoseconds) { return scaled(nanoseconds, 1000, {"ns", "us", "ms", "s"}); }
+std::string readable_round_trip(double nanoseconds) { return readable_time(nanoseconds == 0 ? NAN : nanoseconds); }
 std::string readable_bytes(double bytes) { return scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB"}); }
 std::string readable_share(double share) { return scaled(std::round(share * 1e4) / 100, 1000, {"%"}); }
 

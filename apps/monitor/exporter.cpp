@@ -42,18 +42,18 @@ struct Listener {
 class Collector final : public prometheus::Collectable {
 public:
     Collector(monitor::Selection selection, std::size_t most_peers)
-        : selection_{std::move(selection)}, most_peers_{most_peers}, metrics_{most_peers} {}
+        : selection_{std::move(selection)}, most_peers_{most_peers} {}
 
     std::vector<prometheus::MetricFamily> Collect() const override {
         const std::scoped_lock lock{mutex_};
-        return metrics_.of(selection_.read({.peers = std::max<std::size_t>(most_peers_, 1), .paths = 0}));
+        return monitor::metrics_of(selection_.read({.peers = std::max<std::size_t>(most_peers_, 1), .paths = 0}),
+                                   most_peers_);
     }
 
 private:
     monitor::Selection selection_;
     std::size_t most_peers_;
     mutable std::mutex mutex_;
-    mutable monitor::Metrics metrics_;
 };
 
 class Exporter final : public Command {
@@ -63,7 +63,7 @@ public:
         flags.custom("--listen", "[ADDRESS:]PORT", read_listener, "Where to serve /metrics; port 0 takes a free one")
             .default_text = listener_.to_string();
         selection_.declare(flags);
-        flags.count("--max-peers", most_peers_, 0, 1024, "How many peers get series of their own");
+        flags.count("--max-peers", most_peers_, 0, 1024, "How many of the slowest peers get series of their own");
         flags.toggle("--once", once_, "Print the metrics and end, as for a textfile collector");
     }
 

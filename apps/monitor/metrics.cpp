@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <set>
 
 #include "apps/frame/readable.hpp"
 #include "base/counters.hpp"
@@ -107,7 +108,7 @@ void add_summaries(Families& families, const Labels& port, const PortReading& re
     families.add("peers", "Pairs of a peer and a traffic class with congestion state", port,
                  static_cast<double>(reading.peers.total));
     families.add("paths", "Paths in use, to all peers", port, static_cast<double>(reading.paths.total));
-    if (!reading.peers.first.empty()) {
+    if (!reading.peers.first.empty() && reading.peers.first[0]["rtt_ns"].number() != 0) {
         families.add("slowest_peer_rtt_seconds", "The longest smoothed round trip to any peer", port,
                      reading.peers.first[0]["rtt_ns"].number() * kNanosecond);
     }
@@ -123,18 +124,28 @@ void add_summaries(Families& families, const Labels& port, const PortReading& re
 
 void add_peer(Families& families, const Labels& labels, const Json& peer) {
     for (const auto& [key, name, help] : kPeerFigures) {
-        families.add(name, help, labels, peer[key].number() * (key.ends_with("_ns") ? kNanosecond : 1));
+        const bool is_time = key.ends_with("_ns");
+        if (is_time && peer[key].number() == 0) continue;  // nothing has been measured yet
+        families.add(name, help, labels, peer[key].number() * (is_time ? kNanosecond : 1));
     }
+}
+
+std::set<std::string> slowest_peers(std::span<const PortReading> ports, std::size_t most) {
+    std::multimap<double, std::string, std::greater<>> by_round_trip;
+    for (const PortReading& port : ports) {
+        for (const Json& peer : port.peers.first) by_round_trip.emplace(peer["rtt_ns"].number(), peer["peer"].text());
+    }
+    std::set<std::string> slowest;
+    for (const auto& [round_trip, name] : by_round_trip) {
+        if (slowest.size() < most) slowest.insert(name);
+    }
+    return slowest;
 }
 
 }  // namespace
 
-bool Metrics::admits(const std::string& peer) {
-    if (admitted_.size() < most_peers_) admitted_.insert(peer);
-    return admitted_.contains(peer);
-}
-
-std::vector<MetricFamily> Metrics::of(std::span<const PortReading> ports) {
+std::vector<MetricFamily> metrics_of(std::span<const PortReading> ports, std::size_t most_peers) {
+    const std::set<std::string> shown = slowest_peers(ports, most_peers);
     Families families;
     families.add("ports", "Ports that answered this scrape", {}, static_cast<double>(ports.size()));
     for (const PortReading& reading : ports) {
@@ -149,7 +160,7 @@ std::vector<MetricFamily> Metrics::of(std::span<const PortReading> ports) {
         for (const Json& peer : reading.peers.first) {
             Labels labels = with(port, "queue", peer["queue"].dump());
             labels = with(with(labels, "peer", peer["peer"].text()), "class", peer["class"].dump());
-            if (admits(peer["peer"].text()) && given.insert(labels).second) add_peer(families, labels, peer);
+            if (shown.contains(peer["peer"].text()) && given.insert(labels).second) add_peer(families, labels, peer);
         }
     }
     return families.take();

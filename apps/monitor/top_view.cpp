@@ -103,7 +103,7 @@ std::string peers(std::span<const PortReading> ports) {
             return readable_share(row[key].number() / row["packets"].number());
         };
         table.add({port, text_of(row, "peer"), row["class"].dump(), text_of(row, "profile"), text_of(row, "controller"),
-                   readable_time(row["rtt_ns"].number()), readable_time(row["min_rtt_ns"].number()),
+                   readable_round_trip(row["rtt_ns"].number()), readable_round_trip(row["min_rtt_ns"].number()),
                    readable_bytes(row["window"].number()), share("retransmits"), share("marks")});
     }
     return section("Slowest peers", ports, &PortReading::peers, table);
@@ -113,7 +113,8 @@ std::string paths(std::span<const PortReading> ports) {
     const auto failures = [](const Json& path) { return path["losses"].number() + path["trims"].number(); };
     Table table{{"PID/PORT", "PEER", "SOURCE PORT", "RTT", "ACKS", "LOST", "TRIMMED", "MARKED"}};
     for (const auto& [port, row] : leading(ports, &PortReading::paths, failures)) {
-        Table::Row cells{port, text_of(row, "peer"), row["source_port"].dump(), readable_time(row["rtt_ns"].number())};
+        Table::Row cells{port, text_of(row, "peer"), row["source_port"].dump(),
+                         readable_round_trip(row["rtt_ns"].number())};
         for (const char* key : {"acks", "losses", "trims", "marks"}) cells.push_back(readable_count(row[key].number()));
         table.add(std::move(cells));
     }

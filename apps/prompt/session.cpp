@@ -30,7 +30,7 @@ constexpr auto kFaults = std::to_array<Fault>({{"loss", &runtime::Faults::loss},
                                                {"mark", &runtime::Faults::mark}});
 
 std::string cell(std::uint64_t count) { return std::to_string(count); }
-std::string time_cell(std::uint64_t nanoseconds) { return readable_time(static_cast<double>(nanoseconds)); }
+std::string rtt_cell(std::uint64_t nanoseconds) { return readable_round_trip(static_cast<double>(nanoseconds)); }
 bool is_mix(Text value) { return normal_name(value) == "mix"; }
 
 class Session {
@@ -186,7 +186,7 @@ private:
                    "No peers: there has been no traffic\n", [](const Endpoint& endpoint, const auto& add_row) {
                        for (const spindrift_flow& flow : endpoint.flows()) {
                            add_row({flow.peer, cell(flow.traffic_class), flow.profile, printable(flow.controller),
-                                    printable(flow.paths), time_cell(flow.smoothed_rtt_ns), time_cell(flow.min_rtt_ns),
+                                    printable(flow.paths), rtt_cell(flow.smoothed_rtt_ns), rtt_cell(flow.min_rtt_ns),
                                     readable_bytes(static_cast<double>(flow.window)), cell(flow.packets),
                                     cell(flow.retransmits), cell(flow.marks), cell(flow.trims), cell(flow.cnps),
                                     printable(flow.exports)});
@@ -200,7 +200,7 @@ private:
             "No paths: there has been no traffic\n", [](const Endpoint& endpoint, const auto& add_row) {
                 const std::vector<spindrift_path> paths = endpoint.paths();
                 for (const spindrift_path& path : std::span{paths}.first(std::min(paths.size(), kMostPathsShown))) {
-                    add_row({path.peer, cell(path.traffic_class), cell(path.source_port), time_cell(path.rtt_ns),
+                    add_row({path.peer, cell(path.traffic_class), cell(path.source_port), rtt_cell(path.rtt_ns),
                              cell(path.acks), cell(path.marks), cell(path.trims), cell(path.losses)});
                 }
                 if (paths.size() > kMostPathsShown)
@@ -212,8 +212,8 @@ private:
         show_table({"kind", "peer", "times", "ago", "evidence"}, "No anomalies\n",
                    [](const Endpoint& endpoint, const auto& add_row) {
                        for (const spindrift_anomaly& anomaly : endpoint.anomalies()) {
-                           add_row({anomaly.kind, anomaly.peer, cell(anomaly.count), time_cell(anomaly.age_ns),
-                                    anomaly.evidence});
+                           add_row({anomaly.kind, anomaly.peer, cell(anomaly.count),
+                                    readable_time(static_cast<double>(anomaly.age_ns)), anomaly.evidence});
                        }
                    });
     }

@@ -188,13 +188,14 @@ TEST(Monitor, TopShowsTheIntervalAndNotAllTime) {
     EXPECT_EQ(text.find_first_of("\x1b\a\x9b"), std::string::npos);
 }
 
-TEST(Monitor, PeersThatComeAndGoMakeABoundedNumberOfSeries) {
-    Metrics metrics{3};
-    std::set<std::string> labelled;
+TEST(Monitor, TheSlowestPeersOfEachScrapeGetSeriesHoweverManyCameBefore) {
     for (int scrape = 0; scrape < 50; ++scrape) {
-        const std::array ports{reading(1, {0, 0, 0}, {"a" + std::to_string(scrape), "b" + std::to_string(scrape)})};
+        const std::string n = std::to_string(scrape);
+        const std::array ports{reading(1, {0, 0, 0}, {"a" + n, "b" + n, "c" + n}),
+                               reading(1, {0, 0, 0}, {"d" + n, "e" + n})};
+        std::set<std::string> labelled;
         bool has_anomaly = false;
-        for (const prometheus::MetricFamily& family : metrics.of(ports)) {
+        for (const prometheus::MetricFamily& family : metrics_of(ports, 3)) {
             has_anomaly |= family.name == "spindrift_anomaly_age_seconds" && family.metric.at(0).gauge.value > 2.9;
             for (const prometheus::ClientMetric& metric : family.metric) {
                 for (const auto& [name, value] : metric.label) {
@@ -203,8 +204,18 @@ TEST(Monitor, PeersThatComeAndGoMakeABoundedNumberOfSeries) {
             }
         }
         EXPECT_TRUE(has_anomaly);
+        EXPECT_EQ(labelled, (std::set{"b" + n, "c" + n, "e" + n}));
     }
-    EXPECT_EQ(labelled, (std::set<std::string>{"a0", "a1", "b0"}));
+}
+
+TEST(Monitor, ARoundTripThatIsNotYetMeasuredIsLeftOut) {
+    std::array ports{reading(1, {0, 0, 0}, {"silent"})};
+    ports[0].peers.first[0].set("rtt_ns", 0U).set("min_rtt_ns", 0U);
+    std::string names;
+    for (const prometheus::MetricFamily& family : metrics_of(ports, 1)) names += family.name + ' ';
+    EXPECT_TRUE(holds(names, "peer_window_bytes") && !holds(names, "rtt")) << names;
+    const std::string text = top_text({}, ports);
+    EXPECT_TRUE(holds(text.substr(text.find("silent")), " - ")) << text;
 }
 
 }  // namespace
