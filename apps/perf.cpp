@@ -25,19 +25,28 @@ double gbit_per_second(const Work& work, const Tally& tally) {
     return tally.per_second() * static_cast<double>(work.size) * 8e-9;
 }
 
+// The operations that are in flight when the time is up still have to end, so a little is allowed for.
+bool missed_rate(const Run& run, const Tally& tally) { return tally.per_second() < 0.95 * run.rate; }
+
+// Nulls if nothing succeeded, since zero would pass for a very good latency.
+Json latency_json(const Histogram& latency) {
+    Json json;
+    for (const auto& [key, share] : {std::pair{"p50", 0.5}, {"p99", 0.99}, {"p999", 0.999}, {"max", 1.0}}) {
+        latency.count() == 0 ? json.set(key, double{NAN}) : json.set(key, latency.percentile(share));
+    }
+    return json;
+}
+
 Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
-    const Histogram& latency = tally.latency;
     Json json;
     json.set("op", run.work.name()).set("size", run.work.size).set("depth", run.work.depth);
     json.set("count", tally.count()).set("errors", tally.errors).set("mismatches", tally.mismatches);
     json.set("ops_per_s", tally.per_second()).set("gbit_per_s", gbit_per_second(run.work, tally));
-    json.set("latency_ns", Json{}
-                               .set("p50", latency.percentile(0.5))
-                               .set("p99", latency.percentile(0.99))
-                               .set("p999", latency.percentile(0.999))
-                               .set("max", latency.max()));
+    json.set("latency_ns", latency_json(tally.latency));
     json.set("counters", apps::to_json(tally.counters));
     json.set("seconds", seconds_in(tally.elapsed)).set("rate", run.rate).set("verified", run.work.verify);
+    if (run.rate > 0) json.set("rate_met", !missed_rate(run, tally));
+    if (tally.errors > 0) json.set("first_error", tally.first_error);
     if (!tally.breakdown.empty()) json.set("explain", apps::to_json(tally.breakdown));
     return json.set("setup", setup);
 }
@@ -54,13 +63,36 @@ void print_heading(const Run& run, const std::string& setup) {
 }
 
 void print_row(const Work& work, const Tally& tally) {
-    const auto at = [&](double share) {
-        return fmt::format("{:.3f}", static_cast<double>(tally.latency.percentile(share)) / 1e3);
+    const auto figure = [&](double value, int decimals) {
+        return tally.count() == 0 ? "-" : fmt::format("{:.{}f}", value, decimals);
     };
-    fmt::print(kRow, format_size(work.size), tally.count(), fmt::format("{:.0f}", tally.per_second()),
-               fmt::format("{:.3f}", gbit_per_second(work, tally)), at(0.5), at(0.99), at(0.999), at(1),
+    const auto at = [&](double share) { return figure(tally.percentile(share) / 1e3, 3); };
+    fmt::print(kRow, format_size(work.size), tally.count(), figure(tally.per_second(), 0),
+               figure(gbit_per_second(work, tally), 3), at(0.5), at(0.99), at(0.999), at(1),
                tally.counters.at("retransmits"), tally.errors, tally.mismatches);
     std::fflush(stdout);
+}
+
+void say_rate_was_missed(const Run& run, const Tally& tally) {
+    std::fflush(stdout);
+    fmt::print(
+        stderr,
+        "spindrift: --rate {:.0f} was not reached at size {}: {:.0f} operations a second ended, so the latencies "
+        "are mostly time spent waiting to be posted. Lower --rate, or raise --depth.\n",
+        run.rate, format_size(run.work.size), tally.per_second());
+}
+
+Tally measure_one_size(Testbed& testbed, const Run& run) {
+    Tally tally;
+    const NamedCounters before = testbed.endpoints()[0].counters();
+    for (const auto& [name, value] : before) tally.counters[name] = 0;
+    testbed.run(run, tally);
+    // What explains a failure may lie outside the measured time. `raw` counts for itself once it has begun.
+    if (tally.errors > 0 && (run.work.operation != Operation::raw || tally.counters.at("tx_packets") == 0)) {
+        for (const auto& [name, value] : testbed.endpoints()[0].counters())
+            tally.counters[name] = value - before.at(name);
+    }
+    return tally;
 }
 
 class Perf final : public Command {
@@ -103,12 +135,11 @@ public:
         Tally faults;
         for (const std::uint64_t size : sizes_) {
             work.size = size;
-            Tally tally;
-            for (const auto& [name, value] : testbed.endpoints()[0].counters()) tally.counters[name] = 0;
-            testbed.run(run_, tally);
+            const Tally tally = measure_one_size(testbed, run_);
             faults.add_faults_of(tally);
             results.push(to_json(run_, tally, testbed.description()));
             if (!invocation.json) print_text(tally);
+            if (tally.errors == 0 && missed_rate(run_, tally)) say_rate_was_missed(run_, tally);
             if (report_file) reported.push_back({run_, tally});
             if (interrupted() || tally.errors > 0) break;
         }
@@ -121,8 +152,9 @@ private:
     void print_text(const Tally& tally) const {
         print_row(run_.work, tally);
         if (!tally.breakdown.empty()) print_breakdown(tally.breakdown);
-        if (sizes_.size() == 1 || explain_) fmt::print("\n");
-        if (sizes_.size() == 1) print_counters(tally.counters);
+        const bool with_counters = sizes_.size() == 1 || tally.errors > 0;
+        if (with_counters || explain_) fmt::print("\n");
+        if (with_counters) print_counters(tally.counters);
     }
 
     runtime::Settings settings_for(const Invocation& invocation) const {

@@ -19,7 +19,7 @@ std::string name_of(const Measurement& one) {
     const std::uint64_t size = one.run.work.size;
     return size < 1024 || !std::has_single_bit(size) ? fmt::format("{} B", size) : readable_bytes(real(size));
 }
-double latency_at(const Measurement& one, double share) { return real(one.tally.latency.percentile(share)); }
+double latency_at(const Measurement& one, double share) { return one.tally.percentile(share); }
 double bit_rate(const Measurement& one) { return 8 * size_of(one) * one.tally.per_second(); }
 
 // As far into the tail as there are samples.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <span>
 #include <string>
@@ -30,6 +31,10 @@ struct Tally {
 
     std::uint64_t count() const { return latency.count(); }
     double per_second() const { return count() == 0 ? 0 : static_cast<double>(count()) / seconds_in(elapsed); }
+    // Not a number if nothing succeeded.
+    double percentile(double share) const {
+        return count() == 0 ? NAN : static_cast<double>(latency.percentile(share));
+    }
     bool clean() const { return errors == 0 && mismatches == 0; }
     void fail(std::string_view why, std::uint64_t operations = 1) {
         if (errors == 0) first_error = why;
@@ -132,17 +137,18 @@ void measure(Operations& load, Clock& clock, const Pace& pace, Tally& tally) {
 }
 
 // Measures after a warm-up, of which only the faults count, and takes `read_counters()` over the same interval.
+// If the warm-up fails, the counters are those of the warm-up.
 template <Load Operations, typename Clock, typename ReadCounters>
 void warm_up_and_measure(Operations& load, Clock& clock, Duration warm_up, const Pace& pace, Tally& tally,
                          ReadCounters read_counters) {
-    if (warm_up > Duration{0}) {
-        Tally cold;
-        measure(load, clock, {warm_up, pace.depth, pace.rate}, cold);
-        tally.add_faults_of(cold);
-        if (cold.errors > 0) return;
+    NamedCounters before = read_counters();
+    Tally cold;
+    if (warm_up > Duration{0}) measure(load, clock, {warm_up, pace.depth, pace.rate}, cold);
+    tally.add_faults_of(cold);
+    if (cold.errors == 0) {
+        before = read_counters();
+        measure(load, clock, pace, tally);
     }
-    const NamedCounters before = read_counters();
-    measure(load, clock, pace, tally);
     for (const auto& [name, value] : read_counters()) tally.counters[name] += value - before.at(name);
 }
 

@@ -97,6 +97,16 @@ TEST(Meter, LeavesTheWarmUpOutOfCountAndCountersAlike) {
     EXPECT_EQ(tally.counters.at("ended"), 200U);
 }
 
+TEST(Meter, KeepsTheCountersOfAWarmUpThatFails) {
+    FakeLoad load{.fails_at = 6};
+    Tally tally;
+    warm_up_and_measure(load, load, 1ms, {.duration = 2ms, .depth = 1}, tally, [&] {
+        return NamedCounters{{"ended", load.ended}};
+    });
+    EXPECT_EQ(tally.errors, 1U);
+    EXPECT_EQ(tally.counters.at("ended"), 6U);
+}
+
 Completion success(const Op& operation, std::uint64_t value = 0) { return {.value = value, .verb = operation.verb}; }
 
 TEST(Checker, FindsOneWrongBitAndAWriteThatNeverLanded) {

@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "tests/end-to-end/expect.hpp"
 #include "tests/support/network.hpp"
 
@@ -59,6 +61,18 @@ TEST(BadInput, IsTracedToTheFileOrTheVariable) {
     const std::string file = folder.write("settings.toml", "peer-timeot = \"1s\"\n");
     EXPECT_TRUE(is_refused(run_tool("loopback --config " + file), {"settings.toml", "peer-timeot", "'peer-timeout'"}));
     EXPECT_TRUE(is_refused(run(words("env SPINDRIFT_LOSS=2") + tool("loopback")), {"SPINDRIFT_LOSS"}));
+}
+
+TEST(BadInput, AnEmptyValueIsNotTakenForAMissingFlag) {
+    for (const auto& [command, flag] : {std::pair{"loopback", "--config"},
+                                        {"loopback", "--key-file"},
+                                        {"loopback", "--allow-peers"},
+                                        {"perf write", "--peer"},
+                                        {"decode -", "--key-file"},
+                                        {"sim --pattern incast", "--key-file"},
+                                        {"sim --pattern incast", "--config"}}) {
+        EXPECT_TRUE(is_refused(run(tool(command) + Words{flag, ""}), {flag, "empty"}));
+    }
 }
 
 TEST(LocalProfile, VerifiesEveryVerbUnderFaults) {
@@ -153,6 +167,18 @@ TEST(Capture, DecodesAndSatisfiesTshark) {
                   file) +
             Words{"-Y", "(ip.checksum.status == 1 || ipv6) && !_ws.malformed && !(_ws.expert.severity >= warning)"});
         EXPECT_EQ(words(accepted.out).size(), frames.size()) << accepted.err;
+    }
+}
+
+TEST(Capture, IsReadableOnlyByItsOwnerEvenIfTheFileWasThere) {
+    namespace fs = std::filesystem;
+    const TemporaryFolder folder;
+    const std::string old = folder.write("old.pcap", std::string(1 << 20, 'x'));
+    fs::permissions(old, fs::perms::all);
+    for (const std::string& file : {folder.path("new.pcap"), old}) {
+        ASSERT_TRUE(is_clean(perf("write --rate 100 --capture " + file)));
+        EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+        EXPECT_EQ(run_tool("decode " + file).status, 0);
     }
 }
 
@@ -260,6 +286,20 @@ TEST(Perf, ExitsOneWithWholeJsonWhenTheLinkIsDead) {
     EXPECT_GT(run.json()["errors"].count(), 0U);
     EXPECT_EQ(run.json()["ops_per_s"].number(), 0);
     EXPECT_TRUE(run.says("peer-timeout")) << run;
+    EXPECT_TRUE(run.prints(R"("p50":null)")) << run;
+    EXPECT_GT(counter(run, "link_lost"), 0U);
+}
+
+TEST(Perf, ShowsCountersAndNoFiguresForASweepThatFails) {
+    const Outcome run = run_tool("perf write --sweep --loss 1 --peer-timeout 100ms");
+    EXPECT_TRUE(run.status == 1 && run.prints("link_lost") && !run.prints("0.000")) << run;
+}
+
+TEST(Perf, SaysWhenItMissesTheRate) {
+    const Outcome missed = perf("write --rate 1e9");
+    EXPECT_TRUE(missed.says("was not reached") && missed.prints(R"("rate_met":false)")) << missed;
+    const Outcome met = perf("write --rate 1");
+    EXPECT_TRUE(!met.says("--rate") && met.prints(R"("rate_met":true)")) << met;
 }
 
 TEST(Perf, VerifyCatchesDamageThatTheLinkLetsThrough) {
