@@ -151,7 +151,8 @@ TEST_P(Default, SteersAroundASlowSpine) {
     const double ratio = completed(scenario).ratio_to_ideal();
     EXPECT_LT(ratio, 1.15);
     scenario.paths = cc::path_policy("oblivious");
-    EXPECT_GT(completed(scenario).ratio_to_ideal(), ratio * 1.08);
+    // Trimming helps blind spraying too: what overflows the slow spine is reported at once, and resent on other paths.
+    EXPECT_GT(completed(scenario).ratio_to_ideal(), ratio * (fabric.trimming ? 1.1 : 1.2));
 }
 
 TEST_P(Default, AvoidsADeadSpineAndReturnsAfterRepair) {
@@ -164,7 +165,12 @@ TEST_P(Default, AvoidsADeadSpineAndReturnsAfterRepair) {
     // On the one spine that never fails, two flows would take twice the ideal time.
     fabric.spines = 2;
     const Fabric repaired = changed(fabric, {{.spine = 0, .loss = 1}, {.spine = 0, .loss = 0, .at = 100us}});
-    EXPECT_LT(completed({repaired, {{0, 8, 8'000'000}, {1, 9, 8'000'000}}}).ratio_to_ideal(), 1.5);
+    // The ideal leaves out the outage, and after it only one packet in 64 tries a path that may be dead. Those cost
+    // the same time whatever the flows' length, so the bound is a time and not a ratio.
+    for (const std::uint64_t bytes : {8'000'000, 32'000'000}) {
+        const Result result = completed({repaired, {{0, 8, bytes}, {1, 9, bytes}}});
+        EXPECT_LT(result.makespan - result.ideal, 300us) << bytes;
+    }
 }
 
 TEST_P(Default, SharesALinkFairlyEvenBelowOnePacketEach) {
@@ -174,7 +180,10 @@ TEST_P(Default, SharesALinkFairlyEvenBelowOnePacketEach) {
         const Result result = completed({fabric, incast(fabric, 32'000'000 / senders, senders)});
         EXPECT_GT(result.fairness, 0.97) << senders;
         EXPECT_LT(result.ratio_to_ideal(), 1.04) << senders;
-        EXPECT_LT(result.hosts.retransmits, result.data_packets / 2) << senders;
+        // With more senders than the pipe holds packets, surge keeps the last queue full, and a switch that trims has a
+        // short one. The trimmed packets cost no time on that link, as the bound above shows.
+        const bool overfull = fabric.trimming && senders == 64;
+        EXPECT_LT(result.hosts.retransmits, result.data_packets / (overfull ? 2 : 3)) << senders;
     }
 }
 

@@ -18,12 +18,12 @@ protected:
         test::Network network{config_};
         test::Buffer memory(size);
         test::Buffer data = test::pattern(size);
-        const spindrift_op write = test::transfer(SPINDRIFT_WRITE, data, network.expose(memory));
+        const spindrift_op transfer = test::transfer(verb_, data, network.expose(memory));
         Breakdown breakdown;
         for (int i = 0; i < 300; ++i) {
             if (before_each) before_each(network, i);
             const Time began = network.now();
-            EXPECT_EQ(network.perform(write).status, SPINDRIFT_OK);
+            EXPECT_EQ(network.perform(transfer).status, SPINDRIFT_OK);
             ses::Explanation explanation{};
             EXPECT_EQ(network[0].engine.explain({&explanation, 1}), 1U);
             breakdown.record(explanation, began, network.now());
@@ -35,6 +35,7 @@ protected:
     }
 
     engine::Config config_ = test::Network::small_config();
+    spindrift_verb verb_ = SPINDRIFT_WRITE;
 };
 
 TEST_F(Explain, BlamesTheWireWhenNothingIsWrong) { EXPECT_EQ(cause(8), "wire"); }
@@ -61,6 +62,24 @@ TEST_F(Explain, BlamesAStalledTarget) {
     }
 }
 
+TEST_F(Explain, BlamesHeavyLoss) {
+    config_.peer_timeout = 60s;
+    EXPECT_EQ(cause(8, [](test::Network& network, int) { network.faults.loss = 0.3; }), "loss");
+}
+
+TEST_F(Explain, BlamesASlowPacerAsItDoesTheWindow) {
+    config_.controller = cc::controller("fixed:window=4096,rate-mbps=10");
+    EXPECT_EQ(cause(64 << 10), "window");
+}
+
+TEST_F(Explain, BlamesAStalledTargetForARead) {
+    verb_ = SPINDRIFT_READ;
+    const auto stall_once = [](test::Network& network, int i) {
+        if (i == 200) network[1].stalled_until = network.now() + 100ms;
+    };
+    EXPECT_EQ(cause(8, stall_once), "target");
+}
+
 TEST(Breakdown, AddsWhatOnlyTheCallerKnowsAndTellsAFewFromMost) {
     Breakdown breakdown;
     for (int i = 0; i < 1000; ++i)
@@ -85,25 +104,16 @@ TEST(Breakdown, OnePauseOfTheMachineDoesNotDecideALongRun) {
     EXPECT_EQ(breakdown.splits().at(3).total, 100e6);
 }
 
-// On a real clock, another program may take the core for longer than the fault lasts, and is then rightly blamed.
-// So each fault is a large one, and has several attempts.
-TEST(PerfExplain, NamesEachInjectedFaultAndThePartsAddUp) {
-    const std::map<std::string, std::string> faults{
-        {"loss", "write --loss 0.3 --verify"},
-        {"window", "write --size 64K --cc fixed:window=4096,rate-mbps=10"},
-        {"target", "read --stall-target 100ms --rate 200 --depth 64 --seconds 1.1"},
-    };
-    for (const auto& [cause, arguments] : faults) {
-        const std::string length = cause == "target" ? "" : " --seconds 0.3";
-        Outcome run;
-        bool named = false;
-        for (int attempt = 0; attempt < 5 && !named; ++attempt) {
-            run = run_tool("perf " + arguments + length + " --warm-up 0 --peer-timeout 60s --explain --json");
-            ASSERT_TRUE(is_clean(run));
-            named = run.json()["explain"]["cause"].text() == cause;
-        }
+// On a real clock another program may take the core, and is then rightly blamed. So the cause of each fault is tested
+// above, and this tests what holds however the threads run.
+TEST(PerfExplain, ThePartsAddUpUnderEachFault) {
+    for (const std::string arguments :
+         {"write --loss 0.3 --verify", "write --size 64K --cc fixed:window=4096,rate-mbps=10",
+          "read --stall-target 10ms --rate 2000 --depth 64"}) {
+        const Outcome run =
+            run_tool("perf " + arguments + " --seconds 0.3 --warm-up 0 --peer-timeout 60s --explain --json");
+        ASSERT_TRUE(is_clean(run));
         const Json explain = run.json()["explain"];
-        EXPECT_TRUE(named || explain["commonest_cause"].text() == cause) << run;
         for (const auto& [split, percentile] : {std::pair{"median", "p50"}, {"p99", "p99"}, {"max", "max"}}) {
             const Json parts = explain[split]["parts_ns"];
             double sum = 0;
