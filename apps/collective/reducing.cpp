@@ -52,7 +52,7 @@ collective::Reducer::Options for_endpoint(collective::Reducer::Options options, 
 runtime::Settings polled_by_switch(runtime::Settings settings) {
     settings.progress = runtime::Progress::in_line;
     settings.workers = settings.endpoints = 1;
-    settings.linger = {};  // nothing forwards its frames by then
+    settings.linger = Duration::zero();  // nothing forwards its frames by then
     return settings;
 }
 

@@ -32,6 +32,9 @@ typedef enum spindrift_status {
     SPINDRIFT_CANCELLED = 32,
     SPINDRIFT_TIMED_OUT = 33,
 
+    /* None of it was applied: it stood behind a fence or an ordered operation, and something before that failed. */
+    SPINDRIFT_DEPENDENCY_FAILED = 34,
+
     /* Stopped without the target's word: any part of it may have been applied, or may still be. */
     SPINDRIFT_CANCELLED_UNCONFIRMED = 48,
     SPINDRIFT_TIMED_OUT_UNCONFIRMED = 49,
@@ -42,6 +45,8 @@ typedef enum spindrift_status {
     SPINDRIFT_KEY_MISMATCH = 54,     /* the ends differ in key-file; or, with one, the peer has never answered */
     SPINDRIFT_DOMAIN_STOPPED = 55,   /* max-bad-tags frames had a wrong tag; loading keys starts it again */
     SPINDRIFT_PROFILE_MISMATCH = 56, /* one end has profile = local for the other, which has profile = ip */
+    SPINDRIFT_PEER_BUSY = 57,        /* the peer answered, but for peer-timeout it or the path had no room */
+    SPINDRIFT_CRC_MISMATCH = 58,     /* the ends differ in crc */
 } spindrift_status;
 
 typedef enum spindrift_verb {
@@ -52,7 +57,7 @@ typedef enum spindrift_verb {
     SPINDRIFT_RECEIVE = 4, /* takes one message from any peer; receives are used oldest first */
     SPINDRIFT_ATOMIC = 5,
     SPINDRIFT_FETCH_ATOMIC = 6,
-    SPINDRIFT_FENCE = 7, /* later operations to this peer start once all earlier ones have ended, well or badly */
+    SPINDRIFT_FENCE = 7,        /* later operations to this peer start once all earlier ones have ended; docs/api.md */
     SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's write with notification has landed */
 } spindrift_verb;
 

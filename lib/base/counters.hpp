@@ -33,9 +33,10 @@ namespace spindrift {
     X(connections_closed, "Connections closed in order")                                              \
     X(connections_failed, "Connections ended by a timeout, a restart or an error")                    \
     X(requests_refused, "Packets answered with an error: a bad key, range, right or job")             \
-    X(sends_retried, "Sends repeated because no receive was posted")                                  \
+    X(sends_retried, "Sends and notified writes that the target put off, and that went again")        \
     X(messages_unexpected, "Messages that arrived before a receive for them")                         \
-    X(messages_pushed_back, "Messages put off because unexpected-memory is used up")                  \
+    X(messages_deferred, "Messages kept as a header alone, because unexpected-memory is used up")     \
+    X(messages_pushed_back, "Messages put off because there is no room even for a header")            \
     X(rendezvous_sent, "Messages sent as a header, for the receiver to read")                         \
     X(drop_out_of_order, "Dropped and NACKed: ahead of a gap on an ordered connection")               \
     X(local_packets_sent, "Unified Local request packets sent, resends included")                     \

@@ -83,10 +83,14 @@ struct Config {
 
     SecurityConfig security;
     Limits limits;
+    Time opened{};  // by which a watching peer tells a restart
     std::uint64_t seed = 1;
     std::function<std::uint64_t()>
         draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
 };
+
+// With its defaults filled in. Throws InputError.
+Config checked(Config config);
 
 // Whether frames without MAC addresses may be meant for this engine.
 inline bool uses_ufh(const Config& config) {

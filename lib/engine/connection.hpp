@@ -24,6 +24,9 @@ constexpr bool is_request(wire::PdsType type) {
     return wire::is_one_of<rud_request, rud_cc_request, rod_request, rod_cc_request>(type);
 }
 
+inline constexpr std::uint16_t kDynamicPorts = 0xc000;
+inline constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
+
 // A packet delivery context (PDC). The initiator sends requests on it, and the target sends read data back.
 struct Connection : ses::Lane {
     enum class Role : std::uint8_t { initiator, target };
@@ -57,12 +60,13 @@ struct Connection : ses::Lane {
     Time last_sent{};  // a packet with a PSN, or a probe
     Time last_heard{};
     Time last_progress{};  // since then, the oldest thing that we wait for has not moved
+    Time last_refused{};   // by a NACK
     Time loss_check = kNever;
     Time paused_until{};      // by a NACK; zero when not paused
     std::uint8_t probes = 0;  // since the peer last reported an arrival
     std::uint8_t pauses = 0;
-    bool worn = false;     // it has used its share of PSNs, and starts no more messages
-    bool suspect = false;  // it has named a bad key, or was opened by an address that tries many
+    bool retiring = false;  // another needs its place: it takes no more operations, and closes once it has none
+    bool suspect = false;   // it has named a bad key, or was opened by an address that tries many
 
     bool ordered = false;  // ROD; the rest of this group is for that mode only
     bool gap_reported_again = false;

@@ -19,6 +19,8 @@ void require(bool holds, std::string_view rule) {
 
 std::uint32_t ids_reserved_by(const Config& config) { return config.profile == Profile::local ? local::kLastId : 0; }
 
+}  // namespace
+
 Config checked(Config config) {
     const Limits& limits = config.limits;
     require(config.payload_mtu >= 256 && config.payload_mtu <= 8192 && config.payload_mtu % 8 == 0,
@@ -37,11 +39,9 @@ Config checked(Config config) {
     require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
     require(config.profile == Profile::ip || config.endpoints <= local::kLastId,
             "with profile local an address has at most 4095 endpoints");
-    require(config.profile == Profile::ip || limits.notifications >= wire::kMaxPacked,
-            "with profile local the limit on notifications must be at least 16, which one packet can ask for");
     require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");
     require(limits.connections >= 1 && limits.connections <= kMostConnections,
-            "the limit on connections must be from 1 to 16384");
+            "max-connections must be from 1 to 16384");
     for (const std::uint32_t limit :
          {limits.operations, limits.notifications, limits.regions, limits.peers, limits.packets}) {
         require(limit >= 1 && limit <= kMostObjects,
@@ -75,6 +75,17 @@ Config checked(Config config) {
     return config;
 }
 
+namespace {
+
+FreshStarts fresh_starts_for(const Config& config, std::uint64_t salt) {
+    std::optional<tss::Key> secret;
+    if (config.security.keys) {
+        secret.emplace();
+        for (std::size_t at = 0; at < sizeof *secret; at += 8) store_be(secret->data() + at, config.draw_key());
+    }
+    return {secret, salt, config.limits.connections, std::max(config.peer_timeout / 8, 4 * config.base_rtt)};
+}
+
 spindrift_cc_link link_of(const Config& config) {
     const wire::Framer framer{{.source = config.address, .destination = config.address}, config.format};
     const std::uint32_t headers = framer.nominal_size(wire::Request::kSize + wire::StandardRequest::kSize);
@@ -89,17 +100,21 @@ ses::Settings ses_settings_of(const Config& config) {
     // A read takes a round trip to ask and another to be acknowledged, behind a window that is already queued.
     const double packets_per_rtt =
         config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
+    const std::uint32_t reserve = std::max(config.limits.operations / 8, 64U);
     return {.job = config.job,
             .endpoint = config.endpoint,
             .payload_mtu = config.payload_mtu,
-            .operations = config.limits.operations,
+            .operations = config.limits.operations + reserve,
+            .reserve = reserve,
+            .peers = config.limits.peers,
             .connections = config.limits.connections,
             .packets = config.limits.packets,
             .reads_per_lane =
                 static_cast<std::uint32_t>(std::clamp<double>(4 * packets_per_rtt, 256, pds::kWindowPsns / 2.0)),
             .cancel_grace = config.cancel_grace,
             .peer_timeout = config.peer_timeout,
-            .unexpected_bytes = config.limits.unexpected_bytes};
+            .unexpected_bytes = config.limits.unexpected_bytes,
+            .opened = config.opened};
 }
 
 }  // namespace
@@ -117,21 +132,24 @@ Core::Core(Config settings)
       sent_pages{config.limits.connections, config.limits.packets},
       response_pages{config.limits.connections, config.limits.packets},
       ses_settings{ses_settings_of(config)},
-      timelines{config.explain ? std::make_unique<ses::Timelines>(config.limits.operations +
+      timelines{config.explain ? std::make_unique<ses::Timelines>(ses_settings.operations +
                                                                   ses::Initiator::errand_room(ses_settings))
                                : nullptr},
-      completions{config.limits.operations, config.limits.notifications},
-      regions{config.limits.regions, config.limits.operations, config.draw_key},
-      receives{config.limits.operations, completions},
+      completions{ses_settings.operations, config.limits.notifications},
+      regions{config.limits.regions, ses_settings.operations, config.draw_key},
+      receives{ses_settings.operations, completions},
       initiator{ses_settings, regions, completions, counters, timelines.get()},
       target{ses_settings, regions, receives, completions},
       messages{ses_settings, initiator, completions, counters, salt},
+      backlog_timers{
+          std::min(config.limits.peers, ses_settings.operations + ses::Initiator::errand_room(ses_settings))},
       peers{config.limits.peers, salt},
       path_tables{std::min(config.limits.path_tables, config.limits.connections)},
       flows{config.limits.connections},
       connections{config.limits.connections},
       by_opening{config.limits.connections},
-      ended(4 * std::size_t{config.limits.connections}),
+      ended{config.limits.connections},
+      starts{fresh_starts_for(config, ~salt)},
       scheduler{config},
       replies{kQueuedReplies},
       flow_timers{config.limits.connections},
@@ -140,7 +158,9 @@ Core::Core(Config settings)
       cnp_timers{config.limits.connections},
       admission{config, salt},
       pod_host{config.profile == Profile::local ? std::make_unique<PodHost>(*this) : nullptr},
-      pod{pod_host ? &pod_host->pod : nullptr} {}
+      pod{pod_host ? &pod_host->pod : nullptr} {
+    renumbering.reserve(pds::SendWindow::kDefaultRange);
+}
 
 Core::~Core() = default;
 

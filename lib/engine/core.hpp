@@ -2,6 +2,8 @@
 
 #include "engine/admission.hpp"
 #include "engine/connection_ids.hpp"
+#include "engine/ended.hpp"
+#include "engine/fresh_starts.hpp"
 #include "engine/program_table.hpp"
 #include "engine/scheduler.hpp"
 #include "ses/initiator.hpp"
@@ -20,12 +22,19 @@ struct Reply {
     std::array<std::byte, kLargest> frame;
 };
 
+// A router's word that the path to a peer takes no larger packet.
+struct NarrowHop {
+    IpAddress peer;
+    std::uint32_t mtu = 0;
+    Time reported{};
+};
+
 class PodHost;
 struct Security;
 
 // The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
-// posting, inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, ordered, cnp, lifecycle,
-// security, replay and pod.
+// posting, backlog, inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, ordered, cnp,
+// lifecycle, mismatch, security, replay and pod.
 struct Core {
     explicit Core(Config settings);
     ~Core();
@@ -56,7 +65,6 @@ struct Core {
     bool shut = false;
     Time shut_at{};
     std::uint32_t next_to_evict = 0;
-    std::uint32_t ordered_lanes = 0;           // ordered connections that we opened
     const std::unique_ptr<Security> security;  // null without keys
     // Replies without a connection. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
     // The burst is generous, because an incast gets thousands of opening packets trimmed.
@@ -77,15 +85,17 @@ struct Core {
     ses::Initiator initiator;
     ses::Target target;
     ses::Messages messages;
-    Time errands_at = kNever;  // when to try again to post one that found no connection
-
+    Time errands_at = kNever;                            // set when one arises outside a call that knows the time
+    List<ses::Backlog, &ses::Backlog::starved> starved;  // of live peers that wait for a connection, oldest first
+    Timers<ses::Backlog, &ses::Backlog::timer> backlog_timers;
     Peers peers;
     Pool<PathTable> path_tables;
     Pool<Flow> flows;
     Pool<Connection> connections;
     HashIndex<Connection, &Connection::next_in_bucket> by_opening;  // those that peers opened
-    // Hashes of such connections that have ended, so that a late copy of an opening packet does not run again.
-    std::vector<std::uint64_t> ended;
+    EndedConnections ended;
+    FreshStarts starts;
+    std::vector<pds::Sent> renumbering;  // scratch space
 
     Scheduler scheduler;
     Fifo<Reply> replies;
@@ -100,6 +110,7 @@ struct Core {
 
     Admission admission;
     Anomalies anomalies;
+    std::array<NarrowHop, 16> narrow_hops;
 
     // Both are null unless the profile is local.
     const std::unique_ptr<PodHost> pod_host;

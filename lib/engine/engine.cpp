@@ -3,6 +3,7 @@
 #include "engine/cnp.hpp"
 #include "engine/inbound.hpp"
 #include "engine/lifecycle.hpp"
+#include "engine/mismatch.hpp"
 #include "engine/outbound.hpp"
 #include "engine/pod.hpp"
 #include "engine/posting.hpp"
@@ -13,14 +14,13 @@
 namespace spindrift::engine {
 namespace {
 
-void abort_initiated(Core& core, const IpPrefix& peers, spindrift_status status, bool politely, Time now) {
+void abort_initiated(Core& core, Time now) {
     core.connections.for_each([&](Connection& connection) {
-        if (connection.initiates() && !connection.awaits_close() && peers.contains(connection.flow.peer.address.ip)) {
-            abort_connection(core, connection, status, politely, now);
-        }
+        if (connection.initiates() && !connection.awaits_close())
+            abort_connection(core, connection, SPINDRIFT_CLOSED, true, now);
     });
-    if (core.pod == nullptr) return;
-    abort_operations(*core.pod, peers, status, now);
+    if (core.pod != nullptr) abort_operations(*core.pod, SPINDRIFT_CLOSED, now);
+    core.initiator.fail_without_lane(SPINDRIFT_CLOSED);
     reschedule_woken(core, now);
 }
 
@@ -90,7 +90,8 @@ void Engine::expire(Time now) {
     core.receives.expire(now);
     core.messages.expire(now);
     core.initiator.expire(now);
-    if (core.errands_at <= now) core.errands_at = kNever;
+    core.backlog_timers.expire(now, [&](ses::Backlog& backlog, Time) { core.initiator.wake(backlog); });
+    core.errands_at = kNever;
     attend_errands(core, now);
     reschedule_woken(core, now);
 }
@@ -103,7 +104,8 @@ Time Engine::next_deadline() const {
         std::min(std::min(core.flow_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
     const Time of_operations = std::min(std::min(core.receives.next_deadline(), core.initiator.next_deadline()),
                                         std::min(core.messages.next_deadline(), core.errands_at));
-    const Time earliest = std::min(std::min(of_connections, of_flows), of_operations);
+    const Time earliest =
+        std::min(std::min(of_connections, of_flows), std::min(of_operations, core.backlog_timers.next()));
     return core.pod == nullptr ? earliest : std::min(earliest, core.pod->next_deadline());
 }
 
@@ -129,10 +131,10 @@ std::size_t Engine::max_frame() const {
 
 std::optional<spindrift_peer> Engine::add_peer(const PeerAddress& address) {
     if (address.ip.is_v4() != core_->config.address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
-    Peer* peer = core_->peers.find_or_add(address);
+    Peer* peer = find_or_add_peer(*core_, address, core_->config.limits.peers);
     if (peer == nullptr) return std::nullopt;
-    peer->known_to_user = true;
-    return core_->peers.id_of(*peer);
+    peer->know(Peer::Known::named);
+    return peer->id;
 }
 
 std::optional<PeerAddress> Engine::address_of(spindrift_peer peer) const {
@@ -148,17 +150,27 @@ spindrift_status Engine::add_region_as(std::uint64_t key, MutableBytes memory, u
     return core_->shut ? SPINDRIFT_LIMIT_REACHED : core_->regions.add_as(key, memory, rights);
 }
 
-bool Engine::revoke(std::uint64_t key) { return core_->regions.revoke(key); }
+bool Engine::revoke(std::uint64_t key) { return key <= ses::kKeyBits && core_->regions.revoke(key); }
 
 Posted Engine::post(std::span<const spindrift_op> operations, Time now) {
-    return post_operations(*core_, operations, now);
+    return post_operations(*core_, operations, {core_->completions.polled()}, now);
 }
 
-std::size_t Engine::cancel(std::uint64_t context, Time now) {
-    const std::size_t count =
-        core_->receives.cancel(context) + core_->messages.cancel(context) + core_->initiator.cancel(context, now);
+Posted Engine::post(std::span<const spindrift_op> operations, Poster poster, Time now) {
+    return post_operations(*core_, operations, poster, now);
+}
+
+void Engine::refuse(const spindrift_op& operation, spindrift_status status, Time now) {
+    refuse_operation(*core_, operation, status, now);
+}
+
+bool Engine::cancel(std::uint64_t context, Time now) {
+    bool found = core_->receives.cancel(context);
+    found |= core_->messages.cancel(context);
+    found |= core_->initiator.cancel(context, now);
+    attend_errands(*core_, now);
     reschedule_woken(*core_, now);
-    return count;
+    return found;
 }
 
 bool Engine::has_completion() const { return core_->completions.size() != 0; }
@@ -174,6 +186,8 @@ std::size_t Engine::poll(std::span<spindrift_completion> completions) {
 
 std::uint64_t Engine::ended_quietly() const { return core_->completions.ended_quietly(); }
 
+std::uint32_t Engine::lingering() const { return core_->initiator.lingering(); }
+
 spindrift_op_counter Engine::open_counter() { return core_->completions.open_counter(); }
 
 bool Engine::close_counter(spindrift_op_counter counter) {
@@ -187,17 +201,18 @@ std::optional<spindrift_counts> Engine::read_counter(spindrift_op_counter counte
     return counts != nullptr ? std::optional{*counts} : std::nullopt;
 }
 
-void Engine::count_failure(spindrift_op_counter counter) { core_->completions.count(counter, false); }
-
 bool Engine::count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter) {
     return (counter == 0 || read_counter(counter)) && core_->regions.set_counter(key, accesses, counter);
 }
 
-bool Engine::has_unseen_work() const { return core_->initiator.injected() != 0 || core_->messages.owes_receipt(); }
+bool Engine::has_unseen_work() const { return core_->initiator.unawaited() + core_->messages.receipts_owed() != 0; }
 
-void Engine::fail_peer(const IpAddress& address, spindrift_status status, Time now) {
-    abort_initiated(*core_, {address, static_cast<unsigned>(8 * address.bytes().size())}, status, true, now);
-    attend_errands(*core_, now);
+std::uint64_t Engine::remaining_work() const {
+    return core_->initiator.remaining_work() + core_->messages.receipts_owed();
+}
+
+void Engine::note_too_big(const IpAddress& address, std::uint32_t mtu, Time now) {
+    engine::note_too_big(*core_, address, mtu, now);
 }
 
 void Engine::shut_down(Time now) {
@@ -207,7 +222,7 @@ void Engine::shut_down(Time now) {
     core_->regions.revoke_all();
     core_->receives.fail_all(SPINDRIFT_CLOSED);
     core_->messages.shut_down();
-    abort_initiated(*core_, {}, SPINDRIFT_CLOSED, true, now);
+    abort_initiated(*core_, now);
     core_->connections.for_each([&](Connection& connection) {
         if (connection.initiates()) return;
         core_->messages.abandon(connection.inbox, SPINDRIFT_CLOSED);

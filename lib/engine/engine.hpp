@@ -40,6 +40,12 @@ struct Posted {
     spindrift_status status;  // why the next operation was not accepted, if one remains
 };
 
+// For a program whose completions pass through a queue of its own.
+struct Poster {
+    std::uint64_t polled;        // how many completions had left that queue when it posted
+    std::uint32_t unpolled = 0;  // operations whose completion is still in it
+};
+
 // One congestion context at one moment.
 struct FlowReport {
     PeerAddress peer;
@@ -97,22 +103,25 @@ public:
     spindrift_status add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights);
     bool revoke(std::uint64_t key);  // from now on the memory is never touched
     Posted post(std::span<const spindrift_op> operations, Time now);
-    std::size_t cancel(std::uint64_t context, Time now);  // every operation with this context; gives their number
+    Posted post(std::span<const spindrift_op> operations, Poster poster, Time now);
+    // Gives an operation that post() has refused its completion, if the program was told that it was accepted.
+    void refuse(const spindrift_op& operation, spindrift_status status, Time now);
+    bool cancel(std::uint64_t context, Time now);  // every operation with this context; gives whether there was one
     bool has_completion() const;
     std::size_t poll(std::span<spindrift_completion> completions);
     std::uint64_t ended_quietly() const;  // operations that gave no completion
-
+    std::uint32_t lingering() const;      // operations that keep their room for a while after their completion
     spindrift_op_counter open_counter();  // zero if there is no room
     bool close_counter(spindrift_op_counter counter);
     std::optional<spindrift_counts> read_counter(spindrift_op_counter counter) const;
-    void count_failure(spindrift_op_counter counter);  // of an operation that ended before it got here
     bool count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter);
 
-    // Injected operations and receipts for large messages, which the application has no reason to wait for.
+    // Injected and quiet operations, and receipts for large messages, which the application has no reason to wait for.
     bool has_unseen_work() const;
+    std::uint64_t remaining_work() const;  // falls as long as peers take what has been posted
 
-    // Fails all operations to an address, for a caller that has learnt that they cannot succeed.
-    void fail_peer(const IpAddress& address, spindrift_status status, Time now);
+    // A router says that the path to an address takes no IP packet above this size.
+    void note_too_big(const IpAddress& address, std::uint32_t mtu, Time now);
     // Completes all operations with SPINDRIFT_CLOSED, revokes all regions and starts to close every connection.
     // The engine still answers repeats of what it has executed.
     void shut_down(Time now);

@@ -1,5 +1,6 @@
 #include "engine/feedback.hpp"
 
+#include "engine/backlog.hpp"
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
 #include "engine/recovery.hpp"
@@ -113,9 +114,10 @@ void settle(Core& core, Connection& connection, const wire::Packet& packet, bool
     };
     // CACK says all that a default response to a packet behind it does.
     const bool implied = packet.next_header == wire::NextHeader::response && ack.ack_psn() - ack.cack_psn() <= 0 &&
-                         packet.ses_response().return_code() == wire::ReturnCode::ok;
+                         packet.response().is_default();
     if (has_trigger && !implied && packet.next_header != wire::NextHeader::none &&
-        packet.ses_response().opcode() != wire::ResponseOpcode::no_response) {
+        (packet.ses_response().opcode() != wire::ResponseOpcode::no_response ||
+         !ses::is_success(packet.ses_response().return_code()))) {
         // Older packets first, or operations would complete out of order on a link that keeps it.
         if (ack.ack_psn() != window.oldest() && ack.ack_psn() - ack.cack_psn() <= 0) {
             window.settle_through(ack.ack_psn() - 1, arrivals, by_default);
@@ -228,15 +230,18 @@ void take_ack(Core& core, IpAddress source, const wire::Packet& packet, Time arr
     if (has_credit_state(packet)) [[unlikely]] {
         take_credit(core, flow, packet.cc_state().credit(), now);
     }
+    if (connection.paused != 0) [[unlikely]]
+        resume_if_quiet(core, connection, now);
     if (connection.waiting()) follow_up(core, connection, now);
     if (!connection.is_drained() || !flow.ready.empty() || flow.congestion.next_timer() != kNever)
         reschedule(core, connection, now);
     reschedule_woken(core, now);
-    if (ack.request() == wire::AckRequest::close) [[unlikely]]
-        close_if_at_rest(core, connection, now);
+    if (ack.request() == wire::AckRequest::close || connection.retiring) [[unlikely]]
+        retire(core, connection, now);
 }
 
 void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, Time arrived, Time now) {
+    if (nack.spdcid() == 0) take_starved_ping_answer(core, envelope.source(), nack.psn(), now);
     Connection* found = connection_of(core, envelope.source(), nack, true);
     if (found == nullptr) return;
     Connection& connection = *found;
@@ -244,13 +249,16 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
     const Psn psn = nack.psn();
     ++core.counters.nacks_received;
 
-    if (code == NackCode::new_start_psn && core.security && take_new_start(core, connection, nack, now)) return;
+    if (code == NackCode::new_start_psn && take_new_start(core, connection, nack, now)) return;
+    if (code == NackCode::invalid_syn && nack.vendor_code() == wire::kCrcDiffers &&
+        was_sent_while_opening(connection, psn))
+        return fail_connection(core, connection, SPINDRIFT_CRC_MISMATCH, now);
     if (is_fatal(code) && !nack.of_rudi()) {
         // The target has freed a connection whose close we had to repeat.
         if (connection.awaits_close() && psn == connection.out.next()) return release_closed(core, connection, now);
         if (take_ping_answer(core, connection, psn, now)) return;
         if (connection.waiting() && !connection.awaits_close() && connection.out.is_outstanding_or_clear(psn)) {
-            const bool mtu = code == NackCode::closing_in_error && nack.vendor_code() == kLargePacketsLost;
+            const bool mtu = code == NackCode::closing_in_error && nack.vendor_code() == wire::kLargePacketsLost;
             return fail_connection(core, connection, mtu ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_RESET, now);
         }
     }
@@ -273,8 +281,9 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
         if (is_shortage(code)) pause(core, connection, now);
     }
     if (connection.ordered) go_back(connection, psn);
-    // The packet reached a peer that is alive, so it is neither dead nor behind a path that drops this size.
-    if (!asks_for_resend(code)) connection.last_progress = now;
+    // A refusal is no progress, with one exception: a message may wait for its receiver for as long as that lives.
+    if (!asks_for_resend(code)) connection.last_refused = now;
+    if (code == NackCode::no_ses_message_available && connection.ordered) connection.last_progress = now;
     reschedule(core, connection, now);
 }
 

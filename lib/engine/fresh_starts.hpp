@@ -1,24 +1,29 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "base/address.hpp"
 #include "base/time.hpp"
+#include "pds/paged_ring.hpp"
 #include "tss/cipher.hpp"
-#include "wire/psn.hpp"
 
 namespace spindrift::engine {
 
-// Under TSS the target chooses the first PSN of a connection, so that a recording of an old one opens nothing.
+// The target may choose the first PSN of a connection, so that a copy of an old one opens nothing. Under TSS it always
+// does. Without a key it does when the initiator's choice may have been used before.
 //
 // An offer is computed and not stored, so replayed packets use nothing up. The offers for one address and id walk
 // through all 2^32 values from a secret place, a step for each period and two for each connection that is accepted.
 // Only the last two steps hold: an offer opens one connection at most, and once it has been refused it stays refused.
 class FreshStarts {
 public:
-    FreshStarts(const tss::Key& secret, std::uint32_t connections, Duration period)
-        : secret_{secret}, period_{period}, steps_(16 * std::size_t{connections}), taken_(connections) {}
+    // The salt stands in for a secret where there are only accidents to guard against.
+    FreshStarts(const std::optional<tss::Key>& secret, std::uint64_t salt, std::uint32_t connections, Duration period)
+        : salt_{salt}, period_{period}, steps_((secret ? 16 : 1) * std::size_t{connections}), taken_(connections) {
+        if (secret) secret_.emplace(*secret);
+    }
 
     // The target's side.
     wire::Psn offer(const IpAddress& initiator, std::uint16_t id, Time now) const {
@@ -26,7 +31,13 @@ public:
         const auto steps = static_cast<std::uint32_t>(now.time_since_epoch() / period_) + steps_[slot_of(place)];
         return {static_cast<std::uint32_t>(place) + steps * kStep};
     }
-    static bool holds(wire::Psn start, wire::Psn offer) { return start == offer || start.raw == offer.raw - kStep; }
+    // Without a key the initiator may have a whole window out, which must fit the same pages under its new PSNs.
+    wire::Psn aligned(wire::Psn offer, wire::Psn start) const {
+        return secret_ ? offer : pds::page_start(offer) + pds::slot_of(start);
+    }
+    bool holds(wire::Psn start, wire::Psn offer) const {
+        return start == aligned(offer, start) || start == aligned({offer.raw - kStep}, start);
+    }
     void use_up(const IpAddress& initiator, std::uint16_t id) { steps_[slot_of(place_of(initiator, id, {}))] += 2; }
 
     // The initiator's side. If it gave up a connection that never opened, the next under that id gets the same offer,
@@ -40,14 +51,16 @@ private:
     static constexpr std::uint32_t kStep = 0x9e37'79b9;  // odd, and its multiples stay far apart
 
     std::uint64_t place_of(const IpAddress& address, std::uint16_t id, wire::Psn psn) const {
+        if (!secret_) return address.hash(salt_ + (std::uint64_t{id} << 32 | psn.raw));
         std::array<std::byte, 2 * sizeof(tss::Block)> input{};
         store_be(input.data(), std::uint64_t{id} << 32 | psn.raw);
         std::memcpy(&input[sizeof(tss::Block)], address.bytes().data(), address.bytes().size());
-        return load_be<std::uint64_t>(secret_.tag(input).data());
+        return load_be<std::uint64_t>(secret_->tag(input).data());
     }
     std::size_t slot_of(std::uint64_t place) const { return (place >> 32) % steps_.size(); }
 
-    tss::CmacKey secret_;
+    std::optional<tss::CmacKey> secret_;
+    std::uint64_t salt_;
     Duration period_;
     std::vector<std::uint32_t> steps_;
     std::vector<std::uint64_t> taken_;

@@ -3,6 +3,7 @@
 #include "engine/cnp.hpp"
 #include "engine/feedback.hpp"
 #include "engine/lifecycle.hpp"
+#include "engine/mismatch.hpp"
 #include "engine/ordered.hpp"
 #include "engine/outbound.hpp"
 #include "engine/pod.hpp"
@@ -137,6 +138,14 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
     return true;
 }
 
+// A read or a receipt under such a key may overtake the ACK that says that the message was deferred.
+void note_deferral(Core& core, const Peer& peer, std::uint64_t key) {
+    const Connection* ours = core.connections.find(core.ids.slot_of(static_cast<std::uint16_t>(key >> 32)));
+    const Psn psn{static_cast<std::uint32_t>(key)};
+    if (ours != nullptr && &ours->flow.peer == &peer && ours->initiates() && ours->out.is_open(psn))
+        core.initiator.defer(ours->out[psn].cargo, ses::deferred_key(ours->id, psn));
+}
+
 // Gives whether the packet was accepted.
 [[gnu::noinline]] bool execute(Core& core, Connection& connection, const wire::Packet& packet, pds::Trigger& trigger,
                                std::uint32_t size, Time now) {
@@ -149,21 +158,27 @@ void repeat_ack(Core& core, Connection& connection, const pds::Trigger& trigger,
     // A receipt for a rendezvous is a no-op on whichever connection its sender has at hand.
     const bool of_message =
         connection.ordered ? ses::Messages::owns(connection.inbox, packet) : ses::Messages::is_signal(packet);
+    if (!connection.ordered && packet.next_header == wire::NextHeader::request_standard &&
+        ses::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
+        note_deferral(core, flow.peer, packet.standard_request().match_bits());
+    }
     pds::Response response;
     const bool oldest = trigger.psn == connection.in.cack() + 1;
     const bool can_store = connection.in.can_store(trigger.psn);
     const ses::Verdict verdict = !can_store   ? ses::Verdict::busy
-                                 : of_message ? core.messages.execute(connection.inbox, packet, response)
+                                 : of_message ? core.messages.execute(connection.inbox, packet, response, now)
                                               : core.target.execute(connection.inbox, packet, oldest, response);
     if (verdict == ses::Verdict::busy) [[unlikely]] {
         ++core.counters.drop_no_resource;
-        queue_nack(core, connection, can_store ? NackCode::no_resource : NackCode::no_guaranteed_delivery_available,
-                   trigger);
+        const NackCode code = !can_store   ? NackCode::no_guaranteed_delivery_available
+                              : of_message ? NackCode::no_ses_message_available
+                                           : NackCode::no_resource;
+        queue_nack(core, connection, code, trigger);
         return false;
     }
     if (response.code != wire::ReturnCode::ok) [[unlikely]] {
-        const bool mere_retry =
-            response.code == wire::ReturnCode::no_match || response.code == wire::ReturnCode::initiator_error;
+        using enum wire::ReturnCode;
+        const bool mere_retry = wire::is_one_of<no_match, initiator_error, cancelled>(response.code);
         core.counters.requests_refused += mere_retry ? 0 : 1;
         if (response.code == wire::ReturnCode::bad_key) {
             connection.suspect = true;
@@ -236,7 +251,7 @@ void take_read_data(Core& core, Connection& connection, const wire::Packet& pack
         connection->reflection = wire::reflection_of(envelope);
     if (!forward) {
         take_read_data(core, *connection, packet, trigger, envelope.nominal_size(), now);
-    } else if (try_plainly(core, *connection, packet, now)) {
+    } else if (!connection->inbox.failed && try_plainly(core, *connection, packet, now)) {
         acknowledge(core, *connection, trigger, envelope.nominal_size(), header.ack_requested() || header.syn(),
                     nullptr, now);
     } else if (!execute(core, *connection, packet, trigger, envelope.nominal_size(), now)) {
@@ -295,7 +310,7 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
         case negotiation:
         case close_request:
             if (screen(core, connection, trigger, now)) acknowledge(core, connection, trigger, 0, true, nullptr, now);
-            if (type == close_request) close_if_at_rest(core, connection, now);
+            if (type == close_request) retire(core, connection, now);
             return;
         case ack_request:
             trigger.message_id = static_cast<std::uint16_t>(header.payload() | header.payload() >> 16);
@@ -320,14 +335,17 @@ void take_close(Core& core, Connection& connection, const pds::Trigger& trigger,
     wire::Packet packet;
     wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
     if (reject == wire::Reject::none) reject = verify(envelope, config.format);
-    if (reject != wire::Reject::none) [[unlikely]]
+    if (reject != wire::Reject::none) [[unlikely]] {
+        if (reject == wire::Reject::bad_crc) answer_if_without_crc(core, envelope, now);
         return refuse_frame(core, envelope, reject, now);
+    }
     if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
         ++core.counters.drop_other_address;
         return;
     }
     if (envelope.is_cnp()) [[unlikely]]
         return take_cnp(core, envelope, now);
+    if (config.format.protection == wire::Protection::none && refuse_opening_with_crc(core, envelope, now)) return;
     if (core.security) {
         if (!open_packet(core, envelope, packet, frame.arrived, now)) return;
     } else if (reject = parse_packet(envelope, packet); reject != wire::Reject::none) [[unlikely]] {

@@ -1,5 +1,6 @@
 #include "engine/lifecycle.hpp"
 
+#include "engine/backlog.hpp"
 #include "engine/outbound.hpp"
 #include "engine/pod.hpp"
 #include "engine/recovery.hpp"
@@ -15,7 +16,6 @@ using State = Connection::State;
 using Scope = ses::Initiator::Scope;
 
 constexpr std::uint32_t kInboundPerFlow = 64;
-constexpr std::uint16_t kDynamicPorts = 0xc000;
 constexpr Duration kFirstReminder = std::chrono::milliseconds{1};
 
 std::uint64_t opening_hash(const Core& core, const IpAddress& source, std::uint16_t peer_id, Psn start) {
@@ -82,14 +82,12 @@ void release(Core& core, Connection& connection, Time now) {
     if (!connection.initiates()) {
         const std::uint64_t hash = opening_hash(core, flow.peer.address.ip, connection.peer_id, connection.start);
         core.by_opening.remove(hash, connection);
-        core.ended[hash % core.ended.size()] = hash;
+        core.ended.add(hash);
         core.target.abandon(connection.inbox);
         core.messages.abandon(connection.inbox, SPINDRIFT_PEER_RESET);
-        flow.peer.known_to_user |= connection.inbox.peer_reported;
+        if (connection.inbox.peer_reported) flow.peer.know(Peer::Known::shown);
         --flow.inbound;
         core.admission.closed(flow.peer.address.ip);
-    } else if (connection.ordered) {
-        --core.ordered_lanes;
     }
     leave_lanes(connection);
     if (flow.credit_route == &connection) flow.credit_route = nullptr;
@@ -99,6 +97,7 @@ void release(Core& core, Connection& connection, Time now) {
     core.idle_timers.disarm(connection);
     core.cnp_timers.disarm(connection);
     core.connections.release(connection);
+    if (ses::Backlog* next = core.starved.pop_front()) core.initiator.wake(*next);
     if (flow.connections.empty()) return release_flow(core, flow);
     reschedule(core, flow, now);
 }
@@ -112,7 +111,8 @@ void reopen(Core& core, Connection& connection, Time now) {
     connection.state = State::opening;
     connection.peer_id = 0;
     connection.peer_origin.reset();
-    connection.worn = false;
+    connection.paused = 0;
+    connection.failed_message.reset();
     if (core.security) connection.out.send_one_first();
     connection.received_bytes = 0;
     connection.obeyed_psn = connection.gap = connection.start - 1;
@@ -121,6 +121,15 @@ void reopen(Core& core, Connection& connection, Time now) {
     core.cnp_timers.disarm(connection);
     ++core.counters.connections_opened;
     reschedule(core, connection, now);
+}
+
+// Ends an initiator's connection that is between messages and waits for nothing, and opens it again for what is queued.
+void renew_if_quiet(Core& core, Connection& connection, Time now) {
+    if (connection.state == State::open && !connection.waiting() && !connection.mid_message()) {
+        send_close(core, connection);
+        ++core.counters.connections_closed;
+        reopen(core, connection, now);
+    }
 }
 
 // For an initiator with no operations. The close command takes the next PSN, and clears all before it.
@@ -141,22 +150,13 @@ void make_room(Core& core, Time now) {
     core.next_to_evict = (core.next_to_evict + 1) % core.connections.capacity();
     Connection* victim = core.connections.find(core.next_to_evict);
     if (victim == nullptr) return;
-    if (victim->initiates()) return close_if_at_rest(core, *victim, now);
+    if (victim->initiates()) return retire(core, *victim, now);
     queue_status(core, *victim, wire::AckRequest::close);
 }
 
 std::uint8_t class_of(const Config& config, std::uint8_t dscp) {
     const auto* found = std::ranges::find(config.classes, dscp, &TrafficClass::dscp);
     return found == config.classes.end() ? 0 : static_cast<std::uint8_t>(found - config.classes.begin());
-}
-
-bool heard_since(const Peer& peer, Time since) {
-    return std::ranges::any_of(peer.flows, [&](const Flow* flow) {
-        const Connection* each = flow != nullptr ? flow->connections.front() : nullptr;
-        while (each != nullptr && (each->state == State::opening || each->last_heard <= since))
-            each = each->sibling.next;
-        return each != nullptr;
-    });
 }
 
 // One peer's death must not cost each of its connections, and each fence, another timeout.
@@ -191,25 +191,43 @@ void on_target_idle(Core& core, Connection& connection, Time now) {
 
 }  // namespace
 
+Peer* find_or_add_peer(Core& core, const PeerAddress& address, std::uint32_t effort) {
+    return core.peers.find_or_add(address, effort, [&](Peer& peer) {
+        const ses::Ordering& ordering = peer.ordering;
+        const auto any = [](const local::Connection&) { return true; };
+        return peer.flows == decltype(peer.flows){} && ordering.under_way + ordering.inactive == 0 &&
+               !core.messages.has_message_from(peer.id) &&
+               (core.pod == nullptr || core.pod->find_with({peer.address.ip, peer.address.endpoint}, any) == nullptr) &&
+               (ordering.backlog == nullptr || core.initiator.release_if_empty(*ordering.backlog));
+    });
+}
+
 Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, Flow::Kind kind, Time now) {
-    if (is_stopped(core)) return nullptr;
-    peer.known_to_user = true;
-    // We were not polled while it went idle, so the target may have given it up.
+    peer.know(Peer::Known::used);
     if (const Flow* flow = peer.flows[traffic_class]; flow != nullptr && flow->lanes[kind] != nullptr) {
+        if (flow->lanes[kind]->operations != 0) return nullptr;
+        // It is retiring, or we were not polled while it went idle, so that the target may have given it up.
         begin_close(core, *flow->lanes[kind], now);
     }
-    // Large messages that wait for their receives hold ordered connections, and need others to be read over.
-    const bool has_its_share = kind == Flow::kOrdered && 2 * core.ordered_lanes >= core.connections.capacity();
-    if (core.connections.full() || has_its_share) {
+    if (!may_connect(core, peer, now)) return nullptr;
+    if (core.connections.full()) {
         make_room(core, now);
         return nullptr;
     }
     Connection& connection = add_connection(core, peer, traffic_class, Role::initiator, random_psn(core), now);
     connection.flow.lanes[kind] = &connection;
     connection.ordered = kind == Flow::kOrdered;
-    core.ordered_lanes += connection.ordered ? 1 : 0;
     if (core.security) connection.out.send_one_first();
     return &connection;
+}
+
+bool heard_since(const Peer& peer, Time since) {
+    return std::ranges::any_of(peer.flows, [&](const Flow* flow) {
+        const Connection* each = flow != nullptr ? flow->connections.front() : nullptr;
+        while (each != nullptr && (each->state == State::opening || each->last_heard <= since))
+            each = each->sibling.next;
+        return each != nullptr;
+    });
 }
 
 Connection* find_opened(const Core& core, const IpAddress& source, wire::SequencedView header) {
@@ -228,19 +246,20 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
         return nullptr;
     }
     const std::uint64_t hash = opening_hash(core, source, header.spdcid(), header.start_psn());
-    if (header.spdcid() == 0 || core.ended[hash % core.ended.size()] == hash) {
+    if (header.spdcid() == 0 || core.ended.surely_has(hash)) {
         ++core.counters.drop_no_connection;
         queue_stray_nack(core, envelope, header, wire::NackCode::invalid_syn, now);
         return nullptr;
     }
-    if (core.security && !starts_fresh(core, envelope, header, now)) return nullptr;
+    const bool must_start_fresh = core.security || core.ended.may_have(hash);
+    if (must_start_fresh && !starts_fresh(core, envelope, header, now)) return nullptr;
 
     const PeerAddress address{source, ses::sending_endpoint(packet)};
     const Peer* known = core.peers.find(address);
-    const bool room =
-        !core.connections.full() && core.admission.has_room_for(source, known != nullptr && known->known_to_user);
+    const bool room = !core.connections.full() &&
+                      core.admission.has_room_for(source, known != nullptr && known->known != Peer::Known::no);
     const std::uint8_t traffic_class = class_of(core.config, envelope.dscp());
-    Peer* peer = room ? core.peers.find_or_add(address) : nullptr;
+    Peer* peer = room ? find_or_add_peer(core, address) : nullptr;
     if (peer == nullptr ||
         (peer->flows[traffic_class] != nullptr && peer->flows[traffic_class]->inbound == kInboundPerFlow)) {
         ++core.counters.drop_no_resource;
@@ -251,14 +270,15 @@ Connection* accept_connection(Core& core, const wire::Envelope& envelope, const 
     Connection& connection = add_connection(core, *peer, traffic_class, Role::target, header.start_psn(), now);
     connection.state = State::open;
     connection.peer_id = header.spdcid();
-    connection.inbox.peer = core.peers.id_of(*peer);
+    connection.inbox.peer = peer->id;
+    peer->first_heard = std::min(peer->first_heard, now);
     connection.inbox.traffic_class = traffic_class;
-    connection.ordered = is_ordered(packet.type);
+    connection.inbox.ordered = connection.ordered = is_ordered(packet.type);
     core.by_opening.insert(hash, connection);
     ++connection.flow.inbound;
     core.admission.opened(source);
     connection.suspect = !core.admission.may_try_key(source, now);
-    if (core.security) confirm_start(core, connection);
+    if (must_start_fresh) confirm_start(core, connection);
     if (core.shut) core.idle_timers.arm_by(connection, now + kFirstReminder);
     return &connection;
 }
@@ -269,7 +289,7 @@ void on_idle_timer(Core& core, Connection& connection, Time now) {
     core.idle_timers.arm_by(connection, now < idle_at ? idle_at : now + core.config.idle_timeout);
     if (now < idle_at) return;
     if (connection.operations == 0) return begin_close(core, connection, now);
-    // Its operations wait behind a fence or a rate limit, for so long that the target may give the connection up.
+    // Its operations wait for a rate limit or a higher class, for so long that the target may give the connection up.
     renew_if_quiet(core, connection, now);
 }
 
@@ -279,17 +299,17 @@ void ask_to_leave(Core& core, Connection& connection, Time now) {
     core.idle_timers.arm_by(connection, now + std::max(now - core.shut_at, kFirstReminder));
 }
 
-void renew_if_quiet(Core& core, Connection& connection, Time now) {
-    if (connection.state == State::open && !connection.waiting() && !connection.mid_message()) {
-        send_close(core, connection);
-        ++core.counters.connections_closed;
-        reopen(core, connection, now);
-    }
+void resume_if_quiet(Core& core, Connection& connection, Time now) {
+    if ((connection.paused & ses::Lane::kRenewing) != 0) return renew_if_quiet(core, connection, now);
+    if (!connection.out.empty() || connection.mid_message()) return;
+    connection.paused = 0;
+    connection.failed_message.reset();
 }
 
-void close_if_at_rest(Core& core, Connection& connection, Time now) {
-    if (connection.initiates() && connection.state == State::open && connection.operations == 0)
-        begin_close(core, connection, now);
+void retire(Core& core, Connection& connection, Time now) {
+    if (!connection.initiates() || connection.state != State::open) return;
+    connection.retiring = true;
+    if (connection.operations == 0) begin_close(core, connection, now);
 }
 
 void send_close(Core& core, const Connection& connection) {
@@ -319,7 +339,7 @@ void fail_connection(Core& core, Connection& connection, spindrift_status status
     if (!connection.initiates() && status == SPINDRIFT_MTU_MISMATCH) {
         queue_nack(core, connection.flow.framer,
                    {.code = wire::NackCode::closing_in_error,
-                    .vendor_code = kLargePacketsLost,
+                    .vendor_code = wire::kLargePacketsLost,
                     .psn = connection.in.cack(),
                     .spdcid = connection.id,
                     .dpdcid = connection.peer_id},

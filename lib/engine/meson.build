@@ -1,6 +1,7 @@
 engine_lib = static_library('spindrift_engine',
-  'anomalies.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp', 'ordered.cpp',
-  'outbound.cpp', 'pod.cpp', 'posting.cpp', 'recovery.cpp', 'replay.cpp', 'replies.cpp', 'security.cpp', 'steering.cpp',
+  'anomalies.cpp', 'backlog.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp',
+  'mismatch.cpp', 'ordered.cpp', 'outbound.cpp', 'pod.cpp', 'posting.cpp', 'recovery.cpp', 'replay.cpp', 'replies.cpp',
+  'security.cpp', 'steering.cpp',
   cpp_args: packet_path_args,
   dependencies: [local_dep, ses_dep, tss_dep])
 engine_dep = declare_dependency(link_with: engine_lib, dependencies: [local_dep, ses_dep, tss_dep])

@@ -25,6 +25,7 @@ Psn take_packet(Core& core, Connection& connection, Time now) {
     pds::SendWindow& window = connection.out;
     if (window.lost_count() > 0) [[unlikely]] {
         const Psn psn = window.resend(now);
+        if (connection.failed_message) ses::Initiator::void_if_dependent(window[psn].cargo);
         core.counters.retransmits += window[psn].resent ? 1 : 0;
         connection.flow.counters.retransmits += window[psn].resent ? 1 : 0;
         return psn;
@@ -264,7 +265,7 @@ template <bool Usual>
 
 [[gnu::always_inline]] inline std::size_t send_data(Core& core, Connection& connection, std::span<TxSlot> slots,
                                                     Time now) {
-    if (connection.state == Connection::State::opening || connection.worn || connection.pauses != 0 ||
+    if (connection.state == Connection::State::opening || connection.paused != 0 || connection.pauses != 0 ||
         connection.out.lost_count() > 0 || !connection.flow.congestion.is_window_only() || core.timelines)
         [[unlikely]] {
         send_packet(core, connection, slots.front(), now);

@@ -10,7 +10,7 @@ inline bool has_packet(const Core& core, const Connection& connection) {
     if (connection.paused_until != Time{} || waits_for_oldest(connection)) [[unlikely]]
         return false;
     if (connection.out.lost_count() > 0) return true;
-    if (connection.worn && !connection.mid_message()) [[unlikely]]
+    if (connection.paused != 0 && !connection.mid_message()) [[unlikely]]
         return false;
     const bool queued =
         connection.initiates() ? core.initiator.has_packet(connection) : !connection.inbox.unsent.empty();

@@ -88,17 +88,11 @@ bool PodHost::allows(const IpAddress& source) const { return core_.admission.all
 void PodHost::note_bad_key(const IpAddress& source, Time now) { core_.admission.note_bad_key(source, now); }
 bool PodHost::may_try_key(const IpAddress& source, Time now) const { return core_.admission.may_try_key(source, now); }
 
-bool PodHost::can_introduce(const local::Address& peer) {
-    Peer* known = core_.peers.find_or_add({peer.ip, peer.endpoint});
-    if (known == nullptr) return false;
-    core_.peers.forget_if_unused(*known);
-    return true;
-}
-
-spindrift_peer PodHost::introduce(const local::Address& peer) {
-    Peer& known = *core_.peers.find_or_add({peer.ip, peer.endpoint});
-    known.known_to_user = true;
-    return core_.peers.id_of(known);
+std::optional<spindrift_peer> PodHost::introduce(const local::Address& peer) {
+    Peer* known = find_or_add_peer(core_, {peer.ip, peer.endpoint});
+    if (known == nullptr) return std::nullopt;
+    known->know(Peer::Known::shown);
+    return known->id;
 }
 
 void PodHost::encrypt(MutableBytes frame) { core_.security->sealer.seal(frame, {}); }

@@ -14,8 +14,7 @@ public:
     bool allows(const IpAddress& source) const override;
     void note_bad_key(const IpAddress& source, Time now) override;
     bool may_try_key(const IpAddress& source, Time now) const override;
-    bool can_introduce(const local::Address& peer) override;
-    spindrift_peer introduce(const local::Address& peer) override;
+    std::optional<spindrift_peer> introduce(const local::Address& peer) override;
     void encrypt(MutableBytes frame) override;
     bool keys_differ(const local::Address& peer, bool answered, Time last_heard) const override;
     void on_silence(const local::Address& peer, spindrift_status status, Time now) override;
@@ -30,14 +29,14 @@ private:
 // Null for what travels as ordinary UET: sends and messages, which the profile lacks; what must stay in order with
 // them; a class with a rate limit, which the scheduler keeps; and all that goes to a peer outside the pod.
 [[gnu::always_inline]] inline ses::Lane* local_lane_for(Core& core, const spindrift_op& request, const Peer& peer,
-                                                        bool small, Time now) {
+                                                        std::uint32_t size, Time now) {
     constexpr unsigned kCarried = 1U << SPINDRIFT_WRITE | 1U << SPINDRIFT_WRITE_NOTIFY | 1U << SPINDRIFT_READ |
                                   1U << SPINDRIFT_ATOMIC | 1U << SPINDRIFT_FETCH_ATOMIC;
     if ((kCarried >> request.verb & 1) == 0 || (request.flags & SPINDRIFT_ORDERED) != 0) return nullptr;
     local::Connection* connection =
         connection_for(*core.pod, request.peer, peer.address.ip, peer.address.endpoint, request.traffic_class, now);
     if (connection == nullptr) return nullptr;
-    return small ? &connection->small : &connection->bulk;
+    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? &connection->small : &connection->bulk;
 }
 
 void take_shared_frames(Core& core, std::span<const RxPacket> burst, Time now);

@@ -1,5 +1,6 @@
 #include "engine/posting.hpp"
 
+#include "engine/backlog.hpp"
 #include "engine/lifecycle.hpp"
 #include "engine/outbound.hpp"
 #include "engine/pod.hpp"
@@ -8,20 +9,15 @@
 namespace spindrift::engine {
 namespace {
 
-constexpr Duration kErrandRetry = std::chrono::microseconds{100};
-
-Flow::Kind kind_of(const Core& core, const spindrift_op& request, std::uint32_t size) {
-    if (request.verb >= SPINDRIFT_MESSAGE_SEND || (request.flags & SPINDRIFT_ORDERED) != 0) [[unlikely]] {
-        return request.verb == ses::kSignal ? Flow::kSmall : Flow::kOrdered;
-    }
-    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? Flow::kSmall : Flow::kBulk;
+bool is_receive(const spindrift_op& request) {
+    return request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE;
 }
 
 spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint32_t size, Time now) {
     if ((request.flags & SPINDRIFT_FROM_PEER) != 0) {
         Peer* peer = core.peers.find(request.peer);
         if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-        peer->known_to_user = true;
+        peer->know(Peer::Known::named);
     }
     core.completions.claim_operation();
     request.verb == SPINDRIFT_RECEIVE ? core.receives.post(request, size, now)
@@ -29,76 +25,84 @@ spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint
     return SPINDRIFT_OK;
 }
 
+// `room` is how many more operations max-operations allows, and is negative while the reserve is in use.
 template <Profile With>
-[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, ses::Lane*& taken,
-                                                        Time now) {
+[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, std::int64_t room,
+                                                        ses::Lane*& lane, Time now) {
     const std::optional<std::uint32_t> size = ses::validated_size(request);
     if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
         return SPINDRIFT_INVALID_ARGUMENT;
     if (core.shut) return SPINDRIFT_CLOSED;
-    if (!core.completions.has_operation_room()) return SPINDRIFT_TRY_AGAIN;
-    if (request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE)
-        return post_receive(core, request, *size, now);
+    const auto has_room = [&](const ses::Ordering* ordering) {
+        return room > 0 || core.initiator.reserve_admits(
+                               ordering, static_cast<std::uint32_t>(core.config.limits.operations - room));
+    };
+    if (is_receive(request)) return has_room(nullptr) ? post_receive(core, request, *size, now) : SPINDRIFT_TRY_AGAIN;
 
     Peer* peer = core.peers.find(request.peer);
     if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-    if (core.initiator.full()) return SPINDRIFT_TRY_AGAIN;
-    if constexpr (With == Profile::local) {
-        const bool small = *size <= core.config.payload_mtu && !ses::has_pieces(request);
-        if (ses::Lane* lane = is_stopped(core) ? nullptr : local_lane_for(core, request, *peer, small, now))
-            [[likely]] {
-            core.completions.claim_operation();
-            if (core.timelines) [[unlikely]]
-                core.timelines->posted(core.initiator.next_index(), {}, now);
-            core.initiator.post(request, *size, taken = lane, peer->ordering, now);
-            return SPINDRIFT_OK;
-        }
+    if (!has_room(&peer->ordering)) [[unlikely]]
+        return SPINDRIFT_TRY_AGAIN;
+
+    Connection* connection = nullptr;
+    if (peer->ordering.backlog == nullptr && request.verb != SPINDRIFT_FENCE) [[likely]] {
+        if constexpr (With == Profile::local)
+            lane = is_stopped(core) ? nullptr : local_lane_for(core, request, *peer, *size, now);
+        if (lane == nullptr)
+            lane = connection = usual_lane_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
     }
-    Connection* lane = nullptr;
-    if (request.verb != SPINDRIFT_FENCE) {
-        lane = lane_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
-        if (lane == nullptr) return is_stopped(core) ? SPINDRIFT_DOMAIN_STOPPED : SPINDRIFT_TRY_AGAIN;
+    if (lane == nullptr) [[unlikely]] {
+        if (is_stopped(core)) return SPINDRIFT_DOMAIN_STOPPED;
+        peer->know(Peer::Known::used);
     }
     core.completions.claim_operation();
-    if (core.timelines && lane != nullptr) [[unlikely]] {
-        core.timelines->posted(core.initiator.next_index(), lane->flow.time_held(now), now);
+    if (core.timelines) [[unlikely]] {
+        const Duration held = connection != nullptr ? connection->flow.time_held(now) : Duration{0};
+        core.timelines->posted(core.initiator.next_index(), held, now);
     }
-    core.initiator.post(request, *size, taken = lane, peer->ordering, now);
+    core.initiator.post(request, *size, lane, peer->ordering, now);
     return SPINDRIFT_OK;
 }
 
-// Gives false if the errand has to wait.
+void end_errand(Core& core, const ses::Initiator::EndedErrand& errand) {
+    core.messages.errand_ended(errand.context, errand.status);
+    const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(errand.context);
+    if (!asked || errand.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
+    // A peer that has never been heard may just be late to start.
+    const Time first_heard = core.peers.find(*asked)->first_heard;
+    const Duration grace = first_heard < errand.posted ? Duration{0} : core.config.peer_timeout / 4;
+    if (errand.status != SPINDRIFT_OK) return core.messages.fail_watchers(*asked, errand.posted - grace, errand.status);
+    const Time start = ses::Messages::start_of_life(errand.posted, errand.answer);
+    if (first_heard < start) core.messages.fail_watchers(*asked, start, SPINDRIFT_PEER_RESET);
+}
+
+// Gives whether there was one that need not wait.
 bool post_errand(Core& core, Time now) {
-    const spindrift_op errand = core.messages.next_errand();
+    const std::optional<spindrift_op> errand = core.messages.take_errand(core.initiator.free_errands());
+    if (!errand) return false;
     if (core.shut || is_stopped(core)) {
-        core.messages.errand_posted();
-        core.messages.errand_ended(errand.context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED);
-        return true;
+        end_errand(core, {errand->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now});
+    } else {
+        core.initiator.post_errand(*errand, core.peers.find(errand->peer)->ordering, now);
     }
-    if (!core.initiator.has_errand_room()) return false;
-    const auto size = static_cast<std::uint32_t>(errand.length);
-    Connection* lane =
-        lane_for(core, *core.peers.find(errand.peer), errand.traffic_class, kind_of(core, errand, size), now);
-    if (lane == nullptr) {
-        core.errands_at = now + kErrandRetry;
-        return false;
-    }
-    core.messages.errand_posted();
-    core.initiator.post_errand(errand, size, *lane, now);
     return true;
 }
 
 template <Profile With>
-[[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Time now) {
+[[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now) {
+    core.initiator.set_polled(poster.polled);
+    const auto room = [&core, most = std::int64_t{core.config.limits.operations} - poster.unpolled] {
+        return most - core.completions.operations();
+    };
     Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size()) {
         const std::span<const spindrift_op> rest = operations.subspan(posted.accepted);
         ses::Lane* lane = nullptr;
-        posted.status = post_one<With>(core, rest.front(), lane, now);
+        posted.status = post_one<With>(core, rest.front(), room(), lane, now);
         if (posted.status != SPINDRIFT_OK) break;
         ++posted.accepted;
-        if (rest.size() == 1 || lane == nullptr) continue;
-        const std::size_t alike = core.initiator.post_alike(rest, core.completions.operation_room(), *lane, now);
+        if (rest.size() == 1 || lane == nullptr || room() <= 0) continue;
+        const std::size_t alike = core.initiator.post_alike(rest, static_cast<std::size_t>(room()), *lane, now);
         core.completions.claim_operation(static_cast<std::uint32_t>(alike));
         posted.accepted += alike;
     }
@@ -109,20 +113,34 @@ template <Profile With>
 
 }  // namespace
 
-Posted post_operations(Core& core, std::span<const spindrift_op> operations, Time now) {
-    return core.pod == nullptr ? post_all<Profile::ip>(core, operations, now)
-                               : post_all<Profile::local>(core, operations, now);
+Posted post_operations(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now) {
+    return core.pod == nullptr ? post_all<Profile::ip>(core, operations, poster, now)
+                               : post_all<Profile::local>(core, operations, poster, now);
+}
+
+void refuse_operation(Core& core, const spindrift_op& request, spindrift_status status, Time now) {
+    core.completions.claim_operation();
+    core.completions.end(request, {.context = request.context,
+                                   .peer = request.peer,
+                                   .status = static_cast<std::uint16_t>(status),
+                                   .verb = request.verb,
+                                   .flags = static_cast<std::uint8_t>(request.flags & SPINDRIFT_TAGGED),
+                                   .queue = request.queue,
+                                   .peer_queue = request.peer_queue});
+    Peer* peer = is_receive(request) ? nullptr : core.peers.find(request.peer);
+    if (peer == nullptr) return;
+    peer->know(Peer::Known::used);
+    core.initiator.note_refusal(request, peer->ordering, now);
+    run_errands(core, now);
 }
 
 void run_errands(Core& core, Time now) {
-    while (core.initiator.has_ended_errand()) {
-        const auto [context, status] = core.initiator.take_ended_errand();
-        core.messages.errand_ended(context, status);
-    }
-    if (core.errands_at != kNever && now < core.errands_at && !core.shut) return;
-    core.errands_at = kNever;
-    while (core.messages.has_errand() && post_errand(core, now)) {
-    }
+    do {
+        while (core.initiator.has_ended_errand()) end_errand(core, core.initiator.take_ended_errand());
+        while (core.messages.has_errand() && post_errand(core, now)) {
+        }
+        while (ses::Backlog* backlog = core.initiator.take_woken_backlog()) start_waiting(core, *backlog, now);
+    } while (core.initiator.has_ended_errand());
     reschedule_woken(core, now);
 }
 

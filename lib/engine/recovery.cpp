@@ -1,6 +1,7 @@
 #include "engine/recovery.hpp"
 
 #include "engine/lifecycle.hpp"
+#include "engine/mismatch.hpp"
 #include "engine/outbound.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
@@ -16,8 +17,6 @@ constexpr Duration kLongestPause = 2ms;
 constexpr Duration kNotPolling = 1ms;  // a timer this late shows that we were away, and could not have heard the peer
 constexpr std::uint8_t kProbesAlone = 4;
 constexpr int kProbesPerDoubling = 3;
-constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
-
 // A probe needs the target's id. Before that is known, we ask about a PSN from before the connection's first, with no
 // id. Any peer refuses that with a NACK, which shows just what a probe's answer would: it has seen what we sent before.
 constexpr std::uint32_t kPingPsns = 0x1'0000;
@@ -93,9 +92,13 @@ void probe(Core& core, Connection& connection, Time now) {
 
 // A peer that answers small packets and never gets a large one sits behind a path that drops them.
 spindrift_status diagnose(const Core& core, const Connection& connection) {
-    const bool answers = connection.last_heard - connection.last_progress > core.config.peer_timeout / 2;
-    const bool large = !connection.out.empty() && connection.out[connection.out.oldest()].size > kAlwaysFits;
-    if (answers) return large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    const Duration half = core.config.peer_timeout / 2;
+    if (connection.last_refused - connection.last_progress > half) return SPINDRIFT_PEER_BUSY;
+    if (connection.last_heard - connection.last_progress > half) {
+        bool large = connection.reads_due != 0;
+        connection.out.for_each_open([&](const pds::Sent& sent, bool) { large |= sent.size > kAlwaysFits; });
+        return large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
+    }
     return keys_differ(core, connection) ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
 }
 
@@ -110,8 +113,8 @@ void inspect(Core& core, Connection& connection, Time now) {
     // Read data takes one PSN for each request, so the initiator's count covers both directions.
     if (core.security && connection.initiates() &&
         connection.out.next().raw - connection.start.raw >= core.config.security.psns_per_connection) {
-        connection.worn = true;
-        renew_if_quiet(core, connection, now);
+        connection.paused |= ses::Lane::kRenewing;
+        resume_if_quiet(core, connection, now);
     }
 }
 
@@ -147,6 +150,8 @@ void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time n
         if (stale || now - connection.last_progress >= core.config.peer_timeout) {
             return fail_connection(core, connection, diagnose(core, connection), now);
         }
+        if (is_behind_narrow_hop(core, connection, now))
+            return fail_connection(core, connection, SPINDRIFT_MTU_MISMATCH, now);
         find_losses(core, connection, now);
         if (probe_time(core, connection) <= now) probe(core, connection, now);
         watch(core, connection);
@@ -159,6 +164,11 @@ void follow_up(Core& core, Connection& connection, Time now) {
     // The next request carries the clear, but one may not be coming.
     if (connection.out.waits_on_clear() && !has_packet(core, connection)) send_clear(core, connection);
     watch(core, connection);
+}
+
+bool was_sent_while_opening(const Connection& connection, Psn psn) {
+    return connection.state == State::opening &&
+           (psn.raw - first_ping_psn(connection).raw < kPingPsns || connection.out.contains(psn));
 }
 
 bool take_ping_answer(Core& core, Connection& connection, Psn psn, Time now) {

@@ -15,6 +15,7 @@ inline void hear(Connection& connection, std::uint16_t peer_id, Time now) {
         return;
     connection.state = Connection::State::open;
     connection.peer_id = peer_id;
+    connection.flow.peer.first_heard = std::min(connection.flow.peer.first_heard, now);
 }
 
 // Arms the timer of a connection that is waiting().
@@ -26,6 +27,8 @@ void report_loss(Core& core, Connection& connection, const pds::Sent& sent, bool
 
 // After an ACK that leaves the connection waiting.
 void follow_up(Core& core, Connection& connection, Time now);
+bool was_sent_while_opening(const Connection& connection, Psn psn);  // as a request or a ping
+
 // Gives whether a fatal NACK of this PSN was only the answer to a ping.
 bool take_ping_answer(Core& core, Connection& connection, Psn psn, Time now);
 // The peer is short of something, so give it time.

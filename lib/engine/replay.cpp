@@ -27,6 +27,7 @@ Connection* named_connection(const Core& core, const wire::Envelope& envelope, c
 }
 
 void bind_to_sender(const Core& core, Connection& connection) {
+    if (!core.security) return;
     connection.peer_origin = core.security->origin();
     connection.flow.peer.has_our_key = true;
 }
@@ -34,15 +35,16 @@ void bind_to_sender(const Core& core, Connection& connection) {
 }  // namespace
 
 bool starts_fresh(Core& core, const wire::Envelope& envelope, wire::SequencedView header, Time now) {
-    const Psn offer = core.security->starts.offer(envelope.source(), header.spdcid(), now);
-    if (FreshStarts::holds(header.start_psn(), offer)) return true;
+    const Psn offer = core.starts.offer(envelope.source(), header.spdcid(), now);
+    if (core.starts.holds(header.start_psn(), offer)) return true;
     ++core.counters.starts_offered;
-    queue_stray_nack(core, envelope, header, wire::NackCode::new_start_psn, now, offer.raw);
+    queue_stray_nack(core, envelope, header, wire::NackCode::new_start_psn, now,
+                     core.starts.aligned(offer, header.start_psn()).raw);
     return false;
 }
 
 void confirm_start(Core& core, Connection& connection) {
-    core.security->starts.use_up(connection.flow.peer.address.ip, connection.peer_id);
+    core.starts.use_up(connection.flow.peer.address.ip, connection.peer_id);
     bind_to_sender(core, connection);
 }
 
@@ -51,16 +53,16 @@ bool take_new_start(Core& core, Connection& connection, wire::NackView nack, Tim
     pds::SendWindow& window = connection.out;
     const Psn start{nack.payload()};
     if (connection.state != State::opening || !window.contains(nack.psn()) || !window.can_renumber(start) ||
-        !core.security->starts.take(connection.flow.peer.address.ip, connection.id, start)) {
+        !core.starts.take(connection.flow.peer.address.ip, connection.id, start)) {
         return false;
     }
     window.for_each_open([&](const pds::Sent& sent, bool in_flight) {
         if (in_flight) connection.flow.congestion.withdraw(sent.size);
     });
-    window.renumber(start, core.security->renumbering);
+    window.renumber(start, core.renumbering);
     connection.in.restart(start);
     connection.start = start;
-    connection.obeyed_psn = start - 1;
+    connection.obeyed_psn = connection.gap = start - 1;
     connection.loss_check = kNever;
     connection.probes = 0;
     connection.last_heard = connection.last_progress = now;

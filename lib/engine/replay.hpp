@@ -2,8 +2,8 @@
 
 #include "engine/core.hpp"
 
-// Under TSS a recorded packet has a valid tag. Within its connection its PSN shows it for a copy; these keep it from
-// opening another connection, and from passing for a packet of a later one.
+// A late copy or a recording of a packet has a valid CRC or tag. Within its connection its PSN shows it for a copy;
+// these keep it from opening another connection, and from passing for a packet of a later one.
 namespace spindrift::engine {
 
 // Gives whether an opening packet has the first PSN that we chose. If not, it is told which that is.

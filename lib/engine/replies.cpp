@@ -34,10 +34,12 @@ std::uint16_t random_port(Core& core, const Flow& flow) {
 
 std::byte* write_response(std::byte* at, const pds::Response& response, Psn psn, std::uint32_t job) {
     if (response.header == wire::NextHeader::response) {
-        return write(at, wire::Response{.opcode = wire::ResponseOpcode::response,
+        return write(at, wire::Response{.list = response.list,
+                                        .opcode = wire::ResponseOpcode::response,
                                         .return_code = response.code,
                                         .message_id = response.message_id,
-                                        .job_id = job});
+                                        .job_id = job,
+                                        .modified_length = response.length});
     }
     if (response.header == wire::NextHeader::response_data) {
         at = write(at, wire::DataResponse{.response_message_id = response.message_id,

@@ -15,12 +15,6 @@ tss::Origin draw_origin(const Config& config) {
     return {static_cast<std::uint32_t>(config.security.draw_secret()), config.security.draw_secret()};
 }
 
-tss::Key draw_key(const Config& config) {
-    tss::Key key;
-    for (std::size_t at = 0; at < sizeof key; at += 8) store_be(key.data() + at, config.draw_key());
-    return key;
-}
-
 // A peer without a key cannot read this, and so learns that we have one. It says nothing, and nothing of the frame
 // that drew it: whoever could choose its fields could have us sign a NACK.
 void hint_at_key(Core& core, const wire::Envelope& envelope, Time now) {
@@ -39,6 +33,7 @@ void stop_domain(Core& core, Time now) {
         if (!connection.initiates()) return fail_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, now);
         abort_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, false, now);
     });
+    core.initiator.fail_without_lane(SPINDRIFT_DOMAIN_STOPPED);
 }
 
 }  // namespace
@@ -46,10 +41,8 @@ void stop_domain(Core& core, Time now) {
 Security::Security(const Config& config, std::uint64_t salt)
     : keyring{std::make_unique<tss::Keyring>(*config.security.keys)},
       sealer{*keyring, config.address, draw_origin(config)},
-      opener{*keyring, config.limits.connections, salt},
-      starts{draw_key(config), config.limits.connections, std::max(config.peer_timeout / 8, 4 * config.base_rtt)} {
+      opener{*keyring, config.limits.connections, salt} {
     if (!keyring->can_name(config.address)) throw InputError{"direct mode over IPv6 needs source ids"};
-    renumbering.reserve(pds::SendWindow::kDefaultRange);
 }
 
 bool decrypt(Core& core, wire::Envelope& envelope, Time now) {

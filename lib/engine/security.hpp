@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/core.hpp"
-#include "engine/fresh_starts.hpp"
 #include "tss/opener.hpp"
 #include "tss/sealer.hpp"
 
@@ -16,8 +15,6 @@ struct Security {
     std::unique_ptr<const tss::Keyring> keyring;
     tss::Sealer sealer;
     tss::Opener opener;
-    FreshStarts starts;
-    std::vector<pds::Sent> renumbering;  // scratch space
     RateLimit<10'000'000, 16> hints;
     std::uint64_t bad_tags = 0;  // since the keys were set
     bool stopped = false;

@@ -95,6 +95,7 @@ struct Incoming {
     std::optional<Psn> beyond_gap;                          // the latest arrival, while the expected packet is missing
     std::optional<std::uint32_t> probe;                     // to be answered, once all else has been
     wire::ReturnCode earlier_parts = wire::ReturnCode::ok;  // of the split operation that is under way
+    std::optional<std::uint16_t> parts_generation;          // of the region that it began with
     bool owes_ack = false;
     bool suspect = false;  // it has named a bad key
 };
@@ -145,6 +146,7 @@ struct Connection {
     Time last_sent{};     // a request or a probe
     Time last_heard{};
     Time last_progress{};
+    Time last_refused{};
     Time last_sample{};
     pds::RoundTrip round_trip;
     std::uint64_t nonce = 0;

@@ -29,8 +29,8 @@ public:
     // The common case in few steps: a whole write that succeeds. For any other it does nothing, and gives false.
     [[gnu::always_inline]] bool try_plain_write(const PackedRequest& request) const {
         // An address has 60 bits, so the sum cannot wrap.
-        if (request.opcode != Opcode::write || request.ehl != 0 || request.address + request.length >= plain_limit_ ||
-            !request.is_ordinary(job_)) {
+        if (request.opcode != Opcode::write || request.ehl != 0 || request.length == 0 ||
+            request.address + request.length >= plain_limit_ || !request.is_ordinary(job_)) {
             return false;
         }
         wire::copy_payload(memory_ + request.address, {request.payload, request.length});
@@ -57,7 +57,8 @@ public:
 private:
     // Every packet looks its region up afresh, by the whole key, which is what makes a revoke final.
     void look_up() {
-        region_ = pod_.regions.find(connection_.in.selected);
+        const std::uint64_t key = connection_.in.selected;
+        region_ = ses::is_deferred_key(key) ? nullptr : pod_.regions.find(key);
         const bool plain =
             region_ != nullptr && (region_->rights & SPINDRIFT_REMOTE_WRITE) != 0 && region_->write_counter == 0;
         memory_ = plain ? region_->memory.data() : nullptr;
@@ -74,9 +75,20 @@ private:
         return request.ehl == wire::Part::kEhl ? wire::Part::at(request.extension().data()).rest : 0;
     }
 
+    // A scattered write notifies with an empty one, which states the length of the whole and is no part of it.
+    static bool is_part(const PackedRequest& request) {
+        return request.ehl == wire::Part::kEhl ||
+               (has_notice(request) && request.length != 0 &&
+                wire::Notice::at(request.extension().data()).whole_length != request.length);
+    }
+
     // Each part checks the range up to the end of the whole, so that no part of a bad operation touches a byte.
     Code check(const PackedRequest& request, std::uint64_t length, unsigned rights) const {
         if (region_ == nullptr) return Code::bad_key;
+        if (request.ehl != 0 && is_part(request) &&
+            connection_.in.parts_generation.value_or(region_->generation) != region_->generation) {
+            return Code::bad_key;
+        }
         if ((region_->rights & rights) != rights) return Code::op_violation;
         return region_->spans(request.address, length + rest_of(request)) ? Code::ok : Code::bad_address;
     }
@@ -84,8 +96,8 @@ private:
     Code apply(const PackedRequest& request, Answer& answer) {
         switch (request.opcode) {
             case Opcode::no_op: return select(request);
-            case Opcode::write: return write(request);
-            case Opcode::read: return read(request, answer);
+            case Opcode::write: return tell_generation(request, write(request), answer);
+            case Opcode::read: return tell_generation(request, read(request, answer), answer);
             default: return update(request, answer);
         }
     }
@@ -97,11 +109,21 @@ private:
         return Code::ok;
     }
 
+    // An extension: the answer to an empty write or read gives the generation of its region, if that has one.
+    Code tell_generation(const PackedRequest& request, Code code, Answer& answer) {
+        if (code != Code::ok || request.length != 0 || request.ehl != 0 || region_->generation == 0) return code;
+        if (!take_room(kGenerationSize)) return Code::unsupported_size;
+        answer = {Answer::Kind::element, Code::ok, kGenerationSize, region_->generation};
+        return Code::ok;
+    }
+
     Code write(const PackedRequest& request) const {
         if (const Code code = check(request, request.length, SPINDRIFT_REMOTE_WRITE); code != Code::ok) return code;
-        if (has_notice(request) &&
-            wire::Notice::at(request.extension().data()).whole_length > request.address + request.length) {
-            return Code::bad_address;
+        if (has_notice(request)) {
+            const std::uint32_t whole_length = wire::Notice::at(request.extension().data()).whole_length;
+            if (request.length != 0 && whole_length > request.address + request.length) return Code::bad_address;
+            if (!connection_.name) connection_.name = pod_.host.introduce(connection_.peer);
+            if (!connection_.name || !pod_.completions.has_notification_room()) return Code::no_match;
         }
         wire::copy_payload(region_->memory.data() + request.address, {request.payload, request.length});
         return Code::ok;
@@ -116,7 +138,8 @@ private:
     Code read(const PackedRequest& request, Answer& answer) {
         if (const Code code = check(request, request.length, SPINDRIFT_REMOTE_READ); code != Code::ok) return code;
         if (!take_room(request.length)) return Code::unsupported_size;
-        answer = {Answer::Kind::read, Code::ok, request.length, request.address, region_->key};
+        answer = {Answer::Kind::read, Code::ok, request.length, request.address,
+                  ses::with_generation(region_->key, region_->generation)};
         return Code::ok;
     }
 
@@ -145,21 +168,24 @@ private:
 
     // An operation is counted and notified with its last part, and only if none of the others failed or was void.
     Code conclude(const PackedRequest& request, Code code) {
-        const wire::Notice notice =
-            has_notice(request) ? wire::Notice::at(request.extension().data()) : wire::Notice{request.length, 0};
-        if (request.ehl == wire::Part::kEhl || notice.whole_length != request.length) {
-            Code& earlier = connection_.in.earlier_parts;
-            if (code == Code::ok) code = earlier;
-            earlier = rest_of(request) == 0 ? Code::ok : code;
+        if (is_part(request)) {
+            Incoming& in = connection_.in;
+            if (code == Code::ok || in.earlier_parts != Code::ok) code = in.earlier_parts;
+            const bool goes_on = rest_of(request) != 0;
+            in.earlier_parts = goes_on ? code : Code::ok;
+            in.parts_generation = goes_on && code == Code::ok ? std::optional{region_->generation} : std::nullopt;
         }
         if (code != Code::ok || rest_of(request) != 0) return code;
         pod_.completions.count(request.opcode == Opcode::read ? region_->read_counter : region_->write_counter, true);
         if (has_notice(request)) {
-            if (!connection_.name) connection_.name = pod_.host.introduce(connection_.peer);
+            const wire::Notice notice = wire::Notice::at(request.extension().data());
+            const std::uint64_t offset =
+                request.address - (request.length != 0 ? notice.whole_length - request.length : 0);
+            const std::uint64_t length = std::min<std::uint64_t>(notice.whole_length, region_->memory.size() - offset);
             pod_.completions.notify({.context = region_->key,
                                      .value = notice.value,
-                                     .offset = request.address + request.length - notice.whole_length,
-                                     .length = notice.whole_length,
+                                     .offset = offset,
+                                     .length = static_cast<std::uint32_t>(length),
                                      .peer = *connection_.name,
                                      .verb = SPINDRIFT_NOTIFICATION,
                                      .queue = notice.target_queue,
@@ -171,7 +197,7 @@ private:
     void refuse(Answer& answer) {
         answer.kind = Answer::Kind::code;
         answer.length = 0;
-        if (answer.code != Code::initiator_error) ++pod_.counters.requests_refused;
+        if (answer.code != Code::initiator_error && answer.code != Code::no_match) ++pod_.counters.requests_refused;
         if (answer.code != Code::bad_key) return;
         connection_.in.suspect = true;
         // A guess costs a selection, so a packet of operations on a revoked region counts as one.
@@ -201,13 +227,6 @@ Answers* execute(Pod& pod, Connection& connection, const Requests& requests, Tim
             executor.execute(static_cast<std::size_t>(&request - requests.begin()), request);
     }
     return executor.answers();
-}
-
-bool can_notify(Pod& pod, Connection& connection, const Requests& requests) {
-    const auto notices = static_cast<std::uint32_t>(std::ranges::count_if(requests, has_notice));
-    if (notices == 0) return true;
-    return (connection.name || pod.host.can_introduce(connection.peer)) &&
-           pod.completions.notification_room() >= notices;
 }
 
 Responses write_responses(const Pod& pod, const Answers& answers, std::byte* at) {

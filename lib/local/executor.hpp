@@ -9,9 +9,6 @@ using Requests = wire::Packed<wire::PackedRequest>;
 
 // Gives the responses, or null if all is a plain success. The caller has made sure of room for them.
 Answers* execute(Pod& pod, Connection& connection, const Requests& requests, Time now);
-// Whether the notifications that the packet asks for can all be given.
-bool can_notify(Pod& pod, Connection& connection, const Requests& requests);
-
 struct Responses {
     std::byte* end;
     std::uint32_t user_bytes;

@@ -57,9 +57,8 @@ public:
     virtual bool allows(const IpAddress& source) const = 0;
     virtual void note_bad_key(const IpAddress& source, Time now) = 0;
     virtual bool may_try_key(const IpAddress& source, Time now) const = 0;
-    // Gives the name under which the user is to hear of a peer, which is then kept for good. Ask first for room.
-    virtual bool can_introduce(const Address& peer) = 0;
-    virtual spindrift_peer introduce(const Address& peer) = 0;
+    // Gives the name under which the user is to hear of a peer, or nothing if there is no room for it.
+    virtual std::optional<spindrift_peer> introduce(const Address& peer) = 0;
 
     // Only under TSS. Takes a frame that is complete but for its TSS header and tag.
     virtual void encrypt(MutableBytes frame) = 0;

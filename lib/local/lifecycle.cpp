@@ -241,6 +241,8 @@ void time_out(Pod& pod, Connection& connection, Time now) {
     const Duration half = pod.settings.peer_timeout / 2;
     const bool opening = connection.state == State::opening;
     if (opening && connection.peer_has_profile) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
+    if (connection.last_refused - connection.last_progress > half)
+        return abort(pod, connection, SPINDRIFT_PEER_BUSY, now);
     if (connection.last_heard - connection.last_progress > half) {
         // A peer that answers probes and never gets a large packet sits behind a path that drops them.
         const bool large = !opening && connection.out.window.front()->size > kAlwaysFits;
@@ -285,7 +287,7 @@ void on_idle_timer(Pod& pod, Connection& connection, Time now) {
     const Duration timeout = pod.config.idle_timeout;
     if (connection.operations() != 0 || connection.waiting()) {
         pod.idle_timers.arm_by(connection, now + timeout);
-        // Its operations wait behind a fence, and the peer must not give it up meanwhile.
+        // Its operations wait for a higher class, and the peer must not give it up meanwhile.
         if (!connection.waiting()) send_probe(pod, connection, now);
         return;
     }
@@ -369,7 +371,7 @@ void take_welcome(Pod& pod, Connection& connection, const wire::Ack& ack, Bytes 
     // It has taken our question over IP for the real thing, so its port carries no UFH.
     if (arrival.carrier != connection.path.carrier()) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
     if (response.return_code() != ReturnCode::ok || ack.spdcid == 0) {
-        const spindrift_status status = ses::status_of(response.return_code());
+        const spindrift_status status = ses::status_of(response.return_code(), {});
         return give_up(pod, connection, status == SPINDRIFT_OK ? SPINDRIFT_REMOTE_ERROR : status);
     }
     if (connection.probes == 0)
@@ -415,10 +417,14 @@ void refuse(Pod& pod, const Arrival& arrival, NackCode code, Psn psn, std::uint1
 void take_refusal(Pod& pod, Connection& connection, wire::NackView nack, Time now) {
     if (connection.state == State::opening && nack.psn() == connection.start) {
         if (nack.code() == NackCode::pdc_mode_mismatch) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
+        if (nack.vendor_code() == wire::kCrcDiffers) {
+            if (connection.path.carrier() == Carrier::ip) give_up(pod, connection, SPINDRIFT_CRC_MISMATCH);
+            return;
+        }
         // Its answer to a hello over IP: the fault, if the other hellos stay unanswered, lies with their header.
         connection.peer_has_profile = nack.code() == NackCode::invalid_syn;
         if (nack.code() != NackCode::no_pdc_available) return;
-        connection.last_heard = connection.last_progress = now;
+        connection.last_heard = connection.last_refused = now;
     } else if (connection.state != State::opening && nack.code() == NackCode::invalid_dpdcid &&
                connection.out.next.raw - nack.psn().raw <= kWindow + 1) {
         connection.state == State::closing ? release_closed(pod, connection) : reset(pod, connection, now);
@@ -469,10 +475,8 @@ void expire(Pod& pod, Time now) {
                                [&](Connection& connection, Time due) { on_recovery_timer(pod, connection, due, now); });
 }
 
-void abort_operations(Pod& pod, const IpPrefix& peers, spindrift_status status, Time now) {
-    pod.connections.for_each([&](Connection& connection) {
-        if (peers.contains(connection.peer.ip)) abort(pod, connection, status, now);
-    });
+void abort_operations(Pod& pod, spindrift_status status, Time now) {
+    pod.connections.for_each([&](Connection& connection) { abort(pod, connection, status, now); });
 }
 
 bool heard_since(const Pod& pod, const Address& peer, Time since) {

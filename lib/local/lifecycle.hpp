@@ -41,8 +41,8 @@ void release_closed(Pod& pod, Connection& connection);
 
 void expire(Pod& pod, Time now);
 
-// Fails our operations to these peers. The connections close in order, and serve their peers until then.
-void abort_operations(Pod& pod, const IpPrefix& peers, spindrift_status status, Time now);
+// Fails our operations. The connections close in order, and serve their peers until then.
+void abort_operations(Pod& pod, spindrift_status status, Time now);
 bool heard_since(const Pod& pod, const Address& peer, Time since);
 // These end connections without a word: those that have operations to a peer, or all.
 void give_up_on(Pod& pod, const Address& peer, spindrift_status status);

@@ -9,6 +9,8 @@ namespace spindrift::local {
 // Beside one payload MTU, a frame has this much room for the headers of its messages.
 inline constexpr std::size_t kHeaderRoom = wire::RequestCredit::kSize + wire::StandardRequest::kSize;
 
+inline constexpr std::uint16_t kGenerationSize = 4;  // in the answer to an empty write or read
+
 // Writes the messages of one packet, the first time or again.
 class Packer {
 public:
@@ -62,7 +64,7 @@ public:
                    address_of(message.offset, cargo.offset), length,
                    notifies ? wire::Notice::kEhl : (split ? wire::Part::kEhl : 0));
         if (notifies) {
-            at_ = write(at_, wire::Notice{cargo.length, request.value, request.queue, request.peer_queue});
+            at_ = write(at_, wire::Notice{operation.size, request.value, request.queue, request.peer_queue});
         } else if (split) {
             at_ = write(at_, wire::Part{rest});
         }

@@ -56,10 +56,10 @@ struct Pod : Shared {
 
     // Where the operations to a peer in a class went last: null for a peer outside the pod.
     struct Recent {
-        std::uint32_t tag = ~std::uint32_t{0};
+        std::uint64_t tag = ~std::uint64_t{0};
         Connection* connection = nullptr;
     };
-    static std::uint32_t tag_of(spindrift_peer peer, unsigned traffic_class) { return peer + (traffic_class << 30); }
+    static std::uint64_t tag_of(spindrift_peer peer, std::uint64_t traffic_class) { return peer | traffic_class << 32; }
     Recent& recent_for(spindrift_peer peer, unsigned traffic_class) {
         return recent[(peer + 61 * traffic_class) % recent.size()];
     }

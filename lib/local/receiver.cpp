@@ -64,7 +64,7 @@ void clear_through(Pod& pod, Incoming& in, Psn clear) {
 }
 
 // A packet executes whole or not at all, and any of its messages may fail. So there must be room for responses.
-bool has_room(Pod& pod, Connection& connection, const Requests& requests, Time now) {
+bool has_room(Pod& pod, Connection& connection, Time now) {
     const Incoming& in = connection.in;
     if (in.suspect && !pod.host.may_try_key(connection.peer.ip, now)) [[unlikely]] {
         ++pod.counters.requests_throttled;
@@ -72,7 +72,7 @@ bool has_room(Pod& pod, Connection& connection, const Requests& requests, Time n
     }
     const bool can_keep =
         in.kept.empty() || (pod.answers.size() < pod.shared_packets && in.expected - in.cack() <= kWidestWindow);
-    if (can_keep && (!requests.extended || can_notify(pod, connection, requests))) [[likely]]
+    if (can_keep) [[likely]]
         return true;
     ++pod.counters.drop_no_resource;
     return false;
@@ -106,7 +106,7 @@ void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& hea
     if (connection.path.is_short() || !header.carries_cack)
         clear_through(pod, in, header.psn + header.clear_psn_offset);
     if (header.carries_cack) take_reverse_cack(pod, connection, header.reverse_cack, arrival);
-    if (!has_room(pod, connection, requests, arrival.now)) [[unlikely]] {
+    if (!has_room(pod, connection, arrival.now)) [[unlikely]] {
         in.beyond_gap = header.psn;
         return send_nack(pod, connection, NackCode::no_resource, header);
     }

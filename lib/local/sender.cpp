@@ -145,16 +145,11 @@ void settle_through(Pod& pod, Connection& connection, Psn cack, const Arrival& a
 }
 
 ReturnCode take_response(const pds::Cargo& cargo, const wire::PackedResponse& response, std::uint32_t payload_mtu) {
-    ses::Operation& operation = *static_cast<ses::Operation*>(cargo.owner);
-    if (!ses::is_success(response.return_code()) || cargo.kind != ses::kAnswered) return response.return_code();
-    const Bytes data = response.payload;
-    if (data.size() != Packer::size_of(cargo, payload_mtu)) return ReturnCode::undeliverable;
-    if (!operation.is_read()) {
-        operation.fetched = ses::load_element(data);
-    } else if (!operation.reported && !data.empty()) {
-        wire::copy_payload(static_cast<std::byte*>(operation.message(cargo.piece).buffer) + cargo.offset, data);
-    }
-    return ReturnCode::ok;
+    if (!ses::is_success(response.return_code())) return response.return_code();
+    if (cargo.piece == ses::Operation::kRangeCheck && response.payload.size() == kGenerationSize)
+        ses::take_generation(cargo, load_be<std::uint32_t>(response.payload.data()));
+    if (cargo.kind != ses::kAnswered || cargo.length == 0) return ReturnCode::ok;
+    return ses::take_data(cargo, response.payload, Packer::size_of(cargo, payload_mtu));
 }
 
 // Responses come in the order of the requests, so those to our selections are found as the packer placed them.
@@ -241,7 +236,7 @@ void pause(Pod& pod, Connection& connection, Psn refused, Time now) {
     const Duration round_trip = connection.round_trip.smoothed();
     out.paused_until = now + std::min(round_trip * (1 << out.pauses), std::max(kLongestPause, round_trip));
     if (out.pauses < 16) ++out.pauses;
-    connection.last_progress = now;
+    connection.last_refused = now;
     watch(pod, connection);
 }
 

@@ -15,6 +15,7 @@ struct Response {
     wire::ReturnCode code;
     std::uint16_t message_id;
     std::uint32_t length;  // ses.modified_length
+    wire::List list;
     std::uint8_t data_size;
     std::array<std::byte, kMaxAckData> data;
 };

@@ -273,7 +273,7 @@ size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* comple
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
     if (Interposer* interposer = endpoint->interposer; interposer != nullptr && interposer->cancel(context) != 0)
         return SPINDRIFT_OK;
-    return endpoint->endpoint.cancel(context) == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
+    return endpoint->endpoint.cancel(context) ? SPINDRIFT_OK : SPINDRIFT_NOT_FOUND;
 }
 
 spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter) {
@@ -411,6 +411,7 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_REMOTE_ERROR: return "the target reported an error";
         case SPINDRIFT_CANCELLED: return "cancelled";
         case SPINDRIFT_TIMED_OUT: return "the deadline passed";
+        case SPINDRIFT_DEPENDENCY_FAILED: return "not applied, because an operation that it had to follow failed";
         case SPINDRIFT_CANCELLED_UNCONFIRMED: return "cancelled, without the target's confirmation";
         case SPINDRIFT_TIMED_OUT_UNCONFIRMED: return "the deadline passed, without the target's confirmation";
         case SPINDRIFT_PEER_TIMEOUT: return "the peer was silent for peer-timeout";
@@ -421,6 +422,10 @@ const char* spindrift_status_text(spindrift_status status) {
             return "no valid answer within peer-timeout: the ends differ in key-file, or the peer is not running";
         case SPINDRIFT_PROFILE_MISMATCH:
             return "one end has profile = local and the other profile = ip: set both alike";
+        case SPINDRIFT_PEER_BUSY:
+            return "the peer answered, but for peer-timeout it or the path had no room: check that it polls, its max- "
+                   "settings, and trimmed-dscp";
+        case SPINDRIFT_CRC_MISMATCH: return "one end has crc = on and the other crc = off: set both alike";
         case SPINDRIFT_RANKS_DISAGREE: return "the ranks differ in the collective's operation, type, size or root";
         case SPINDRIFT_DOMAIN_STOPPED: return "max-bad-tags frames had a wrong tag: load the key file again to go on";
     }

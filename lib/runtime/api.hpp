@@ -35,11 +35,7 @@ struct spindrift_endpoint {
 struct spindrift_node : spindrift::runtime::Node {
     using Node::Node;
     // An interposer goes before the endpoints do, and their operations may point into its memory.
-    ~spindrift_node() {
-        for (spindrift_endpoint& handle : handles) {
-            if (handle.owned_interposer) handle.endpoint.shut_down();
-        }
-    }
+    ~spindrift_node() { shut_down(); }
 
     std::mutex mutex;
     std::list<spindrift_endpoint> handles;

@@ -81,9 +81,19 @@ inline Time Endpoint::take_silence() {
     return since;
 }
 
+engine::Posted Endpoint::post_through_worker(std::span<const spindrift_op> operations) {
+    const engine::Posted queued = queues_->post(operations);
+    if (queued.status != SPINDRIFT_TRY_AGAIN || !queues_->is_at_limit()) return queued;
+    return control([&](engine::Engine& engine, Time now) {
+        submit_waiting();
+        const engine::Posted rest = queues_->post_directly(engine, operations.subspan(queued.accepted), now);
+        return engine::Posted{queued.accepted + rest.accepted, rest.status};
+    });
+}
+
 engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
     take_silence();  // an answer is on its way
-    if (queues_) return queues_->post(operations);
+    if (queues_) return post_through_worker(operations);
     const std::scoped_lock lock{lock_};
     const engine::Posted posted = engine_->post(operations, read_clock());
     quiet_until_ = {};
@@ -140,8 +150,8 @@ std::optional<Endpoint::Turn> Endpoint::serve() {
     bool worked = turn();
     if (queues_) {
         worked |= queues_->deliver(*engine_);
-        worked |= queues_->submit(*engine_, now_);
-        worked |= transmit();  // even a refused post may have begun to close a connection, to make room
+        for (std::size_t run = 0; run < kBurst && queues_->submit(*engine_, now_); ++run) worked = true;
+        worked |= transmit();
         if (worked) quiet_until_ = {};
     }
     return Turn{worked, now_, quiet_until_};
@@ -152,12 +162,12 @@ void Endpoint::submit_waiting() {
     }
 }
 
-std::size_t Endpoint::cancel(std::uint64_t context) {
+bool Endpoint::cancel(std::uint64_t context) {
     return control([&](engine::Engine& engine, Time now) {
         submit_waiting();
-        const std::size_t count = engine.cancel(context, now) + (queues_ ? queues_->cancel(context) : 0);
+        const bool found = engine.cancel(context, now);
         transmit();
-        return count;
+        return found;
     });
 }
 
@@ -167,15 +177,11 @@ void Endpoint::set_keys(tss::DomainPtr keys) {
     options_.config.security.keys = std::move(keys);
 }
 
-void Endpoint::fail_peer(const IpAddress& peer, spindrift_status status) {
-    engine_->fail_peer(peer, status, now_);
-    quiet_until_ = {};
-}
-
 void Endpoint::open() {
     engine::Config config = options_.config;
     config.seed = tss::draw_secret();  // keeps this life's sequence numbers apart from the last one's
     config.draw_key = Secrets{};
+    config.opened = clock_.now();
     engine::Engine engine{std::move(config)};
     auto queues = options_.has_worker ? std::make_unique<WorkerQueues>(options_.config.limits.operations) : nullptr;
 
@@ -195,28 +201,53 @@ void Endpoint::shut_down() {
     });
 }
 
-template <typename Done>
-void Endpoint::serve_until(Time end, Done done) {
-    Idler idler{{.naps = true}};
-    for (;;) {
-        const Turn turn = *serve();
-        if (control([&](const engine::Engine& engine, Time /*now*/) { return done(engine); }) || turn.now >= end)
-            return;
-        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {});
+// Together, since they may be each other's peers.
+void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
+    if (endpoints.empty()) return;
+    const Duration patience = endpoints.front()->config().peer_timeout;
+    const Time start = endpoints.front()->clock_.now();
+    Time progress = start;
+    Time next_look = start;
+    std::uint64_t least = UINT64_MAX;
+    for (Idler idler{{.naps = true}};;) {
+        const bool looks = endpoints.front()->clock_.now() >= next_look;
+        Turn all;
+        bool unseen = false;
+        std::uint64_t remaining = 0;
+        for (Endpoint* endpoint : endpoints) {
+            const Turn turn = *endpoint->serve();
+            all = {all.worked || turn.worked, turn.now, std::min(all.next_deadline, turn.next_deadline)};
+            endpoint->control([&](const engine::Engine& engine, Time /*now*/) {
+                endpoint->submit_waiting();
+                unseen |= engine.has_unseen_work();
+                if (looks) remaining += engine.remaining_work();
+            });
+        }
+        if (!unseen) return;
+        if (looks) {
+            next_look = all.now + patience / 16;
+            if (remaining < least) progress = all.now;
+            least = std::min(least, remaining);
+        }
+        if ((looks && all.now - progress > patience) || all.now - start >= longest)
+            return log_warning(
+                "an endpoint is closing with injected or quiet operations that their peers have not taken");
+        all.worked ? idler.worked() : idler.rest(all.now, std::min(next_look, all.next_deadline), {});
     }
 }
 
 CounterValues Endpoint::close(Duration longest_linger) {
-    const Time end = clock_.now() + longest_linger;
-    serve_until(end, [this](const engine::Engine& engine) {
-        submit_waiting();
-        return !engine.has_unseen_work() && (!queues_ || !queues_->has_waiting());
-    });
     shut_down();
+    const Time end = clock_.now() + longest_linger;
     // A peer whose last ACK was lost will ask again, so there is reason to stay while any connection remains.
-    serve_until(end, [this](const engine::Engine& engine) {
+    const auto is_done = [this](const engine::Engine& engine, Time /*now*/) {
         return !engine.closing() && !engine.wants_transmit() && engine.usage().connections == 0 && port_->drained();
-    });
+    };
+    for (Idler idler{{.naps = true}};;) {
+        const Turn turn = *serve();
+        if (control(is_done) || turn.now >= end) break;
+        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {});
+    }
     const CounterValues final_counts = counters();
     const std::scoped_lock lock{lock_};
     if (counters_->program_faults != program_faults_seen_) report_program_fault();

@@ -39,12 +39,14 @@ public:
 
     void open();  // throws InputError
     void shut_down();
+    // Serves these until their peers have taken, or have stopped taking, what the application cannot wait for.
+    static void flush(std::span<Endpoint* const> endpoints, Duration longest);
     CounterValues close(Duration longest_linger);  // gives the final counts
 
     engine::Posted post(std::span<const spindrift_op> operations);
     std::size_t poll(std::span<spindrift_completion> completions);
     std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
-    std::size_t cancel(std::uint64_t context);
+    bool cancel(std::uint64_t context);
 
     // What a turn tells the thread that took it.
     struct Turn {
@@ -70,7 +72,7 @@ public:
     }
     const StallWatch& stalls() const { return stalls_; }  // within observe()
     // For a layer of this endpoint's port, during a turn.
-    void fail_peer(const IpAddress& peer, spindrift_status status);
+    void note_too_big(const IpAddress& peer, std::uint32_t mtu) { engine_->note_too_big(peer, mtu, now_); }
     std::optional<std::uint16_t> owner_of(Bytes frame) { return engine_->owner_of(frame); }
 
     void set_keys(tss::DomainPtr keys);  // also for when it next opens; throws InputError
@@ -93,8 +95,7 @@ private:
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
     void submit_waiting();
-    template <typename Done>
-    void serve_until(Time end, Done done);
+    engine::Posted post_through_worker(std::span<const spindrift_op> operations);
     void report_program_fault();
     cc::ProgramPtr set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
 

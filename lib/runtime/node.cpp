@@ -39,6 +39,8 @@ Idler::Policy idle_policy(const Settings& settings, bool crowded) {
     return policy;
 }
 
+constexpr Duration kUsualLinger = std::chrono::milliseconds{100};
+
 FindOwner owner_finder(Endpoint& endpoint) {
     return [&endpoint](Bytes frame) { return endpoint.owner_of(frame); };
 }
@@ -97,13 +99,18 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
 }
 
 Node::~Node() {
-    for (const Seat& seat : seats_) {
-        if (seat.open) seat.endpoint->shut_down();
-    }
-    for (const Seat& seat : seats_) {
-        if (seat.open) close_endpoint(*seat.endpoint);
-    }
+    for (Endpoint* endpoint : shut_down()) close_endpoint(*endpoint);
     for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+std::vector<Endpoint*> Node::shut_down() {
+    std::vector<Endpoint*> open;
+    for (const Seat& seat : seats_) {
+        if (seat.open) open.push_back(seat.endpoint.get());
+    }
+    Endpoint::flush(open, settings_.linger.value_or(Duration::max()));
+    for (Endpoint* endpoint : open) endpoint->shut_down();
+    return open;
 }
 
 // From the wire up. The first end stands for the link, so that a frame meets each fault, and the capture, once.
@@ -116,8 +123,8 @@ std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat&
     }
     if (seat.end == 0 && capture_) port = with_capture(std::move(port), capture_);
     if (end.info.peer_mac) return port;
-    const auto fail_peer = [endpoint = seat.endpoint.get()](const wire::TooBig& report) {
-        endpoint->fail_peer(report.destination, SPINDRIFT_MTU_MISMATCH);
+    const auto note_too_big = [endpoint = seat.endpoint.get()](const wire::TooBig& report) {
+        endpoint->note_too_big(report.destination, report.mtu);
     };
     return with_neighbours(std::move(port), {.address = end.address,
                                              .gateway = settings_.gateway,
@@ -126,7 +133,7 @@ std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat&
                                              .format = end.config.format,
                                              .mtu = end.info.mtu,
                                              .answers = !end.info.kernel_answers,
-                                             .on_too_big = fail_peer});
+                                             .on_too_big = note_too_big});
 }
 
 // Workers that would have no core of their own serve both ends of their queue pair instead.
@@ -192,8 +199,9 @@ void Node::deliver_locally(const IpAddress& own_address) {
 }
 
 void Node::close_endpoint(Endpoint& endpoint) {
+    Endpoint::flush(std::array{&endpoint}, settings_.linger.value_or(Duration::max()));
     unlist_endpoint(endpoint);
-    const CounterValues counters = endpoint.close(settings_.linger);
+    const CounterValues counters = endpoint.close(settings_.linger.value_or(kUsualLinger));
     if (!settings_.stats_dir.empty()) add_to_stats_file(settings_.stats_dir, counters);
     const std::scoped_lock lock{seating_};
     set_open(*std::ranges::find(seats_, &endpoint, [](const Seat& seat) { return seat.endpoint.get(); }), false);

@@ -24,6 +24,7 @@ public:
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError
     void close_endpoint(Endpoint& endpoint);
+    std::vector<Endpoint*> shut_down();                  // flushes and shuts down the open endpoints, and gives them
     void load_keys(const std::string& path);             // empty for the setting key-file; throws InputError
     void deliver_locally(const IpAddress& own_address);  // from now on, for every endpoint there
 

@@ -82,6 +82,7 @@ engine::Config engine_config(const Settings& settings, const PortInfo& port, con
     config.link_gbps = settings.link_gbps.value_or(port.link_gbps);
     // The hosts' own delay is kept out of RTT samples, yet the window has to cover it.
     config.base_rtt = config.min_rtt = settings.base_rtt.value_or(port.base_rtt);
+    engine::checked(config);  // so that the node refuses what no endpoint could open with
     return config;
 }
 

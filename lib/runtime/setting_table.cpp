@@ -198,7 +198,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { s.engine.idle_timeout = time_within(t, 1ms, 24h); }},
     {"Times and limits", "cancel-grace", "TIME", "50ms", "How long a cancel waits for the target to confirm it",
      [](Settings& s, Text t) { s.engine.cancel_grace = time_within(t, 1ns, 24h); }},
-    {"Times and limits", "linger", "TIME", "100ms", "The longest that closing an endpoint waits for its peers",
+    {"Times and limits", "linger", "TIME", "while peers take its messages, then 100ms", "The longest that closing an endpoint waits for its peers",
      [](Settings& s, Text t) { s.linger = time_within(t, 0s, 1min); }},
     {"Times and limits", "max-operations", "COUNT", "16384", "Operations posted and not yet polled, for each endpoint",
      [](Settings& s, Text t) { set_count(s.engine.limits.operations, t, 1, 1 << 22); }},

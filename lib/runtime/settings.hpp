@@ -43,7 +43,7 @@ struct Settings {
     std::string paths;
     std::string key_file;
     engine::Config engine;  // holds the settings that reach every engine as they are
-    Duration linger = std::chrono::milliseconds{100};
+    std::optional<Duration> linger;
 
     Faults faults;
     std::string capture;

@@ -26,11 +26,6 @@ public:
         return run(at, written_seen_);
     }
     void consume(std::size_t count) { advance(read_, count); }
-    template <typename Visit>
-    void for_each_readable(Visit visit) {
-        const std::size_t end = written_.load(std::memory_order_acquire);
-        for (std::size_t at = read_.load(std::memory_order_relaxed); at != end; ++at) visit(slots_[at % Capacity]);
-    }
 
 private:
     std::span<T> run(std::size_t from, std::size_t to) {

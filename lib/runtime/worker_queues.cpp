@@ -4,29 +4,40 @@
 
 namespace spindrift::runtime {
 
-// As an operation's traffic class, which makes the engine refuse it.
-constexpr std::uint8_t kCancelled = 0xff;
+std::size_t WorkerQueues::room() const {
+    const std::size_t ended =
+        completed_.load(std::memory_order_acquire) + ended_quietly_.load(std::memory_order_acquire);
+    const std::size_t taken = posted_ - ended + lingering_.load(std::memory_order_acquire);
+    return most_operations_ - std::min(taken, most_operations_);
+}
 
 engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
     engine::Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size() && posted.status == SPINDRIFT_OK) {
         const auto rest = operations.subspan(posted.accepted);
         const std::span<spindrift_op> slots = operations_.writable(rest.size());
-        const std::size_t ended =
-            completed_.load(std::memory_order_acquire) + ended_quietly_.load(std::memory_order_acquire);
-        const std::size_t allowed = most_operations_ - (posted_ - ended);
-        const std::size_t room = std::min({rest.size(), slots.size(), allowed});
-        if (room == 0) posted.status = SPINDRIFT_TRY_AGAIN;
+        const std::size_t most = std::min({rest.size(), slots.size(), room()});
+        const std::uint64_t polled = polled_.load(std::memory_order_relaxed);
+        if (most == 0) posted.status = SPINDRIFT_TRY_AGAIN;
         std::size_t count = 0;
-        for (; count < room && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) {
+        for (; count < most && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) {
             spindrift_op& slot = slots[count] = rest[count];
+            polled_at_post_[(queued_ + count) % kSlots] = polled;
             if (ses::injects_bytes(slot)) [[unlikely]]
-                slot.buffer = std::memcpy(&injected_[(posted_ + count) % kSlots], slot.buffer, slot.length);
+                slot.buffer = std::memcpy(&injected_[(queued_ + count) % kSlots], slot.buffer, slot.length);
         }
         operations_.commit(count);
         posted_ += count;
+        queued_ += count;
         posted.accepted += count;
     }
+    return posted;
+}
+
+engine::Posted WorkerQueues::post_directly(engine::Engine& engine, std::span<const spindrift_op> operations, Time now) {
+    const auto unpolled = static_cast<std::uint32_t>(delivered_ - completed_.load(std::memory_order_acquire));
+    const engine::Posted posted = engine.post(operations, {polled_.load(std::memory_order_relaxed), unpolled}, now);
+    posted_ += posted.accepted;
     return posted;
 }
 
@@ -40,6 +51,7 @@ std::size_t WorkerQueues::poll(std::span<spindrift_completion> completions) {
         if (ses::ends_operation(waiting[i])) ++completed;
     }
     completions_.consume(count);
+    polled_.store(polled_.load(std::memory_order_relaxed) + count, std::memory_order_relaxed);
     completed_.store(completed, std::memory_order_release);
     return count;
 }
@@ -47,41 +59,25 @@ std::size_t WorkerQueues::poll(std::span<spindrift_completion> completions) {
 bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     const std::span<spindrift_op> waiting = operations_.readable();
     if (waiting.empty()) return false;
-    auto [accepted, status] = engine.post(waiting, now);
+    const std::uint64_t* const polled = &polled_at_post_[submitted_ % kSlots];
+    std::size_t alike = 1;
+    while (alike < waiting.size() && polled[alike] == polled[0]) ++alike;
+    auto [accepted, status] = engine.post(waiting.first(alike), {polled[0]}, now);
     // Only the engine can tell that a peer is unknown or the endpoint shut down. By then the refusal is a completion.
-    if (accepted < waiting.size() && status != SPINDRIFT_TRY_AGAIN) {
-        if (const auto room = completions_.writable(); !room.empty()) {
-            const spindrift_op& refused = waiting[accepted++];
-            if (refused.traffic_class == kCancelled) status = SPINDRIFT_CANCELLED;
-            engine.count_failure(refused.counter);
-            room[0] = {.context = refused.context,
-                       .peer = refused.peer,
-                       .status = static_cast<std::uint16_t>(status),
-                       .verb = refused.verb,
-                       .flags = static_cast<std::uint8_t>(refused.flags & SPINDRIFT_TAGGED),
-                       .queue = refused.queue,
-                       .peer_queue = refused.peer_queue};
-            completions_.commit(1);
-        }
-    }
+    if (accepted < alike && status != SPINDRIFT_TRY_AGAIN) engine.refuse(waiting[accepted++], status, now);
     operations_.consume(accepted);
+    submitted_ += accepted;
     return accepted != 0;
 }
 
-std::size_t WorkerQueues::cancel(std::uint64_t context) {
-    std::size_t count = 0;
-    operations_.for_each_readable([&](spindrift_op& operation) {
-        if (operation.context != context) return;
-        operation.traffic_class = kCancelled;
-        ++count;
-    });
-    return count;
-}
-
 bool WorkerQueues::deliver(engine::Engine& engine) {
+    if (engine.lingering() != lingering_.load(std::memory_order_relaxed))
+        lingering_.store(engine.lingering(), std::memory_order_release);
     if (engine.ended_quietly() != ended_quietly_.load(std::memory_order_relaxed))
         ended_quietly_.store(engine.ended_quietly(), std::memory_order_release);
-    const std::size_t count = engine.poll(completions_.writable(kBurst));
+    const std::span<spindrift_completion> slots = completions_.writable(kBurst);
+    const std::size_t count = engine.poll(slots);
+    delivered_ += static_cast<std::size_t>(std::ranges::count_if(slots.first(count), ses::ends_operation));
     completions_.commit(count);
     return count != 0;
 }

@@ -19,19 +19,17 @@ public:
     static constexpr std::uint32_t kCounters = 4095;
 
     Completions(std::uint32_t operations, std::uint32_t notifications)
-        : queue_{operations + notifications},
-          operation_room_{operations},
-          notification_room_{notifications},
-          notifications_{notifications} {}
+        : queue_{operations + notifications}, notification_room_{notifications}, notifications_{notifications} {}
 
-    bool has_operation_room() const { return operation_room_ > 0; }
-    std::uint32_t operation_room() const { return operation_room_; }
-    void claim_operation(std::uint32_t count = 1) { operation_room_ -= count; }
+    std::uint32_t operations() const { return operations_; }
+    void claim_operation(std::uint32_t count = 1) { operations_ += count; }
+    void release_operation() { --operations_; }
 
     bool has_notification_room() const { return notification_room_ > 0; }
-    std::uint32_t notification_room() const { return notification_room_; }
+    void claim_notification() { --notification_room_; }
+    void release_notification() { ++notification_room_; }
     void notify(const spindrift_completion& notification) {
-        --notification_room_;
+        claim_notification();
         push(notification);
     }
 
@@ -55,19 +53,21 @@ public:
         const bool success = completion.status == SPINDRIFT_OK;
         count(request.counter, success);
         if (!success || (request.flags & SPINDRIFT_QUIET) == 0) return push(completion);
-        ++operation_room_;
+        release_operation();
         ++ended_quietly_;
     }
     std::uint64_t ended_quietly() const { return ended_quietly_; }
     std::uint32_t size() const { return queue_.size(); }
-
+    std::uint64_t polled() const { return polled_; }
+    std::uint64_t total() const { return polled_ + size(); }
     std::size_t poll(std::span<spindrift_completion> out) {
         if (queue_.empty()) return 0;
         const auto count = static_cast<std::uint32_t>(queue_.take(out));
         std::uint32_t ended = count;
         if (notification_room_ != notifications_)
             ended = static_cast<std::uint32_t>(std::ranges::count_if(out.first(count), ends_operation));
-        operation_room_ += ended;
+        polled_ += count;
+        operations_ -= ended;
         notification_room_ += count - ended;
         return count;
     }
@@ -85,7 +85,8 @@ public:
 
 private:
     Fifo<spindrift_completion> queue_;
-    std::uint32_t operation_room_;
+    std::uint64_t polled_ = 0;
+    std::uint32_t operations_ = 0;
     std::uint32_t notification_room_;
     const std::uint32_t notifications_;
     std::uint64_t ended_quietly_ = 0;

@@ -6,7 +6,8 @@ namespace {
 using namespace std::chrono_literals;
 using Phase = Operation::Phase;
 
-constexpr Duration kFirstSendRetry = 10us;
+constexpr Duration kFirstRetry = 10us;
+constexpr Duration kRetrySpacing = 2us;  // thousands that are put off must not fill the link between them
 constexpr std::uint8_t kMostRetryDoublings = 8;
 
 spindrift_status unconfirmed(std::uint8_t stopped) {
@@ -15,7 +16,7 @@ spindrift_status unconfirmed(std::uint8_t stopped) {
 
 // A stop that came too late to void anything leaves a success, and the user must hear of that.
 spindrift_status outcome_of(const Operation& operation) {
-    if (operation.rendezvous) {
+    if (operation.rendezvous || operation.deferred) {
         // A receiver that does not know it has restarted. And bytes that it has asked for may be on their way.
         if (operation.error == SPINDRIFT_NO_RECEIVE) return SPINDRIFT_PEER_RESET;
         if (operation.error != SPINDRIFT_OK) return static_cast<spindrift_status>(operation.error);
@@ -25,33 +26,20 @@ spindrift_status outcome_of(const Operation& operation) {
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
     if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
     if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
+    if (operation.request.verb == SPINDRIFT_WRITE_NOTIFY && operation.stopped != SPINDRIFT_OK)
+        return SPINDRIFT_TIMED_OUT;
     return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
 }
 
-}  // namespace
-
-spindrift_status status_of(wire::ReturnCode code) {
-    using enum wire::ReturnCode;
-    switch (code) {
-        case null:
-        case ok: return SPINDRIFT_OK;
-        case bad_key: return SPINDRIFT_BAD_KEY;
-        case bad_address: return SPINDRIFT_BAD_RANGE;
-        case op_violation: return SPINDRIFT_NO_RIGHT;
-        case atomic_unaligned: return SPINDRIFT_MISALIGNED;
-        case bad_job_id:
-        case permission_violation: return SPINDRIFT_BAD_JOB;
-        case bad_pid: return SPINDRIFT_NO_ENDPOINT;
-        case no_match: return SPINDRIFT_NO_RECEIVE;
-        case too_long: return SPINDRIFT_TOO_LONG;
-        case unsupported_size: return SPINDRIFT_MTU_MISMATCH;
-        case unsupported_op:
-        case atomic_unsupported_op:
-        case atomic_unsupported_datatype:
-        case atomic_unsupported_size: return SPINDRIFT_UNSUPPORTED;
-        default: return SPINDRIFT_REMOTE_ERROR;
-    }
+// Whether the target had no receive for it, or no room for its notification.
+bool was_put_off(const Operation& operation) {
+    if (operation.error != SPINDRIFT_NO_RECEIVE || operation.stopped != SPINDRIFT_OK) return false;
+    if (operation.request.verb != SPINDRIFT_WRITE_NOTIFY) return operation.request.verb == SPINDRIFT_SEND;
+    return !keeps_order(operation.request) &&
+           (!has_pieces(operation.request) || operation.piece > operation.messages());
 }
+
+}  // namespace
 
 Initiator::Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
                      Timelines* timelines)
@@ -61,30 +49,49 @@ Initiator::Initiator(const Settings& settings, Regions& regions, Completions& co
       counters_{counters},
       timelines_{timelines},
       operations_{settings.operations + errand_room(settings)},
+      by_context_{operations_},
+      backlogs_{std::min(settings.peers, operations_.capacity() + 1)},
       shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
       reads_{shared_reads_ + settings.connections},
       timers_{settings.operations},
       injected_bytes_{settings.operations},
       ended_errands_{errand_room(settings)} {}
 
-void Initiator::post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now) {
-    Operation& operation = *operations_.acquire(request, lane, &ordering, now, deadline_of(request, now), size);
+// A peer gets an eighth of what is left, so that it takes many in trouble to use it up.
+bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) const {
+    const std::uint32_t own = ordering != nullptr ? ordering->under_way + ordering->inactive : 0;
+    const std::uint32_t of_others = operations_.size() - errands_ - own;
+    const std::uint32_t claim = ordering != nullptr ? 8 * own : settings_.reserve / 2;
+    return taken - of_others < settings_.operations - settings_.reserve && taken + claim < settings_.operations;
+}
+
+Operation& Initiator::add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now) {
+    Operation& operation = *operations_.acquire(request, nullptr, &ordering, now, deadline_of(request, now), size);
     if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) prepare_unusual(operation);
     operation.lone = operation.size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
     if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
-    if (lane != nullptr) ++lane->operations;
-    if (lane != nullptr && ordering.held.empty()) return start(operation);
-    ordering.held.push_back(operation);
-    release_held(ordering);
+    return operation;
+}
+
+[[gnu::flatten]] void Initiator::post_any(const spindrift_op& request, std::uint32_t size, Lane* lane,
+                                          Ordering& ordering, Time now) {
+    Operation& operation = add(request, size, ordering, now);
+    by_context_.add(operation);
+    lane != nullptr ? start(operation, *lane) : hold(operation);
+}
+
+void Initiator::post_errand(const spindrift_op& request, Ordering& ordering, Time now) {
+    ++errands_;
+    resume(add(request, static_cast<std::uint32_t>(request.length), ordering, now));
 }
 
 std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now) {
     const Operation* model = lane.queue.back();
-    if (model == nullptr || !model->plain || !model->ordering->held.empty()) return 0;
+    if (model == nullptr || !model->plain || by_context_.active()) return 0;
     const spindrift_op& first = model->request;
     const std::uint32_t size = model->size;
     Ordering& ordering = *model->ordering;
-    most = std::min({most, operations.size() - 1, std::size_t{settings_.operations + errands_ - operations_.size()}});
+    most = std::min(most, operations.size() - 1);
     std::uint32_t count = 0;
     for (const spindrift_op& request : operations.subspan(1, most)) {
         if (std::memcmp(&request, &first, offsetof(spindrift_op, buffer)) != 0 || request.length != first.length ||
@@ -109,7 +116,7 @@ void Initiator::close_last(Operation& operation, Time now) { close_one(operation
 void Initiator::prepare_unusual(Operation& operation) {
     spindrift_op& request = operation.request;
     operation.unusual = true;
-    injected_ += (request.flags & SPINDRIFT_INJECT) != 0 ? 1 : 0;
+    unawaited_ += (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
     if (injects_bytes(request)) request.buffer = std::memcpy(injected_bytes_.acquire(), request.buffer, request.length);
     if (!is_rendezvous(request)) return;
     ++counters_.rendezvous_sent;
@@ -122,14 +129,17 @@ void Initiator::prepare_unusual(Operation& operation) {
 
 void Initiator::end_unusual(Operation& operation, spindrift_completion completion) {
     const spindrift_op& request = operation.request;
-    if ((request.flags & kErrand) != 0) {
+    if (operation.is_errand()) {
         --errands_;
-        ended_errands_.push() = {request.context, static_cast<spindrift_status>(completion.status)};
+        ended_errands_.push() = {request.context, static_cast<spindrift_status>(completion.status), operation.posted,
+                                 operation.fetched};
         return;
     }
-    injected_ -= (request.flags & SPINDRIFT_INJECT) != 0 ? 1 : 0;
+    unawaited_ -= (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
     if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
-    if (operation.rendezvous) {
+    if (operation.retries != 0 && completion.status == SPINDRIFT_OK && request.verb == SPINDRIFT_WRITE_NOTIFY)
+        last_notified(operation) = next_retry_;  // which is about now, if any other is being put off
+    if (operation.rendezvous || operation.deferred) {
         regions_.revoke(operation.read_key);
 
         if (completion.status == SPINDRIFT_OK) completion.length = static_cast<std::uint32_t>(request.length);
@@ -142,13 +152,31 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     completions_.end(request, completion);
 }
 
+void Initiator::defer(const pds::Cargo& cargo, std::uint64_t key) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    const spindrift_op& request = operation.request;
+    if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred || cargo.offset != 0)
+        return;
+    operation.deferred = true;
+    operation.whole = false;
+    const MutableBytes bytes{static_cast<std::byte*>(request.buffer), request.length};
+    if (!operation.reported && regions_.add_deferred(key, bytes, operation)) operation.read_key = key;
+}
+
 // A receive may be a long time coming, so the sender asks now and then whether the receiver still lives and knows.
 void Initiator::await_receipt(Operation& operation, Time now) {
     if (operation.reported || operation.halted()) return finish(operation, outcome_of(operation));
-    operation.phase = Phase::backing_off;
+    operation.rendezvous = operation.lone = true;
+    operation.size = operation.piece = 0;
     operation.retries = 1;
-    operation.piece = 0;
-    timers_.arm_by(operation, now + settings_.peer_timeout / 2);
+    back_off(operation, now + settings_.peer_timeout / 2);
+}
+
+// It holds no connection meanwhile.
+void Initiator::back_off(Operation& operation, Time until) {
+    --std::exchange(operation.lane, nullptr)->operations;
+    operation.phase = Phase::backing_off;
+    timers_.arm_by(operation, std::min(until, operation.deadline));
 }
 
 void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool received) {
@@ -156,12 +184,15 @@ void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool receiv
     if (region == nullptr || region->send == nullptr || region->send->request.peer != peer) return;
     Operation& operation = *region->send;
     const spindrift_status status = received ? SPINDRIFT_OK : SPINDRIFT_REMOTE_ERROR;
+    operation.stopped = SPINDRIFT_CANCELLED;  // whatever is still to be sent must not read the buffer
     halt(operation);
-    operation.open == 0 ? finish(operation, status) : report(operation, status);
+    operation.open == 0 && operation.phase != Phase::queued ? finish(operation, status)
+                                                            : report_early(operation, status);
 }
 
 void Initiator::start_scattered(Operation& operation) {
-    if (operation.is_read() || operation.messages() < 2) return enqueue(operation, operation.size);
+    const bool notifies = operation.request.verb == SPINDRIFT_WRITE_NOTIFY;
+    if (operation.messages() + (notifies ? 1 : 0) < 2) return enqueue(operation, operation.size);
     operation.extent = 0;
     for (std::uint32_t index = 0; index < operation.messages(); ++index) {
         const spindrift_piece piece = operation.message(index);
@@ -178,10 +209,12 @@ bool Initiator::may_read_more(const Lane& lane) const {
 }
 
 void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now) {
-    const wire::ReturnCode code = ack.ses_response().return_code();
-    if (cargo.kind == kAnswered && is_success(code))
-        take_answer(*static_cast<Operation*>(cargo.owner), cargo, ack.payload);
-    settle(cargo, code, now);
+    if (ack.ses_response().list() != kHeaderKept || ack.ses_response().return_code() != wire::ReturnCode::no_match)
+        [[likely]]
+        return settle(cargo, take_response(cargo, ack), now);
+    defer(cargo, deferred_key(ack.ack().dpdcid(), ack.ack().ack_psn()));
+    const bool deferred = static_cast<Operation*>(cargo.owner)->deferred;
+    settle(cargo, deferred ? wire::ReturnCode::ok : wire::ReturnCode::undeliverable, now);
 }
 
 void Initiator::settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now) {
@@ -190,10 +223,13 @@ void Initiator::settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now)
         if (cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
         return close_one(operation, now);
     }
+    if (is_ordered_access(operation.request)) note_ordered_refusal(cargo);
+    // Another endpoint at that address has answered, and would go on doing so once ours is open.
+    if (code == wire::ReturnCode::bad_pid && !operation.lane->unified) operation.lane->paused |= Lane::kRenewing;
     if (code == wire::ReturnCode::initiator_error && operation.halted()) {
         operation.whole = false;
     } else {
-        refuse(operation, status_of(code));
+        refuse(operation, status_of(code, operation.request));
     }
     if (cargo.kind == kLongRead || cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
     close_one(operation, now);
@@ -203,15 +239,6 @@ void Initiator::settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now)
 void Initiator::forgo_read_packet(const pds::Cargo& cargo, Time now) {
     Read* read = reads_.find(cargo.message_id - kReadIds);
     if (read != nullptr && read->operation == cargo.owner && read->due > 0) close_read_packet(*read, now);
-}
-
-void Initiator::take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data) {
-    if (data.size() != cargo.length) return refuse(operation, SPINDRIFT_REMOTE_ERROR);
-    if (!operation.is_read()) {
-        operation.fetched = load_element(data);
-    } else if (!operation.reported && !data.empty()) {
-        std::memcpy(operation.message(cargo.piece).buffer, data.data(), data.size());
-    }
 }
 
 Initiator::Read* Initiator::find_read(std::uint16_t message_id, const Lane& lane) const {
@@ -227,12 +254,12 @@ bool Initiator::place(Lane& lane, const wire::Packet& packet, Time now) {
 
     Operation& operation = *read->operation;
     const std::uint32_t offset = header.message_offset();
-    if (const spindrift_status status = status_of(header.return_code()); status != SPINDRIFT_OK) {
+    if (const spindrift_status status = status_of(header.return_code(), operation.request); status != SPINDRIFT_OK) {
         refuse(operation, status);
     } else if (offset >= read->length) {
         refuse(operation, SPINDRIFT_REMOTE_ERROR);
     } else if (packet.payload.size() != std::min(read->length - offset, settings_.payload_mtu)) {
-        // The first request of a read states no size, so each end goes by its own payload MTU.
+        // A target that takes no size from the first request of a read goes by its own payload MTU.
         refuse(operation, SPINDRIFT_MTU_MISMATCH);
     } else if (!operation.reported) {
         std::memcpy(read->buffer + offset, packet.payload.data(), packet.payload.size());
@@ -264,12 +291,10 @@ void Initiator::halt(Operation& operation) {
 
 // Every packet that was sent has its result, and yet the operation has not succeeded.
 void Initiator::resume_or_fail(Operation& operation, Time now) {
-    if (operation.rendezvous) return await_receipt(operation, now);
-    // A scattered write has passed its range check, or is ready to notify.
+    if (operation.rendezvous || operation.deferred) return await_receipt(operation, now);
+    // A scattered operation has passed its range check, or is ready to notify.
     if (!operation.halted()) return enqueue(operation, operation.piece == 0 ? operation.size : 0);
-    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE && operation.request.verb == SPINDRIFT_SEND;
-    if (unmatched && operation.stopped == SPINDRIFT_OK) return retry_send(operation, now);
-    finish(operation, outcome_of(operation));
+    was_put_off(operation) ? retry(operation, now) : finish(operation, outcome_of(operation));
 }
 
 void Initiator::sample_latency(Duration latency) {
@@ -277,39 +302,80 @@ void Initiator::sample_latency(Duration latency) {
     until_sample_ = 17;  // prime, so that it does not fall into step with batches
 }
 
-void Initiator::retry_send(Operation& operation, Time now) {
+// Without a deadline it gives up after peer-timeout, though not while the target takes other notifications.
+void Initiator::retry(Operation& operation, Time now) {
+    const bool is_send = operation.request.verb == SPINDRIFT_SEND;
     if (operation.retries == 0) operation.first_refused = now;
-    if (operation.deadline == kNever && now - operation.first_refused >= settings_.peer_timeout)
-        return finish(operation, SPINDRIFT_NO_RECEIVE);
-    timers_.arm_by(operation, std::min(now + kFirstSendRetry * (1 << operation.retries), operation.deadline));
+    const Time since = is_send ? operation.first_refused : std::max(operation.first_refused, last_notified(operation));
+    if (operation.deadline == kNever && now - since >= settings_.peer_timeout)
+        return finish(operation, is_send ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_PEER_BUSY);
+
     ++counters_.sends_retried;
+    next_retry_ = std::max(next_retry_ + kRetrySpacing, now);
+    back_off(operation, next_retry_ + kFirstRetry * (1 << operation.retries));
     if (operation.retries < kMostRetryDoublings) ++operation.retries;
-    operation.phase = Phase::backing_off;
+    operation.unusual = true;
     operation.error = SPINDRIFT_OK;
     operation.whole = false;
-    operation.piece = 0;
+    // The pieces of a scattered write are in place, and only its notification goes again.
+    operation.piece = operation.has_message_per_piece() ? operation.messages() : 0;
 }
 
-std::size_t Initiator::cancel(std::uint64_t context, Time now) {
-    std::size_t count = 0;
-    operations_.for_each([&](Operation& operation) {
-        if (operation.request.context != context || operation.reported || (operation.request.flags & kErrand) != 0)
-            return;
-        ++count;
+bool Initiator::cancel(std::uint64_t context, Time now) {
+    bool found = false;
+    by_context_.for_each(context, [&](Operation& operation) {
+        if (operation.reported || operation.is_errand()) return false;
         if (operation.stopped == SPINDRIFT_OK) stop(operation, SPINDRIFT_CANCELLED, now);
+        return found = true;
     });
-    return count;
+    return found;
 }
 
 void Initiator::stop(Operation& operation, spindrift_status reason, Time now) {
     operation.stopped = static_cast<std::uint8_t>(reason);
-    // A fence stays in its place even so: what follows it was promised to wait.
-    if (operation.lane == nullptr) return report(operation, reason);
+    // It keeps its place: what follows a fence was promised to wait, and what follows any other may depend on it.
+    if (operation.phase == Phase::held) {
+        report_early(operation, reason);
+        return wake(*operation.ordering->backlog);
+    }
+    if (operation.open == 0 && operation.offset == 0) {
+        report_early(operation, outcome_of(operation));  // while its place in the queue still shows what follows it
+        halt(operation);
+        return finish(operation, reason);
+    }
     halt(operation);
-    if (operation.open == 0 && operation.phase != Phase::queued) return finish(operation, outcome_of(operation));
+    if (is_ordered_access(operation.request)) operation.lane->paused |= Lane::kDraining;
     woken_.ensure(*operation.lane);
     timers_.disarm(operation);
     timers_.arm_by(operation, now + settings_.cancel_grace);
+}
+
+// The program gets its completion and its buffers back, and the operation stays until its packets are settled.
+void Initiator::report_early(Operation& operation, spindrift_status status) {
+    report(operation, status);
+    linger(operation);
+}
+
+void Initiator::linger(Operation& operation) {
+    completions_.claim_operation();
+    ++lingering_;
+    if (operation.phase != Phase::held) ++operation.ordering->inactive;
+}
+
+void Initiator::stop_lingering(Operation& operation) {
+    completions_.release_operation();
+    --lingering_;
+    if (operation.phase != Phase::held) --operation.ordering->inactive;
+}
+
+std::uint64_t Initiator::remaining_work() const {
+    std::uint64_t work = 0;
+    operations_.for_each([&](const Operation& operation) {
+        if (operation.reported || operation.is_errand()) return;
+        const bool begun = operation.phase != Phase::held && operation.retries == 0;
+        work += 1 + (begun ? operation.unsent : operation.size);
+    });
+    return work;
 }
 
 void Initiator::expire(Time now) {
@@ -318,11 +384,11 @@ void Initiator::expire(Time now) {
 
 void Initiator::on_timer(Operation& operation, Time now) {
     if (operation.stopped != SPINDRIFT_OK) {
-        report(operation, unconfirmed(operation.stopped));
+        report_early(operation, unconfirmed(operation.stopped));
     } else if (now >= operation.deadline) {
         stop(operation, SPINDRIFT_TIMED_OUT, now);
     } else {
-        enqueue(operation, operation.size);
+        resume(operation);
         timers_.arm_by(operation, operation.deadline);
     }
 }
@@ -332,6 +398,11 @@ void Initiator::fail(Lane& lane, Scope scope, spindrift_status status) {
         reads_.for_each([&](Read& read) {
             if (read.operation->lane == &lane) reads_.release(read);
         });
+        // So that what is queued gets this status too, and is not taken to depend on the others.
+        while (Operation* operation = scope == Scope::all ? lane.queue.front() : nullptr) {
+            operation->offset = 0;
+            halt(*operation);
+        }
         operations_.for_each([&](Operation& operation) {
             if (operation.lane != &lane || (scope == Scope::begun && operation.open == 0 && operation.offset == 0))
                 return;
@@ -340,20 +411,16 @@ void Initiator::fail(Lane& lane, Scope scope, spindrift_status status) {
             finish(operation, status);
         });
     }
+    lane.paused = 0;
+    lane.failed_message.reset();
     lane.reads_due = 0;
     woken_.discard(lane);
 }
 
-void Initiator::release_held(Ordering& ordering) {
-    while (Operation* operation = ordering.held.front()) {
-        if (operation->lane == nullptr && ordering.under_way > 0) return;
-        if (operation->lane == nullptr) {
-            finish(*operation, SPINDRIFT_OK);
-        } else {
-            ordering.held.remove(*operation);
-            start(*operation);
-        }
-    }
+void Initiator::fail_without_lane(spindrift_status status) {
+    operations_.for_each([&](Operation& operation) {
+        if (operation.lane == nullptr) finish(operation, status);
+    });
 }
 
 }  // namespace spindrift::ses

@@ -5,17 +5,17 @@
 #include "base/pool.hpp"
 #include "pds/send_window.hpp"
 #include "ses/completions.hpp"
+#include "ses/context_index.hpp"
 #include "ses/operation.hpp"
 #include "ses/regions.hpp"
+#include "ses/request.hpp"
+#include "ses/responses.hpp"
 #include "ses/settings.hpp"
 #include "ses/timelines.hpp"
 #include "ses/validate.hpp"
 #include "wire/packet.hpp"
 
 namespace spindrift::ses {
-
-spindrift_status status_of(wire::ReturnCode code);
-constexpr bool is_success(wire::ReturnCode code) { return code <= wire::ReturnCode::ok; }
 
 // Where the data of a read comes back: in packets of its own unless it is very short, or always inside ACKs.
 enum class ReadData : std::uint8_t { in_packets, in_acks };
@@ -29,19 +29,25 @@ public:
     Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
               Timelines* timelines);
 
-    bool full() const { return operations_.size() >= settings_.operations + errands_; }
+    // How many completions the program had polled before the posts that follow.
+    void set_polled(std::uint64_t polled) { polled_ = polled; }
+
+    // Whether the reserve takes an operation for this peer, or a receive, when `taken` are outstanding in all.
+    bool reserve_admits(const Ordering* ordering, std::uint32_t taken) const;
+    std::uint32_t lingering() const { return lingering_; }  // reported, and still counted as outstanding
+
     // Names the next operation to be posted, and that of a packet, for `timelines`.
     std::uint32_t next_index() const { return operations_.next_index(); }
-    std::uint32_t index_of(const pds::Cargo& cargo) const {
-        return operations_.index_of(*static_cast<Operation*>(cargo.owner));
-    }
+    std::uint32_t index_of(const Operation& operation) const { return operations_.index_of(operation); }
+    std::uint32_t index_of(const pds::Cargo& cargo) const { return index_of(*static_cast<Operation*>(cargo.owner)); }
 
+    // Without a lane it joins its peer's backlog. If the peer has one, it must come without.
     [[gnu::always_inline]] void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering,
                                      Time now) {
         const bool plain = (request.flags | request.counter | request.timeout_ns) == 0 &&
                            request.verb < SPINDRIFT_FENCE &&
                            size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
-                           ordering.held.empty() && timelines_ == nullptr;
+                           lane != nullptr && timelines_ == nullptr && !by_context_.active();
         if (!plain) return post_any(request, size, lane, ordering, now);
         add_plain(request, size, *lane, ordering, now);
         count_plain(request, size, *lane, ordering, 1);
@@ -49,7 +55,26 @@ public:
     // Posts up to `most` of the operations that follow the first, which has just been posted on `lane`, as long as they
     // differ from it in nothing that has to be checked. Gives their number.
     std::size_t post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now);
-    std::size_t cancel(std::uint64_t context, Time now);
+    // For an operation whose post was refused too late to tell the program, and whose completion has just been given.
+    void note_refusal(const spindrift_op& request, Ordering& ordering, Time now);
+
+    // Backlogs that may have changed since they were last taken. The engine finds a lane for each operation that
+    // next_held() gives or that is resuming, and then calls release_if_done().
+    bool has_woken_backlog() const { return !woken_backlogs_.empty(); }
+    Backlog* take_woken_backlog() { return woken_backlogs_.pop_front(); }
+    void wake(Backlog& backlog) { woken_backlogs_.ensure(backlog); }
+    Operation* next_held(Backlog& backlog);
+    void start_waiting(Operation& operation, Lane& lane);
+    void fail_waiting(Backlog& backlog, spindrift_status status);
+    void release_if_done(Backlog& backlog) {
+        if (backlog.failed <= polled_) release_if_empty(backlog);
+    }
+    bool release_if_empty(Backlog& backlog);
+
+    bool cancel(std::uint64_t context, Time now);
+
+    // The receiver has kept only the header of the message that this packet begins, and reads the rest under `key`.
+    void defer(const pds::Cargo& cargo, std::uint64_t key);
     // The receiver of a rendezvous has finished with it.
     void take_receipt(spindrift_peer peer, std::uint64_t key, bool received);
 
@@ -57,20 +82,18 @@ public:
     struct EndedErrand {
         std::uint64_t context;
         spindrift_status status;
+        Time posted;
+        std::uint64_t answer;
     };
-    bool has_errand_room() const { return errands_ + ended_errands_.size() < errand_room(settings_); }
-    void post_errand(const spindrift_op& request, std::uint32_t size, Lane& lane, Time now) {
-        ++errands_;
-        post(request, size, &lane, errand_ordering_, now);
-    }
+    std::uint32_t free_errands() const { return errand_room(settings_) - errands_ - ended_errands_.size(); }
+    void post_errand(const spindrift_op& request, Ordering& ordering, Time now);
     bool has_ended_errand() const { return !ended_errands_.empty(); }
     EndedErrand take_ended_errand() {
         const EndedErrand ended = ended_errands_.front();
         ended_errands_.pop();
         return ended;
     }
-    static std::uint32_t errand_room(const Settings& settings) { return std::min(settings.operations, 1024U); }
-
+    static std::uint32_t errand_room(const Settings& settings) { return std::clamp(settings.operations, 64U, 4096U); }
     // Lanes that have gained work since they were last taken.
     Lane* take_woken() { return woken_.pop_front(); }
     bool has_packet(const Lane& lane) const {
@@ -114,6 +137,9 @@ public:
         lane.queued -= static_cast<std::uint32_t>(cargoes.size());
     }
 
+    // Before a packet is sent again. By now it would tell the target that we know of the failure before it.
+    static void void_if_dependent(const pds::Cargo& cargo);
+
     // The result of a packet: a default response, or the one that `ack` carries.
     [[gnu::always_inline]] void settle(const pds::Cargo& cargo, Time now) {
         Operation& operation = *static_cast<Operation*>(cargo.owner);
@@ -135,14 +161,15 @@ public:
     // The lane's connection has ended, and none of its packets will be settled.
     enum class Scope : std::uint8_t { begun, all };
     void fail(Lane& lane, Scope scope, spindrift_status status);
-
+    void fail_without_lane(spindrift_status status);
     Time next_deadline() const { return timers_.next(); }
     void expire(Time now);
 
     const Histogram& latency() const { return latency_; }
     std::size_t operations() const { return operations_.size(); }
     std::size_t reads() const { return reads_.size(); }
-    std::uint32_t injected() const { return injected_; }
+    std::uint32_t unawaited() const { return unawaited_; }  // injected or quiet
+    std::uint64_t remaining_work() const;                   // falls as operations advance
 
 private:
     // A message of a long read, from its first request to its last data.
@@ -154,6 +181,7 @@ private:
         bool requesting = true;
     };
 
+    Operation& add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now);
     void post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now);
     [[gnu::always_inline]] void add_plain(const spindrift_op& request, std::uint32_t size, Lane& lane,
                                           Ordering& ordering, Time now) {
@@ -183,9 +211,19 @@ private:
         Ordering& ordering = *operation.ordering;
         --operation.lane->operations;
         operations_.release(operation);
-        if (--ordering.under_way == 0 && !ordering.held.empty()) release_held(ordering);
+        count_ended(ordering);
     }
-    void start(Operation& operation) {
+    [[gnu::always_inline]] void count_ended(Ordering& ordering) {
+        if (--ordering.under_way == 0 && ordering.backlog != nullptr) [[unlikely]]
+            wake(*ordering.backlog);
+    }
+
+    static void attach(Operation& operation, Lane& lane) {
+        operation.lane = &lane;
+        ++lane.operations;
+    }
+    void start(Operation& operation, Lane& lane) {
+        attach(operation, lane);
         ++operation.ordering->under_way;
         if (has_pieces(operation.request)) [[unlikely]]
             return start_scattered(operation);
@@ -222,7 +260,7 @@ private:
     void await_receipt(Operation& operation, Time now);
     void start_scattered(Operation& operation);
     bool may_read_more(const Lane& lane) const;
-    void take_answer(Operation& operation, const pds::Cargo& cargo, Bytes data);
+    static void note_ordered_refusal(const pds::Cargo& cargo);
     Read* find_read(std::uint16_t message_id, const Lane& lane) const;
     static void expect_read_packet(Read& read) {
         ++read.due;
@@ -233,11 +271,22 @@ private:
     void forgo_read_packet(const pds::Cargo& cargo, Time now);
     void resume_or_fail(Operation& operation, Time now);
     void sample_latency(Duration latency);
-    void retry_send(Operation& operation, Time now);
+    void back_off(Operation& operation, Time until);
+    void retry(Operation& operation, Time now);
+    Time& last_notified(const Operation& operation) { return notified_[operation.request.peer % notified_.size()]; }
     void stop(Operation& operation, spindrift_status reason, Time now);
     void on_timer(Operation& operation, Time now);
-    void release_held(Ordering& ordering);
+    Backlog& backlog_of(const Operation& operation);
+    void hold(Operation& operation);
+    void resume(Operation& operation);
+    void leave_backlog(Operation& operation);
+    void note_failure(Operation& operation, spindrift_status status);
+    void record_failure(const Operation& operation, std::uint64_t failure);
+
     void report(Operation& operation, spindrift_status status);
+    void report_early(Operation& operation, spindrift_status status);
+    void linger(Operation& operation);
+    void stop_lingering(Operation& operation);
     void finish(Operation& operation, spindrift_status status);
 
     const Settings& settings_;
@@ -246,16 +295,22 @@ private:
     Counters& counters_;
     Timelines* timelines_;  // null unless operations are explained
     Pool<Operation> operations_;
-    std::uint32_t shared_reads_;  // a lane that has no read under way can always start one beyond these
+    ContextIndex<Operation> by_context_;
+    std::uint32_t lingering_ = 0;
+    std::uint64_t polled_ = 0;
+    Pool<Backlog> backlogs_;
+    List<Backlog, &Backlog::woken> woken_backlogs_;
+    Time next_retry_{};
+    std::array<Time, 64> notified_{};  // by peer: when it last took a notification that it had put off
+    std::uint32_t shared_reads_;       // a lane that has no read under way can always start one beyond these
     Pool<Read> reads_;
     Timers<Operation, &Operation::timer> timers_;
     List<Lane, &Lane::woken> woken_;
     Pool<InjectedBytes> injected_bytes_;
-    std::uint32_t injected_ = 0;
+    std::uint32_t unawaited_ = 0;
 
     std::uint32_t errands_ = 0;
     Fifo<EndedErrand> ended_errands_;
-    Ordering errand_ordering_;
     std::uint32_t until_sample_ = 1;
     Histogram latency_;
 };
@@ -314,8 +369,8 @@ template <ReadData Data>
     if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);
     if (operation.piece < operation.messages()) return;
     // A scattered write notifies with a message of its own, once all the others have landed.
-    operation.whole =
-        !operation.rendezvous && (!operation.notifies_with(operation.piece) || !has_pieces(operation.request));
+    operation.whole = !operation.rendezvous && !operation.deferred &&
+                      (!operation.notifies_with(operation.piece) || !has_pieces(operation.request));
     dequeue(operation);
 }
 
@@ -334,19 +389,23 @@ template <ReadData Data>
     } else {
         completions_.push(completion);
     }
-    if (timelines_ != nullptr && status == SPINDRIFT_OK && operation.lane != nullptr &&
-        (operation.request.flags & kErrand) == 0) [[unlikely]] {
-        timelines_->completed(operations_.index_of(operation), operation.request.context);
+    if (operation.is_errand()) [[unlikely]]
+        return;
+    if (status != SPINDRIFT_OK || operation.is_fence()) [[unlikely]] {
+        note_failure(operation, status);
+    } else if (timelines_ != nullptr) [[unlikely]] {
+        timelines_->completed(index_of(operation), operation.request.context);
     }
-    Ordering& ordering = *operation.ordering;
-    if (operation.phase != Operation::Phase::held && --ordering.under_way == 0 && !ordering.held.empty())
-        release_held(ordering);
+    if (operation.phase != Operation::Phase::held) count_ended(*operation.ordering);
 }
 
 [[gnu::always_inline]] inline void Initiator::finish(Operation& operation, spindrift_status status) {
-    if (!operation.reported) report(operation, status);
-    if (operation.phase == Operation::Phase::held) operation.ordering->held.remove(operation);
-    if (operation.lane != nullptr) --operation.lane->operations;
+    operation.reported ? stop_lingering(operation) : report(operation, status);
+    if (operation.lane != nullptr) [[likely]] {
+        --operation.lane->operations;
+    } else {
+        leave_backlog(operation);
+    }
     operations_.release(operation);
 }
 

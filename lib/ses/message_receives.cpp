@@ -18,14 +18,16 @@ spindrift_completion describe(const Heading& message, std::uint64_t context, spi
 }
 
 MessageReceive& MessageReceives::post(const spindrift_op& request, Time now) {
-    MessageReceive& receive = *pool_.acquire(request);
-    open_[list_of(request.queue, request.flags)].push_back(receive);
+    MessageReceive& receive = *pool_.acquire(request, now);
+    open_.add(receive);
+    by_context_.add(receive);
     timers_.arm_by(receive, deadline_of(request, now));
     return receive;
 }
 
 void MessageReceives::close(MessageReceive& receive) {
-    open_[list_of(receive.request.queue, receive.request.flags)].remove(receive);
+    open_.remove(receive);
+    receive.open = false;
     timers_.disarm(receive);
 }
 
@@ -47,7 +49,7 @@ bool MessageReceives::complete(const Place& place, const Heading& message, spind
     spindrift_completion completion = describe(message, request.context, status);
     if (place.is_multi()) completion.offset = place.bytes.data() - static_cast<std::byte*>(request.buffer);
 
-    const bool finished = receive.filling == 1 && !receive.link.linked();
+    const bool finished = receive.filling == 1 && !receive.open;
     if (finished && receive.stopped == SPINDRIFT_OK) {
         completions_.end(request, completion);
         pool_.release(receive);
@@ -62,6 +64,16 @@ bool MessageReceives::complete(const Place& place, const Heading& message, spind
     --receive.filling;
     if (finished) end_stopped(receive);
     return true;
+}
+
+bool MessageReceives::cancel(std::uint64_t context) {
+    bool found = false;
+    by_context_.for_each(context, [&](MessageReceive& receive) {
+        found |= receive.open;
+        if (receive.open) stop(receive, SPINDRIFT_CANCELLED);
+        return false;
+    });
+    return found;
 }
 
 void MessageReceives::stop(MessageReceive& receive, spindrift_status status) {

@@ -1,48 +1,26 @@
 #pragma once
 
-#include <array>
-
 #include "base/bytes.hpp"
-#include "base/list.hpp"
 #include "base/timers.hpp"
 #include "ses/completions.hpp"
+#include "ses/context_index.hpp"
+#include "ses/matching.hpp"
 
 namespace spindrift::ses {
-
-// What a receive may ask of a message, and what its completion tells.
-struct Heading {
-    std::uint64_t tag;
-    std::uint64_t value;
-    std::uint32_t length;
-    spindrift_peer peer;
-    std::uint16_t queue;
-    std::uint16_t peer_queue;
-    std::uint8_t flags;  // SPINDRIFT_TAGGED and SPINDRIFT_HAS_VALUE
-};
-
-constexpr bool fits(const spindrift_op& receive, const Heading& message) {
-    if (receive.queue != message.queue || ((receive.flags ^ message.flags) & SPINDRIFT_TAGGED) != 0) return false;
-    if ((receive.flags & SPINDRIFT_TAGGED) != 0 && ((receive.tag ^ message.tag) & ~receive.ignore) != 0) return false;
-    return (receive.flags & SPINDRIFT_FROM_PEER) == 0 ||
-           (receive.peer == message.peer && receive.peer_queue == message.peer_queue);
-}
-
-// Queues share lists, so that thousands of them cost nothing.
-inline constexpr std::size_t kQueueLists = 128;
-constexpr std::size_t list_of(std::uint16_t queue, unsigned flags) {
-    return (2U * queue + ((flags & SPINDRIFT_TAGGED) != 0 ? 1 : 0)) % kQueueLists;
-}
 
 spindrift_completion describe(const Heading& message, std::uint64_t context, spindrift_status status);
 
 struct MessageReceive {
     spindrift_op request;
-    Link<MessageReceive> link;  // while it can take a message
+    Time posted;
+    Link<MessageReceive> link;
+    std::uint64_t serial = 0;  // this and `wildcard` belong to PostedReceives
     Timer timer;
     std::uint32_t used = 0;     // of the buffer
     std::uint32_t filling = 0;  // messages that are matched and have no completion yet
     std::uint8_t stopped = SPINDRIFT_OK;
-    bool overdue = false;  // it was waiting at the last look for dead peers
+    std::uint8_t wildcard = 0;
+    bool open = true;  // it can take a message
 };
 
 // Where one message goes.
@@ -56,34 +34,28 @@ struct Place {
 // The receives of ordered messages, from the post to the last completion.
 class MessageReceives {
 public:
-    MessageReceives(std::uint32_t capacity, Completions& completions)
-        : pool_{capacity}, timers_{capacity}, completions_{completions} {}
+    MessageReceives(std::uint32_t capacity, Completions& completions, std::uint64_t salt)
+        : pool_{capacity}, timers_{capacity}, completions_{completions}, open_{pool_, salt}, by_context_{pool_} {}
 
     MessageReceive& post(const spindrift_op& request, Time now);
-    MessageReceive* find(const Heading& message) const {
-        MessageReceive* receive = open_[list_of(message.queue, message.flags)].front();
-        while (receive != nullptr && !fits(receive->request, message)) receive = receive->link.next;
-        return receive;
-    }
+    MessageReceive* find(const Heading& message) { return open_.find(message); }
     Place take(MessageReceive& receive, std::uint32_t length);
     // Gives false, and does nothing, for a multi-receive whose earlier completions have taken all the room.
     bool complete(const Place& place, const Heading& message, spindrift_status status);
 
-    // Ends each receive that is still open and that `picks`. Gives their number.
+    bool cancel(std::uint64_t context);
+
+    // Ends each receive that is still open and that `picks`.
     template <typename Picks>
-    std::size_t stop_if(spindrift_status status, Picks picks) {
-        std::size_t count = 0;
+    void stop_if(spindrift_status status, Picks picks) {
         for_each_open([&](MessageReceive& receive) {
-            if (!picks(receive.request)) return;
-            stop(receive, status);
-            ++count;
+            if (picks(receive)) stop(receive, status);
         });
-        return count;
     }
     template <typename Visitor>
     void for_each_open(Visitor visit) {
         pool_.for_each([&](MessageReceive& receive) {
-            if (receive.link.linked()) visit(receive);
+            if (receive.open) visit(receive);
         });
     }
 
@@ -99,7 +71,8 @@ private:
     Pool<MessageReceive> pool_;
     Timers<MessageReceive, &MessageReceive::timer> timers_;
     Completions& completions_;
-    std::array<List<MessageReceive, &MessageReceive::link>, kQueueLists> open_;
+    PostedReceives<MessageReceive> open_;
+    ContextIndex<MessageReceive> by_context_;
 };
 
 }  // namespace spindrift::ses

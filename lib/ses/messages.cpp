@@ -9,6 +9,7 @@ using wire::Opcode;
 
 constexpr std::uint64_t kLeastRoom = 8 * SPINDRIFT_EAGER_LIMIT;
 constexpr std::uint32_t kFewWaiting = 4;
+constexpr std::uint32_t kUsualOperations = 16384;            // that a sender has under way at most, by default
 constexpr std::uint64_t kAsksPeer = std::uint64_t{1} << 32;  // in an errand's context; otherwise that names an arrival
 
 // A quarter of the room is for headers, and the rest for bytes.
@@ -47,14 +48,16 @@ Messages::Messages(const Settings& settings, Initiator& initiator, Completions& 
       initiator_{initiator},
       completions_{completions},
       counters_{counters},
-      receives_{settings.operations, completions},
-      most_unexpected_{static_cast<std::uint32_t>(quarter_of_room(settings) / sizeof(Arrival))},
-      arrivals_{most_unexpected_ + settings.operations},
+      receives_{settings.operations, completions, salt},
+      most_whole_{static_cast<std::uint32_t>(quarter_of_room(settings) / sizeof(Arrival))},
+      most_headers_{most_whole_ + 2 * std::max(settings.operations - settings.reserve, kUsualOperations)},
+      arrivals_{most_headers_ + settings.operations},
       spool_{3 * quarter_of_room(settings)},
+      waiting_{arrivals_, salt},
       salt_{salt},
       by_key_{settings.operations} {
-    watched_.reserve(settings.connections);
-    unasked_.reserve(settings.connections);
+    watched_.reserve(std::min(settings.peers, settings.operations));
+    unasked_.reserve(watched_.capacity());
 }
 
 bool Messages::owns(const Inbox& inbox, const wire::Packet& packet) {
@@ -62,13 +65,15 @@ bool Messages::owns(const Inbox& inbox, const wire::Packet& packet) {
     return is_send(opcode) || is_signal(packet) || (opcode == Opcode::message_error && inbox.in_message);
 }
 
-Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response) {
+Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response, Time now) {
     const Request request = request_of(packet);
     if (request.first) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
+    response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     std::optional<Code> code = admit(packet, settings_);
     if (code == Code::ok) {
         code = request.opcode == Opcode::message_error ? Code::initiator_error
-               : request.opcode == Opcode::no_op       ? take_signal(inbox, request)
+               : request.opcode == Opcode::no_op       ? take_signal(inbox, request, response, now)
+               : inbox.follows_failure(packet)         ? Code::cancelled
                : request.first                         ? begin(inbox, request, packet)
                                                        : go_on(inbox, request, packet.payload);
     }
@@ -76,18 +81,16 @@ Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Respons
         ++counters_.messages_pushed_back;
         return Verdict::busy;
     }
-    if (code != Code::ok || request.last) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
+    const bool deferred = inbox.skipping && request.first;
+    if (deferred) response.list = kHeaderKept;
+    if ((code != Code::ok && !deferred) || request.last) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
     inbox.in_message = !request.last;
-    response = {.header = wire::NextHeader::response, .code = *code, .message_id = request.message_id};
-    return code == Code::ok ? Verdict::done : Verdict::guaranteed;
+    response.code = *code;
+    return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
 }
 
 // The last quarter of the room is for peers with few messages here, so that one flood does not shut out all others.
-bool Messages::has_room_to_wait(spindrift_peer peer, std::uint32_t bytes) const {
-    const bool modest = waiting_from_[peer % waiting_from_.size()] < kFewWaiting && bytes <= SPINDRIFT_EAGER_LIMIT;
-    const std::uint32_t quarters = modest ? 4 : 3;
-    return unexpected_ < most_unexpected_ / 4 * quarters && spool_.fits(bytes, quarters);
-}
+std::uint32_t Messages::quarters_for(spindrift_peer peer) { return source_of(peer).arrivals < kFewWaiting ? 4 : 3; }
 
 // Gives nothing if the sender must try again.
 std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& request, const wire::Packet& packet) {
@@ -106,35 +109,58 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
         return Code::ok;
     }
 
-    const std::uint32_t bytes = rendezvous ? 0 : heading.length;
-    if (arrivals_.full() || (receive == nullptr && !has_room_to_wait(heading.peer, bytes))) return std::nullopt;
+    const std::uint32_t quarters = quarters_for(heading.peer);
+    const std::uint32_t spare = (4 - quarters) * (most_whole_ / 4);
+    const bool whole =
+        receive != nullptr || (unexpected_ + spare < most_whole_ && heading.length <= SPINDRIFT_EAGER_LIMIT &&
+                               spool_.fits(heading.length, quarters));
+    const std::uint64_t key = rendezvous ? packet.rendezvous().key()
+                              : whole    ? 0
+                                         : deferred_key(packet.request().spdcid(), packet.request().psn());
+    if (arrivals_.full() || (receive == nullptr && unexpected_ + spare >= most_headers_)) return std::nullopt;
+    if (!rendezvous && !whole && knows(inbox.peer, key)) return std::nullopt;
+
     Arrival& arrival = *arrivals_.acquire(heading);
     arrival.traffic_class = inbox.traffic_class;
+    ++source_of(heading.peer).arrivals;
     if (receive == nullptr) {
         ++counters_.messages_unexpected;
         ++unexpected_;
-        ++waiting_from_[heading.peer % waiting_from_.size()];
         arrival.unexpected = true;
-        spool_.reserve(arrival.text, bytes);
     }
-    if (!rendezvous) {
-        if (receive != nullptr) arrival.place = receives_.take(*receive, heading.length);
-        inbox.incoming = &arrival;
-        return go_on(inbox, request, packet.payload);
+    if (rendezvous) {
+        // Eager bytes that another sender puts after the header are read again with the rest.
+        arrival.offset = packet.rendezvous().offset();
+        keep_header(arrival, key, receive);
+        return Code::ok;
     }
-    // Eager bytes that another sender puts after the header are read again with the rest.
-    arrival.key = packet.rendezvous().key();
-    arrival.offset = packet.rendezvous().offset();
-    by_key_.insert(hash_of(heading.peer, arrival.key), arrival);
+    if (!whole) {
+        ++counters_.messages_deferred;
+        keep_header(arrival, key, nullptr);
+        inbox.skipping = true;
+        return Code::no_match;
+    }
+    if (receive != nullptr) {
+        arrival.place = receives_.take(*receive, heading.length);
+    } else {
+        spool_.reserve(arrival.text, heading.length);
+    }
+    inbox.incoming = &arrival;
+    return go_on(inbox, request, packet.payload);
+}
+
+void Messages::keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive) {
+    arrival.key = key;
+    by_key_.insert(hash_of(arrival.heading.peer, key), arrival);
     if (receive != nullptr) {
         match(arrival, *receive);
     } else {
-        waiting_for(heading.queue, heading.flags).push_back(arrival);
+        waiting_.add(arrival);
     }
-    return Code::ok;
 }
 
 Messages::Code Messages::go_on(Inbox& inbox, const Request& request, Bytes payload) {
+    if (inbox.skipping) return Code::ok;
     if (inbox.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
     Arrival& arrival = *inbox.incoming;
     const std::uint32_t rest = arrival.heading.length - arrival.received;
@@ -151,13 +177,18 @@ Messages::Code Messages::go_on(Inbox& inbox, const Request& request, Bytes paylo
     } else if (MessageReceive* receive = request.first ? nullptr : receives_.find(arrival.heading)) {
         match(arrival, *receive);
     } else {
-        waiting_for(arrival.heading.queue, arrival.heading.flags).push_back(arrival);
+        waiting_.add(arrival);
     }
     return Code::ok;
 }
 
-Messages::Code Messages::take_signal(const Inbox& inbox, const Request& request) {
-    if (!request.has_value) return Code::ok;
+Messages::Code Messages::take_signal(const Inbox& inbox, const Request& request, pds::Response& response, Time now) {
+    if (!request.has_value) {
+        // An extension: a watcher is told our age in milliseconds, rounded up, from which it can tell a restart.
+        const auto age = std::chrono::duration_cast<std::chrono::milliseconds>(now - settings_.opened).count() + 1;
+        response.length = static_cast<std::uint32_t>(age <= UINT32_MAX ? age : 0);
+        return shut_ ? Code::bad_pid : Code::ok;
+    }
     if (request.value != kStillWaiting) {
         initiator_.take_receipt(inbox.peer, request.key, request.value == kReceived);
         return Code::ok;
@@ -171,6 +202,7 @@ bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
 }
 
 void Messages::abandon(Inbox& inbox, spindrift_status status) {
+    inbox.skipping = false;
     if (inbox.incoming == nullptr) [[likely]]
         return;
     Arrival& arrival = *std::exchange(inbox.incoming, nullptr);
@@ -180,38 +212,30 @@ void Messages::abandon(Inbox& inbox, spindrift_status status) {
 void Messages::post_receive(const spindrift_op& request, Time now) {
     if ((request.flags & SPINDRIFT_PEEK) != 0) return peek(request);
     if ((request.flags & SPINDRIFT_CLAIM) != 0) return receive_claimed(request, now);
-    if ((request.flags & SPINDRIFT_WATCH) != 0) next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 4);
-
+    if ((request.flags & SPINDRIFT_WATCH) != 0) next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 32);
     MessageReceive& receive = receives_.post(request, now);
-    Arrivals& waiting = waiting_for(request.queue, request.flags);
-    for (Arrival* next = waiting.front(); next != nullptr;) {
-        Arrival& arrival = *std::exchange(next, next->link.next);
-        if (!fits(request, arrival.heading)) continue;
-        waiting.remove(arrival);
-        if (!match(arrival, receive)) return;
+    while (Arrival* arrival = waiting_.find(request)) {
+        waiting_.remove(*arrival);
+        if (!match(*arrival, receive)) return;
     }
 }
 
 void Messages::peek(const spindrift_op& request) {
-    Arrivals& waiting = waiting_for(request.queue, request.flags);
-    Arrival* arrival = waiting.front();
-    while (arrival != nullptr && !fits(request, arrival->heading)) arrival = arrival->link.next;
+    Arrival* arrival = waiting_.find(request);
     if (arrival == nullptr)
         return completions_.end(request, describe({.queue = request.queue}, request.context, SPINDRIFT_NOT_FOUND));
     completions_.end(request, describe(arrival->heading, request.context, SPINDRIFT_OK));
     if ((request.flags & (SPINDRIFT_CLAIM | SPINDRIFT_DISCARD)) == 0) return;
-    waiting.remove(*arrival);
+    waiting_.remove(*arrival);
     if ((request.flags & SPINDRIFT_DISCARD) != 0) return discard(*arrival);
-    arrival->claim = request.context;
-    claimed_.push_back(*arrival);
+    claimed_.emplace(request.context, arrival);
 }
 
 void Messages::receive_claimed(const spindrift_op& request, Time now) {
-    Arrival* arrival = claimed_.front();
-    while (arrival != nullptr && arrival->claim != request.context) arrival = arrival->link.next;
-    if (arrival == nullptr)
+    const auto claim = claimed_.lower_bound(request.context);
+    if (claim == claimed_.end() || claim->first != request.context)
         return completions_.end(request, describe({.queue = request.queue}, request.context, SPINDRIFT_NOT_FOUND));
-    claimed_.remove(*arrival);
+    Arrival* const arrival = claimed_.extract(claim).mapped();
     if ((request.flags & SPINDRIFT_DISCARD) == 0) {
         match(*arrival, receives_.post(request, now));
         return;
@@ -223,7 +247,7 @@ void Messages::receive_claimed(const spindrift_op& request, Time now) {
 // For a message that is here in full, or is a rendezvous. Gives whether the receive takes more.
 bool Messages::match(Arrival& arrival, MessageReceive& receive) {
     arrival.place = receives_.take(receive, arrival.heading.length);
-    const bool takes_more = receive.link.linked();
+    const bool takes_more = receive.open;
     stop_waiting(arrival, arrival.place.bytes);
     if (arrival.key == 0 || arrival.place.bytes.empty()) {
         finish(arrival, SPINDRIFT_OK);
@@ -242,7 +266,6 @@ void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
     if (!std::exchange(arrival.unexpected, false)) return;
     spool_.take(arrival.text, into);
     --unexpected_;
-    --waiting_from_[arrival.heading.peer % waiting_from_.size()];
 }
 
 void Messages::finish(Arrival& arrival, spindrift_status status) {
@@ -273,13 +296,24 @@ void Messages::retire(Arrival& arrival) {
 void Messages::release(Arrival& arrival) {
     if (arrival.key != 0) by_key_.remove(hash_of(arrival.heading.peer, arrival.key), arrival);
     receipts_owed_ -= arrival.fetched ? 1 : 0;
+    --source_of(arrival.heading.peer).arrivals;
     arrivals_.release(arrival);
 }
 
-spindrift_op Messages::next_errand() const {
-    const Arrival* arrival = errands_.front();
-    if (!unasked_.empty())
-        return {.verb = kSignal, .flags = kErrand, .peer = unasked_.back(), .context = kAsksPeer | unasked_.back()};
+// A peer may have a fifth of the room, so that a silent one does not hold up the messages of others.
+std::optional<spindrift_op> Messages::take_errand(std::uint32_t room) {
+    if (room == 0) return std::nullopt;
+    if (!unasked_.empty()) {
+        const spindrift_peer peer = unasked_.back();
+        unasked_.pop_back();
+        return spindrift_op{.verb = kSignal, .flags = kErrand, .peer = peer, .context = kAsksPeer | peer};
+    }
+    Arrival* arrival = nullptr;
+    while ((arrival = errands_.pop_front()) != nullptr && 4 * source_of(arrival->heading.peer).errands >= room)
+        source_of(arrival->heading.peer).parked.push_back(*arrival);
+    if (arrival == nullptr) return std::nullopt;
+
+    ++source_of(arrival->heading.peer).errands;
     spindrift_op errand{.verb = SPINDRIFT_READ,
                         .traffic_class = arrival->traffic_class,
                         .flags = kErrand,
@@ -298,43 +332,62 @@ spindrift_op Messages::next_errand() const {
     return errand;
 }
 
-void Messages::errand_posted() { unasked_.empty() ? errands_.remove(*errands_.front()) : unasked_.pop_back(); }
-
 void Messages::errand_ended(std::uint64_t context, spindrift_status status) {
-    if ((context & kAsksPeer) == 0) {
-        Arrival& arrival = arrivals_[static_cast<std::uint32_t>(context)];
-        if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.heading.peer, status);
-        if (arrival.fetched) return release(arrival);
-        // A key that has gone means that the sender has withdrawn the message, or restarted.
-        return finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);
+    if (const std::optional<spindrift_peer> peer = asked_peer(context)) {
+        watched_.erase(std::ranges::lower_bound(watched_, *peer));
+        return;
     }
-    const auto peer = static_cast<spindrift_peer>(context);
-    watched_.erase(std::ranges::lower_bound(watched_, peer));
-    if (status == SPINDRIFT_OK || status == SPINDRIFT_PEER_RESET) return;
-    receives_.stop_if(status, [&](const spindrift_op& request) {
-        return (request.flags & SPINDRIFT_WATCH) != 0 && request.peer == peer;
+    Arrival& arrival = arrivals_[static_cast<std::uint32_t>(context)];
+    Source& source = source_of(arrival.heading.peer);
+    if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.heading.peer, status);
+    --source.errands;
+    for (int more = 0; more < 2 && !source.parked.empty(); ++more) errands_.push_back(*source.parked.pop_front());
+    if (arrival.fetched) return release(arrival);
+    // A key that has gone means that the sender has withdrawn the message, or restarted.
+    finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);
+}
+
+// Or each of a dead peer's errands would wait its turn, and then another timeout.
+void Messages::give_up_on(spindrift_peer peer, spindrift_status status) {
+    for (Arrivals* arrivals : {&errands_, &source_of(peer).parked}) {
+        for (Arrival* next = arrivals->front(); next != nullptr;) {
+            Arrival& arrival = *std::exchange(next, next->link.next);
+            if (arrival.heading.peer != peer) continue;
+            arrivals->remove(arrival);
+            arrival.fetched ? release(arrival) : finish(arrival, status);
+        }
+    }
+}
+
+std::optional<spindrift_peer> Messages::asked_peer(std::uint64_t context) {
+    return (context & kAsksPeer) != 0 ? std::optional{static_cast<spindrift_peer>(context)} : std::nullopt;
+}
+
+// The two clocks may differ in pace by a thousandth.
+Time Messages::start_of_life(Time asked, std::uint64_t answer) {
+    const Duration age = std::chrono::milliseconds{answer};
+    return answer == 0 ? Time::min() : asked - age - age / 1000;
+}
+
+void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status status) {
+    receives_.stop_if(status, [&](const MessageReceive& receive) {
+        return (receive.request.flags & SPINDRIFT_WATCH) != 0 && receive.request.peer == peer && receive.posted < time;
     });
 }
 
-// Or each of a dead peer's errands would keep room from the others for another timeout.
-void Messages::give_up_on(spindrift_peer peer, spindrift_status status) {
-    for (Arrival* next = errands_.front(); next != nullptr;) {
-        Arrival& arrival = *std::exchange(next, next->link.next);
-        if (arrival.heading.peer != peer) continue;
-        errands_.remove(arrival);
-        arrival.fetched ? release(arrival) : finish(arrival, status);
-    }
-}
-
-// One look at all receives costs less than a timer for each, since nearly all are gone before it.
+// One look at all receives costs less than a timer for each, since nearly all are gone before it. The first question
+// comes early, because a restart shows only in a peer that we have heard before.
 void Messages::watch(Time now) {
+    const Duration soon = settings_.peer_timeout / 32;
     next_watch_ = kNever;
-    receives_.for_each_open([&](MessageReceive& receive) {
+    receives_.for_each_open([&](const MessageReceive& receive) {
         if ((receive.request.flags & SPINDRIFT_WATCH) == 0) return;
-        next_watch_ = now + settings_.peer_timeout / 4 + Duration{1};
-        if (!std::exchange(receive.overdue, true) || watched_.size() == watched_.capacity()) return;
+        const bool young = now - receive.posted < soon;
+        next_watch_ = std::min(next_watch_, now + (young ? soon : settings_.peer_timeout / 4) + Duration{1});
         const auto place = std::ranges::lower_bound(watched_, receive.request.peer);
-        if (place != watched_.end() && *place == receive.request.peer) return;
+        if (young || watched_.size() == watched_.capacity() ||
+            (place != watched_.end() && *place == receive.request.peer))
+            return;
         watched_.insert(place, receive.request.peer);
         unasked_.push_back(receive.request.peer);
     });
@@ -345,19 +398,11 @@ void Messages::expire(Time now) {
     if (next_watch_ <= now) watch(now);
 }
 
-std::size_t Messages::cancel(std::uint64_t context) {
-    return receives_.stop_if(SPINDRIFT_CANCELLED,
-                             [&](const spindrift_op& request) { return request.context == context; });
-}
-
 void Messages::shut_down() {
     shut_ = true;
-    receives_.stop_if(SPINDRIFT_CLOSED, [](const spindrift_op&) { return true; });
-    const auto discard_all = [&](Arrivals& arrivals) {
-        while (Arrival* arrival = arrivals.pop_front()) discard(*arrival);
-    };
-    std::ranges::for_each(waiting_, discard_all);
-    discard_all(claimed_);
+    receives_.stop_if(SPINDRIFT_CLOSED, [](const MessageReceive&) { return true; });
+    waiting_.take_all([&](Arrival& arrival) { discard(arrival); });
+    for (const auto& [context, arrival] : std::exchange(claimed_, {})) discard(*arrival);
 }
 
 }  // namespace spindrift::ses

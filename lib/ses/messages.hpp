@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -24,8 +25,6 @@ struct Arrival {
     std::uint8_t status = SPINDRIFT_OK;
     bool unexpected = false;  // it counts against unexpected-memory
     bool fetched = false;     // of a rendezvous: all that remains is the receipt
-    std::uint64_t claim = 0;
-
     // Of a rendezvous: where its bytes wait at the sender.
     std::uint64_t key = 0;
     std::uint64_t offset = 0;
@@ -35,8 +34,9 @@ struct Arrival {
 // The receiving side of ordered messages. Packets come from an ordered connection, so a connection has one message
 // under way at most, and its bytes come front to back.
 //
-// A rendezvous brings only a header. Once that is matched we read the bytes, and then send a receipt. The reads, the
-// receipts and the questions to watched peers are errands: operations of our own, which the engine posts for us.
+// A rendezvous brings only a header, and so does a message whose bytes find no room. Once that is matched we read the
+// bytes, and then send a receipt. The reads, the receipts and the questions to watched peers are errands: operations
+// of our own, which the engine posts for us.
 class Messages {
 public:
     Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
@@ -46,21 +46,31 @@ public:
     static bool is_signal(const wire::Packet& packet) {
         return packet.ses_request().opcode() == wire::Opcode::no_op && request_of(packet).alone();
     }
-    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response);
+    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response, Time now);
     void abandon(Inbox& inbox, spindrift_status status);
 
     void post_receive(const spindrift_op& request, Time now);
-    std::size_t cancel(std::uint64_t context);
+    bool cancel(std::uint64_t context) { return receives_.cancel(context); }
     void shut_down();
     // Completions that found no room.
     bool has_backlog() const { return !unreported_.empty(); }
     void report_backlog();
 
     bool has_errand() const { return !errands_.empty() || !unasked_.empty(); }
-    spindrift_op next_errand() const;
-    void errand_posted();
+    // Nothing if all that are left must wait for others to end.
+    std::optional<spindrift_op> take_errand(std::uint32_t room);
     void errand_ended(std::uint64_t context, spindrift_status status);
-    bool owes_receipt() const { return receipts_owed_ != 0; }
+    std::uint32_t receipts_owed() const { return receipts_owed_; }
+
+    // The peer that an errand has asked whether it lives, if it was of that kind.
+    static std::optional<spindrift_peer> asked_peer(std::uint64_t context);
+    // The earliest that the life of a peer can have begun, by its answer to such a question.
+    static Time start_of_life(Time asked, std::uint64_t answer);
+    // Fails the receives that have watched a peer since before `time`.
+    void fail_watchers(spindrift_peer peer, Time time, spindrift_status status);
+
+    // May also be true because of another peer.
+    bool has_message_from(spindrift_peer peer) const { return sources_[peer % sources_.size()].arrivals != 0; }
 
     Time next_deadline() const { return std::min(receives_.next_deadline(), next_watch_); }
     void expire(Time now);
@@ -71,10 +81,19 @@ private:
     using Code = wire::ReturnCode;
     using Arrivals = List<Arrival, &Arrival::link>;
 
+    // What one peer has here. Peers that share an entry share their allowance.
+    struct Source {
+        Arrivals parked;  // errands beyond its share
+        std::uint32_t arrivals = 0;
+        std::uint32_t errands = 0;
+    };
+    Source& source_of(spindrift_peer peer) { return sources_[peer % sources_.size()]; }
+
     std::optional<Code> begin(Inbox& inbox, const Request& request, const wire::Packet& packet);
     Code go_on(Inbox& inbox, const Request& request, Bytes payload);
-    Code take_signal(const Inbox& inbox, const Request& request);
-    bool has_room_to_wait(spindrift_peer peer, std::uint32_t bytes) const;
+    Code take_signal(const Inbox& inbox, const Request& request, pds::Response& response, Time now);
+    std::uint32_t quarters_for(spindrift_peer peer);
+    void keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive);
     void peek(const spindrift_op& request);
     void receive_claimed(const spindrift_op& request, Time now);
     bool match(Arrival& arrival, MessageReceive& receive);
@@ -89,8 +108,6 @@ private:
         return mix_bits(mix_bits(salt_ + peer) ^ key);
     }
     bool knows(spindrift_peer peer, std::uint64_t key) const;
-    Arrivals& waiting_for(std::uint16_t queue, unsigned flags) { return waiting_[list_of(queue, flags)]; }
-
     const Settings& settings_;
     Initiator& initiator_;
     Completions& completions_;
@@ -98,13 +115,14 @@ private:
     MessageReceives receives_;
     bool shut_ = false;
 
-    const std::uint32_t most_unexpected_;
+    const std::uint32_t most_whole_;    // unexpected messages that are kept with their bytes
+    const std::uint32_t most_headers_;  // and all of them
     std::uint32_t unexpected_ = 0;
     Pool<Arrival> arrivals_;
     Spool spool_;
-    std::array<Arrivals, kQueueLists> waiting_;
-    std::array<std::uint32_t, 1024> waiting_from_{};  // by peer; peers that share an entry share their allowance
-    Arrivals claimed_;
+    UnexpectedMessages<Arrival> waiting_;
+    std::array<Source, 1024> sources_{};
+    std::multimap<std::uint64_t, Arrival*> claimed_;  // by context
     Arrivals unreported_;
 
     Arrivals errands_;

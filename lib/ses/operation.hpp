@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "base/list.hpp"
 #include "base/timers.hpp"
 #include "pds/response.hpp"
@@ -8,6 +10,7 @@
 
 namespace spindrift::ses {
 
+struct Backlog;
 struct Lane;
 struct Ordering;
 
@@ -20,21 +23,31 @@ constexpr bool is_rendezvous(const spindrift_op& request) {
            (request.length > SPINDRIFT_EAGER_LIMIT || (request.flags & SPINDRIFT_MATCHED) != 0);
 }
 
+// Whether its failure fails the ordered operations and the messages that follow it.
+constexpr bool is_ordered_access(const spindrift_op& request) {
+    return (request.flags & SPINDRIFT_ORDERED) != 0 && request.verb != SPINDRIFT_MESSAGE_SEND;
+}
+
+constexpr bool keeps_order(const spindrift_op& request) {
+    return (request.flags & SPINDRIFT_ORDERED) != 0 || request.verb == SPINDRIFT_MESSAGE_SEND;
+}
+
 // An operation that we initiate. It is one message, except that a scattered write or read has one for each piece.
 struct Operation {
     enum class Phase : std::uint8_t {
-        held,         // behind a fence
+        held,         // behind a fence, or without a connection
+        resuming,     // an errand or a retry, without a connection
         queued,       // on its lane, perhaps partly sent
         draining,     // nothing more to send; results are due
-        backing_off,  // a send that found no receive, or a rendezvous that waits for its receipt
+        backing_off,  // put off by the target, or a rendezvous that waits for its receipt
     };
 
-    // A target checks each message by itself. So a scattered write first sends an empty one to where it will end, and
-    // waits for the result: if any piece is out of range, no byte is touched.
+    // A target checks each message by itself. So a scattered operation first sends an empty one to where it will end,
+    // and waits for the result: if any piece is out of range no byte is touched, and all pieces name one region.
     static constexpr std::uint32_t kRangeCheck = ~std::uint32_t{0};
 
     spindrift_op request;
-    Lane* lane;  // null for a fence
+    Lane* lane;  // only while it is queued or draining
     Ordering* ordering;
     Time posted;
     Time deadline;
@@ -55,16 +68,24 @@ struct Operation {
     bool plain = false;       // lone, with no flag, counter or deadline, and so far neither refused nor stopped
     bool reported = false;    // the user has its completion and buffers back; it stays until its packets are settled
     bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions
+    bool deferred = false;    // the receiver has kept only its header, so it becomes a rendezvous
     bool unusual = false;     // its end takes more than a completion
     PieceCursor cursor;
     union {
-        std::uint64_t fetched = 0;  // by an atomic
-        Time first_refused;         // a send, for want of a receive
-        std::uint64_t extent;       // of a scattered write: where its furthest piece ends in the region
+        std::uint64_t polled = 0;  // how many completions the program had polled when it posted this
+        std::uint64_t failure;     // once a held one is reported: see Backlog
+    };
+    union {
+        std::uint64_t fetched = 0;  // by an atomic, or by a question to a watched peer
+        Time first_refused;         // for want of a receive, or of room for a notification
+        std::uint64_t extent;       // of a scattered one: where its furthest piece ends in the region
         std::uint64_t read_key;     // of a rendezvous
     };
 
     bool halted() const { return (error | stopped) != SPINDRIFT_OK; }
+    bool is_fence() const { return request.verb == SPINDRIFT_FENCE; }
+    bool is_errand() const { return (request.flags & kErrand) != 0; }
+    bool asks_after_rendezvous() const { return rendezvous && retries != 0; }
     bool is_read() const { return request.verb == SPINDRIFT_READ; }
     bool awaits_answer() const { return is_read() || request.verb == SPINDRIFT_FETCH_ATOMIC; }
     bool has_message_per_piece() const { return has_pieces(request) && request.verb != SPINDRIFT_SEND; }
@@ -89,6 +110,12 @@ using OperationList = List<Operation, &Operation::link>;
 
 // The operations of one connection. Messages leave it one after another, never interleaved.
 struct Lane {
+    // Why it starts no more messages until it is quiet.
+    enum Pause : std::uint8_t {
+        kDraining = 1,  // an ordered operation has halted, and the target refuses whatever is sent beside it
+        kRenewing = 2,  // the connection has used its share of PSNs, or has reached the wrong endpoint
+    };
+
     OperationList queue;
     Link<Lane> woken;
     std::uint64_t unsent_bytes = 0;  // that the queued operations move, either way
@@ -98,15 +125,43 @@ struct Lane {
     std::uint32_t reads_due = 0;   // packets
     std::uint16_t next_message_id = 0;
     std::uint16_t target_endpoint = 0;
+    std::optional<std::uint16_t> failed_message;  // while draining: the first ordered one that the target refused
+    std::uint8_t paused = 0;
     bool unified = false;  // of a connection on the Unified Local profile
 
     bool mid_message() const { return !queue.empty() && queue.front()->offset != 0; }
 };
 
-// What fences need to know of one peer.
+// One peer's operations.
 struct Ordering {
-    OperationList held;
+    Backlog* backlog = nullptr;  // null as long as each can start when it is posted
     std::uint32_t under_way = 0;
+    std::uint32_t inactive = 0;  // held, or reported and not yet settled
+};
+
+// The operations of one peer that cannot start yet, and the failures that they may depend on.
+//
+// A failure is known by the number of completions up to its own. So the program had not seen it when it posted an
+// operation if, and only if, that number is above the operation's `polled`.
+struct Backlog {
+    Ordering& ordering;
+    spindrift_peer peer;
+    Timer timer;
+    OperationList held;      // in the order of their posts
+    OperationList resuming;  // these pass fences, since a fence may be waiting for them
+    Link<Backlog> woken;
+
+    std::uint64_t failed = 0;  // the latest failure of an operation that has left `held`
+    std::uint64_t fenced = 0;  // the latest from before the last fence that was passed
+    std::array<std::uint64_t, SPINDRIFT_TRAFFIC_CLASSES> ordered{};  // the latest of an ordered write or atomic
+
+    // The engine's, while it has no connection for the peer.
+    Link<Backlog> starved;
+    Time starved_since = kNever;
+    Time answered{};         // a ping
+    std::uint8_t pings = 0;  // since then
+
+    bool empty() const { return held.empty() && resuming.empty(); }
 };
 
 // How the result of a packet comes back; kept in pds::Cargo::kind.

@@ -15,15 +15,17 @@ void Receive::place(std::uint32_t offset, Bytes data) {
 void Receives::post(const spindrift_op& request, std::uint32_t capacity, Time now) {
     Receive& receive = *pool_.acquire(request, capacity);
     waiting_.push_back(receive);
+    by_context_.add(receive);
     timers_.arm_by(receive, deadline_of(request, now));
 }
 
-std::size_t Receives::cancel(std::uint64_t context) {
+bool Receives::cancel(std::uint64_t context) {
     const std::size_t before = size();
-    pool_.for_each([&](Receive& receive) {
-        if (receive.request.context == context) end(receive, SPINDRIFT_CANCELLED);
+    by_context_.for_each(context, [&](Receive& receive) {
+        end(receive, SPINDRIFT_CANCELLED);
+        return false;
     });
-    return before - size();
+    return size() != before;
 }
 
 void Receives::fail_all(spindrift_status status) {

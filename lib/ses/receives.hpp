@@ -4,6 +4,7 @@
 #include "base/pool.hpp"
 #include "base/timers.hpp"
 #include "ses/completions.hpp"
+#include "ses/context_index.hpp"
 #include "ses/pieces.hpp"
 
 namespace spindrift::ses {
@@ -24,10 +25,10 @@ struct Receive {
 class Receives {
 public:
     Receives(std::uint32_t capacity, Completions& completions)
-        : pool_{capacity}, timers_{capacity}, completions_{completions} {}
+        : pool_{capacity}, timers_{capacity}, by_context_{pool_}, completions_{completions} {}
 
     void post(const spindrift_op& request, std::uint32_t capacity, Time now);
-    std::size_t cancel(std::uint64_t context);
+    bool cancel(std::uint64_t context);
     void fail_all(spindrift_status status);
 
     // Points `holder` at the oldest receive, if there is one. It becomes null again when the receive ends.
@@ -46,6 +47,7 @@ private:
     Pool<Receive> pool_;
     List<Receive, &Receive::link> waiting_;
     Timers<Receive, &Receive::timer> timers_;
+    ContextIndex<Receive> by_context_;
     Completions& completions_;
 };
 

@@ -8,15 +8,30 @@
 
 #include "base/bytes.hpp"
 #include "spindrift/verbs.h"
+#include "wire/psn.hpp"
 
 namespace spindrift::ses {
 
 struct Operation;
 
+// A key has 48 bits. The rest of the field is an extension: either the generation of the one region that is meant,
+// or the mark of a message that its receiver has deferred. Such a message is named by its first packet.
+inline constexpr unsigned kKeyWidth = 48;
+inline constexpr std::uint64_t kKeyBits = (std::uint64_t{1} << kKeyWidth) - 1;
+inline constexpr std::uint16_t kGenerations = 0x7fff;
+constexpr std::uint64_t with_generation(std::uint64_t key, std::uint64_t generation) {
+    return key | (generation & kGenerations) << kKeyWidth;
+}
+constexpr std::uint64_t deferred_key(std::uint16_t connection_id, wire::Psn psn) {
+    return std::uint64_t{1} << 63 | std::uint64_t{connection_id} << 32 | psn.raw;
+}
+constexpr bool is_deferred_key(std::uint64_t key) { return key >> 63 != 0; }
+
 struct Region {
     std::uint64_t key = 0;  // zero in a free slot
     MutableBytes memory;
-    unsigned rights = 0;
+    std::uint16_t rights = 0;
+    std::uint16_t generation = 0;  // tells apart the regions that have had one chosen key; zero for a random key
     std::uint16_t write_counter = 0;
     std::uint16_t read_counter = 0;
     Operation* send = nullptr;  // whose buffer this is, until its receiver has read it
@@ -24,7 +39,7 @@ struct Region {
     bool spans(std::uint64_t offset, std::uint64_t length) const {
         return offset <= memory.size() && length <= memory.size() - offset;
     }
-    // For read data that is owed. Its key may have been revoked meanwhile, and chosen again for other memory.
+    // For read data that is owed, in case the generations have gone round meanwhile.
     bool still_gives(std::uint64_t offset, std::uint64_t length) const {
         return (rights & SPINDRIFT_REMOTE_READ) != 0 && spans(offset, length);
     }
@@ -35,14 +50,16 @@ class Regions {
 public:
     // `sends` is how many buffers of large messages there can be beside the user's regions.
     Regions(std::uint32_t capacity, std::uint32_t sends, std::function<std::uint64_t()> draw_key)
-        : slots_(2 * std::size_t{std::bit_ceil(capacity + sends)}), room_{capacity}, draw_key_{std::move(draw_key)} {}
+        : slots_(std::bit_ceil((std::size_t{capacity} + sends) * 4 / 3 + 1)),
+          room_{capacity},
+          draw_key_{std::move(draw_key)} {}
 
     // Draws keys until one falls on a free slot, so that all 48 bits are random and a lookup is still one index.
     std::optional<std::uint64_t> add(MutableBytes memory, unsigned rights, Operation* send = nullptr) {
         for (int attempt = 0; (room_ > 0 || send != nullptr) && attempt < kAttempts; ++attempt) {
             const std::uint64_t key = draw_key_() & kKeyBits;
             if (key == 0 || slots_[slot_of(key)].key != 0 || find(key) != nullptr) continue;
-            slots_[slot_of(key)] = {.key = key, .memory = memory, .rights = rights, .send = send};
+            place({.key = key, .memory = memory, .rights = static_cast<std::uint16_t>(rights), .send = send});
             room_ -= send == nullptr ? 1 : 0;
             return key;
         }
@@ -53,22 +70,28 @@ public:
         if (key == 0 || key > kKeyBits) return SPINDRIFT_INVALID_ARGUMENT;
         if (find(key) != nullptr) return SPINDRIFT_TRY_AGAIN;
         if (room_ == 0) return SPINDRIFT_LIMIT_REACHED;
-        Region& slot = slots_[slot_of(key)];
-        (slot.key == 0 ? slot : displaced_[key]) = {.key = key, .memory = memory, .rights = rights};
+        generation_ = generation_ % kGenerations + 1;
+        place({.key = key, .memory = memory, .rights = static_cast<std::uint16_t>(rights), .generation = generation_});
         --room_;
         return SPINDRIFT_OK;
+    }
+
+    bool add_deferred(std::uint64_t key, MutableBytes memory, Operation& send) {
+        if (find(key) != nullptr) return false;
+        place({.key = key, .memory = memory, .rights = SPINDRIFT_REMOTE_READ, .send = &send});
+        return true;
     }
 
     const Region* find(std::uint64_t key) const {
         const Region& region = slots_[slot_of(key)];
         if (region.key == key && key != 0) [[likely]]
             return &region;
-        return find_displaced(key);
+        return find_unusual(key);
     }
 
     bool any_counted() const { return any_counted_; }
     bool set_counter(std::uint64_t key, unsigned accesses, std::uint16_t counter) {
-        if (find(key) == nullptr) return false;
+        if (key > kKeyBits || find(key) == nullptr) return false;
         Region& region = displaced_.contains(key) ? displaced_.at(key) : slots_[slot_of(key)];
         if ((accesses & SPINDRIFT_REMOTE_WRITE) != 0) region.write_counter = counter;
         if ((accesses & SPINDRIFT_REMOTE_READ) != 0) region.read_counter = counter;
@@ -78,7 +101,7 @@ public:
 
     bool revoke(std::uint64_t key) {
         const Region* region = find(key);
-        if (region == nullptr) return false;
+        if (region == nullptr || region->key != key) return false;
         room_ += region->send == nullptr ? 1 : 0;
         if (displaced_.erase(key) == 0) slots_[slot_of(key)] = {};
         return true;
@@ -90,18 +113,29 @@ public:
     }
 
 private:
-    static constexpr std::uint64_t kKeyBits = 0xffff'ffff'ffff;
-    static constexpr int kAttempts = 128;  // at least half the slots are free
+    static constexpr int kAttempts = 128;  // at least a quarter of the slots are free
 
     std::size_t slot_of(std::uint64_t key) const { return key & (slots_.size() - 1); }
-    [[gnu::noinline]] const Region* find_displaced(std::uint64_t key) const {
-        const auto found = displaced_.find(key);
-        return found != displaced_.end() ? &found->second : nullptr;
+    void place(const Region& region) {
+        Region& slot = slots_[slot_of(region.key)];
+        (slot.key == 0 ? slot : displaced_[region.key]) = region;
+    }
+
+    [[gnu::noinline]] const Region* find_unusual(std::uint64_t wanted) const {
+        const std::uint64_t key = is_deferred_key(wanted) ? wanted : wanted & kKeyBits;
+        const Region* region = &slots_[slot_of(key)];
+        if (region->key != key || key == 0) {
+            const auto found = displaced_.find(key);
+            if (found == displaced_.end()) return nullptr;
+            region = &found->second;
+        }
+        return wanted == key || wanted == with_generation(key, region->generation) ? region : nullptr;
     }
 
     std::vector<Region> slots_;
-    std::unordered_map<std::uint64_t, Region> displaced_;  // chosen keys whose slot was taken
+    std::unordered_map<std::uint64_t, Region> displaced_;  // chosen and deferred keys whose slot was taken
     std::uint32_t room_;
+    std::uint16_t generation_ = 0;
     bool any_counted_ = false;
     std::function<std::uint64_t()> draw_key_;
 };

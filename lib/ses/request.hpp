@@ -13,7 +13,7 @@ struct Request {
     bool last = true;
     bool has_value = false;
     std::uint16_t message_id = 0;
-    std::uint16_t asked = 0;  // by a read's later packets
+    std::uint16_t asked = 0;  // the bytes that a packet of a read wants; zero for the target's payload MTU
     std::uint32_t length = 0;
     std::uint32_t message_offset = 0;
     std::uint64_t buffer_offset = 0;
@@ -22,7 +22,10 @@ struct Request {
 
     bool alone() const { return first && last; }
     bool notifies() const { return has_value && opcode == wire::Opcode::write; }
-    bool holds(std::size_t bytes) const { return message_offset + bytes <= length && (!alone() || bytes == length); }
+    // Every payload MTU is a multiple of 8, so a trailer that we do not expect never passes for payload.
+    bool holds(std::size_t bytes) const {
+        return last ? message_offset + bytes == length : bytes % 8 == 0 && message_offset + bytes <= length;
+    }
 };
 
 [[gnu::always_inline]] inline Request request_of(const wire::Packet& packet) {
@@ -41,6 +44,8 @@ struct Request {
         if (!request.first) {
             request.asked = header.payload_length();
             request.message_offset = header.message_offset();
+        } else if (request.opcode == wire::Opcode::read && !request.has_value) {
+            request.asked = static_cast<std::uint16_t>(header.header_data());  // an extension
         }
     } else if (packet.next_header == wire::NextHeader::request_medium) {
         const wire::MediumRequestView header = packet.medium_request();
@@ -73,6 +78,12 @@ inline std::uint32_t initiator_of(const wire::Packet& packet) {
 }
 inline std::uint16_t sending_endpoint(const wire::Packet& packet) { return initiator_of(packet) & 0xfff; }
 inline std::uint16_t sending_queue(const wire::Packet& packet) { return initiator_of(packet) >> 12 & 0xfff; }
+
+// An extension: with this list and NO_MATCH, the receiver has kept a message's header and will read its bytes.
+inline constexpr auto kHeaderKept = static_cast<wire::List>(2);
+
+// An extension: the payload of the empty write that notifies for a scattered one is the number of bytes moved.
+inline constexpr std::size_t kScatteredLengthSize = sizeof(std::uint32_t);
 
 // An extension: the header data of a no-op whose match bits hold the key of a rendezvous.
 enum Signal : std::uint8_t {

@@ -40,7 +40,7 @@ inline wire::Opcode message_opcode(const Operation& operation) {
 [[gnu::noinline]] inline Body write_message(std::byte* at, const pds::Cargo& cargo, const Settings& settings) {
     const Operation& operation = *static_cast<Operation*>(cargo.owner);
     const spindrift_op& request = operation.request;
-    const bool asks = operation.rendezvous && operation.retries != 0;
+    const bool asks = operation.asks_after_rendezvous();
     const bool announces = operation.rendezvous && !asks;
     const bool ends_early = cargo.kind == kMessageEnd;
     const std::uint32_t size = ends_early ? 0 : std::min(cargo.length - cargo.offset, settings.payload_mtu);
@@ -126,12 +126,18 @@ template <bool Lone = false>
                        .buffer_offset = request.verb == SPINDRIFT_SEND ? 0 : message.offset,
                        .initiator = initiator_of(settings.endpoint, notifies ? request.queue : 0),
                        .match_bits = request.verb == SPINDRIFT_SEND ? 0 : request.key,
-                       .header_data = notifies ? request.value : 0,
+                       .header_data = notifies                                ? request.value
+                                      : operation.is_read() && size != length ? size
+                                                                              : 0,
                        .payload_length = static_cast<std::uint16_t>(voided ? 0 : size),
                        .message_offset = offset,
                        .request_length = swaps ? std::uint32_t{wire::CompareSwap::kSize} : length,
                    });
     if (is_atomic(request)) return detail::write_operands(at, operation);
+    if (!Lone && notifies && has_pieces(request)) [[unlikely]] {
+        store_be(at, operation.size);
+        return {at + kScatteredLengthSize, {}, 0};
+    }
     if (voided || operation.is_read() || size == 0) return {at, {}, 0};
     if (!Lone && has_pieces(request) && request.verb == SPINDRIFT_SEND) [[unlikely]] {
         operation.cursor.gather(pieces_of(request), offset, {at, size});

@@ -10,13 +10,16 @@ struct Settings {
     std::uint32_t job;
     std::uint16_t endpoint;
     std::uint32_t payload_mtu;
-    std::uint32_t operations;
+    std::uint32_t operations;  // the most that there can be, with the reserve
+    std::uint32_t reserve;     // of those: for peers that others would otherwise shut out
+    std::uint32_t peers;
     std::uint32_t connections;
     std::uint32_t packets;
     std::uint32_t reads_per_lane;  // packets of read data that one connection may have asked for
     Duration cancel_grace;
     Duration peer_timeout;  // also how long a send without a deadline waits for a receive
     std::uint64_t unexpected_bytes;
+    Time opened;
 };
 
 // The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.

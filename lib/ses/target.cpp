@@ -1,6 +1,7 @@
 #include "ses/target.hpp"
 
 #include "ses/atomics.hpp"
+#include "ses/operation.hpp"
 
 namespace spindrift::ses {
 namespace {
@@ -51,7 +52,7 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
     if (request.opcode == Opcode::fetching_atomic) return update(request, packet, response) == Code::ok;
 
     std::byte* at = nullptr;
-    if (request.opcode != Opcode::read || request.length > pds::kMaxAckData ||
+    if (request.opcode != Opcode::read || request.length - 1 >= pds::kMaxAckData || is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
         return false;
     }
@@ -61,27 +62,37 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 }
 
 // `message` is null for the first of its packets to arrive.
-[[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, const Request& request,
+//
+// A sender repeats a packet that meets `busy` before it sends any later one, so that answer is only for what no later
+// message can hold: each connection can always track its oldest message, and owe one packet of read data. A write
+// that cannot notify is refused instead, and its sender tries again without holding up the others.
+[[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, Request request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {
     Code code = admit(packet, settings_);
-    if (code == Code::ok && !has_room(inbox, message, request)) return Verdict::busy;
+    if (code == Code::ok && inbox.follows_failure(packet)) code = Code::cancelled;
+    if (code == Code::ok && request.notifies() && !completions_.has_notification_room()) {
+        if (inbox.ordered) return Verdict::busy;
+        code = Code::no_match;
+    }
+    if (code == Code::ok && request.opcode == Opcode::read && request.length > pds::kMaxAckData &&
+        !has_reply_room(inbox)) {
+        return Verdict::busy;
+    }
     if (message == nullptr) message = open(inbox, request, oldest);
     if (message == nullptr) return Verdict::busy;
 
+    if (request.opcode <= Opcode::fetching_atomic) {
+        const Region* region = message->packets == 0 ? regions_.find(request.key) : nullptr;
+        if (region != nullptr) message->generation = region->generation;
+        request.key = with_generation(request.key, message->generation);
+    }
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     if (code == Code::ok) code = message->error;
     if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
-    count(inbox, *message, request, packet, code);
-    response.code = code;
-    return code == Code::ok && response.header == wire::NextHeader::response ? Verdict::done : Verdict::guaranteed;
-}
-
-// A sender repeats a refused packet before it sends any later one. So nothing that a packet may have to wait for is
-// ever held by a later message: room for a notification is taken only as it is used, and each connection can always
-// track its oldest message.
-bool Target::has_room(const Inbox& inbox, const Message* message, const Request& request) const {
-    if (request.notifies() || (message != nullptr && message->notifies)) return completions_.has_notification_room();
-    return request.opcode != Opcode::read || request.length <= pds::kMaxAckData || has_reply_room(inbox);
+    response.code = code = count(inbox, *message, request, packet, code);
+    if (code != Code::ok && inbox.ordered) inbox.failed = packet.request().psn();
+    const bool by_default = code == Code::ok && response.header == wire::NextHeader::response && response.length == 0;
+    return by_default ? Verdict::done : Verdict::guaranteed;
 }
 
 Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {
@@ -102,7 +113,9 @@ Target::Code Target::apply(Inbox& inbox, Message& message, const Request& reques
     if (request.length != message.length) return Code::bad_address;
     switch (request.opcode) {
         case Opcode::no_op: return Code::ok;
-        case Opcode::write: return write(request, packet.payload);
+        case Opcode::write:
+            return request.length != 0 ? write(request, packet.payload)
+                                       : write_nothing(request, packet.payload, response);
         case Opcode::read: return read(inbox, request, packet.request().psn(), response);
         case Opcode::atomic:
         case Opcode::fetching_atomic: return update(request, packet, response);
@@ -112,8 +125,23 @@ Target::Code Target::apply(Inbox& inbox, Message& message, const Request& reques
     }
 }
 
+// An extension: the answer to an empty write or read gives the generation of its region.
+Target::Code Target::write_nothing(const Request& request, Bytes payload, pds::Response& response) const {
+    const bool tells_length = request.notifies() && payload.size() == kScatteredLengthSize;
+    const Code code = write(request, tells_length ? Bytes{} : payload);
+    if (code == Code::ok && !request.notifies()) response.length = regions_.find(request.key)->generation;
+    return code;
+}
+
+// Anyone can work out the key of a deferred message, so it opens for its receiver alone.
+bool Target::may_read(const Inbox& inbox, const Request& request) const {
+    const Region* region = is_deferred_key(request.key) ? regions_.find(request.key) : nullptr;
+    return region == nullptr || region->send->request.peer == inbox.peer;
+}
+
 Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response) {
     std::byte* at = nullptr;
+    if (!may_read(inbox, request)) return Code::bad_key;
     if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
     const std::uint32_t rest = request.length - request.message_offset;
     const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
@@ -123,6 +151,7 @@ Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, p
     if (request.length <= pds::kMaxAckData) {
         wire::copy_payload(response.data.data(), {at, size});
         answer_with(response, request, size);
+        if (request.length == 0) response.length = regions_.find(request.key)->generation;
         return Code::ok;
     }
     owe_reply(inbox, request, size, psn);
@@ -200,17 +229,30 @@ Target::Code Target::deliver(Inbox& inbox, Message& message, const Request& requ
     return Code::ok;
 }
 
-void Target::count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code) {
+void Target::note_value(Message& message, const Request& request, const wire::Packet& packet) {
+    message.completion = {.context = request.key & kKeyBits,
+                          .value = request.value,
+                          .offset = request.buffer_offset,
+                          .queue = packet.ses_request().resource_index(),
+                          .peer_queue = sending_queue(packet)};
+    message.notifies = request.notifies();
+    if (!message.notifies) return;
+    completions_.claim_notification();
+    if (request.length != 0 || packet.payload.empty()) return;
+    // The program may trust a notification to lie within its region.
+    const std::uint64_t rest = regions_.find(request.key)->memory.size() - request.buffer_offset;
+    message.completion.length =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(load_be<std::uint32_t>(packet.payload.data()), rest));
+}
+
+// Gives the packet's result, which the last of a message may lose to a fault of the whole.
+Target::Code Target::count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
+                           Code code) {
     if (code != Code::ok) {
         if (message.error == Code::ok) message.error = code;
         undo(message);
     } else if (request.has_value && !message.has_first) {
-        message.completion = {.context = request.key,
-                              .value = request.value,
-                              .offset = request.buffer_offset,
-                              .queue = packet.ses_request().resource_index(),
-                              .peer_queue = sending_queue(packet)};
-        message.notifies = request.notifies();
+        note_value(message, request, packet);
     }
     message.placed += packet.payload.size();
     ++message.packets;
@@ -218,10 +260,13 @@ void Target::count(Inbox& inbox, Message& message, const Request& request, const
     if (request.last) message.last = packet.request().psn();
     message.has_first |= request.first;
     message.has_last |= request.last;
-    if (message.has_first && message.has_last && message.packets > message.last.raw - message.first.raw) {
-        if (regions_.any_counted() && message.error == Code::ok) count_access(request);
-        conclude(inbox, message);
-    }
+    if (!message.has_first || !message.has_last || message.packets <= message.last.raw - message.first.raw) return code;
+
+    const bool has_gaps = !request.alone() && request.opcode != Opcode::read && message.placed != message.length;
+    if (message.error == Code::ok && has_gaps) message.error = code = Code::bad_address;
+    if (regions_.any_counted() && message.error == Code::ok) count_access(request);
+    conclude(inbox, message);
+    return code;
 }
 
 void Target::count_access(const Request& request) const {
@@ -231,14 +276,14 @@ void Target::count_access(const Request& request) const {
 }
 
 void Target::conclude(Inbox& inbox, Message& message) {
-    if (message.error == Code::ok && message.placed == message.length) {
+    if (message.error == Code::ok) {
         spindrift_completion completion = message.completion;
-        completion.length = message.length;
+        completion.length = std::max(completion.length, message.length);
         completion.peer = inbox.peer;
         if (message.receive != nullptr) receives_.complete(*message.receive, completion);
-        if (message.notifies) {
+        if (std::exchange(message.notifies, false)) {
             completion.verb = SPINDRIFT_NOTIFICATION;
-            completions_.notify(completion);
+            completions_.push(completion);
             inbox.peer_reported = true;
         }
     }
@@ -247,7 +292,7 @@ void Target::conclude(Inbox& inbox, Message& message) {
 
 void Target::undo(Message& message) {
     if (message.receive != nullptr) receives_.put_back(*message.receive);
-    message.notifies = false;
+    if (std::exchange(message.notifies, false)) completions_.release_notification();
 }
 
 void Target::close(Inbox& inbox, Message& message) {

@@ -17,10 +17,11 @@ struct Arrival;
 struct Message {
     Link<Message> link;
     std::uint16_t id = 0;
+    std::uint16_t generation = 0;  // of the region that it began with
     wire::ReturnCode error = wire::ReturnCode::ok;
     bool has_first = false;
     bool has_last = false;
-    bool notifies = false;
+    bool notifies = false;  // and holds room for that
     wire::Psn first{};
     wire::Psn last{};
     std::uint32_t packets = 0;
@@ -48,7 +49,10 @@ struct Inbox {
     spindrift_peer peer = 0;
     bool peer_reported = false;  // the user may have seen `peer` in a completion
     bool in_message = false;     // between the first and the last packet of an ordered message
+    bool skipping = false;       // the rest of that message, which has been deferred
+    bool ordered = false;
     std::uint8_t traffic_class = 0;
+    std::optional<wire::Psn> failed;  // the last packet of an ordered write or atomic that was not applied
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
     std::uint64_t unsent_bytes = 0;
@@ -56,6 +60,12 @@ struct Inbox {
     Arrival* incoming = nullptr;  // that ordered message, unless it has failed
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
+
+    // Whether the packet left before its sender knew of that failure, and so must not be applied.
+    bool follows_failure(const wire::Packet& packet) {
+        if (failed && !precedes(packet.request().clear_psn(), *failed)) failed.reset();
+        return failed.has_value();
+    }
 };
 
 enum class [[nodiscard]] Verdict : std::uint8_t{
@@ -99,15 +109,16 @@ public:
 private:
     using Code = wire::ReturnCode;
 
-    Verdict execute_part(Inbox& inbox, Message* message, const Request& request, const wire::Packet& packet,
-                         bool oldest, pds::Response& response);
-    bool has_room(const Inbox& inbox, const Message* message, const Request& request) const;
+    Verdict execute_part(Inbox& inbox, Message* message, Request request, const wire::Packet& packet, bool oldest,
+                         pds::Response& response);
     Message* open(Inbox& inbox, const Request& request, bool oldest);
 
     Code apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
                pds::Response& response);
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
     Code write(const Request& request, Bytes payload) const;
+    Code write_nothing(const Request& request, Bytes payload, pds::Response& response) const;
+    bool may_read(const Inbox& inbox, const Request& request) const;
     Code read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response);
     bool try_read(Inbox& inbox, const Request& request, wire::Psn psn);
     bool has_reply_room(const Inbox& inbox) const {
@@ -122,7 +133,8 @@ private:
     }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
     Code deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload);
-    void count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
+    Code count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
+    void note_value(Message& message, const Request& request, const wire::Packet& packet);
     void count_access(const Request& request) const;
     void conclude(Inbox& inbox, Message& message);
     void undo(Message& message);
@@ -160,14 +172,16 @@ private:
     const wire::StandardRequestView header = packet.standard_request();
     if (header.start_of_message()) {
         return header.opcode() == wire::Opcode::write && header.end_of_message() && !header.has_header_data() &&
-               !regions_.any_counted() && write(request_of(packet), packet.payload) == Code::ok;
+               header.request_length() != 0 && !regions_.any_counted() &&
+               write(request_of(packet), packet.payload) == Code::ok;
     }
-    const Request request = request_of(packet);
+    Request request = request_of(packet);
     Message* message = inbox.messages.front();
     if (request.last || message == nullptr || message->id != request.message_id || message->has_last ||
         message->error != Code::ok || message->length != request.length) {
         return false;
     }
+    request.key = with_generation(request.key, message->generation);
     const bool done = request.opcode == wire::Opcode::write
                           ? write(request, packet.payload) == Code::ok
                           : request.opcode == wire::Opcode::read && try_read(inbox, request, packet.request().psn());
@@ -180,7 +194,7 @@ private:
 // For a part of a long read.
 [[gnu::always_inline]] inline bool Target::try_read(Inbox& inbox, const Request& request, wire::Psn psn) {
     std::byte* at = nullptr;
-    if (!has_reply_room(inbox) || request.asked != settings_.payload_mtu ||
+    if (!has_reply_room(inbox) || request.asked != settings_.payload_mtu || is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok || !request.holds(request.asked)) {
         return false;
     }

@@ -362,6 +362,10 @@ struct ResponseView : SesResponseView {
     std::uint16_t message_id() const { return get(ses_field::kMessageId); }
     std::uint8_t generation() const { return get(ses_field::kGeneration); }
     std::uint32_t modified_length() const { return get(ses_field::kModifiedLength); }
+    // Whether it says no more than that all went well: expected list, default response, OK, and no length.
+    bool is_default() const {
+        return load_be<std::uint16_t>(data()) == static_cast<unsigned>(ReturnCode::ok) && modified_length() == 0;
+    }
 };
 
 struct DataResponseView : SesResponseView {

@@ -179,7 +179,6 @@ struct PackedResponse {
 template <typename Message>
 struct Packed {
     std::size_t count;
-    bool extended;  // of requests: whether any has an extension
     std::array<Message, kMaxPacked> messages;
 
     const Message* begin() const { return messages.data(); }
@@ -194,7 +193,6 @@ struct Packed {
     std::size_t at = 0;
     std::uint64_t address = 0;
     std::uint8_t ehl = 0;
-    out.extended = false;
     for (std::size_t count = 0; count < kMaxPacked; ++count) {
         if (at + CompressedRequest::kSize > body.size()) [[unlikely]]
             return Reject::truncated;
@@ -209,7 +207,6 @@ struct Packed {
             if (at > body.size()) return Reject::truncated;
             length = static_cast<std::uint16_t>(length | kLengthHigh.read(header) << 12);
             ehl = kExtension.read(header);
-            out.extended |= ehl != 0;
             address = kAddress.read(header);
         }
         at += extension_size(ehl);

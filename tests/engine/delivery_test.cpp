@@ -284,7 +284,7 @@ TEST_F(Delivery, ACancelIsConfirmedAndVoidsCopiesStillOnTheirWay) {
     };
     net.post(write());
     net.run_for(2us);
-    EXPECT_EQ(net[0].engine.cancel(0, net.now()), 1U);
+    EXPECT_TRUE(net[0].engine.cancel(0, net.now()));
     EXPECT_EQ(net.await().status, SPINDRIFT_CANCELLED);
     EXPECT_LT(elapsed(), 5ms);
     EXPECT_TRUE(net.drains());

@@ -118,7 +118,7 @@ private:
             case 3: network_[host].stalled_until = network_.now() + script_.byte() * 2us; break;
             case 4:
                 if (config_.security.keys) engine.set_keys(*config_.security.keys);
-                engine.fail_peer(network_[1 - host].engine.config().address, SPINDRIFT_MTU_MISMATCH, network_.now());
+                engine.note_too_big(network_[1 - host].engine.config().address, 576, network_.now());
                 break;
             case 5:
                 if (!recorded_.empty()) network_.inject(recorded_[script_.byte() % recorded_.size()]);

@@ -106,7 +106,7 @@ TEST(Messages, ACancelOrADeadlineTakesBackOnlyAnUnmatchedReceive) {
     Buffer sent = pattern(400'000);
     Buffer got(sent.size());
     scene.expect(with_context(receive(got), 1));
-    EXPECT_EQ(scene[1].engine.cancel(1, scene.now()), 1U);
+    EXPECT_TRUE(scene[1].engine.cancel(1, scene.now()));
     EXPECT_EQ(scene.await(1).status, SPINDRIFT_CANCELLED);
     spindrift_op timed = with_context(receive(got), 2);
     timed.timeout_ns = 10'000;
@@ -115,7 +115,7 @@ TEST(Messages, ACancelOrADeadlineTakesBackOnlyAnUnmatchedReceive) {
     scene.expect(timed);
     scene.post(message(sent));
     scene.run_for(5us);
-    EXPECT_EQ(scene[1].engine.cancel(2, scene.now()), 0U);
+    EXPECT_FALSE(scene[1].engine.cancel(2, scene.now()));
     EXPECT_EQ(scene.await(1).status, SPINDRIFT_OK);
     EXPECT_EQ(got, sent);
 }

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "engine/core.hpp"
+
+// Finding connections for the operations that had none when they were posted.
+//
+// Silent peers keep their connections for peer-timeout. So that they cannot take them all, the last of the pool is for
+// peers that have answered lately. Any other is pinged first, which needs no connection.
+namespace spindrift::engine {
+
+inline Flow::Kind kind_of(const Core& core, const spindrift_op& request, std::uint32_t size) {
+    if (ses::keeps_order(request)) return Flow::kOrdered;
+    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? Flow::kSmall : Flow::kBulk;
+}
+
+void start_waiting(Core& core, ses::Backlog& backlog, Time now);
+
+// Whether a connection may be opened to the peer now, if one is free.
+bool may_connect(const Core& core, const Peer& peer, Time now);
+bool has_answered(const Core& core, const Peer& peer, Time now);
+void take_starved_ping_answer(Core& core, const IpAddress& source, Psn psn, Time now);
+
+}  // namespace spindrift::engine

@@ -1,0 +1,88 @@
+#include "ses/responses.hpp"
+
+#include "ses/atomics.hpp"
+#include "ses/regions.hpp"
+#include "wire/crc.hpp"
+
+namespace spindrift::ses {
+namespace {
+
+using Code = wire::ReturnCode;
+
+// An OK may still be a deferral or a truncation, which only its length and its list show.
+Code check_length(const Operation& operation, std::uint32_t length, wire::ResponseView response) {
+    const std::uint32_t accepted = response.modified_length();
+    const bool held = response.list() != wire::List::expected;
+    if (accepted == 0 && !held && response.opcode() == wire::ResponseOpcode::default_response) return Code::ok;
+    if (operation.rendezvous || operation.halted()) return Code::ok;
+
+    const spindrift_op& request = operation.request;
+    if (accepted == 0 && (request.flags & SPINDRIFT_DEFERRABLE) != 0 && (held || length != 0)) return Code::no_match;
+    if (accepted >= length) return Code::ok;
+    if (request.verb != SPINDRIFT_SEND && request.verb != SPINDRIFT_MESSAGE_SEND) return Code::undeliverable;
+    if (held) return Code::no_match;
+    return request.verb == SPINDRIFT_SEND ? Code::too_long : Code::ok;  // a short receive fails only that kind's sender
+}
+
+std::uint32_t modified_length(const wire::Packet& ack) {
+    if (ack.next_header == wire::NextHeader::response) return ack.response().modified_length();
+    return ack.next_header == wire::NextHeader::response_data ? ack.data_response().modified_length() : 0;
+}
+
+}  // namespace
+
+spindrift_status status_of(Code code, const spindrift_op& request) {
+    using enum wire::ReturnCode;
+    const bool is_send = request.verb == SPINDRIFT_SEND || request.verb == SPINDRIFT_MESSAGE_SEND;
+    switch (code) {
+        case null:
+        case ok: return SPINDRIFT_OK;
+        case bad_key: return SPINDRIFT_BAD_KEY;
+        case bad_address: return SPINDRIFT_BAD_RANGE;
+        case op_violation:
+        case permission_violation: return SPINDRIFT_NO_RIGHT;
+        case atomic_unaligned: return SPINDRIFT_MISALIGNED;
+        case bad_job_id: return SPINDRIFT_BAD_JOB;
+        case bad_pid: return SPINDRIFT_NO_ENDPOINT;
+        case no_match:
+            return is_send || request.verb == SPINDRIFT_WRITE_NOTIFY ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_REMOTE_ERROR;
+        case too_long: return SPINDRIFT_TOO_LONG;
+        case cancelled: return keeps_order(request) ? SPINDRIFT_DEPENDENCY_FAILED : SPINDRIFT_REMOTE_ERROR;
+        case unsupported_size:  // other implementations say this of a buffer that is too short
+            if (request.verb <= SPINDRIFT_WRITE_NOTIFY) return SPINDRIFT_BAD_RANGE;
+            return is_send ? SPINDRIFT_TOO_LONG : SPINDRIFT_MTU_MISMATCH;
+        case unsupported_op:
+        case atomic_unsupported_op:
+        case atomic_unsupported_datatype:
+        case atomic_unsupported_size: return SPINDRIFT_UNSUPPORTED;
+        default: return SPINDRIFT_REMOTE_ERROR;
+    }
+}
+
+Code take_response(const pds::Cargo& cargo, const wire::Packet& ack) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    if (const Code code = ack.ses_response().return_code(); !is_success(code)) return code;
+    if (cargo.piece == Operation::kRangeCheck) take_generation(cargo, modified_length(ack));
+    if (cargo.kind == kAnswered) return take_data(cargo, ack.payload, cargo.length);
+    if (ack.next_header != wire::NextHeader::response) return Code::undeliverable;
+    if (operation.request.verb == kSignal) operation.fetched = modified_length(ack);
+    return check_length(operation, cargo.length, ack.response());
+}
+
+Code take_data(const pds::Cargo& cargo, Bytes data, std::uint32_t size) {
+    Operation& operation = *static_cast<Operation*>(cargo.owner);
+    if (data.size() != size) return Code::undeliverable;
+    if (!operation.is_read()) {
+        operation.fetched = load_element(data);
+    } else if (!operation.reported && !data.empty()) {
+        wire::copy_payload(static_cast<std::byte*>(operation.message(cargo.piece).buffer) + cargo.offset, data);
+    }
+    return Code::ok;
+}
+
+void take_generation(const pds::Cargo& cargo, std::uint32_t generation) {
+    spindrift_op& request = static_cast<Operation*>(cargo.owner)->request;
+    request.key = with_generation(request.key, generation);
+}
+
+}  // namespace spindrift::ses
