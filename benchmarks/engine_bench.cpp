@@ -35,6 +35,44 @@ BENCHMARK_CAPTURE(back_to_back, fetch_add_depth_32, SPINDRIFT_FETCH_ATOMIC, 8, 3
 BENCHMARK_CAPTURE(back_to_back, write_1MiB, SPINDRIFT_WRITE, EnginePair::kRegionBytes, 1);
 BENCHMARK_CAPTURE(back_to_back, read_1MiB, SPINDRIFT_READ, EnginePair::kRegionBytes, 1);
 
+void with_room_to_wait(engine::Config& config) {
+    config.limits.operations = 32768;
+    config.limits.unexpected_bytes = 32 << 20;
+}
+// So many operations of one verb, each with its own context, are posted and then cancelled, the newest first.
+void cancel_all(benchmark::State& state, std::uint8_t verb) {
+    EnginePair pair{with_room_to_wait};
+    std::vector batch(static_cast<std::size_t>(state.range(0)), pair.operation(verb, 8));
+    for (std::size_t index = 0; index < batch.size(); ++index) batch[index].context = index;
+    std::vector<spindrift_completion> ended(batch.size());
+    while (state.KeepRunning()) {
+        pair.initiator.post(batch, {});
+        for (std::size_t index = batch.size(); index-- > 0;) pair.initiator.cancel(index, {});
+        if (pair.initiator.poll(ended) != batch.size()) state.SkipWithError("a cancel found nothing");
+    }
+}
+BENCHMARK_CAPTURE(cancel_all, writes, SPINDRIFT_WRITE)->Arg(3000)->Arg(30'000);
+BENCHMARK_CAPTURE(cancel_all, receives, SPINDRIFT_RECEIVE)->Arg(3000)->Arg(30'000);
+BENCHMARK_CAPTURE(cancel_all, message_receives, SPINDRIFT_MESSAGE_RECEIVE)->Arg(3000)->Arg(30'000);
+
+// So many tags meet their receives in the opposite order. Either the receives wait, or the messages do.
+void reversed_tags(benchmark::State& state, bool receives_first) {
+    EnginePair pair{with_room_to_wait};
+    std::vector sends(static_cast<std::size_t>(state.range(0)), pair.operation(SPINDRIFT_MESSAGE_SEND, 8));
+    std::vector receives(sends.size(),
+                         spindrift_op{.verb = SPINDRIFT_MESSAGE_RECEIVE, .buffer = pair.region().data(), .length = 8});
+    for (std::size_t index = 0; index < sends.size(); ++index) {
+        sends[index].flags = receives[index].flags = SPINDRIFT_TAGGED;
+        sends[index].tag = receives[sends.size() - 1 - index].tag = index;
+    }
+    while (state.KeepRunning()) {
+        if (!(receives_first ? pair.run(sends, receives) : pair.run(sends) && pair.run({}, receives)))
+            state.SkipWithError("an operation failed");
+    }
+}
+BENCHMARK_CAPTURE(reversed_tags, receives_first, true)->Arg(3000)->Arg(30'000);
+BENCHMARK_CAPTURE(reversed_tags, messages_first, false)->Arg(3000)->Arg(30'000);
+
 // One 8-byte write on each connection in turn, with this many under way. The translation is not timed.
 void connections_in_turn(benchmark::State& state) {
     using Clock = std::chrono::steady_clock;

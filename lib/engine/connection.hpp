@@ -33,7 +33,7 @@ struct Connection : ses::Lane {
     enum class State : std::uint8_t {
         opening,  // the target's id is not known yet
         open,
-        closing,  // an initiator has sent the close command; a target has asked for it
+        closing,  // of an initiator: it has sent the close command
     };
 
     Connection(Flow& owner, Role as, Psn first, pds::PagePool<pds::SentPage>& sent_pages,
@@ -43,7 +43,7 @@ struct Connection : ses::Lane {
     bool initiates() const { return role == Role::initiator; }
     // Whether we depend on hearing from the peer.
     bool waiting() const { return !out.empty() || out.owes_clear() || reads_due > 0 || awaits_close(); }
-    bool awaits_close() const { return initiates() && state == State::closing; }
+    bool awaits_close() const { return state == State::closing; }
     bool is_drained() const { return queue.empty() && inbox.unsent.empty() && out.lost_count() == 0; }
 
     Flow& flow;
@@ -61,6 +61,7 @@ struct Connection : ses::Lane {
     Time last_heard{};
     Time last_progress{};  // since then, the oldest thing that we wait for has not moved
     Time last_refused{};   // by a NACK
+    Time last_silent{};    // we had then heard nothing for a quarter of peer-timeout
     Time loss_check = kNever;
     Time paused_until{};      // by a NACK; zero when not paused
     std::uint8_t probes = 0;  // since the peer last reported an arrival
@@ -84,6 +85,7 @@ struct Connection : ses::Lane {
     Link<Connection> sibling;
     Connection* next_in_bucket = nullptr;
     Timer idle_timer;
+    Time opened{};
     Time asked_to_close{};
     std::optional<tss::Origin> peer_origin;  // under TSS, of the peer's packet that began the connection
 

@@ -281,9 +281,13 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
         if (is_shortage(code)) pause(core, connection, now);
     }
     if (connection.ordered) go_back(connection, psn);
-    // A refusal is no progress, with one exception: a message may wait for its receiver for as long as that lives.
+    // A refusal is no progress. But a message may wait for its receiver for as long as that lives, and a peer whose
+    // connections are all taken needs peer-timeout to find out that some are dead.
     if (!asks_for_resend(code)) connection.last_refused = now;
-    if (code == NackCode::no_ses_message_available && connection.ordered) connection.last_progress = now;
+    if ((code == NackCode::no_ses_message_available && connection.ordered) ||
+        (code == NackCode::no_pdc_available && now - connection.opened < core.config.peer_timeout)) {
+        connection.last_progress = now;
+    }
     reschedule(core, connection, now);
 }
 

@@ -41,7 +41,7 @@ Connection& add_connection(Core& core, Peer& peer, std::uint8_t traffic_class, R
     connection.target_endpoint = peer.address.endpoint;
     connection.obeyed_psn = connection.gap = start - 1;
 
-    connection.last_sent = connection.last_heard = connection.last_progress = now;
+    connection.opened = connection.last_sent = connection.last_heard = connection.last_progress = now;
     flow->connections.push_back(connection);
     core.idle_timers.arm_by(connection, now + core.config.idle_timeout);
     ++core.counters.connections_opened;
@@ -116,7 +116,7 @@ void reopen(Core& core, Connection& connection, Time now) {
     if (core.security) connection.out.send_one_first();
     connection.received_bytes = 0;
     connection.obeyed_psn = connection.gap = connection.start - 1;
-    connection.last_sent = connection.last_progress = now;
+    connection.opened = connection.last_sent = connection.last_progress = now;
     core.owing.discard(connection);
     core.cnp_timers.disarm(connection);
     ++core.counters.connections_opened;
@@ -145,13 +145,21 @@ void begin_close(Core& core, Connection& connection, Time now) {
     reschedule(core, connection.flow, now);
 }
 
-// Each attempt looks at the next connection. Timers stay as they are, or a dead peer's would never run out.
+// Gives false, and does not ask again, if the peer has been silent for peer-timeout since it was asked.
+bool ask_to_close(Core& core, Connection& connection, Time now) {
+    if (connection.asked_to_close < connection.last_heard) connection.asked_to_close = now;
+    if (now - connection.asked_to_close >= core.config.peer_timeout) return false;
+    queue_status(core, connection, wire::AckRequest::close);
+    return true;
+}
+
+// Each attempt looks at the next connection.
 void make_room(Core& core, Time now) {
     core.next_to_evict = (core.next_to_evict + 1) % core.connections.capacity();
     Connection* victim = core.connections.find(core.next_to_evict);
     if (victim == nullptr) return;
     if (victim->initiates()) return retire(core, *victim, now);
-    queue_status(core, *victim, wire::AckRequest::close);
+    if (!ask_to_close(core, *victim, now)) fail_connection(core, *victim, SPINDRIFT_PEER_TIMEOUT, now);
 }
 
 std::uint8_t class_of(const Config& config, std::uint8_t dscp) {
@@ -176,14 +184,10 @@ void on_target_idle(Core& core, Connection& connection, Time now) {
     if (core.shut && now - core.shut_at < core.config.idle_timeout) {
         ask_to_leave(core, connection, now);
     } else if (now < ask_at) {
-        connection.state = State::open;
         core.idle_timers.arm_by(connection, ask_at);
-    } else if (connection.state != State::closing || connection.last_heard > connection.asked_to_close) {
-        connection.state = State::closing;
-        connection.asked_to_close = now;
+    } else if (ask_to_close(core, connection, now)) {
         core.target.free_receives(connection.inbox);
-        queue_status(core, connection, wire::AckRequest::close);
-        core.idle_timers.arm_by(connection, now + core.config.peer_timeout);
+        core.idle_timers.arm_by(connection, connection.asked_to_close + core.config.peer_timeout);
     } else {
         fail_connection(core, connection, SPINDRIFT_PEER_TIMEOUT, now);
     }

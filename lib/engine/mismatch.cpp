@@ -71,7 +71,7 @@ bool is_behind_narrow_hop(const Core& core, const Connection& connection, Time n
     return hop.peer == peer && hop.reported >= connection.last_progress &&
            oldest.size > std::max(hop.mtu, kAlwaysFits) && oldest.resent_twice &&
            connection.last_refused < connection.last_progress &&
-           connection.last_heard - connection.last_progress > stuck / 2 &&
+           connection.last_heard - std::max(connection.last_progress, connection.last_silent) > stuck / 2 &&
            stuck >= kRoundTripsToWait * connection.flow.congestion.round_trip().smoothed();
 }
 

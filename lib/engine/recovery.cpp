@@ -94,7 +94,7 @@ void probe(Core& core, Connection& connection, Time now) {
 spindrift_status diagnose(const Core& core, const Connection& connection) {
     const Duration half = core.config.peer_timeout / 2;
     if (connection.last_refused - connection.last_progress > half) return SPINDRIFT_PEER_BUSY;
-    if (connection.last_heard - connection.last_progress > half) {
+    if (connection.last_heard - std::max(connection.last_progress, connection.last_silent) > half) {
         bool large = connection.reads_due != 0;
         connection.out.for_each_open([&](const pds::Sent& sent, bool) { large |= sent.size > kAlwaysFits; });
         return large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
@@ -145,6 +145,8 @@ void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time n
     if (connection.waiting()) {
         if (now - deadline > kNotPolling)
             connection.last_progress = std::min(now, connection.last_progress + (now - deadline));
+        if (now - std::max(connection.last_heard, connection.last_progress) > core.config.peer_timeout / 4)
+            connection.last_silent = now;
         // By now the target may have forgotten an opening packet that it executed, so that one must not go again.
         const bool stale = connection.state == State::opening && now - connection.last_sent >= core.config.peer_timeout;
         if (stale || now - connection.last_progress >= core.config.peer_timeout) {

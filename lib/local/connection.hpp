@@ -147,6 +147,7 @@ struct Connection {
     Time last_heard{};
     Time last_progress{};
     Time last_refused{};
+    Time last_silent{};  // we had then heard nothing for a quarter of peer-timeout
     Time last_sample{};
     pds::RoundTrip round_trip;
     std::uint64_t nonce = 0;

@@ -240,10 +240,11 @@ void time_out(Pod& pod, Connection& connection, Time now) {
     if (connection.state == State::closing) return give_up(pod, connection, SPINDRIFT_PEER_TIMEOUT);
     const Duration half = pod.settings.peer_timeout / 2;
     const bool opening = connection.state == State::opening;
-    if (opening && connection.peer_has_profile) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
-    if (connection.last_refused - connection.last_progress > half)
+    if (connection.last_refused - connection.last_progress > half ||
+        (opening && connection.last_refused > connection.last_request))
         return abort(pod, connection, SPINDRIFT_PEER_BUSY, now);
-    if (connection.last_heard - connection.last_progress > half) {
+    if (opening && connection.peer_has_profile) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
+    if (connection.last_heard - std::max(connection.last_progress, connection.last_silent) > half) {
         // A peer that answers probes and never gets a large packet sits behind a path that drops them.
         const bool large = !opening && connection.out.window.front()->size > kAlwaysFits;
         return abort(pod, connection, large ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_TIMEOUT, now);
@@ -266,6 +267,8 @@ void on_recovery_timer(Pod& pod, Connection& connection, Time deadline, Time now
     if (now - deadline > kNotPolling)
         connection.last_progress = std::min(now, connection.last_progress + (now - deadline));
     if (out.in_flight == 0 && !out.due.empty()) connection.last_sent = now;  // it waits for the port, not the peer
+    if (now - std::max(connection.last_heard, connection.last_progress) > pod.settings.peer_timeout / 4)
+        connection.last_silent = now;
     if (now - connection.last_progress >= pod.settings.peer_timeout) return time_out(pod, connection, now);
     if (out.paused_until == Time{} && probe_time(pod, connection) <= now) {
         if (connection.probes < UINT8_MAX) ++connection.probes;
@@ -425,6 +428,8 @@ void take_refusal(Pod& pod, Connection& connection, wire::NackView nack, Time no
         connection.peer_has_profile = nack.code() == NackCode::invalid_syn;
         if (nack.code() != NackCode::no_pdc_available) return;
         connection.last_heard = connection.last_refused = now;
+        // It needs peer-timeout to find out that some of its connections are dead.
+        if (now - connection.last_request < pod.settings.peer_timeout) connection.last_progress = now;
     } else if (connection.state != State::opening && nack.code() == NackCode::invalid_dpdcid &&
                connection.out.next.raw - nack.psn().raw <= kWindow + 1) {
         connection.state == State::closing ? release_closed(pod, connection) : reset(pod, connection, now);

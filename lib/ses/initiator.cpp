@@ -7,7 +7,7 @@ using namespace std::chrono_literals;
 using Phase = Operation::Phase;
 
 constexpr Duration kFirstRetry = 10us;
-constexpr Duration kRetrySpacing = 2us;  // thousands that are put off must not fill the link between them
+constexpr Duration kRetrySpacing = 20us;  // between those that are put off for long, or thousands would fill the link
 constexpr std::uint8_t kMostRetryDoublings = 8;
 
 spindrift_status unconfirmed(std::uint8_t stopped) {
@@ -138,7 +138,7 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     unawaited_ -= (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
     if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
     if (operation.retries != 0 && completion.status == SPINDRIFT_OK && request.verb == SPINDRIFT_WRITE_NOTIFY)
-        last_notified(operation) = next_retry_;  // which is about now, if any other is being put off
+        last_notified(operation) = last_retry_;  // which is about now, if any other is being put off
     if (operation.rendezvous || operation.deferred) {
         regions_.revoke(operation.read_key);
 
@@ -311,9 +311,14 @@ void Initiator::retry(Operation& operation, Time now) {
         return finish(operation, is_send ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_PEER_BUSY);
 
     ++counters_.sends_retried;
-    next_retry_ = std::max(next_retry_ + kRetrySpacing, now);
-    back_off(operation, next_retry_ + kFirstRetry * (1 << operation.retries));
-    if (operation.retries < kMostRetryDoublings) ++operation.retries;
+    last_retry_ = now;
+    Time until = now + kFirstRetry * (1 << operation.retries);
+    if (operation.retries < kMostRetryDoublings) {
+        ++operation.retries;
+    } else {
+        until = next_slow_retry_ = std::max(next_slow_retry_ + kRetrySpacing, until);
+    }
+    back_off(operation, until);
     operation.unusual = true;
     operation.error = SPINDRIFT_OK;
     operation.whole = false;

@@ -300,7 +300,8 @@ private:
     std::uint64_t polled_ = 0;
     Pool<Backlog> backlogs_;
     List<Backlog, &Backlog::woken> woken_backlogs_;
-    Time next_retry_{};
+    Time last_retry_{};
+    Time next_slow_retry_{};
     std::array<Time, 64> notified_{};  // by peer: when it last took a notification that it had put off
     std::uint32_t shared_reads_;       // a lane that has no read under way can always start one beyond these
     Pool<Read> reads_;

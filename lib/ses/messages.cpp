@@ -111,9 +111,8 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
 
     const std::uint32_t quarters = quarters_for(heading.peer);
     const std::uint32_t spare = (4 - quarters) * (most_whole_ / 4);
-    const bool whole =
-        receive != nullptr || (unexpected_ + spare < most_whole_ && heading.length <= SPINDRIFT_EAGER_LIMIT &&
-                               spool_.fits(heading.length, quarters));
+    const bool whole = receive != nullptr || (whole_ + spare < most_whole_ && heading.length <= SPINDRIFT_EAGER_LIMIT &&
+                                              spool_.fits(heading.length, quarters));
     const std::uint64_t key = rendezvous ? packet.rendezvous().key()
                               : whole    ? 0
                                          : deferred_key(packet.request().spdcid(), packet.request().psn());
@@ -143,6 +142,7 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
     if (receive != nullptr) {
         arrival.place = receives_.take(*receive, heading.length);
     } else {
+        ++whole_;
         spool_.reserve(arrival.text, heading.length);
     }
     inbox.incoming = &arrival;
@@ -266,6 +266,7 @@ void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
     if (!std::exchange(arrival.unexpected, false)) return;
     spool_.take(arrival.text, into);
     --unexpected_;
+    whole_ -= arrival.key == 0 ? 1 : 0;
 }
 
 void Messages::finish(Arrival& arrival, spindrift_status status) {
@@ -342,6 +343,9 @@ void Messages::errand_ended(std::uint64_t context, spindrift_status status) {
     if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.heading.peer, status);
     --source.errands;
     for (int more = 0; more < 2 && !source.parked.empty(); ++more) errands_.push_back(*source.parked.pop_front());
+    // The connection may just be from the sender's last life. A read or a receipt does no harm twice.
+    if (status == SPINDRIFT_PEER_RESET && !std::exchange(arrival.reset, true)) return errands_.push_back(arrival);
+    arrival.reset = false;
     if (arrival.fetched) return release(arrival);
     // A key that has gone means that the sender has withdrawn the message, or restarted.
     finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);

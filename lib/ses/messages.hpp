@@ -24,6 +24,7 @@ struct Arrival {
     std::uint8_t traffic_class = 0;
     std::uint8_t status = SPINDRIFT_OK;
     bool unexpected = false;  // it counts against unexpected-memory
+    bool reset = false;       // an errand for it has met a connection that its sender did not know
     bool fetched = false;     // of a rendezvous: all that remains is the receipt
     // Of a rendezvous: where its bytes wait at the sender.
     std::uint64_t key = 0;
@@ -117,6 +118,7 @@ private:
 
     const std::uint32_t most_whole_;    // unexpected messages that are kept with their bytes
     const std::uint32_t most_headers_;  // and all of them
+    std::uint32_t whole_ = 0;
     std::uint32_t unexpected_ = 0;
     Pool<Arrival> arrivals_;
     Spool spool_;

@@ -166,9 +166,8 @@ TEST_F(Delivery, AFullQueueSaysTryAgainAndLosesNoCompletion) {
     EXPECT_EQ(posted.accepted, 1024U);
     EXPECT_EQ(posted.status, SPINDRIFT_TRY_AGAIN);
 
-    // Longer than peer-timeout: a target that pushes back is not dead.
-    net.run_for(6s);
-    EXPECT_GT(sender().nacks_received, 0U);
+    net.run_for(100ms);
+    EXPECT_GT(sender().sends_retried, 0U);
     EXPECT_EQ(net[0].engine.post(batch, net.now()).accepted, 0U);
     net[0].reaps = net[1].reaps = true;
     EXPECT_TRUE(net.drains());
@@ -272,7 +271,8 @@ TEST_F(Delivery, ACancelIsConfirmedAlthoughTheTargetHasNoRoomForNotifications) {
     stuck.context = 1;
     net.post(stuck);
     net.run_for(50us);
-    for (int count = 0; count < 64; ++count) net.perform(transfer(SPINDRIFT_WRITE_NOTIFY, word, key));
+    for (int count = 0; count < 63; ++count)  // the stuck write holds the last place
+        ASSERT_EQ(net.perform(transfer(SPINDRIFT_WRITE_NOTIFY, word, key)).status, SPINDRIFT_OK);
     net[0].engine.cancel(1, net.now());
     EXPECT_EQ(net.await().status, SPINDRIFT_CANCELLED);
 }

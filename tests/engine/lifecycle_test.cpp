@@ -119,7 +119,7 @@ TEST_F(Lifecycle, ShuttingDownCompletesEverythingAtOnce) {
     EXPECT_TRUE(net[0].engine.closing());
     net.run_for(0us);
     EXPECT_EQ(net[0].completions.size(), 4U);
-    EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_CLOSED, &spindrift_completion::status), 3);
+    EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_CLOSED, &spindrift_completion::status), 4);
     EXPECT_TRUE(net.drains());
     EXPECT_LT(elapsed(), 1ms);
 }
@@ -174,7 +174,9 @@ TEST(DeadPeer, FailsWithinPeerTimeoutAndSparesTheOthers) {
 
         EXPECT_EQ(net.await().status, SPINDRIFT_OK);
         EXPECT_TRUE(net.run_until([&] { return net[0].completions.size() == 3; }));
-        EXPECT_EQ(std::ranges::count(net[0].completions, SPINDRIFT_PEER_TIMEOUT, &spindrift_completion::status), 2);
+        for (const spindrift_status status :
+             {SPINDRIFT_PEER_TIMEOUT, SPINDRIFT_DEPENDENCY_FAILED, SPINDRIFT_DEPENDENCY_FAILED})
+            EXPECT_EQ(net.await().status, status);
         EXPECT_LE(net.now() - death, net[0].engine.config().peer_timeout + 10us);
         EXPECT_TRUE(net.drains());
     }
@@ -186,10 +188,7 @@ TEST(Connections, MorePeersThanConnectionsTakeTurns) {
     Network net{config, 10};
     Buffer counter(8);
     for (std::size_t host = 1; host < 10; ++host) {
-        spindrift_op add = fetch_add(net.expose(counter, 3, host));
-        add.peer = net.peer(0, host);
-        for (int tries = 0; tries < 10 && net[0].engine.post({&add, 1}, net.now()).accepted == 0; ++tries)
-            net.run_for(10us);
+        net.post(fetch_add(net.expose(counter, 3, host)), 0, host);
         EXPECT_EQ(net.await().value, host - 1);
     }
     const std::uint64_t key = net.expose(counter, 3, 0);

@@ -74,6 +74,7 @@ void Network::restart(std::size_t host, const std::function<void(engine::Config&
     engine::Config config = hosts_[host].engine.config();
     config.seed = random_.next();
     config.draw_key = {};
+    config.opened = now_;
     if (change) change(config);
     hosts_[host] = Host{config};
 }

@@ -138,13 +138,26 @@ private:
     void complete(Job& job, const spindrift_completion& completion) {
         ASSERT_EQ(++job.completions, 1);
         job.status = completion.status;
-        if (!job.disturbed) {
+        if (job.status == SPINDRIFT_DEPENDENCY_FAILED) {
+            EXPECT_TRUE(follows_fenced_failure(job));
+        } else if (!job.disturbed) {
             EXPECT_EQ(job.status, SPINDRIFT_OK);
         }
         if (job.status < SPINDRIFT_CANCELLED_UNCONFIRMED && !job.frozen) job.frozen = job.region;
         if (job.status == SPINDRIFT_OK) check_success(job, completion);
         job.local.reset();
         job.pieces = std::vector<spindrift_piece>{};
+    }
+
+    bool follows_fenced_failure(const Job& job) const {
+        bool failed = false;
+        for (const Job& earlier : jobs_) {
+            if (earlier.operation.context > job.operation.context) break;
+            if (earlier.host != job.host || earlier.operation.verb == SPINDRIFT_RECEIVE) continue;
+            if (earlier.operation.verb == SPINDRIFT_FENCE && failed) return true;
+            failed |= earlier.status != SPINDRIFT_OK && earlier.operation.verb != SPINDRIFT_FENCE;
+        }
+        return false;
     }
 
     void check_success(Job& job, const spindrift_completion& completion) {

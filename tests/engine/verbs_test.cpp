@@ -327,7 +327,7 @@ TEST(Refusals, EachHasItsStatusAndTouchesNoByte) {
     EXPECT_TRUE(net[1].completions.empty());
 }
 
-TEST(Refusals, EndsThatDifferInMtuWriteButNameItOnARead) {
+TEST(Refusals, OnlyAReaderWithTheLargerMtuIsRefused) {
     for (const std::size_t smaller : {0, 1}) {
         Network net;
         net.restart(smaller, [](engine::Config& config) { config.payload_mtu = 1024; });
@@ -336,7 +336,10 @@ TEST(Refusals, EndsThatDifferInMtuWriteButNameItOnARead) {
         const std::uint64_t key = net.expose(region);
         EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, local, key)).status, SPINDRIFT_OK);
         EXPECT_TRUE(region == local);
-        EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, local, key)).status, SPINDRIFT_MTU_MISMATCH);
+        Buffer back(local.size());
+        const std::uint16_t status = net.perform(transfer(SPINDRIFT_READ, back, key)).status;
+        EXPECT_EQ(status, smaller == 0 ? SPINDRIFT_OK : SPINDRIFT_MTU_MISMATCH);
+        EXPECT_EQ(back == local, smaller == 0);
         EXPECT_TRUE(net.drains());
     }
 }

@@ -119,7 +119,7 @@ TEST(LocalProperties, BothWaysUnderFaultsTheBytesAreRightAndEachAtomicAppliesOnc
     for (const auto field :
          {&Counters::retransmits, &Counters::duplicates, &Counters::drop_out_of_order, &Counters::drop_crc,
           &Counters::drop_bad_tag, &Counters::acks_piggybacked, &Counters::probes}) {
-        EXPECT_GT(met.*field, 0);
+        EXPECT_GT(met.*field, 0) << std::ranges::find(kCounters, field, &CounterInfo::field)->name;
     }
 }
 

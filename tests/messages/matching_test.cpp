@@ -147,7 +147,7 @@ TEST(Messages, AMultiReceivePacksMessagesThoughTheyOutnumberTheRoomForCompletion
     EXPECT_EQ(std::tuple(last.status, last.flags, last.length), std::tuple(SPINDRIFT_CANCELLED, 0, 0U));
 }
 
-TEST(Messages, AFloodIsPushedBackAndShutsOutNoOtherPeer) {
+TEST(Messages, AFloodLeavesOnlyHeadersAndShutsOutNoOtherPeer) {
     engine::Config config = Network::small_config();
     config.limits.unexpected_bytes = 0;
     config.limits.operations = 1024;
@@ -157,8 +157,8 @@ TEST(Messages, AFloodIsPushedBackAndShutsOutNoOtherPeer) {
     for (Buffer& each : sent) scene.post(message(each));
     scene.run_for(2 * config.peer_timeout);
     EXPECT_LT(scene[0].completions.size(), sent.size());
-    EXPECT_GT(scene[1].counters().messages_pushed_back, 0U);
-    EXPECT_LT(scene[0].counters().retransmits, 2 * scene[1].counters().messages_pushed_back + 1000);
+    EXPECT_GT(scene[1].counters().messages_deferred, 0U);
+    EXPECT_EQ(scene[0].counters().retransmits, 0U);
 
     Buffer other = pattern(SPINDRIFT_EAGER_LIMIT);
     scene.post(message(other, SPINDRIFT_TAGGED), 2, 1);

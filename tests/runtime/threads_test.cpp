@@ -121,15 +121,45 @@ TEST_P(Threads, AFullQueueSaysTryAgainAndEveryOperationCompletesOnce) {
 TEST_P(Threads, AnOperationThatWaitsForAConnectionCanBeCancelled) {
     open({{"max-connections", "2"}});
     Pair& pair = add_pair();
-    Status status = SPINDRIFT_OK;
     for (std::uint64_t i = 0; i < 3; ++i) {
         Op write = op::write({pair.initiator.add_peer("198.18.9." + std::to_string(i + 1)), 0, 1, 0}, 0, {});
         write.context = i;
-        status = pair.initiator.post(write);
+        ASSERT_EQ(pair.initiator.post(write), SPINDRIFT_OK);
     }
-    if (status == SPINDRIFT_TRY_AGAIN) return;  // without a worker it was never accepted
     EXPECT_EQ(pair.initiator.cancel(2), SPINDRIFT_OK);
     EXPECT_EQ(pair.next().status, SPINDRIFT_CANCELLED);
+}
+
+TEST_P(Threads, SilentPeersThatTakeEveryConnectionAndOperationHoldUpNoLiveOne) {
+    open({{"max-connections", "16"}, {"max-operations", "64"}});
+    Pair& pair = add_pair();
+    for (int host = 1; host <= 64; ++host) {
+        const Peer silent = pair.initiator.add_peer("198.18.9." + std::to_string(host));
+        ASSERT_EQ(pair.initiator.post(op::write({silent, 0, 1, 0}, 0, {})), SPINDRIFT_OK);
+    }
+    for (int round = 0; round < 3; ++round) EXPECT_TRUE(pair.round_trip(100));
+}
+
+TEST_P(Threads, AFenceFailsUntilTheFailureBeforeItHasBeenPolled) {
+    open();
+    Pair& pair = add_pair();
+    const std::vector<std::byte> flag = pattern(8, 1);
+    Op refused = op::write(pair.remote, pair.memory.size(), flag);
+    Error::unless_ok(spindrift_op_counter_open(pair.initiator.get(), &refused.counter));
+    ASSERT_EQ(pair.initiator.post(refused), SPINDRIFT_OK);
+    spindrift_counts counts{};
+    for (const auto end = std::chrono::steady_clock::now() + 60s;
+         counts.failures == 0 && std::chrono::steady_clock::now() < end;) {
+        pair.initiator.poll({});
+        if (pair.polls_target) pair.target.poll({});
+        spindrift_op_counter_read(pair.initiator.get(), refused.counter, &counts);
+    }
+    ASSERT_EQ(pair.initiator.post(std::array{op::fence(pair.remote.peer), op::write(pair.remote, 0, flag)}), 2U);
+    for (const Status status : {SPINDRIFT_BAD_RANGE, SPINDRIFT_DEPENDENCY_FAILED, SPINDRIFT_DEPENDENCY_FAILED})
+        EXPECT_EQ(pair.next().status, status);
+    EXPECT_EQ(pair.finish(op::fence(pair.remote.peer)).status, SPINDRIFT_OK);
+    pair.region.revoke();
+    EXPECT_EQ(pair.memory[0], std::byte{0});
 }
 
 TEST_P(Threads, ClosingWithWorkPendingForADeadPeerReturns) {

@@ -275,8 +275,14 @@ TEST(Replay, AWithheldPacketOfAnAbandonedConnectionDoesNotPassForOneOfTheNext) {
     scene.bend = [&](const Frame&) { return scene.recording.size() != 3; };
     scene.network.post(fetch_add(scene.key, 100));
     scene.network.run_until([&] { return scene.recording.size() == 3; });
-    scene.network[0].engine.fail_peer(Network::address_of(1), SPINDRIFT_MTU_MISMATCH, scene.network.now());
-    scene.network.await();
+    Frame fatal = scene.recording[1];  // the offer, made into a refusal of what was sent under it
+    scene.rewrite(fatal, [](std::byte* body) {
+        const wire::NackView offer{body};
+        write(body,
+              wire::Nack{.code = wire::NackCode::invalid_syn, .psn = {offer.payload()}, .dpdcid = offer.dpdcid()});
+    });
+    scene.network.inject(fatal);
+    ASSERT_EQ(scene.network.await().status, SPINDRIFT_PEER_RESET);
 
     scene.network.post(fetch_add(scene.key, 1));
     scene.network.run_for(5us);
