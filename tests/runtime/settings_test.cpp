@@ -90,10 +90,11 @@ TEST(Settings, AScriptsOwnVariableDrawsOnlyAWarning) {
 }
 
 TEST(Settings, AnEmptyProtectionIsRefusedInEverySpelling) {
-    for (const auto& [name, variable] : {std::pair<std::string, const char*>{"key-file", "SPINDRIFT_KEY_FILE"},
-                                         {"config", "SPINDRIFT_CONFIG"},
-                                         {"allow-peers", "SPINDRIFT_ALLOW_PEERS"},
-                                         {"job", "SPINDRIFT_JOB"}}) {
+    for (const auto& [setting, variable] : {std::pair<std::string, const char*>{"key-file", "SPINDRIFT_KEY_FILE"},
+                                            {"config", "SPINDRIFT_CONFIG"},
+                                            {"allow-peers", "SPINDRIFT_ALLOW_PEERS"},
+                                            {"job", "SPINDRIFT_JOB"}}) {
+        const std::string& name = setting;  // clang 14 cannot capture a binding
         for (const std::string value : {"", " "}) {
             EXPECT_REFUSED(load_settings({{name, value}}), name + ": ");
             EXPECT_REFUSED(load_file(name + " = '" + value + "'"), "s.toml:1: " + name);
@@ -181,7 +182,7 @@ TEST(Settings, AnEngineOpensAtBothEndsOfARangeAndNothingBeyondIsTaken) {
         const Settings settings = load_settings({{name, value}});
         const engine::Engine engine{runtime::engine_config(settings, {.mtu = 9000}, IpAddress::v4(1))};
     };
-    for (const auto& [name, taken, refused] : std::initializer_list<std::array<std::string, 3>>{
+    for (const auto& [setting, taken, refused] : std::initializer_list<std::array<std::string, 3>>{
              {"max-connections", "2 16384", "1 16385 65535"},
              {"payload-mtu", "256 264 8192", "248 257 8200"},
              {"cancel-grace", "1ns 24h", "0 25h"},
@@ -190,6 +191,7 @@ TEST(Settings, AnEngineOpensAtBothEndsOfARangeAndNothingBeyondIsTaken) {
              {"base-rtt", "100ns 1s", "0 2s"},
              {"endpoints", "1 64", "0 65"},
          }) {
+        const std::string& name = setting;
         for (const std::string& value : words(taken)) EXPECT_NO_THROW(opens(name, value)) << name << ' ' << value;
         for (const std::string& value : words(refused)) EXPECT_REFUSED(load_settings({{name, value}}), name + ": ");
     }
