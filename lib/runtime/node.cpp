@@ -18,6 +18,7 @@
 #include "tss/cipher.hpp"
 #include "tss/key_file.hpp"
 #include "tss/keygen.hpp"
+#include "tss/locked.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -171,6 +172,8 @@ Endpoint* Node::open_endpoint() {
     const auto seat = std::ranges::find(seats_, false, &Seat::open);
     if (seat == seats_.end()) return nullptr;
     seat->endpoint->open();
+    if (config(0).format.secured() && !tss::keys_are_locked())
+        log_warning("some keys are not locked in memory, and may reach the swap device: raise ulimit -l");
     set_open(*seat, true);
     list_endpoint(*seat->endpoint, &ends_[seat->end], description_);
     return seat->endpoint.get();
