@@ -50,6 +50,7 @@ FlowReport report_on(const Flow& flow) {
             .in_flight = congestion.in_flight(),
             .min_rtt = congestion.round_trip().least(),
             .smoothed_rtt = congestion.round_trip().smoothed(),
+            .observed_rtt = congestion.round_trip().observed(),
             .controller_exports = std::to_array(congestion.sender_view().exports),
             .path_exports = std::to_array(congestion.path_view().exports),
             .counters = flow.counters,

@@ -10,6 +10,7 @@
 #include "engine/anomalies.hpp"
 #include "engine/config.hpp"
 #include "engine/flow_statistics.hpp"
+#include "pds/round_trip.hpp"
 #include "ses/timelines.hpp"
 #include "spindrift/messages.h"
 
@@ -57,6 +58,7 @@ struct FlowReport {
     std::uint64_t in_flight;
     Duration min_rtt;
     Duration smoothed_rtt;
+    pds::RoundTrip::Observed observed_rtt;  // the two above are what the sender acts on
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
     FlowCounters counters;

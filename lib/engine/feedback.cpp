@@ -81,21 +81,22 @@ void describe_trigger(Core& core, Connection& connection, const wire::Packet& pa
     connection.out.note_delivered(sent);
 
     Flow& flow = connection.flow;
-    const Duration measured = std::max(std::max(now - sent.at, core.config.min_rtt), Duration{1});
-    const Duration service = service_time(packet, measured);
-    core.counters.rtt_samples_floored += service >= measured ? 1 : 0;
-    signal.rtt = flow.congestion.round_trip().sample(measured, service + (now - arrived));
+    const Duration measured = std::max(now - sent.at, Duration{1});
+    const Duration floored = std::max(measured, core.config.min_rtt);
+    const Duration service = service_time(packet, floored);
+    core.counters.rtt_samples_floored += service >= floored ? 1 : 0;
+    signal.rtt = flow.congestion.round_trip().sample(measured, service + (now - arrived), core.config.min_rtt);
     signal.entropy = sent.entropy;
     if (flow.by_path != nullptr) {
         PathCounters& path = (*flow.by_path)[sent.entropy];
         ++path.acks;
-        path.rtt_ns = static_cast<std::uint32_t>(signal.rtt.count());
+        path.rtt_ns = static_cast<std::uint32_t>(flow.congestion.round_trip().observed().latest.count());
     }
 }
 
 void explain_ack(Core& core, const Connection& connection, const wire::Packet& packet, bool has_trigger, Time arrived,
                  Time now) {
-    const Duration least = connection.flow.congestion.round_trip().least();
+    const Duration least = connection.flow.congestion.round_trip().observed().least;
     const pds::Sent* sent = has_trigger ? &connection.out[packet.ack().ack_psn()] : nullptr;
     const Duration round_trip = sent != nullptr ? now - sent->at : least;
     // An ACK that answers no packet completes an operation only in place of one that was lost.

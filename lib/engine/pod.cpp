@@ -191,6 +191,7 @@ FlowReport report_on(const Core& core, const local::Connection& connection) {
                       .window = connection.out.eighths / 8 * packet,
                       .min_rtt = connection.round_trip.least(),
                       .smoothed_rtt = connection.round_trip.smoothed(),
+                      .observed_rtt = connection.round_trip.observed(),
                       .counters = {.packets = connection.packets,
                                    .bytes = connection.bytes,
                                    .retransmits = connection.retransmits,

@@ -16,7 +16,10 @@ public:
     // Takes a measured round trip, and a bound on how much of it the packet spent waiting for either host to poll.
     // Gives the network's part, or zero if that cannot be told. The least sample is never corrected, so neither a
     // loose bound nor a lying peer can make the path look shorter than it is.
-    Duration sample(Duration measured, Duration host_delay) {
+    // Nothing below `floor` is acted on.
+    Duration sample(Duration measured, Duration host_delay, Duration floor = {}) {
+        observe(measured, host_delay);
+        measured = std::max(measured, floor);
         if (least_ == Duration::zero() && host_delay > measured / 2) return Duration::zero();
         if (least_ == Duration::zero() || measured < least_) least_ = measured;
         const Duration rtt = std::max(measured - host_delay, least_);
@@ -36,7 +39,24 @@ public:
     Duration overdue() const { return smoothed_ + smoothed_ / 4 + margin(); }
     Duration patience() const { return peak_ + peak_ / 4 + margin(); }
 
+    // For people: the same without the floor and the first guess, which are settings. Zeros until the first sample.
+    struct Observed {
+        Duration least{0};
+        Duration smoothed{0};
+        Duration latest{0};
+    };
+    const Observed& observed() const { return observed_; }
+
 private:
+    void observe(Duration measured, Duration host_delay) {
+        auto& [least, smoothed, latest] = observed_;
+        if (least == Duration::zero()) least = smoothed = measured;
+        least = std::min(least, measured);
+        latest = std::max(measured - host_delay, least);
+        smoothed += (latest - smoothed) / 8;
+    }
+
+    Observed observed_;
     Duration least_{0};
     Duration smoothed_;
     Duration peak_;

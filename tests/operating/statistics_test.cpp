@@ -43,6 +43,21 @@ TEST(Statistics, PeersAndPathsAccountForWhatTheEndpointCounted) {
     EXPECT_EQ(spindrift_latency_ns(pair.target.get(), 0.5), 0U);
 }
 
+TEST(Statistics, RoundTripsAreMeasuredWhateverBaseRttSays) {
+    for (const char* profile : {"ip", "local"}) {
+        Node node = node_with({{"progress", "inline"}, {"base-rtt", "100ms"}, {"profile", profile}}, 50ns);
+        Pair pair{node};
+        ASSERT_TRUE(pair.round_trip(8));
+        ASSERT_FALSE(pair.initiator.flows().empty());
+        for (const spindrift_flow& flow : pair.initiator.flows()) {
+            EXPECT_GT(flow.min_rtt_ns, 0U) << profile;
+            EXPECT_GE(flow.smoothed_rtt_ns, flow.min_rtt_ns) << profile;
+            EXPECT_LT(flow.smoothed_rtt_ns, 100'000U) << profile;
+        }
+        for (const spindrift_path& path : pair.initiator.paths()) EXPECT_LT(path.rtt_ns, 100'000U) << profile;
+    }
+}
+
 TEST(Statistics, TheFileOfAnotherProcessWithOurPidIsKept) {
     const TemporaryFolder folder;
     const std::string pid = std::to_string(getpid());
