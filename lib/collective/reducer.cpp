@@ -18,10 +18,24 @@ constexpr std::uint32_t kMostReplies = 2 * SPINDRIFT_MAX_RANKS;
 constexpr std::uint64_t kMostMemory = 16ULL << 30;
 
 // A context is one of these, a group's place in the table, and a buffer or a slot.
-enum class Purpose : std::uint8_t { receive, result, watch, reply };
+enum class Purpose : std::uint8_t { receive, result, watch, reply, sink, sweep };
 
 constexpr std::uint64_t context_of(Purpose purpose, std::uint64_t group = 0, std::uint32_t index = 0) {
     return static_cast<std::uint64_t>(purpose) << 48 | group << 32 | index;
+}
+
+// A message can wait in two places for each queue: among the tagged, and among the others.
+constexpr std::uint32_t kPlaces = 2 * SPINDRIFT_QUEUES;
+constexpr std::array<std::uint32_t, 3> kLikelyPlaces{0, 1, 2 * kQueue};  // the default queue, and ours untagged
+constexpr std::uint32_t kSweepers = 32;
+
+spindrift_op receive_at(std::uint32_t place, Purpose purpose, unsigned flags) {
+    const bool tagged = place % 2 != 0;
+    return {.verb = SPINDRIFT_MESSAGE_RECEIVE,
+            .flags = static_cast<std::uint16_t>(flags | (tagged ? SPINDRIFT_TAGGED : 0)),
+            .queue = static_cast<std::uint16_t>(place / 2),
+            .ignore = tagged ? ~std::uint64_t{0} : 0,
+            .context = context_of(purpose, 0, place)};
 }
 
 }  // namespace
@@ -87,6 +101,7 @@ Reducer::Reducer(std::span<Verbs* const> ports, const Options& options)
     for (Verbs* verbs : ports) ports_.push_back({*verbs, Outbox{4 * receives}});
     for (std::uint32_t port = 0; port < ports.size(); ++port) {
         for (std::size_t count = 0; count < receives; ++count) listen(port);
+        for (const std::uint32_t place : kLikelyPlaces) sink(port, place);
     }
 }
 
@@ -107,7 +122,16 @@ void Reducer::post(std::uint32_t port, const spindrift_op& operation) {
     ports_[port].outbox.add(operation);
 }
 
-// Receives take any message, so nothing that arrives is ever left in the endpoint.
+// Stray messages would fill the memory in which bursts of chunks wait. Where they are likely they are dropped as they
+// come, and the other places are swept whenever a group is admitted.
+void Reducer::sink(std::uint32_t port, std::uint32_t place) { post(port, receive_at(place, Purpose::sink, 0)); }
+
+void Reducer::sweep(std::uint32_t port, std::uint32_t place) {
+    // The last place is that of the chunks.
+    if (place < kPlaces - 1) return post(port, receive_at(place, Purpose::sweep, SPINDRIFT_PEEK | SPINDRIFT_DISCARD));
+    --ports_[port].sweepers;
+}
+
 void Reducer::listen(std::uint32_t port) {
     const std::uint32_t index = take_buffer();
     spindrift_op receive = receive_any(0, ~std::uint64_t{0}, {buffer(index), options_.chunk_bytes});
@@ -132,6 +156,11 @@ void Reducer::take(std::uint32_t port, const spindrift_completion& completion) {
     const auto status = static_cast<spindrift_status>(completion.status);
     if (purpose == Purpose::reply) {
         --replies_;
+    } else if (purpose == Purpose::sink || purpose == Purpose::sweep) {
+        const bool took_one = status == SPINDRIFT_OK || status == SPINDRIFT_TOO_LONG;
+        counts_.ignored += took_one ? 1 : 0;
+        if (purpose == Purpose::sweep) sweep(port, took_one ? index : index + kSweepers);
+        if (purpose == Purpose::sink && status != SPINDRIFT_CLOSED) sink(port, index);
     } else if (purpose == Purpose::receive) {
         if (status != SPINDRIFT_CLOSED) listen(port);
         if (status != SPINDRIFT_OK || !take_message(port, completion, index)) free_buffers_.push_back(index);
@@ -183,7 +212,10 @@ void Reducer::take_application(std::uint32_t port, spindrift_peer peer, std::uin
         ++counts_.refusals;
         return;
     }
-    if (chosen == nullptr) chosen = admit(application);
+    if (chosen == nullptr && (chosen = admit(application)) != nullptr && ports_[port].sweepers == 0) {
+        ports_[port].sweepers = kSweepers;
+        for (std::uint32_t place = 0; place < kSweepers; ++place) sweep(port, place);
+    }
 
     Seat seat{};
     if (chosen != nullptr && application.ranks == chosen->members.size() && application.rank < application.ranks &&

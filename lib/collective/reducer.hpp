@@ -52,12 +52,15 @@ private:
     struct Port {
         Verbs& verbs;
         Outbox outbox;
+        std::uint32_t sweepers = 0;  // under way
     };
 
     std::byte* buffer(std::uint32_t index) const { return &memory_[std::size_t{index} * options_.chunk_bytes]; }
     std::uint32_t take_buffer();
     void post(std::uint32_t port, const spindrift_op& operation);
     void listen(std::uint32_t port);
+    void sink(std::uint32_t port, std::uint32_t place);
+    void sweep(std::uint32_t port, std::uint32_t place);
     void reply(std::uint32_t port, spindrift_op operation);
 
     bool take_message(std::uint32_t port, const spindrift_completion& message, std::uint32_t held);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <utility>
@@ -20,7 +21,8 @@ public:
     virtual void revoke(std::uint64_t key) = 0;
 };
 
-// Operations on their way to an endpoint, in order. It posts them in batches, and keeps those that find no room.
+// Operations on their way to an endpoint, in order for each peer. It posts them in batches, and keeps those that find
+// no room. One peer may have none while others have.
 class Outbox {
 public:
     explicit Outbox(std::size_t usual) { waiting_.reserve(usual); }
@@ -30,12 +32,25 @@ public:
 
     // Stops at an operation that is refused for good, and gives the completion that it would have had.
     std::optional<spindrift_completion> flush(Verbs& verbs) {
-        if (empty()) return std::nullopt;
-        spindrift_status status = SPINDRIFT_OK;
-        auto rest = waiting_.begin() + static_cast<std::ptrdiff_t>(verbs.post(waiting_, status));
         std::optional<spindrift_completion> refused;
-        if (rest != waiting_.end() && status != SPINDRIFT_TRY_AGAIN) refused = unposted(*rest++, status);
-        waiting_.erase(waiting_.begin(), rest);
+        full_.clear();
+        const auto must_wait = [&](const spindrift_op& each) {
+            return std::ranges::binary_search(full_, line_of(each));
+        };
+        auto kept = waiting_.begin();
+        auto next = waiting_.begin();
+        for (auto batch_end = waiting_.end(); next != waiting_.end() && !refused;) {
+            spindrift_status status = SPINDRIFT_OK;
+            next += static_cast<std::ptrdiff_t>(verbs.post({next, batch_end}, status));
+            if (next != batch_end && status != SPINDRIFT_TRY_AGAIN) {
+                refused = unposted(*next++, status);
+            } else if (next != batch_end) {
+                full_.insert(std::ranges::lower_bound(full_, line_of(*next)), line_of(*next));
+            }
+            while (next != waiting_.end() && must_wait(*next)) *kept++ = *next++;
+            if (next != waiting_.end()) batch_end = std::next(next);
+        }
+        waiting_.erase(kept, next);
         return refused;
     }
 
@@ -46,6 +61,13 @@ public:
     }
 
 private:
+    // Receives from any peer are a line of their own.
+    static std::uint64_t line_of(const spindrift_op& operation) {
+        const bool names_peer =
+            operation.verb != SPINDRIFT_MESSAGE_RECEIVE || (operation.flags & SPINDRIFT_FROM_PEER) != 0;
+        return names_peer ? operation.peer : UINT64_MAX;
+    }
+
     static spindrift_completion unposted(const spindrift_op& operation, spindrift_status status) {
         return {.context = operation.context,
                 .peer = operation.peer,
@@ -54,6 +76,7 @@ private:
     }
 
     std::vector<spindrift_op> waiting_;
+    std::vector<std::uint64_t> full_;  // the lines that found no room in this flush, sorted
 };
 
 }  // namespace spindrift::collective

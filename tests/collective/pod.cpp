@@ -89,9 +89,12 @@ void Pod::turn() {
     }
     if (!reducer_) return;
     std::vector<spindrift_completion>& arrived = network[size()].completions;
-    for (const spindrift_completion& each : arrived) reducer_->take(0, each);
-    arrived.clear();
-    reducer_->flush();
+    do {
+        for (const spindrift_completion& each : arrived) reducer_->take(0, each);
+        arrived.clear();
+        reducer_->flush();
+        for (spindrift_completion each; network[size()].engine.poll({&each, 1}) == 1;) arrived.push_back(each);
+    } while (!arrived.empty());
 }
 
 // The network knows only its engines' timers, so it is stopped at each of the groups'.
