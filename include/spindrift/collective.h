@@ -4,7 +4,8 @@
  * others, and moves on only inside those calls. spindrift_cancel() takes a collective's context too.
  *
  * An endpoint with a group keeps for itself the contexts whose top 16 bits are 0xc011, and the message queues 4094 and
- * 4095. With `progress = worker`, polling such an endpoint counts as posting to it too. */
+ * 4095. A post that would get in a group's way there is refused with SPINDRIFT_INVALID_ARGUMENT.
+ * With `progress = worker`, opening an endpoint's first group counts as posting to it. */
 #ifndef SPINDRIFT_COLLECTIVE_H
 #define SPINDRIFT_COLLECTIVE_H
 
@@ -35,8 +36,8 @@ typedef struct spindrift_group_options {
 /* Returns at once. The ranks meet while they poll, and collectives wait for that. */
 SPINDRIFT_API spindrift_status spindrift_group_open(spindrift_endpoint* endpoint,
                                                     const spindrift_group_options* options, spindrift_group** group);
-/* Cancels the collectives under way; each still gets its completion.
- * Closing the endpoint frees its groups too, but without a word: to the other ranks it has then died. */
+/* Cancels the collectives under way; each still gets its completion. Those that other ranks post later get
+ * SPINDRIFT_PEER_RESET. Closing the endpoint closes its groups in the same way, and frees them. */
 SPINDRIFT_API void spindrift_group_close(spindrift_group* group);
 /* One line: whether the network reduces and why not, or why the group has failed. Valid until the next such call. */
 SPINDRIFT_API const char* spindrift_group_describe(spindrift_group* group);

@@ -27,6 +27,7 @@ namespace {
 // Another thread may post or cancel while one waits, and an endpoint that was full may have room again.
 constexpr Duration kLongestWait = std::chrono::milliseconds{10};
 constexpr std::size_t kBatch = 64;
+constexpr Duration kLongestFarewell = std::chrono::milliseconds{100};
 
 }  // namespace
 
@@ -62,6 +63,14 @@ public:
         return (handle.description = handle.group.describe()).c_str();
     }
 
+    engine::Posted post(std::span<const spindrift_op> operations) override {
+        const auto intruder = std::ranges::find_if(operations, [this](const spindrift_op& op) { return intrudes(op); });
+        engine::Posted posted{};
+        posted.accepted = verbs_.post({operations.begin(), intruder}, posted.status);
+        if (posted.status == SPINDRIFT_OK && intruder != operations.end()) posted.status = SPINDRIFT_INVALID_ARGUMENT;
+        return posted;
+    }
+
     std::size_t poll(std::span<spindrift_completion> completions) override {
         const std::scoped_lock lock{mutex_};
         Batch batch;
@@ -86,15 +95,39 @@ public:
         }
     }
 
+    void adopt(std::span<const spindrift_completion> arrived) override {
+        const std::scoped_lock lock{mutex_};
+        sort(arrived);
+    }
+
     std::size_t cancel(std::uint64_t context) override {
         const std::scoped_lock lock{mutex_};
         const std::size_t count = groups_.cancel(context);
         groups_.advance(clock_.now());
-        return count + (count != 0 ? endpoint_.cancel(context) : 0);
+        return count + (groups_.owns(context) ? 0 : endpoint_.cancel(context));
+    }
+
+    // The wait is brief, since a rank that has gone already would hold it up for peer-timeout.
+    void close() override {
+        while (!handles_.empty()) close(handles_.front());
+        for (const Time end = clock_.now() + kLongestFarewell; groups_.is_taking_leave() && clock_.now() < end;) {
+            Batch batch;
+            sort({batch.data(), endpoint_.wait(batch, std::chrono::milliseconds{1})});
+            groups_.advance(clock_.now());
+        }
     }
 
 private:
     using Batch = std::array<spindrift_completion, kBatch>;
+
+    // Such an operation would take a group's messages, or its completion would pass for a group's.
+    bool intrudes(const spindrift_op& op) {
+        const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND || op.verb == SPINDRIFT_MESSAGE_RECEIVE;
+        if (is_message && op.queue >= kSilentQueue) return true;
+        if (!Context::parse(op.context)) return false;
+        const std::scoped_lock lock{mutex_};
+        return groups_.owns(op.context);
+    }
 
     void sort(std::span<const spindrift_completion> arrived) {
         for (const spindrift_completion& completion : arrived) {

@@ -5,12 +5,13 @@
 
 namespace spindrift::collective {
 
-// The verbs of an endpoint, as the C interface has them.
+// The verbs of an endpoint, as the C interface has them. Any thread may post, even where a worker wants only one.
 class EndpointVerbs final : public Verbs {
 public:
     explicit EndpointVerbs(runtime::Endpoint& endpoint) : endpoint_{endpoint} {}
 
     std::size_t post(std::span<const spindrift_op> operations, spindrift_status& why_not_all) override {
+        const std::scoped_lock lock{posting_};
         const engine::Posted posted = endpoint_.post(operations);
         why_not_all = posted.status;
         return posted.accepted;
@@ -25,6 +26,7 @@ public:
 
 private:
     runtime::Endpoint& endpoint_;
+    runtime::SpinLock posting_;
 };
 
 }  // namespace spindrift::collective

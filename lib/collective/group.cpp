@@ -29,9 +29,12 @@ Group::Group(Verbs& verbs, Membership members, std::uint32_t number, std::uint64
       channels_{make_channels(members_, verbs, outbox_, number)},
       runs_{channels_.begin(), channels_.end() - 1},
       formation_{control(), life, now},
-      queue_(SPINDRIFT_GROUP_DEPTH) {
-    control().post(Role::abort, receive_any(own_tag(Topic::abort, members_.id), 0));
+      queue_(SPINDRIFT_GROUP_DEPTH),
+      told_(members_.peers.size()) {
+    listen();
 }
+
+void Group::listen() { control().post(Role::abort, receive_any(own_tag(Topic::abort, members_.id), kEitherLastWord)); }
 
 bool Group::post(const spindrift_collective& collective, Time now) {
     const Task task = check(collective, members_.rank, control().ranks());
@@ -54,13 +57,36 @@ std::size_t Group::cancel(std::uint64_t context) {
 void Group::close(Time now) {
     if (ended_ < posted_) fail({SPINDRIFT_CANCELLED, "the group was closed"});
     closed_ = stirred_ = true;
-    if (failure_) {
-        sinks_end_ = now + kSinkTime;
-        return;
-    }
-    control().cancel_all();
-    formation_.leave();
+    sinks_end_ = now + kSinkTime;
+    if (failure_) return;
     failure_ = {SPINDRIFT_CLOSED, {}};
+    control().cancel_all();
+    control().for_each_other([&](std::uint32_t rank) { say_last_word(rank, Topic::farewell, posted_); });
+    formation_.leave();
+    sinking_ = parts_in_peace_ = true;
+    post_sink(kFromRanks);
+}
+
+void Group::say_last_word(std::uint32_t rank, Topic topic, std::uint64_t value, unsigned flags) {
+    if (told_[rank]) return;
+    told_[rank] = true;
+    control().post(Role::send, send_to(members_.peers[rank], own_tag(topic, members_.id), {}, value, flags));
+}
+
+// A farewell is answered at once, so that its sender knows that nothing more will come.
+void Group::take_last_word(const spindrift_completion& completion) {
+    const std::optional<std::uint32_t> rank = rank_of(completion.peer);
+    if (!rank) return;
+    ++heard_;
+    if (failure_ || completion.tag != own_tag(Topic::farewell, members_.id)) return;
+    say_last_word(*rank, Topic::farewell, UINT64_MAX);
+    if (completion.value >= limit_) return;
+    limit_ = completion.value;
+    leaver_ = completion.peer;
+}
+
+bool Group::is_taking_leave() const {
+    return closed_ && heard_ < members_.peers.size() && channels_.back().pending(Role::send) != 0;
 }
 
 bool Group::gone() const {
@@ -71,6 +97,9 @@ bool Group::gone() const {
 void Group::take(const Context& context, const spindrift_completion& completion) {
     if (context.channel >= channels_.size() || !channels_[context.channel].end(context)) return;
     stirred_ = true;
+    const bool is_last_word = completion.verb == SPINDRIFT_MESSAGE_RECEIVE && completion.status == SPINDRIFT_OK &&
+                              (completion.tag & ~kEitherLastWord) == own_tag(Topic::abort, members_.id);
+    if (is_last_word) take_last_word(completion);
     if (context.role == Role::sink) {
         const bool took_one = completion.status == SPINDRIFT_OK || completion.status == SPINDRIFT_TOO_LONG;
         if (took_one && sinking_) post_sink(context.lane);
@@ -80,7 +109,13 @@ void Group::take(const Context& context, const spindrift_completion& completion)
         if (completion.status != SPINDRIFT_OK) return formation_.lose_reducer();
         if (context.role == Role::seat) formation_.take_seat(completion.value);
     } else if (completion.status != SPINDRIFT_OK) {
-        fail_operation(completion);
+        // A rank that has closed need not stay for our answer.
+        const std::optional<std::uint32_t> rank = rank_of(completion.peer);
+        const bool was_answer =
+            context.role == Role::send && &channels_[context.channel] == &control() && rank && told_[*rank];
+        if (!was_answer) fail_operation(completion);
+    } else if (is_last_word && completion.tag == own_tag(Topic::farewell, members_.id)) {
+        listen();
     } else if (context.role == Role::result) {
         ++formation_.uplink()->answered;
         runs_[context.channel].take_result(completion.length);
@@ -110,15 +145,19 @@ void Group::advance(Time now) {
     if (now >= next_deadline()) stirred_ = true;
     do {
         if (std::exchange(stirred_, false)) {
-            if (!failure_ && !lost_bulk_) work(now);
+            if (!failure_ && !lost_bulk_ && ended_ < limit_) work(now);
+            if (!failure_ && ended_ >= limit_ && ended_ < posted_)
+                fail({SPINDRIFT_PEER_RESET, name_of(leaver_) + " has closed the group"});
             if (!failure_ && reported_) fail(*reported_);
             if (!failure_ && quitter_) await_abort(now);
             if (!failure_ && now >= first_deadline_) fail({SPINDRIFT_TIMED_OUT, "a collective's deadline passed"});
             if (now >= sinks_end_) {
-                sinking_ = false;
                 sinks_end_ = kNever;
-                control().cancel(Role::sink);
+                stop_sinking();
+                // A rank that never opened the group may have no room for these.
+                for (Channel& channel : channels_) channel.cancel(Role::send);
             }
+            if (parts_in_peace_ && sinking_ && heard_ >= members_.peers.size()) stop_sinking();
             if (failure_) end_failed();
         }
         if (const auto refused = outbox_.flush(control().verbs)) take(*Context::parse(refused->context), *refused);
@@ -139,7 +178,7 @@ void Group::work(Time now) {
         if (!formation_.formed()) return;
     }
     Uplink* const uplink = formation_.uplink();
-    for (; started_ < posted_ && started_ - ended_ < runs_.size(); ++started_) {
+    for (; started_ < std::min(posted_, limit_) && started_ - ended_ < runs_.size(); ++started_) {
         Task& task = posted(started_).task;
         task.algorithm = available_algorithm(task, control().ranks(), uplink != nullptr);
         if (auto failure = run_of(started_).start(task, started_, uplink)) return fail(std::move(*failure));
@@ -175,15 +214,18 @@ void Group::fail(Failure failure) {
     stirred_ = sinking_ = true;
     for (Run& run : runs_) run.revoke();
     for (Channel& channel : channels_) channel.cancel_all();
-    control().for_each_other([&](std::uint32_t rank) {
-        control().post(Role::send, send_to(members_.peers[rank], own_tag(Topic::abort, members_.id), {},
-                                           failure_->status, SPINDRIFT_INJECT));
-    });
+    control().for_each_other(
+        [&](std::uint32_t rank) { say_last_word(rank, Topic::abort, failure_->status, SPINDRIFT_INJECT); });
     formation_.leave();
     post_sink(kFromRanks);
     if (formation_.uplink() == nullptr) return;
     post_sink(kResults);
     post_sink(kNotices);
+}
+
+void Group::stop_sinking() {
+    sinking_ = false;
+    control().cancel(Role::sink);
 }
 
 // Messages that nobody takes would hold the endpoint's memory for ever.
@@ -218,10 +260,15 @@ std::size_t Group::poll(std::span<spindrift_completion> completions) {
     return count;
 }
 
-std::string Group::name_of(spindrift_peer peer) const {
+std::optional<std::uint32_t> Group::rank_of(spindrift_peer peer) const {
     for (std::uint32_t rank = 0; rank < members_.peers.size(); ++rank) {
-        if (rank != members_.rank && members_.peers[rank] == peer) return fmt::format("rank {}", rank);
+        if (rank != members_.rank && members_.peers[rank] == peer) return rank;
     }
+    return std::nullopt;
+}
+
+std::string Group::name_of(spindrift_peer peer) const {
+    if (const std::optional<std::uint32_t> rank = rank_of(peer)) return fmt::format("rank {}", *rank);
     return peer == members_.reducer ? "the reducer" : "an endpoint outside the group";
 }
 

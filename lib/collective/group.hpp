@@ -26,7 +26,8 @@ public:
 
     bool formed() const { return formation_.formed(); }
     bool failed() const { return failure_.has_value(); }
-    bool gone() const;  // closed, with nothing left to end or to poll
+    bool gone() const;             // closed, with nothing left to end or to poll
+    bool is_taking_leave() const;  // closed, and a rank that may still be there lacks our last word
     std::string describe() const;
 
 private:
@@ -47,8 +48,13 @@ private:
     void end_failed();
     void fail(Failure failure);
     void fail_operation(const spindrift_completion& completion);
+    void listen();
+    void take_last_word(const spindrift_completion& completion);
+    void say_last_word(std::uint32_t rank, Topic topic, std::uint64_t value, unsigned flags = 0);
+    void stop_sinking();
     void post_sink(std::uint32_t lane);
     void find_first_deadline();
+    std::optional<std::uint32_t> rank_of(spindrift_peer peer) const;
     std::string name_of(spindrift_peer peer) const;
 
     const Membership members_;
@@ -64,11 +70,16 @@ private:
 
     std::optional<Failure> reported_;  // by another; what has ended here by then still succeeds
     std::optional<spindrift_peer> quitter_;
-    bool lost_bulk_ = false;  // a read or a write was refused, so no run may go on
+    std::uint64_t limit_ = UINT64_MAX;  // the first collective that a rank which has closed did not post
+    spindrift_peer leaver_ = 0;
+    std::vector<bool> told_;   // by rank: it has been sent our last word
+    std::uint32_t heard_ = 1;  // ranks whose last word has come, and ourselves
+    bool lost_bulk_ = false;   // a read or a write was refused, so no run may go on
     Time abort_due_ = kNever;
     std::optional<Failure> failure_;
     bool closed_ = false;
-    bool sinking_ = false;  // a failed group takes and drops what still comes for it
+    bool parts_in_peace_ = false;  // it was closed before any failure
+    bool sinking_ = false;         // a failed or closed group takes and drops what still comes for it
     Time sinks_end_ = kNever;
 };
 

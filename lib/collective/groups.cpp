@@ -50,6 +50,15 @@ std::size_t Groups::cancel(std::uint64_t context) {
     return count;
 }
 
+bool Groups::owns(std::uint64_t context) const {
+    const std::optional<Context> parsed = Context::parse(context);
+    return parsed && groups_.contains(parsed->group);
+}
+
+bool Groups::is_taking_leave() const {
+    return std::ranges::any_of(groups_, [](const auto& each) { return each.second.is_taking_leave(); });
+}
+
 Time Groups::next_deadline() const {
     Time first = kNever;
     for (const auto& [number, group] : groups_) first = std::min(first, group.next_deadline());

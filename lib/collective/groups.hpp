@@ -18,6 +18,8 @@ public:
     void advance(Time now);
     std::size_t poll(std::span<spindrift_completion> completions);
     std::size_t cancel(std::uint64_t context);
+    bool owns(std::uint64_t context) const;  // whether a group's operation could have it
+    bool is_taking_leave() const;
     Time next_deadline() const;
     bool empty() const { return groups_.empty(); }
 

@@ -53,7 +53,9 @@ enum class Topic : std::uint8_t {
     hello,  // Hello, and the data if there is little
     piece,  // the ring has one more piece ready
     done,   // the sender no longer needs the receiver's buffers
-    abort,  // the value is a status
+    // A rank's last word to each other is one of these two.
+    abort = 5,     // the value is a status
+    farewell = 7,  // it has closed the group after as many collectives as the value says, or answers one that has
     // To the reducer.
     join = 8,  // Application
     leave,     // the value is the Application's key
@@ -68,6 +70,7 @@ inline constexpr std::uint64_t kAnyBetweenRanks = 0x7fffULL << 32;  // for a rec
 constexpr std::uint64_t own_tag(Topic topic, std::uint32_t id, std::uint64_t sequence = 0) {
     return 3ULL << 62 | static_cast<std::uint64_t>(topic) << 44 | (sequence & kSequenceMask) << 32 | id;
 }
+inline constexpr std::uint64_t kEitherLastWord = own_tag(Topic::abort, 0) ^ own_tag(Topic::farewell, 0);
 constexpr std::uint32_t id_in(std::uint64_t tag) { return static_cast<std::uint32_t>(tag); }
 
 // In a notice: the reducer does not have the group, and cannot say why.

@@ -15,6 +15,9 @@ namespace {
 
 thread_local std::array<char, 1024> last_error{};
 
+// How long a thread that waits may overlook an endpoint's first group.
+constexpr Duration kLongestPlainWait = std::chrono::milliseconds{10};
+
 void require_kind(spindrift_program_kind kind) {
     if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY)
         throw InputError{"there is no such kind of program"};
@@ -126,6 +129,18 @@ const char* spindrift_last_error() { return last_error.data(); }
 
 void spindrift_set_log_sink(spindrift_log_sink sink, void* user) { set_log_sink(sink, user); }
 
+// An interposer goes before the endpoints do, and their operations may point into its memory.
+spindrift_node::~spindrift_node() {
+    for (spindrift_endpoint& handle : handles) {
+        if (!handle.owned_interposer) continue;
+        guarded([&] {
+            handle.owned_interposer->close();
+            return SPINDRIFT_OK;
+        });
+        handle.endpoint.shut_down();
+    }
+}
+
 void spindrift_node_close(spindrift_node* node) {
     delete node;
     give_back_memory();
@@ -174,6 +189,7 @@ void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
     if (endpoint == nullptr) return;
     spindrift_node& node = endpoint->node;
     guarded([&] {
+        if (endpoint->owned_interposer) endpoint->owned_interposer->close();
         node.close_endpoint(endpoint->endpoint);
         return SPINDRIFT_OK;
     });
@@ -252,7 +268,9 @@ spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spi
 
 size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operations, size_t count,
                       spindrift_status* status) {
-    const engine::Posted posted = endpoint->endpoint.post({operations, count});
+    Interposer* const interposer = endpoint->interposer;
+    const engine::Posted posted =
+        interposer != nullptr ? interposer->post({operations, count}) : endpoint->endpoint.post({operations, count});
     if (status != nullptr) *status = posted.status;
     return posted.accepted;
 }
@@ -260,20 +278,39 @@ size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operatio
 size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity) {
     if (Interposer* interposer = endpoint->interposer) [[unlikely]]
         return interposer->poll({completions, capacity});
-    return endpoint->endpoint.poll({completions, capacity});
+    const std::size_t count = endpoint->endpoint.poll({completions, capacity});
+    Interposer* const newcomer = endpoint->interposer;
+    if (newcomer == nullptr) [[likely]]
+        return count;
+    newcomer->adopt({completions, count});
+    return newcomer->poll({completions, capacity});
 }
 
 size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
                       uint64_t timeout_ns) {
-    const Duration timeout{std::min<uint64_t>(timeout_ns, INT64_MAX)};
-    if (Interposer* interposer = endpoint->interposer) return interposer->wait({completions, capacity}, timeout);
-    return endpoint->endpoint.wait({completions, capacity}, timeout);
+    Duration left{std::min<uint64_t>(timeout_ns, INT64_MAX)};
+    Interposer* interposer = endpoint->interposer;
+    // The clock is first read once a slice has passed, which keeps it off the path of a quick answer.
+    for (std::optional<std::chrono::steady_clock::time_point> counted; interposer == nullptr;) {
+        const Duration slice = std::min(left, kLongestPlainWait);
+        const std::size_t count = endpoint->endpoint.wait({completions, capacity}, slice);
+        interposer = endpoint->interposer;
+        if (interposer != nullptr) {
+            interposer->adopt({completions, count});
+        } else if (count != 0 || slice == left) {
+            return count;
+        }
+        const auto now = std::chrono::steady_clock::now();
+        left -= std::min(left, counted ? now - *counted : count == 0 ? slice : Duration{});
+        counted = now;
+    }
+    return interposer->wait({completions, capacity}, left);
 }
 
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
-    if (Interposer* interposer = endpoint->interposer; interposer != nullptr && interposer->cancel(context) != 0)
-        return SPINDRIFT_OK;
-    return endpoint->endpoint.cancel(context) ? SPINDRIFT_OK : SPINDRIFT_NOT_FOUND;
+    Interposer* const interposer = endpoint->interposer;
+    const std::size_t count = interposer != nullptr ? interposer->cancel(context) : endpoint->endpoint.cancel(context);
+    return count == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
 }
 
 spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter) {
@@ -411,7 +448,7 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_REMOTE_ERROR: return "the target reported an error";
         case SPINDRIFT_CANCELLED: return "cancelled";
         case SPINDRIFT_TIMED_OUT: return "the deadline passed";
-        case SPINDRIFT_DEPENDENCY_FAILED: return "not applied, because an operation that it had to follow failed";
+        case SPINDRIFT_DEPENDENCY_FAILED: return "not applied, because an operation that it depends on failed";
         case SPINDRIFT_CANCELLED_UNCONFIRMED: return "cancelled, without the target's confirmation";
         case SPINDRIFT_TIMED_OUT_UNCONFIRMED: return "the deadline passed, without the target's confirmation";
         case SPINDRIFT_PEER_TIMEOUT: return "the peer was silent for peer-timeout";

@@ -11,9 +11,13 @@ namespace spindrift::runtime {
 class Interposer {
 public:
     virtual ~Interposer() = default;
+    virtual engine::Posted post(std::span<const spindrift_op> operations) = 0;
     virtual std::size_t poll(std::span<spindrift_completion> completions) = 0;
     virtual std::size_t wait(std::span<spindrift_completion> completions, Duration timeout) = 0;
+    // Takes what a call that began before the interposer was there has taken from the endpoint.
+    virtual void adopt(std::span<const spindrift_completion> arrived) = 0;
     virtual std::size_t cancel(std::uint64_t context) = 0;
+    virtual void close() = 0;  // before the endpoint does
 };
 
 }  // namespace spindrift::runtime
@@ -34,8 +38,7 @@ struct spindrift_endpoint {
 
 struct spindrift_node : spindrift::runtime::Node {
     using Node::Node;
-    // An interposer goes before the endpoints do, and their operations may point into its memory.
-    ~spindrift_node() { shut_down(); }
+    ~spindrift_node();
 
     std::mutex mutex;
     std::list<spindrift_endpoint> handles;

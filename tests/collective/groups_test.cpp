@@ -297,6 +297,59 @@ TEST(Failures, ACancelOrACloseOnOneRankEndsTheCollectiveOnAllAndANewGroupWorks) 
     }
 }
 
+TEST(Failures, ARankThatHasClosedFailsOnlyTheCollectivesThatItDidNotPost) {
+    for (const bool leaves_first : {true, false}) {
+        Pod pod{3};
+        pod.open();
+        pod.network.faults = kBadLink;
+        const Pod::Job& job = pod.post(all_reduce(SPINDRIFT_DIRECT, 100'000));
+        const auto go_on = [&] {
+            for (const std::uint32_t rank : {1, 2}) pod.post(rank, {.kind = SPINDRIFT_BARRIER});
+        };
+        if (!leaves_first) go_on();
+        ASSERT_TRUE(pod.run_until([&] { return pod[1].completions.size() + pod[2].completions.size() == 2; }) &&
+                    pod.await(1));
+        pod[0].group->close(pod.network.now());
+        pod.run_for(100ms);
+        EXPECT_TRUE(pod[0].groups.empty());
+        EXPECT_EQ(pod.network[0].engine.usage().messages, 0U);
+        if (leaves_first) go_on();
+        pod.run_for(100ms);
+        EXPECT_EQ(pod.take_statuses(),
+                  (Statuses{SPINDRIFT_OK, SPINDRIFT_OK, SPINDRIFT_PEER_RESET, SPINDRIFT_OK, SPINDRIFT_PEER_RESET}));
+        EXPECT_EQ(job.wrong_elements(), 0U);
+        EXPECT_EQ(pod[1].group->describe(), "failed: rank 0 has closed the group");
+    }
+}
+
+TEST(Outbox, APeerWithoutRoomKeepsItsOrderAndHoldsUpNoOther) {
+    struct Choosy final : collective::Verbs {
+        std::size_t post(std::span<const spindrift_op> operations, spindrift_status& why_not_all) override {
+            std::size_t count = 0;
+            for (; count < operations.size() && operations[count].context != refused; ++count)
+                posted.push_back(operations[count].context);
+            why_not_all = count < operations.size() ? SPINDRIFT_TRY_AGAIN : SPINDRIFT_OK;
+            return count;
+        }
+        void cancel(std::uint64_t /*context*/) override {}
+        std::optional<std::uint64_t> expose(MutableBytes /*memory*/, unsigned /*rights*/) override { return {}; }
+        void revoke(std::uint64_t /*key*/) override {}
+
+        std::uint64_t refused = 1;
+        std::vector<std::uint64_t> posted;
+    } verbs;
+    collective::Outbox outbox{8};
+    std::uint64_t context = 0;
+    for (const spindrift_peer peer : {5, 0, 5, 0, 7}) outbox.add({.peer = peer, .context = context++});
+    outbox.add({.verb = SPINDRIFT_MESSAGE_RECEIVE, .context = context});
+    EXPECT_FALSE(outbox.flush(verbs));
+    EXPECT_EQ(verbs.posted, (std::vector<std::uint64_t>{0, 2, 4, 5}));
+    verbs.refused = 9;
+    EXPECT_FALSE(outbox.flush(verbs));
+    EXPECT_EQ(verbs.posted, (std::vector<std::uint64_t>{0, 2, 4, 5, 1, 3}));
+    EXPECT_TRUE(outbox.empty());
+}
+
 TEST(Failures, BadCollectivesAreRefusedAndTheGroupGoesOn) {
     Pod pod{2};
     pod.open();
@@ -405,6 +458,36 @@ TEST(Reducer, SpeaksDeferrableSendsUnderIncInfo) {
     expect_success(pod, {.reduction = {SPINDRIFT_BFLOAT16, SPINDRIFT_ADD}, .in_place = true, .bytes = 8},
                    SPINDRIFT_IN_NETWORK);
     EXPECT_EQ(tags, (std::vector<std::uint64_t>{0x0003'0000'0000'0000, 0x1001'0000'0001'1002}));
+}
+
+TEST(Reducer, KeepsNoStrayMessageOfAnyQueue) {
+    Pod pod{2};
+    pod.start_reducer();
+    Buffer junk = pattern(100'000);
+    const auto send_strays = [&](std::initializer_list<std::uint16_t> queues) {
+        for (const std::uint16_t queue : queues) {
+            for (const std::uint16_t flags : std::array<std::uint16_t, 2>{0, SPINDRIFT_TAGGED}) {
+                for (const std::size_t length : {100UL, junk.size()}) {
+                    pod.network.post({.verb = SPINDRIFT_MESSAGE_SEND,
+                                      .flags = flags,
+                                      .peer_queue = queue,
+                                      .buffer = junk.data(),
+                                      .length = length},
+                                     0, 2);
+                }
+            }
+        }
+        pod.run_for(10ms);
+    };
+    send_strays({0, collective::kQueue});
+    EXPECT_EQ(pod.network[2].engine.usage().messages, 0U);
+    send_strays({1, 77, collective::kSilentQueue});
+    EXPECT_NE(pod.network[2].engine.usage().messages, 0U);
+    pod.open(0, true);
+    pod.run_for(10ms);
+    EXPECT_EQ(pod.network[2].engine.usage().messages, 0U);
+    EXPECT_EQ(pod.take_statuses().size(), 20U);
+    expect_success(pod, all_reduce(SPINDRIFT_IN_NETWORK, 9000), SPINDRIFT_IN_NETWORK);
 }
 
 TEST(Reducer, MessagesOfNoGroupChangeNothing) {

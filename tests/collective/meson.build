@@ -8,3 +8,7 @@ test('collective_programs', executable('collective_programs_test', 'programs_tes
     dependencies: [spindrift_dep, process_dep, gtest_dep], override_options: test_options),
   env: untouched_pools,
   protocol: 'gtest', suite: 'end-to-end', depends: [spindrift_tool, examples], is_parallel: false, timeout: 600)
+
+test('collective_threads', executable('collective_threads_test', 'threads_test.cpp',
+    dependencies: [spindrift_dep, threads_dep, gtest_dep], override_options: test_options),
+  env: untouched_pools, protocol: 'gtest', suite: 'threaded', timeout: 120)

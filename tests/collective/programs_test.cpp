@@ -83,6 +83,47 @@ TEST(CollectiveApi, EndsByDeadlineCancelOrShutDown) {
     EXPECT_EQ(status_after(2, 0, [&] { alice.shut_down(); }), SPINDRIFT_CLOSED);
 }
 
+TEST(CollectiveApi, ClosingAnEndpointOrItsNodeClosesItsGroups) {
+    for (const bool closes_node : {false, true}) {
+        const auto open_node = [](const std::string& address) {
+            const std::array<spindrift_setting, 4> settings{
+                {{"port", "udp"}, {"address", address.c_str()}, {"telemetry", "off"}, {"peer-timeout", "100s"}}};
+            const spindrift_node_options options{sizeof options, settings.data(), settings.size()};
+            spindrift_node* node = nullptr;
+            Error::unless_ok(spindrift_node_open(&options, &node));
+            return std::unique_ptr<spindrift_node, void (*)(spindrift_node*)>{node, spindrift_node_close};
+        };
+        const std::vector<std::string> addresses{loopback(1), loopback(2)};
+        Endpoint stayer = Node{{{"port", "udp"}, {"address", addresses[1]}, {"telemetry", "off"}}}.open_endpoint();
+        Group group{stayer, {addresses, 1}};
+
+        auto node = open_node(addresses[0]);
+        spindrift_endpoint* leaver = nullptr;
+        ASSERT_EQ(spindrift_endpoint_open(node.get(), &leaver), SPINDRIFT_OK);
+        const std::array names{addresses[0].c_str(), addresses[1].c_str()};
+        const spindrift_group_options options{.size = sizeof options, .addresses = names.data(), .ranks = 2};
+        spindrift_group* left_open = nullptr;
+        ASSERT_EQ(spindrift_group_open(leaver, &options, &left_open), SPINDRIFT_OK);
+        closes_node ? node.reset() : spindrift_endpoint_close(leaver);
+
+        ASSERT_EQ(group.post(op::barrier()), SPINDRIFT_OK);
+        EXPECT_EQ(stayer.wait(kPatience).value().status, SPINDRIFT_PEER_RESET);
+        EXPECT_EQ(group.describe(), "failed: rank 0 has closed the group");
+    }
+}
+
+TEST(CollectiveApi, TheGroupsQueuesAndContextsAreRefusedToTheApplication) {
+    Node node;
+    Endpoint endpoint = node.open_endpoint();
+    const Group alone{endpoint, {{endpoint.address()}}};
+    constexpr std::uint64_t kOfTheGroup = 0xc011'0000'0008'0a00;  // of its receive for other ranks' aborts
+    EXPECT_EQ(endpoint.post({.verb = SPINDRIFT_MESSAGE_RECEIVE, .queue = 4095}), SPINDRIFT_INVALID_ARGUMENT);
+    EXPECT_EQ(endpoint.post({.verb = SPINDRIFT_RECEIVE, .context = kOfTheGroup}), SPINDRIFT_INVALID_ARGUMENT);
+    EXPECT_EQ(endpoint.cancel(kOfTheGroup), SPINDRIFT_NOT_FOUND);
+    EXPECT_EQ(endpoint.post({.verb = SPINDRIFT_MESSAGE_RECEIVE, .queue = 4093, .context = 0xc011'1234'5678'0000}),
+              SPINDRIFT_OK);
+}
+
 TEST(CollectiveApi, BadOptionsNameTheCause) {
     Node node;
     const Endpoint endpoint = node.open_endpoint();
