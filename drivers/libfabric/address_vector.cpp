@@ -46,7 +46,10 @@ AddressVector::AddressVector(Domain& domain, fi_av_attr& attributes, void* conte
     if (attributes.type == FI_AV_UNSPEC) attributes.type = FI_AV_TABLE;
 }
 
-AddressVector::~AddressVector() = default;
+AddressVector::~AddressVector() {
+    const auto locked = domain_->station().lock();
+    while (!by_route_.empty()) vacate(by_route_.begin()->second);
+}
 
 int AddressVector::bind(struct fid* other, std::uint64_t flags) {
     require_flags_within(flags, 0, "fi_av_bind");
@@ -56,28 +59,56 @@ int AddressVector::bind(struct fid* other, std::uint64_t flags) {
     return 0;
 }
 
+// The latest entry that may mean the process that is there now.
 fi_addr_t AddressVector::address_of(Route route) const {
-    const auto found = by_route_.find(key_of(route));
-    return found != by_route_.end() ? found->second : FI_ADDR_NOTAVAIL;
+    for (auto [first, each] = by_route_.equal_range(key_of(route)); each != first;) {
+        const Life* const life = entries_[(--each)->second].route.life;
+        if (life == nullptr || !life->replaced) return each->second;
+    }
+    return FI_ADDR_NOTAVAIL;
 }
 
 fi_addr_t AddressVector::add(const Name& name) {
     Station& station = domain_->station();
     Route route{.queue = name.queue()};
     check(spindrift_peer_add(station.transport(), station.placement().address_of(name).c_str(), &route.peer));
+    const bool is_of_another = name.life() != 0 && name.life() != station.name().life();
+    if (is_of_another) station.poll();  // an unread greeting from an earlier life would seem to replace this one
 
     const auto locked = station.lock();
-    if (vacant_.empty()) {
-        entries_.emplace_back();
-        vacant_.push(entries_.size() - 1);
+    if (is_of_another) station.start_courier();
+    // A name without a life shares an index with one that has, unless that life is over.
+    fi_addr_t address = FI_ADDR_NOTAVAIL;
+    for (auto [each, last] = by_route_.equal_range(key_of(route)); each != last; ++each) {
+        const Life* const known = entries_[each->second].route.life;
+        if (known == nullptr || (is_of_another ? known->number == name.life() : !known->ended && !known->replaced))
+            address = each->second;
+        if (known != nullptr && known->number == name.life()) break;
     }
-    const auto [known, is_new] = by_route_.try_emplace(key_of(route), vacant_.top());
-    if (is_new) {
-        entries_[known->second] = {route, 0, name};
+    if (address == FI_ADDR_NOTAVAIL) {
+        if (vacant_.empty()) {
+            entries_.emplace_back();
+            vacant_.push(entries_.size() - 1);
+        }
+        address = by_route_.emplace(key_of(route), vacant_.top())->second;
+        entries_[address] = {route, 0, name};
         vacant_.pop();
     }
-    ++entries_[known->second].insertions;
-    return known->second;
+    Entry& entry = entries_[address];
+    if (is_of_another && entry.route.life == nullptr) {
+        entry.route.life = &station.lives().use(route.peer, name.life());
+        entry.name = name;
+    }
+    ++entry.insertions;
+    return address;
+}
+
+void AddressVector::vacate(fi_addr_t address) {
+    const Route& route = entries_[address].route;
+    auto each = by_route_.lower_bound(key_of(route));
+    while (each->second != address) ++each;
+    by_route_.erase(each);
+    if (route.life != nullptr) domain_->station().lives().release(*route.life);
 }
 
 template <typename NameAt>
@@ -144,8 +175,8 @@ int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t
     for (const fi_addr_t address : std::span{addresses, count}) {
         if (route(address) == nullptr) {
             result = -FI_EINVAL;
-        } else if (Entry& entry = entries_[address]; --entry.insertions == 0) {
-            by_route_.erase(key_of(entry.route));
+        } else if (--entries_[address].insertions == 0) {
+            vacate(address);
             vacant_.push(address);
         }
     }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <queue>
-#include <unordered_map>
 
 #include "domain.hpp"
 
@@ -10,9 +10,11 @@ namespace spindrift::libfabric {
 struct Route {
     spindrift_peer peer = 0;
     std::uint16_t queue = 0;
+    Life* life = nullptr;  // null for this process, and for whoever is at the address
 };
 
-// A table, whichever type is asked for. A name that is inserted again keeps its index.
+// A table, whichever type is asked for. A name that is inserted again keeps its index, and two lives of an
+// endpoint have two.
 class AddressVector final : public fid_av, public Shared {
 public:
     using Handle = fid_av;
@@ -48,13 +50,14 @@ private:
     template <typename NameAt>
     int insert_each(std::size_t count, NameAt name_at, fi_addr_t* addresses, std::uint64_t flags, void* context);
     fi_addr_t add(const Name& name);
+    void vacate(fi_addr_t address);
 
     Use<Domain> domain_;
     bool reports_events_;
     Use<EventQueue> events_;
     std::vector<Entry> entries_;
     std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> vacant_;
-    std::unordered_map<std::uint64_t, fi_addr_t> by_route_;
+    std::multimap<std::uint64_t, fi_addr_t> by_route_;  // oldest first
 };
 
 }  // namespace spindrift::libfabric

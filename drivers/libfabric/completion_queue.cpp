@@ -78,11 +78,12 @@ bool CompletionQueue::grow() noexcept {
 }
 
 void CompletionQueue::pop() {
+    ++popped_;
     oldest_ = (oldest_ + 1) & (ring_.size() - 1);
     size_.store(size() - 1, std::memory_order_relaxed);
     if (overrun_) [[unlikely]] {
         overrun_ = false;
-        push({.error = FI_EOVERRUN, .status = SPINDRIFT_LIMIT_REACHED});
+        push({.source = FI_ADDR_NOTAVAIL, .error = FI_EOVERRUN, .status = SPINDRIFT_LIMIT_REACHED});
     }
 }
 
@@ -127,6 +128,9 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flag
     // The buffer for error data stays the caller's, and an old program's structure ends with it.
     if (domain_->api_version() < FI_VERSION(1, 5) || std::exchange(error->err_data_size, 0) == 0)
         error->err_data = nullptr;
+#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 20)
+    if (domain_->api_version() >= FI_VERSION(1, 20)) error->src_addr = oldest.source;
+#endif
     pop();
     return 1;
 }

@@ -25,8 +25,10 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // These two need the station's lock. Posts wait for the reader once a queue is backed up.
+    // These four need the station's lock. Posts wait for the reader once a queue is backed up.
     bool is_backed_up() const { return size() >= backlog_limit_; }
+    std::uint64_t popped() const { return popped_; }
+    std::uint64_t pushed() const { return popped_ + size(); }
     void push(const Completion& completion) noexcept {
         if (size() == ring_.size() && !grow()) [[unlikely]] {
             overrun_ = true;
@@ -56,6 +58,7 @@ private:
     std::size_t backlog_limit_;
     std::vector<Completion> ring_;
     std::size_t oldest_ = 0;
+    std::uint64_t popped_ = 0;
     std::atomic<std::size_t> size_{0};  // so that an empty queue is read without the lock
     bool overrun_ = false;
     std::atomic<bool> signalled_{false};

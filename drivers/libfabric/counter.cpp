@@ -29,8 +29,9 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attributes, void* context)
     join_set();
 }
 
-spindrift_counts Counter::current() {
+spindrift_counts Counter::current(bool shows_failures) {
     const auto locked = domain_->station().lock();
+    if (shows_failures) ++looks_at_failures_;
     domain_->collect_remote();
     return counts_;
 }
@@ -59,7 +60,9 @@ int Counter::wait(std::uint64_t threshold, int timeout_ms) {
         return counts.successes >= threshold || counts.failures != failures;
     });
     if (!ended) return -FI_ETIMEDOUT;
-    return counts.successes >= threshold ? 0 : -FI_EAVAIL;
+    if (counts.successes >= threshold) return 0;
+    current(true);
+    return -FI_EAVAIL;
 }
 
 }  // namespace spindrift::libfabric

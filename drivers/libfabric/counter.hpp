@@ -15,7 +15,8 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // Needs the station's lock.
+    // These two need the station's lock.
+    std::uint64_t looks_at_failures() const { return looks_at_failures_; }
     void count(std::uint64_t successes, std::uint64_t failures) {
         counts_.successes += successes;
         counts_.failures += failures;
@@ -30,7 +31,7 @@ public:
     template <std::uint64_t spindrift_counts::*which>
     std::uint64_t read() {
         domain_->station().poll();
-        return current().*which;
+        return current(which == &spindrift_counts::failures).*which;
     }
 
     template <std::uint64_t spindrift_counts::*which, bool adds>
@@ -43,10 +44,11 @@ public:
     }
 
 private:
-    spindrift_counts current();
+    spindrift_counts current(bool shows_failures = false);
 
     Use<Domain> domain_;
     spindrift_counts counts_{};
+    std::uint64_t looks_at_failures_ = 0;
     bool changed_ = false;
 };
 

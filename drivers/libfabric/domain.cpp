@@ -3,6 +3,7 @@
 #include "endpoint.hpp"
 #include "event_queue.hpp"
 #include "info.hpp"
+#include "limits.hpp"
 #include "memory_region.hpp"
 #include "transfers.hpp"
 
@@ -48,11 +49,14 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
     : fid_domain{{FI_CLASS_DOMAIN, context, &fid_calls}, &calls, &registration_calls},
       fabric_{fabric},
       station_{Station::join(info)},
-      draws_keys_{(required(info.domain_attr).mr_mode & (FI_MR_PROV_KEY | FI_MR_BASIC)) != 0},
+      draws_keys_{(required(info.domain_attr).mr_mode & (FI_MR_PROV_KEY | kBasicRegistration)) != 0},
       class_label_{info.domain_attr->tclass} {
     if (const Name& name = station_->name(); name.family() != configured_name().family()) {
-        const Failure failure{FI_EINVAL, "names must have their size before a domain opens: set SPINDRIFT_ADDRESS={}",
-                              name.host()};
+        const Failure failure{
+            FI_EINVAL,
+            "names must have their size before a domain opens: give this process's address, {}, in its "
+            "own SPINDRIFT_ADDRESS and not in a file",
+            name.host()};
         tell_user(failure.what());
         throw Failure{failure};
     }
@@ -61,7 +65,7 @@ Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
 Domain::~Domain() = default;
 
 int Domain::bind(struct fid* other, std::uint64_t flags) {
-    require_flags_within(flags, FI_REG_MR, "fi_domain_bind");
+    require_flags_within(flags, kReportRegistrations, "fi_domain_bind");
     auto* const events = try_object_of<EventQueue>(other);
     if (events == nullptr || events_) throw Failure{FI_EINVAL, "a domain takes one event queue"};
     events_ = Use{*events};

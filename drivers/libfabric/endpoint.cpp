@@ -81,25 +81,39 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
     take_name(info.src_addr != nullptr ? name_in(info.src_addr, info.src_addrlen) : Name::wildcard(AF_INET));
 }
 
-Endpoint::~Endpoint() {
+Endpoint::~Endpoint() = default;
+
+void Endpoint::close() {
     {
         const auto locked = station_.lock();
         enabled_ = false;  // from here on, nothing is reported
     }
-    finish_injected();
+    finish_unreported();
     abandon_operations();
     discard_waiting(FI_MSG);
     discard_waiting(FI_TAGGED);
 
+    const Use<Domain> domain = std::move(domain_);  // keeps the station open
     const auto locked = station_.lock();
     station_.endpoint_at(queue_) = nullptr;
     for (const std::uint64_t access : {FI_REMOTE_WRITE, FI_REMOTE_READ}) {
-        if (const Use<Counter>& counter = counter_for(access)) domain_->stop_counting_remote(access, *counter);
+        if (const Use<Counter>& counter = counter_for(access)) domain->stop_counting_remote(access, *counter);
     }
+    addresses_ = {};
+    events_ = {};
+    transmit_ = {};
+    receive_ = {};
+    counters_ = {};
+    station_.adopt(this);
+}
+
+bool Endpoint::is_idle() {
+    quiet_ -= quiet_successes_.take_successes();
+    return quiet_ == 0 && posted_ == 0;
 }
 
 // The program cannot know when these have arrived, so it cannot have waited for them. We do, while they keep arriving.
-void Endpoint::finish_injected() {
+void Endpoint::finish_unreported() {
     const auto unfinished = [this] {
         const auto locked = station_.lock();
         quiet_ -= quiet_successes_.take_successes();
@@ -113,29 +127,28 @@ void Endpoint::finish_injected() {
     }
 }
 
-// Buffers are lent until their completions, and those point at this endpoint.
+// Buffers are lent until their completions. What was injected has none, and goes on after the endpoint has closed.
 void Endpoint::abandon_operations() {
     {
         const auto locked = station_.lock();
-        const auto cancel_one = [this](Operation& operation) {
-            spindrift_cancel(station_.transport(), reinterpret_cast<std::uint64_t>(&operation));
-        };
         for (Operation& operation : operations_) {
-            if (operation.state == Operation::State::posted) cancel_one(operation);
+            if (!operation.is_injected) cancel_one(operation);
         }
-        if (quiet_ != 0) std::ranges::for_each(standing_, cancel_one);
     }
     station_.await(-1, [this] {
         const auto locked = station_.lock();
-        quiet_ -= quiet_successes_.take_successes();
         while (!claims_.empty()) {
             spindrift_op op{.verb = SPINDRIFT_MESSAGE_RECEIVE,
                             .flags = SPINDRIFT_TAGGED | SPINDRIFT_CLAIM | SPINDRIFT_DISCARD};
             claims_.back()->state = Operation::State::posted;
-            if (post(op, *claims_.back()) == SPINDRIFT_TRY_AGAIN) return false;
+            const spindrift_status status = post(op, *claims_.back());
+            if (status == SPINDRIFT_TRY_AGAIN) return false;
+            if (status != SPINDRIFT_OK) operations_.give_back(*claims_.back());
             claims_.pop_back();
         }
-        return quiet_ == 0 && posted_ == 0;
+        return std::ranges::none_of(operations_, [](const Operation& operation) {
+            return operation.state != Operation::State::free && !operation.is_injected;
+        });
     });
 }
 
@@ -152,9 +165,9 @@ void Endpoint::discard_waiting(std::uint64_t kind) {
         Operation& operation = record(op, {.kind = kind | FI_RECV}, receive_);
         if (post(op, operation) != SPINDRIFT_OK) return operations_.give_back(operation);
         locked.unlock();
-        station_.await(-1, [this] {
+        station_.await(-1, [&] {
             const auto looking = station_.lock();
-            return posted_ == 0;
+            return operation.state == Operation::State::free;
         });
         if (operation.status != SPINDRIFT_OK) return;
     }

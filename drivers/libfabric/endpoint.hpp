@@ -8,6 +8,7 @@
 #include "completion_queue.hpp"
 #include "counter.hpp"
 #include "operations.hpp"
+#include "unread_failures.hpp"
 
 namespace spindrift::libfabric {
 
@@ -33,6 +34,8 @@ public:
     Endpoint& operator=(const Endpoint&) = delete;
     ~Endpoint();
 
+    void close();  // hands the object to the station
+
     // The flags of calls that take none.
     std::uint64_t transmit_flags() const { return transmit_.flags; }
     std::uint64_t receive_flags() const { return receive_.flags; }
@@ -44,6 +47,9 @@ public:
     // From the station, under its lock.
     void complete(Operation& operation, const spindrift_completion& completion) noexcept;
     void notify(const spindrift_completion& notification) noexcept;
+    static void end_unposted(const spindrift_op& op, spindrift_status status) noexcept;
+    void cancel_receives_from(const Life& life);
+    bool is_idle();
 
     int bind(struct fid* other, std::uint64_t flags);
     int control(int command, void* argument);
@@ -76,7 +82,7 @@ private:
     void bind_queue(CompletionQueue& queue, std::uint64_t flags);
     void bind_counter(Counter& counter, std::uint64_t flags);
     void enable();
-    void finish_injected();
+    void finish_unreported();
     void abandon_operations();
     void discard_waiting(std::uint64_t kind);
 
@@ -84,7 +90,9 @@ private:
     ssize_t admit(const Side& side, const Request& request, std::size_t length);
     Operation& standing_for(std::uint64_t kind);
     Operation& record(const spindrift_op& op, const Request& request, const Side& side);
-    spindrift_status post(spindrift_op& op, Operation& operation);
+    spindrift_status post(spindrift_op& op, Operation& operation, Life* to = nullptr);
+    bool cancel_one(Operation& operation);
+    void note_failure(const Operation& operation, const spindrift_completion& completion);
     ssize_t refuse(spindrift_status status, std::unique_lock<BriefLock>& locked);
     void describe_message(const Operation& operation, const spindrift_completion& completion,
                           Completion& described) const;
@@ -107,6 +115,7 @@ private:
     std::array<Use<Counter>, std::popcount(kDirections)> counters_;
 
     Operations operations_;
+    UnreadFailures unread_failures_;
     std::size_t posted_ = 0;
     std::vector<Operation*> claims_;
     std::array<Operation, 4> standing_;  // by FI_MSG, FI_RMA, FI_TAGGED and FI_ATOMIC

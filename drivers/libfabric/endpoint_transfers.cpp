@@ -21,6 +21,14 @@ void store_fetched(const Operation& operation, std::uint64_t value) {
                 operation.length);
 }
 
+// A receive that names a life takes nothing from a later one at that address, and ends when its own has.
+spindrift_status status_of(const Operation& operation, const spindrift_completion& completion) {
+    const Life* const source = operation.source;
+    const bool lost_source =
+        source != nullptr && (source->replaced || (source->ended && completion.status == SPINDRIFT_CANCELLED));
+    return lost_source ? SPINDRIFT_PEER_RESET : static_cast<spindrift_status>(completion.status);
+}
+
 // MPI reports only libfabric's number, and Spindrift's words name the cause.
 void log_failure(spindrift_status status) {
     if (status == SPINDRIFT_NOT_FOUND || error_of(status) == FI_ECANCELED) return;
@@ -42,20 +50,19 @@ Operation& Endpoint::standing_for(std::uint64_t kind) {
 }
 
 Operation& Endpoint::record(const spindrift_op& op, const Request& request, const Side& side) {
-    Operation& operation = operations_.take();
-    operation = {.endpoint = this,
-                 .context = request.context,
-                 .flags = request.kind,
-                 .buffer = static_cast<std::byte*>(op.buffer),
-                 .length = op.length,
-                 .counter = counter_for(request.kind).get(),
-                 .state = State::posted,
-                 .reports_success = side.reports_success(request.flags)};
-    return operation;
+    return operations_.take({.endpoint = this,
+                             .context = request.context,
+                             .flags = request.kind,
+                             .buffer = static_cast<std::byte*>(op.buffer),
+                             .length = op.length,
+                             .counter = counter_for(request.kind).get(),
+                             .state = State::posted,
+                             .reports_success = side.reports_success(request.flags),
+                             .is_injected = (request.flags & kSilent) != 0 || (op.flags & SPINDRIFT_INJECT) != 0});
 }
 
-// The caller keeps a record that Spindrift does not accept.
-spindrift_status Endpoint::post(spindrift_op& op, Operation& operation) {
+// The caller keeps a record that is not accepted. One that is may have ended already.
+spindrift_status Endpoint::post(spindrift_op& op, Operation& operation, Life* to) {
     const bool quiet = operation.state == State::standing;
     op.context = reinterpret_cast<std::uint64_t>(&operation);
     op.queue = queue_;
@@ -65,9 +72,21 @@ spindrift_status Endpoint::post(spindrift_op& op, Operation& operation) {
         op.counter = quiet_successes_.counter();
     }
     spindrift_status status = SPINDRIFT_OK;
-    if (spindrift_post(station_.transport(), &op, 1, &status) == 0) return status;
-    ++(quiet ? quiet_ : posted_);
-    return SPINDRIFT_OK;
+    if (op.verb != SPINDRIFT_MESSAGE_RECEIVE && unread_failures_.stop(op)) [[unlikely]] {
+        end_unposted(op, SPINDRIFT_DEPENDENCY_FAILED);
+    } else if (to != nullptr) {
+        status = station_.lives().post(*to, op);
+    } else {
+        spindrift_post(station_.transport(), &op, 1, &status);
+    }
+    if (status == SPINDRIFT_OK) ++(quiet ? quiet_ : posted_);
+    return status;
+}
+
+void Endpoint::end_unposted(const spindrift_op& op, spindrift_status status) noexcept {
+    Operation& operation = *reinterpret_cast<Operation*>(op.context);
+    operation.endpoint->complete(operation,
+                                 {.peer = op.peer, .status = static_cast<std::uint16_t>(status), .verb = op.verb});
 }
 
 // A program may retry without reading a queue, so room is made here.
@@ -81,7 +100,9 @@ ssize_t Endpoint::transmit(spindrift_op& op, const Request& request) {
     const std::uint64_t flags = request.flags;
     if ((flags & ~(kTransmitFlags | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE | kSilent)) != 0) return -FI_EBADFLAGS;
     const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND;
-    if ((flags & FI_INJECT) != 0 && (is_message || request.kind == (FI_RMA | FI_WRITE))) {
+    // An empty message that reports nothing is as good as injected, so closing does not cancel it either.
+    const bool is_unseen = is_message && op.length == 0 && !transmit_.reports_success(flags);
+    if (((flags & FI_INJECT) != 0 || is_unseen) && (is_message || (request.kind & FI_WRITE) != 0)) {
         if (op.length > SPINDRIFT_INJECT_LIMIT) return -FI_EMSGSIZE;
         op.flags |= SPINDRIFT_INJECT;
     }
@@ -101,11 +122,12 @@ ssize_t Endpoint::transmit(spindrift_op& op, const Request& request) {
 
     if ((flags & FI_FENCE) != 0) [[unlikely]] {
         spindrift_op fence{.verb = SPINDRIFT_FENCE, .peer = op.peer};
-        if (const spindrift_status status = post(fence, standing_for(request.kind))) return refuse(status, locked);
+        if (const spindrift_status status = post(fence, standing_for(request.kind), route->life))
+            return refuse(status, locked);
     }
     const bool quiet = (flags & kSilent) != 0 && !counter_for(request.kind);
     Operation& operation = quiet ? standing_for(request.kind) : record(op, request, transmit_);
-    const spindrift_status status = post(op, operation);
+    const spindrift_status status = post(op, operation, route->life);
     if (status == SPINDRIFT_OK) [[likely]]
         return 0;
     if (!quiet) operations_.give_back(operation);
@@ -125,11 +147,13 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
 
     auto locked = station_.lock();
     if (const ssize_t error = admit(receive_, request, op.length)) return error;
+    Life* source = nullptr;
     if ((caps_ & FI_DIRECTED_RECV) != 0 && request.address != FI_ADDR_UNSPEC && !takes_claim) {
         const Route* const route = addresses_->route(request.address);
         if (route == nullptr) return -FI_EINVAL;
         op.peer = route->peer;
         op.peer_queue = route->queue;
+        source = route->life;
         op.flags |= SPINDRIFT_FROM_PEER;
         if (!peeks) op.flags |= SPINDRIFT_WATCH;
     }
@@ -149,6 +173,12 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
     if (peeks) operation.counter = nullptr;
     if (peeks && (flags & FI_CLAIM) != 0) operation.state = State::claiming;
 
+    if (source != nullptr && source->replaced) [[unlikely]] {  // what comes from that address is another's
+        ++posted_;
+        op.context = reinterpret_cast<std::uint64_t>(&operation);
+        end_unposted(op, SPINDRIFT_PEER_RESET);
+        return 0;
+    }
     if (const spindrift_status status = post(op, operation)) [[unlikely]] {
         if (takes_claim) {
             operation.state = State::claimed;
@@ -158,6 +188,12 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
         return refuse(status, locked);
     }
     if (takes_claim) claims_.erase(claim);
+    if (source != nullptr && !peeks) {
+        operation.source = source;
+        ++source->users;
+        station_.lives().refresh(*source);
+        if (source->ended) cancel_one(operation);  // unless a message has waited for it
+    }
     return 0;
 }
 
@@ -189,7 +225,8 @@ inline void Endpoint::describe_message(const Operation& operation, const spindri
 }
 
 void Endpoint::complete(Operation& operation, const spindrift_completion& completion) noexcept {
-    const auto status = static_cast<spindrift_status>(operation.status = completion.status);
+    const auto status = status_of(operation, completion);
+    operation.status = static_cast<std::uint16_t>(status);
     const bool succeeded = status == SPINDRIFT_OK;
     const bool received = completion.verb == SPINDRIFT_MESSAGE_RECEIVE;
     const bool is_last = !received || (completion.flags & SPINDRIFT_MORE) == 0;
@@ -197,18 +234,21 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
 
     const Use<CompletionQueue>& queue = (received ? receive_ : transmit_).queue;
     const bool releases_buffer = is_last && (operation.flags & FI_MULTI_RECV) != 0;
-    if (enabled_ && queue && (operation.reports_success || !succeeded || releases_buffer)) {
+    const bool is_fence = completion.verb == SPINDRIFT_FENCE;  // only a flag of the program's next operation
+    if (enabled_ && queue && !is_fence && (operation.reports_success || !succeeded || releases_buffer)) {
         Completion described{.entry = {operation.context, operation.flags}, .source = FI_ADDR_NOTAVAIL};
         if (!is_last) described.entry.flags &= ~FI_MULTI_RECV;
         if (received && (succeeded || status == SPINDRIFT_TOO_LONG)) describe_message(operation, completion, described);
         if (!succeeded) [[unlikely]] {
             described.error = static_cast<std::uint16_t>(error_of(status));
-            described.status = completion.status;
+            described.status = operation.status;
             log_failure(status);
         }
         queue->push(described);
     }
     if (enabled_ && operation.counter != nullptr) operation.counter->count(succeeded ? 1 : 0, succeeded ? 0 : 1);
+    if (!succeeded && !received) [[unlikely]]
+        note_failure(operation, completion);
 
     if (operation.state == State::standing) [[unlikely]] {
         --quiet_;
@@ -218,7 +258,19 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
         claims_.push_back(&operation);
     } else if (is_last) {
         --posted_;
+        if (operation.source != nullptr) station_.lives().release(*operation.source);
         operations_.give_back(operation);
+    }
+}
+
+void Endpoint::note_failure(const Operation& operation, const spindrift_completion& completion) {
+    if (completion.verb == SPINDRIFT_FENCE) {
+        if (enabled_) unread_failures_.add_fence(completion.peer);
+    } else if (completion.status != SPINDRIFT_DEPENDENCY_FAILED) {
+        const bool was_ordered =
+            orders_writes_ && completion.verb != SPINDRIFT_READ && completion.verb != SPINDRIFT_MESSAGE_SEND;
+        if (enabled_) unread_failures_.add(completion.peer, was_ordered, transmit_.queue.get(), operation.counter);
+        station_.lives().take_failure(completion.peer, was_ordered);
     }
 }
 
@@ -230,13 +282,22 @@ void Endpoint::notify(const spindrift_completion& notification) noexcept {
                           .source = source_of(notification)});
 }
 
+bool Endpoint::cancel_one(Operation& operation) {
+    const auto context = reinterpret_cast<std::uint64_t>(&operation);
+    if (operation.state != State::posted) return false;
+    return spindrift_cancel(station_.transport(), context) == SPINDRIFT_OK || station_.lives().cancel(context);
+}
+
+void Endpoint::cancel_receives_from(const Life& life) {
+    for (Operation& operation : operations_) {
+        if (operation.source == &life) cancel_one(operation);
+    }
+}
+
 // Only one is cancelled, and none that has ended. Either way, the queue tells.
 ssize_t Endpoint::cancel(void* context) {
     const auto locked = station_.lock();
-    for (Operation& operation : operations_) {
-        if (operation.state != State::posted || operation.context != context || context == nullptr) continue;
-        if (spindrift_cancel(station_.transport(), reinterpret_cast<std::uint64_t>(&operation)) == SPINDRIFT_OK) break;
-    }
+    if (context != nullptr) operations_.find(context, [this](Operation& operation) { return cancel_one(operation); });
     return 0;
 }
 

@@ -13,7 +13,7 @@
 namespace spindrift::libfabric {
 namespace {
 
-constexpr std::uint32_t kProtocol = FI_PROV_SPECIFIC | 0x554554;  // "UET"
+constexpr std::uint32_t kProtocol = 1U << 31 | 0x554554;  // the bit of providers' own protocols, and "UET"
 constexpr std::uint64_t kEveryTagBit = 0xaaaa'aaaa'aaaa'aaaa;
 constexpr std::size_t kUnexpectedBytes = 16 << 20;  // the default of the setting unexpected-memory
 
@@ -83,7 +83,7 @@ fi_tx_attr transmit_for(const Hints& hints, std::uint64_t caps) {
     return {.caps = caps & kTransmitCaps,
             .op_flags = within("tx_attr->op_flags", tx.op_flags, kTransmitFlags, FI_TYPE_OP_FLAGS),
             .msg_order = order_for(hints),
-            .comp_order = within("tx_attr->comp_order", tx.comp_order, FI_ORDER_NONE, FI_TYPE_MSG_ORDER),
+            .comp_order = within("tx_attr->comp_order", tx.comp_order, 0, FI_TYPE_MSG_ORDER),
             .inject_size = at_most("tx_attr->inject_size", tx.inject_size, SPINDRIFT_INJECT_LIMIT),
             .size = at_most("tx_attr->size", tx.size, kQueueDepth),
             .iov_limit = at_most("tx_attr->iov_limit", tx.iov_limit, 1),
@@ -96,7 +96,7 @@ fi_rx_attr receive_for(const Hints& hints, std::uint64_t caps) {
     return {.caps = caps & kReceiveCaps,
             .op_flags = within("rx_attr->op_flags", rx.op_flags, kReceiveFlags, FI_TYPE_OP_FLAGS),
             .msg_order = order_for(hints),
-            .comp_order = within("rx_attr->comp_order", rx.comp_order, FI_ORDER_NONE, FI_TYPE_MSG_ORDER),
+            .comp_order = within("rx_attr->comp_order", rx.comp_order, 0, FI_TYPE_MSG_ORDER),
             .total_buffered_recv = kUnexpectedBytes,
             .size = at_most("rx_attr->size", rx.size, kQueueDepth),
             .iov_limit = at_most("rx_attr->iov_limit", rx.iov_limit, 1)};
@@ -132,11 +132,11 @@ fi_ep_attr endpoint_for(const Hints& hints) {
 int registration_for(const Hints& hints, std::uint64_t caps, std::uint32_t version) {
     const int wanted = hints.domain.mr_mode;
     const bool has_regions = (caps & kMemoryCaps) != 0;
-    if (wanted == FI_MR_BASIC) {
+    if (wanted == kBasicRegistration) {
         if (!has_regions) return wanted;
         throw Failure{FI_ENODATA, "FI_MR_BASIC is not supported: regions are addressed from zero"};
     }
-    if (wanted == FI_MR_SCALABLE || version < FI_VERSION(1, 5)) return FI_MR_SCALABLE;
+    if (wanted == kScalableRegistration || version < FI_VERSION(1, 5)) return kScalableRegistration;
     return has_regions ? wanted & FI_MR_PROV_KEY : 0;
 }
 

@@ -31,8 +31,13 @@ inline constexpr std::size_t kLargestTransfer = UINT32_MAX;
 inline constexpr std::size_t kQueueDepth = 8192;  // each way
 inline constexpr std::size_t kMostEndpoints = 1024;
 inline constexpr std::size_t kMostCounters = 2048;
-inline constexpr std::size_t kMostRegions = 16384;  // the default of the setting max-regions
+inline constexpr std::size_t kMostRegions = 16383;  // the default of max-regions, less the one that shows our life
 inline constexpr std::size_t kKeyBytes = 6;
+
+// Libfabric 2 warns of these by name, and programs still pass them.
+inline constexpr int kBasicRegistration = 1 << 0;                  // FI_MR_BASIC
+inline constexpr int kScalableRegistration = 1 << 1;               // FI_MR_SCALABLE
+inline constexpr std::uint64_t kReportRegistrations = 1ULL << 59;  // FI_REG_MR
 
 // Spindrift has no key zero, which is the one that programs choose most. So its keys are libfabric's, with bits
 // flipped.

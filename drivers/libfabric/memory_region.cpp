@@ -7,9 +7,6 @@
 namespace spindrift::libfabric {
 namespace {
 
-// Some programs offer FI_MR_PROV_KEY, and still number their regions 1, 2, 3 without telling their peers the keys.
-constexpr std::uint64_t kLargestSerialKey = 255;
-
 unsigned rights_of(std::uint64_t access) {
     return ((access & FI_REMOTE_READ) != 0 ? SPINDRIFT_REMOTE_READ : 0) |
            ((access & FI_REMOTE_WRITE) != 0 ? SPINDRIFT_REMOTE_WRITE : 0);
@@ -70,13 +67,13 @@ MemoryRegion::Binding::Binding(Station& station, std::uint64_t access, Use<Count
 
 void MemoryRegion::expose(const iovec& memory, unsigned rights) {
     spindrift_endpoint* const transport = domain_->station().transport();
-    const bool may_draw = domain_->draws_keys();
-    if (!may_draw || (key != 0 && key <= kLargestSerialKey)) {
+    if (!domain_->draws_keys()) {
         if (key >= flip_key(0)) throw Failure{FI_EKEYREJECTED, "a key must be less than {:#x}", flip_key(0)};
         const spindrift_status status =
             spindrift_region_expose_as(transport, flip_key(key), memory.iov_base, memory.iov_len, rights);
-        if (status != SPINDRIFT_TRY_AGAIN) return check(status);
-        if (!may_draw) throw Failure{FI_ENOKEY, "another region of this process has the key {:#x}", key};
+        if (status == SPINDRIFT_TRY_AGAIN)
+            throw Failure{FI_ENOKEY, "another region of this process has the key {:#x}", key};
+        return check(status);
     }
     spindrift_region region{};
     check(spindrift_region_expose(transport, memory.iov_base, memory.iov_len, rights, &region));

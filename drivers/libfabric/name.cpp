@@ -110,14 +110,22 @@ Name Name::next_host() const {
 
 std::uint16_t Name::queue() const { return port() % SPINDRIFT_QUEUES; }
 
-std::uint64_t Name::origin() const {
-    std::uint64_t origin = 0;
-    if (is_loopback()) std::memcpy(&origin, v4_.sin_zero, sizeof origin);
-    return origin;
+std::uint64_t Name::stamp() const {
+    std::array<std::uint32_t, 2> halves{v6_.sin6_flowinfo, v6_.sin6_scope_id};
+    if (family() == AF_INET) std::memcpy(halves.data(), v4_.sin_zero, sizeof halves);
+    const std::uint64_t stamp = std::uint64_t{ntohl(halves[0])} << 32 | ntohl(halves[1]);
+    return (stamp >> kOriginBits & kLifeMark) != 0 ? stamp : 0;
 }
 
-void Name::set_origin(std::uint64_t origin) {
-    if (is_loopback()) std::memcpy(v4_.sin_zero, &origin, sizeof origin);
+void Name::set_life(std::uint64_t life, std::uint32_t origin) {
+    const std::uint64_t stamp = life << kOriginBits | origin;
+    const std::array halves{htonl(static_cast<std::uint32_t>(stamp >> 32)), htonl(static_cast<std::uint32_t>(stamp))};
+    if (family() == AF_INET) {
+        std::memcpy(v4_.sin_zero, halves.data(), sizeof halves);
+    } else {
+        v6_.sin6_flowinfo = halves[0];
+        v6_.sin6_scope_id = halves[1];
+    }
 }
 
 }  // namespace spindrift::libfabric

@@ -39,11 +39,17 @@ public:
     bool has_service() const { return port() != 0 && port() < kFirstAutomaticPort; }
     std::uint16_t queue() const;
 
-    // Every host has the same loopback addresses, so such a name says in its padding where it is from. Zero if not.
-    std::uint64_t origin() const;
-    void set_origin(std::uint64_t origin);
+    // A name that an endpoint gave says in its spare bytes which life of which process it means, and where its address
+    // holds. One that was made of a node and a service has neither, and means whoever is there.
+    static constexpr unsigned kOriginBits = 24;
+    static constexpr std::uint64_t kLifeMark = std::uint64_t{1} << 39;  // the top bit, which no IPv6 flow label has
+    std::uint64_t life() const { return stamp() >> kOriginBits; }
+    std::uint32_t origin() const { return stamp() & ((1U << kOriginBits) - 1); }
+    void set_life(std::uint64_t life, std::uint32_t origin);
 
 private:
+    std::uint64_t stamp() const;
+
     union {
         sockaddr_in6 v6_{};
         sockaddr_in v4_;

@@ -138,7 +138,11 @@ int close_object(Object& object) {
     if constexpr (std::is_base_of_v<Shared, Object>) {
         if (object.in_use()) throw Failure{FI_EBUSY, "fi_close: close what is bound to this object, or opened on it"};
     }
-    delete &object;
+    if constexpr (requires { &Object::close; }) {
+        object.close();
+    } else {
+        delete &object;
+    }
     return 0;
 }
 

@@ -3,11 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <set>
+#include <utility>
 
 namespace spindrift::libfabric {
 
 class Counter;
 class Endpoint;
+struct Life;
 
 // What a completion needs that Spindrift does not keep. Its address is Spindrift's context.
 struct Operation {
@@ -25,27 +28,45 @@ struct Operation {
     std::byte* buffer = nullptr;
     std::size_t length = 0;
     Counter* counter = nullptr;
+    Life* source = nullptr;  // of a receive that names one
     Operation* next_free = nullptr;
     State state = State::free;
     bool reports_success = false;
+    bool is_injected = false;
     std::uint16_t status = 0;  // of its last completion
 };
 
 // Grows to the most that were ever under way at once, and then allocates no more.
 class Operations {
 public:
-    Operation& take() {
+    Operation& take(const Operation& operation) {
         if (free_ == nullptr) [[unlikely]]
             free_ = &all_.emplace_back();
         Operation& taken = *free_;
+        if (is_indexed_) [[unlikely]]
+            by_context_.emplace(operation.context, &taken);
         free_ = taken.next_free;
-        return taken;
+        return taken = operation;
     }
 
     void give_back(Operation& operation) {
+        if (is_indexed_) [[unlikely]]
+            by_context_.erase({operation.context, &operation});
         operation.state = Operation::State::free;
         operation.next_free = free_;
         free_ = &operation;
+    }
+
+    // Visits those with this context until `ends` gives true. Only programs that cancel pay for the index.
+    template <typename Ends>
+    void find(void* context, Ends ends) {
+        if (!std::exchange(is_indexed_, true)) {
+            for (Operation& each : all_) {
+                if (each.state != Operation::State::free) by_context_.emplace(each.context, &each);
+            }
+        }
+        auto each = by_context_.lower_bound({context, nullptr});
+        while (each != by_context_.end() && each->first == context && !ends(*each->second)) ++each;
     }
 
     auto begin() { return all_.begin(); }
@@ -54,6 +75,8 @@ public:
 private:
     std::deque<Operation> all_;
     Operation* free_ = nullptr;
+    bool is_indexed_ = false;
+    std::set<std::pair<void*, Operation*>> by_context_;
 };
 
 }  // namespace spindrift::libfabric

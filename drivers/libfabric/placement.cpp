@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 
 #include "object.hpp"
 
@@ -40,6 +41,15 @@ std::uint64_t identity_of_loopback() {
     return std::hash<std::string_view>{}({boot.data(), boot.size()}) ^ network.st_ino;
 }
 
+// Equal for processes that can reach each other's addresses: zero on a network, and otherwise the mark of a host or
+// of one process.
+std::uint32_t origin_of(const spindrift_node_info& node, std::uint64_t life) {
+    const bool is_in_process = node.ends == 2;
+    if (!is_in_process && std::strstr(node.description, "(this host only)") == nullptr) return 0;
+    constexpr std::uint32_t kMarks = (1U << Name::kOriginBits) - 1;
+    return static_cast<std::uint32_t>(1 + (is_in_process ? life : identity_of_loopback()) % kMarks);
+}
+
 // The address from which the kernel would reach this one. Connecting a datagram socket sends nothing.
 std::optional<Name> source_towards(Name destination) {
     destination.set_port(Name::kFirstAutomaticPort);
@@ -71,7 +81,7 @@ Name configured_name() {
     return Name::from_numeric(address.substr(0, address.find('/'))).value_or(Name::wildcard(AF_INET));
 }
 
-Placement::Placement() : automatic_{is_automatic()}, origin_{automatic_ ? identity_of_loopback() : 0} {}
+Placement::Placement() : automatic_{is_automatic()} {}
 
 std::optional<Placement::Wish> Placement::wish_of(const fi_info& info) const {
     if (has_port("memif")) return Wish{address_of_process()};
@@ -88,22 +98,34 @@ std::optional<Placement::Wish> Placement::wish_of(const fi_info& info) const {
     return std::nullopt;
 }
 
-Name Placement::name_at(const std::string& address) const {
-    Name name = Name::from_numeric(address).value();
-    name.set_origin(origin_);
-    return name;
+void Placement::settle(const std::string& address, const spindrift_node_info& node) {
+    std::uint64_t life = 0;
+    if (getentropy(&life, sizeof life) != 0) throw Failure{errno, "cannot draw a name: {}", std::strerror(errno)};
+    life = life % Name::kLifeMark | Name::kLifeMark;
+    name_ = Name::from_numeric(address).value();
+    name_.set_life(life, origin_of(node, life));
 }
 
 std::string Placement::address_of(const Name& name) const {
     if (name.is_wildcard()) throw Failure{FI_EINVAL, "{} names no host", name.text()};
-    if (origin_ != 0 && name.origin() != 0 && name.origin() != origin_) {
-        throw Failure{FI_EHOSTUNREACH,
-                      "{} is on the loopback of another host: give each process a SPINDRIFT_PORT or SPINDRIFT_ADDRESS "
-                      "on the network",
-                      name.text()};
+    if (name.life() == 0) {
+        const bool is_service = automatic_ && name.has_service() && name.host().starts_with("127.0.");
+        return is_service ? address_of_service(name.port()) : name.host();
     }
-    const bool is_service = automatic_ && name.origin() == 0 && name.has_service() && name.host().starts_with("127.0.");
-    return is_service ? address_of_service(name.port()) : name.host();
+    constexpr std::string_view kAdvice =
+        "Between hosts, each process needs a different SPINDRIFT_ADDRESS, which on the udp port must be one of its own "
+        "host's network addresses";
+    if (name.origin() != name_.origin()) {
+        throw Failure{
+            FI_EHOSTUNREACH,
+            "{} cannot be reached from {}: one of these addresses holds only within its own host or process. {}",
+            name.text(), name_.host(), kAdvice};
+    }
+    if (name.host() == name_.host() && name.life() != name_.life()) {
+        throw Failure{FI_EHOSTUNREACH, "{} names another process, or one that has ended, at this process's address. {}",
+                      name.text(), kAdvice};
+    }
+    return name.host();
 }
 
 }  // namespace spindrift::libfabric

@@ -5,6 +5,7 @@
 #include <rdma/fabric.h>
 
 #include "name.hpp"
+#include "spindrift/spindrift.h"
 
 namespace spindrift::libfabric {
 
@@ -23,14 +24,15 @@ public:
     };
     std::optional<Wish> wish_of(const fi_info& info) const;
 
-    // The name to hand out for an endpoint at this Spindrift address.
-    Name name_at(const std::string& address) const;
-    // The Spindrift address that a name leads to. Throws Failure.
+    // Begins a life at this Spindrift address. Throws Failure.
+    void settle(const std::string& address, const spindrift_node_info& node);
+    const Name& name() const { return name_; }  // without a port
+    // The Spindrift address that a name leads to. Throws Failure if that cannot be the process that it names.
     std::string address_of(const Name& name) const;
 
 private:
     bool automatic_;
-    std::uint64_t origin_;
+    Name name_;
 };
 
 }  // namespace spindrift::libfabric

@@ -11,6 +11,7 @@ namespace {
 
 // MPI spins on an empty queue even when ranks outnumber cores, and the rank that it waits for may need this one.
 constexpr unsigned kPollsBeforeYield = 256;
+constexpr int kLongestStallMs = 30'000;
 
 constinit std::mutex seating;
 constinit Station* shared_station = nullptr;
@@ -46,6 +47,7 @@ int error_of(spindrift_status status) {
         case SPINDRIFT_UNSUPPORTED: return FI_EOPNOTSUPP;
         case SPINDRIFT_REMOTE_ERROR: return FI_EREMOTEIO;
         case SPINDRIFT_CANCELLED:
+        case SPINDRIFT_DEPENDENCY_FAILED:
         case SPINDRIFT_CANCELLED_UNCONFIRMED: return FI_ECANCELED;
         case SPINDRIFT_TIMED_OUT:
         case SPINDRIFT_TIMED_OUT_UNCONFIRMED:
@@ -80,19 +82,31 @@ void Station::Leave::operator()(Station* station) const {
     if (--seats == 0) delete station;
 }
 
-// Exit may come from a signal handler inside one of our calls, so no lock is waited for long. The station's are not
-// given back, which keeps other threads away from the closed endpoint.
-void Station::close_at_exit() noexcept {
-    const std::unique_lock seated{seating, std::try_to_lock};
-    if (!seated || seats == 0 || shared_station->process_ != getpid()) return;
+// Exit may come from a signal handler inside one of our calls, so no lock is waited for long.
+bool Station::seize() {
     constexpr int kAttempts = 100;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
-        const bool has_state = shared_station->state_.try_lock();
+        const bool has_state = state_.try_lock();
         std::this_thread::sleep_for(std::chrono::milliseconds{2});  // a thread that waits ends its slice
         if (!has_state) continue;
-        if (shared_station->polling_.try_lock()) return spindrift_endpoint_close(shared_station->transport_);
-        shared_station->state_.unlock();
+        if (polling_.try_lock()) return true;
+        state_.unlock();
     }
+    return false;
+}
+
+// The locks are not given back, which keeps other threads away from the closed endpoint.
+void Station::close_at_exit() noexcept {
+    const std::unique_lock seated{seating, std::try_to_lock};
+    if (!seated || seats == 0 || shared_station->process_ != getpid() || !shared_station->seize()) return;
+    if (shared_station->lives_.held() != 0) {
+        shared_station->polling_.unlock();
+        shared_station->state_.unlock();
+        shared_station->finish_held();
+        if (!shared_station->seize()) return;
+    }
+    spindrift_endpoint_close(shared_station->transport_);
+    std::this_thread::sleep_for(kLease);
 }
 
 Station::Station(const fi_info& info) {
@@ -107,11 +121,67 @@ Station::Station(const fi_info& info) {
     if (status == SPINDRIFT_OK) status = spindrift_endpoint_open(node, &transport_);
     if (status != SPINDRIFT_OK) tell_user(spindrift_last_error());
     check(status);
-    name_ = placement_.name_at(spindrift_endpoint_address(transport_));
 
     spindrift_node_info about{.size = sizeof about};
     check(spindrift_node_query(node, &about));
-    log(FI_LOG_INFO, fmt::format("at {}: {}", name_.host(), about.description));
+    placement_.settle(spindrift_endpoint_address(transport_), about);
+    check(spindrift_region_expose_as(transport_, name().life(), nullptr, 0, SPINDRIFT_REMOTE_WRITE));
+    next_queue_ = static_cast<std::uint16_t>(name().life());  // so that the messages of two lives do not mix
+    log(FI_LOG_INFO, fmt::format("at {}: {}", name().host(), about.description));
+    std::this_thread::sleep_for(kLease);  // peers may still trust a process that was killed at this address
+}
+
+// The address stays ours until no peer trusts it any more. Closing the node alone would not wait for injected messages.
+Station::~Station() {
+    finish_held();
+    if (courier_.request_stop()) {
+        wake_courier();
+        courier_.join();
+    }
+    const bool still_sends = !std::ranges::all_of(closed_, &Endpoint::is_idle);
+    if (!still_sends) {
+        spindrift_region_revoke(transport_, name().life());
+        await(kLease.count(), [] { return false; });
+    }
+    spindrift_endpoint_close(std::exchange(transport_, nullptr));
+    if (still_sends) std::this_thread::sleep_for(kLease);
+}
+
+// Spindrift's own close waits only for what it has been given.
+void Station::finish_held() {
+    for (std::size_t left = lives_.held(); left != 0; left = lives_.held()) {
+        if (!await(kLongestStallMs, [&] { return lives_.held() != left; })) return;
+    }
+}
+
+void Station::adopt(Endpoint* closed) {
+    closed_.emplace_back(closed);
+    std::erase_if(closed_, [](const std::unique_ptr<Endpoint>& endpoint) { return endpoint->is_idle(); });
+}
+
+void Station::cancel_receives_from(const Life& life) {
+    for (Endpoint* const endpoint : endpoints_) {
+        if (endpoint != nullptr) endpoint->cancel_receives_from(life);
+    }
+}
+
+void Station::start_courier() {
+    if (!courier_.joinable()) courier_ = std::jthread{[this](const std::stop_token& stop) { run_courier(stop); }};
+}
+
+// It naps between polls, so that it keeps no other thread from polling.
+void Station::run_courier(const std::stop_token& stop) {
+    using namespace std::chrono_literals;
+    pthread_setname_np(pthread_self(), "spindrift-names");
+    for (std::uint32_t calls = courier_calls_; !stop.stop_requested(); calls = courier_calls_) {
+        for (auto nap = 50us; lives_.held() != 0 && !stop.stop_requested(); nap = std::min(2 * nap, 1000us)) {
+            std::this_thread::sleep_for(nap);
+            poll();
+            const auto locked = lock();
+            lives_.advance();
+        }
+        courier_calls_.wait(calls);
+    }
 }
 
 // Queues are taken in turn, so that a late message for a closed endpoint does not reach the next one.
@@ -144,8 +214,14 @@ void Station::deliver(std::size_t count) {
     const auto locked = lock();
     for (const spindrift_completion& completion : std::span{completions_}.first(count)) {
         if (completion.verb != SPINDRIFT_NOTIFICATION) [[likely]] {
+            if (Lives::is_answer(completion)) [[unlikely]] {
+                lives_.take_answer(completion);
+                continue;
+            }
             Operation& operation = *reinterpret_cast<Operation*>(completion.context);
             operation.endpoint->complete(operation, completion);
+        } else if (completion.context == name().life()) {
+            lives_.take_greeting(completion.peer, completion.value);
         } else if (Endpoint* const endpoint = endpoint_at(completion.queue)) {
             endpoint->notify(completion);
         }

@@ -8,7 +8,9 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
+#include "lives.hpp"
 #include "object.hpp"
 #include "placement.hpp"
 #include "spindrift/messages.h"
@@ -46,14 +48,29 @@ public:
     // For a program that exits with a domain open: its peers still get their ACKs, and stats-dir its counts.
     static void close_at_exit() noexcept;
 
+    Station(const Station&) = delete;
+    Station& operator=(const Station&) = delete;
+    ~Station();
+
     spindrift_endpoint* transport() const { return transport_; }
     const Placement& placement() const { return placement_; }
-    const Name& name() const { return name_; }
+    const Name& name() const { return placement_.name(); }
 
     // Guards the state of every object in every domain. Polling and waiting are done without it.
     [[nodiscard]] std::unique_lock<BriefLock> lock() { return std::unique_lock{state_}; }
     Endpoint*& endpoint_at(std::uint16_t queue) { return endpoints_[queue % SPINDRIFT_QUEUES]; }
     std::uint16_t free_port();  // throws Failure
+    Lives& lives() { return lives_; }
+    void cancel_receives_from(const Life& life);
+    // Keeps a closed endpoint until what it injected has ended.
+    void adopt(Endpoint* closed);
+
+    // A thread sends what was held for an answer, since the program may make no further call.
+    void start_courier();
+    void wake_courier() {
+        ++courier_calls_;
+        courier_calls_.notify_one();
+    }
 
     void poll();
     void wait(std::chrono::nanoseconds longest);  // for a completion, on behalf of all
@@ -74,6 +91,9 @@ public:
 private:
     explicit Station(const fi_info& info);
     void deliver(std::size_t count);
+    void run_courier(const std::stop_token& stop);
+    void finish_held();
+    bool seize();
 
     BriefLock polling_;  // guards the next two, and keeps completions in order
     unsigned empty_polls_ = 0;
@@ -84,31 +104,36 @@ private:
     pid_t process_ = getpid();
     Placement placement_;
     std::unique_ptr<spindrift_node, decltype(&spindrift_node_close)> node_{nullptr, spindrift_node_close};
-    Name name_;
     std::uint16_t next_queue_ = 0;
     std::array<Endpoint*, SPINDRIFT_QUEUES> endpoints_{};
+    Lives lives_{*this};
+    std::vector<std::unique_ptr<Endpoint>> closed_;
+    std::atomic<std::uint32_t> courier_calls_{0};
+    std::jthread courier_;
 };
 
 // One of Spindrift's counters.
 class Tally {
 public:
-    explicit Tally(Station& station) : transport_{station.transport()} {
-        check(spindrift_op_counter_open(transport_, &counter_));
+    explicit Tally(Station& station) : station_{station} {
+        check(spindrift_op_counter_open(station.transport(), &counter_));
     }
     Tally(const Tally&) = delete;
     Tally& operator=(const Tally&) = delete;
-    ~Tally() { spindrift_op_counter_close(transport_, counter_); }
+    ~Tally() {
+        if (station_.transport() != nullptr) spindrift_op_counter_close(station_.transport(), counter_);
+    }
 
     spindrift_op_counter counter() const { return counter_; }
 
     std::uint64_t take_successes() {
         spindrift_counts counts{};
-        spindrift_op_counter_read(transport_, counter_, &counts);
+        spindrift_op_counter_read(station_.transport(), counter_, &counts);
         return counts.successes - std::exchange(taken_, counts.successes);
     }
 
 private:
-    spindrift_endpoint* transport_;
+    Station& station_;
     spindrift_op_counter counter_ = 0;
     std::uint64_t taken_ = 0;
 };

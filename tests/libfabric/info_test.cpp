@@ -38,14 +38,14 @@ TEST(Info, RefusesEachHintThatItCannotMeet) {
         [](fi_info& hints) { hints.ep_attr->max_msg_size = 1ULL << 32; },
         [](fi_info& hints) { hints.ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT; },
         [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_RAW; },
-        [](fi_info& hints) { hints.tx_attr->comp_order = FI_ORDER_STRICT; },
+        [](fi_info& hints) { hints.tx_attr->comp_order = kOrderStrict; },
         [](fi_info& hints) { hints.tx_attr->inject_size = 257; },
         [](fi_info& hints) { hints.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
         [](fi_info& hints) { hints.rx_attr->iov_limit = 2; },
         [](fi_info& hints) { hints.domain_attr->name = strdup("eth0"); },
         [](fi_info& hints) { hints.domain_attr->caps = FI_SHARED_AV; },
         [](fi_info& hints) { hints.domain_attr->cq_data_size = 9; },
-        [](fi_info& hints) { hints.domain_attr->mr_mode = FI_MR_BASIC; },
+        [](fi_info& hints) { hints.domain_attr->mr_mode = kMrBasic; },
     };
     for (std::size_t i = 0; i < faults.size(); ++i) {
         const Info hints = hints_for(FI_MSG | FI_RMA);
@@ -76,7 +76,7 @@ TEST(Info, TurnsNodeAndServiceIntoAddresses) {
 }
 
 TEST(Info, NeedsNoModeOfRegistration) {
-    for (const int mode : {0, int{FI_MR_SCALABLE}, FI_MR_PROV_KEY}) {
+    for (const int mode : {0, kMrScalable, FI_MR_PROV_KEY}) {
         const Info hints = hints_for(FI_RMA);
         hints->domain_attr->mr_mode = mode;
         EXPECT_EQ(ask(hints)->domain_attr->mr_mode, mode);

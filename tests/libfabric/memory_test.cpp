@@ -84,11 +84,15 @@ TEST_F(Memory, TakesTheProgramsOwnKeys) {
     }
 }
 
-TEST_F(Memory, DrawsKeysExceptForSmallSerialNumbers) {
+TEST_F(Memory, DrawsItsOwnKeysWhateverIsRequested) {
     char byte = 0;
-    const Owned<fid_mr> first = bob.expose(&byte, 1, kBoth, 1);
-    EXPECT_EQ(first->key, 1U);
-    for (const std::uint64_t key : {0, 1, 0xc0de}) EXPECT_NE(bob.expose(&byte, 1, kBoth, key)->key, key);
+    for (const std::uint64_t key : {0, 1, 2, 255, 0xc0de}) {
+        const Owned<fid_mr> region = bob.expose(&byte, 1, kBoth, key);
+        EXPECT_NE(region->key, key);
+        EXPECT_NE(region->key, bob.expose(&byte, 1, kBoth, key)->key);
+        EXPECT_EQ(write(0, key), FI_ENOKEY);
+    }
+    EXPECT_EQ(byte, 0);
 }
 
 TEST_F(Memory, WritesAreCountedByRegionAndByEndpoint) {
@@ -113,6 +117,37 @@ TEST_F(Memory, AFencedMessageFollowsTheWriteBeforeIt) {
     EXPECT_EQ(bob.next().err, 0);
     EXPECT_TRUE(target == sent);
     for (const std::uint64_t flags : {FI_RMA | FI_WRITE, FI_MSG | FI_SEND}) EXPECT_EQ(alice.next().flags, flags);
+}
+
+TEST_F(Memory, WhatDependsOnAFailureThatIsStillUnreadIsNotApplied) {
+    for (const bool by_order : {false, true}) {
+        const Info hints = hints_for(kCaps);
+        if (by_order) hints->tx_attr->msg_order = FI_ORDER_WAW;
+        const Rank carol{ask(hints)};
+        const fi_addr_t address = carol.add(bob);
+        char flag = 0;
+        const Owned<fid_mr> region = bob.expose(&flag, 1, kBoth);
+        const auto write_at = [&](std::uint64_t offset, std::uint64_t flags) {
+            const iovec one{const_cast<char*>("1"), 1};
+            const fi_rma_iov target{offset, 1, region->key};
+            const fi_msg_rma message{&one, nullptr, 1, address, &target, 1, &flag};
+            must(fi_writemsg(carol.endpoint.get(), &message, flags));
+        };
+        write_at(1, 0);
+        ASSERT_EQ(retry([&] { return fi_cq_read(carol.queue.get(), nullptr, 0); }), -FI_EAVAIL);
+        write_at(0, by_order ? 0 : FI_FENCE);
+        write_at(0, 0);
+        EXPECT_EQ(carol.next().err, FI_EACCES);
+        EXPECT_TRUE(bob.is_quiet());
+        EXPECT_EQ(flag, 0);
+
+        write_at(0, FI_FENCE);
+        for (const int error : {FI_ECANCELED, FI_ECANCELED, 0}) {
+            const fi_cq_err_entry entry = carol.next();
+            EXPECT_EQ(std::tie(entry.err, entry.op_context), std::tuple(error, &flag));
+        }
+        EXPECT_EQ(flag, '1');
+    }
 }
 
 TEST_F(Memory, OrderedWritesLandInTheOrderOfTheirPosts) {

@@ -5,9 +5,13 @@ rank_dep = declare_dependency(include_directories: internal_includes, dependenci
 peer_program = executable('peer', 'peer.cpp', dependencies: rank_dep, override_options: test_options)
 
 libfabric_test = executable('libfabric_test',
-  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'objects_test.cpp', 'processes_test.cpp',
+  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'names_test.cpp', 'objects_test.cpp', 'processes_test.cpp',
   dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options)
 test('libfabric', libfabric_test, env: untouched_pools, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
+
+test('libfabric_threads', executable('libfabric_threads_test', 'threads_test.cpp',
+    dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options),
+  env: untouched_pools, protocol: 'gtest', suite: 'threaded', depends: [provider_link, peer_program], timeout: 120)
 
 # Debian's programs are built without the sanitizer that the provider may need.
 sanitizer_runtime = ''

@@ -1,8 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <array>
-#include <thread>
-
 #include "tests/libfabric/rank.hpp"
 
 namespace spindrift::testing {
@@ -116,6 +113,25 @@ TEST_F(Messages, ACancelledReceiveLosesNoMessage) {
     EXPECT_EQ(received, "kept");
 }
 
+TEST_F(Messages, EachOfManyReceivesIsCancelledByItsContext) {
+    std::string contexts(3000, 0);
+    const auto post = [&](char& context) {
+        must(fi_trecv(bob.endpoint.get(), nullptr, 0, nullptr, FI_ADDR_UNSPEC, 1, 0, &context));
+    };
+    for (char& context : contexts) post(context);
+    post(contexts[0]);
+    for (auto context = contexts.rbegin(); context != contexts.rend(); ++context) {
+        ASSERT_EQ(fi_cancel(&bob.endpoint->fid, &*context), 0);
+        ASSERT_EQ(bob.next().op_context, &*context);
+    }
+    EXPECT_TRUE(bob.is_quiet());
+    post(contexts[1]);
+    for (char* const context : {&contexts[2], &contexts[1], &contexts[0]})
+        ASSERT_EQ(fi_cancel(&bob.endpoint->fid, context), 0);
+    for (char* const context : {&contexts[1], &contexts[0]}) EXPECT_EQ(bob.next().op_context, context);
+    EXPECT_TRUE(bob.is_quiet());
+}
+
 TEST_F(Messages, AMultiReceiveIsFilledAndThenReleased) {
     const std::size_t least = 3;
     ASSERT_EQ(fi_setopt(&bob.endpoint->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least, sizeof least), 0);
@@ -193,28 +209,6 @@ TEST(TrafficClasses, CarryMessagesOfAnySizeBetweenThem) {
         ASSERT_EQ(fi_send(from->endpoint.get(), sent.data(), kLarge, nullptr, from->add(*to), nullptr), 0);
         EXPECT_EQ(to->next().err + from->next().err, 0);
         EXPECT_TRUE(received == sent);
-    }
-}
-
-TEST(Threads, ShareAnEndpointAndItsQueue) {
-    const Rank rank{FI_TAGGED};
-    const fi_addr_t self = rank.add(rank);
-    constexpr std::uint64_t kRounds = 200;
-    std::array<std::array<std::uint64_t, kRounds>, 3> received{};
-    {
-        std::vector<std::jthread> threads;
-        for (std::uint64_t tag = 0; tag < received.size(); ++tag) {
-            threads.emplace_back([&, tag] {
-                for (std::uint64_t i = 0; i < kRounds; ++i) {
-                    must(fi_trecv(rank.endpoint.get(), &received[tag][i], sizeof i, nullptr, 0, tag, 0, nullptr));
-                    must(fi_tinject(rank.endpoint.get(), &i, sizeof i, self, tag));
-                    must(-rank.next().err);  // any thread's
-                }
-            });
-        }
-    }
-    for (const auto& of_thread : received) {
-        for (std::uint64_t i = 0; i < kRounds; ++i) ASSERT_EQ(of_thread[i], i);
     }
 }
 

@@ -7,6 +7,9 @@
 
 #include "tests/libfabric/rank.hpp"
 
+// Libfabric 2 warns of sets and of asynchronous insertion, which programs still use.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 namespace spindrift::testing {
 namespace {
 

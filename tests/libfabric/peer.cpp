@@ -26,7 +26,12 @@ void flood(const Rank& self, fi_addr_t caller, std::uint64_t count) {
 int main(int count, char** arguments) {
     if (count != 2) return 2;
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    const Rank self{ask(hints_for(FI_TAGGED), nullptr, arguments[1], FI_SOURCE)};
+    const Info hints = hints_for(FI_TAGGED | FI_RMA);
+    hints->domain_attr->mr_mode = 0;
+    const Rank self{ask(hints, nullptr, arguments[1], FI_SOURCE)};
+    char byte = 0;
+    const Owned<fid_mr> region = self.expose(&byte, 1, FI_REMOTE_READ | FI_REMOTE_WRITE, kPeerKey);
+    for (const char each : self.name()) std::printf("%d ", each);
     std::puts("ready");
     std::string buffer(1 << 20, 0);
     for (fi_addr_t caller = FI_ADDR_NOTAVAIL;;) {
@@ -44,6 +49,7 @@ int main(int count, char** arguments) {
             case kEcho: answer(buffer.substr(0, command.len)); break;
             case kCompute: std::this_thread::sleep_for(std::chrono::milliseconds{command.data}); break;
             case kFlood: flood(self, caller, command.data); break;
+            case kPrint: std::puts(buffer.substr(0, command.len).c_str()); break;
             case kExit: must(fi_tinject(self.endpoint.get(), "", 0, caller, kExit)); std::exit(0);
             default: return 0;
         }

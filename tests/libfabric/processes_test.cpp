@@ -3,57 +3,10 @@
 
 #include <csignal>
 
-#include "tests/libfabric/rank.hpp"
-#include "tests/support/process.hpp"
+#include "tests/libfabric/server.hpp"
 
 namespace spindrift::testing {
 namespace {
-
-// A setting for the domains that this process opens meanwhile, and for a peer.
-struct Variable {
-    Variable(const char* variable, const char* value) : name{variable}, assignment{name + '=' + value} {
-        setenv(variable, value, 1);
-    }
-    Variable(const Variable&) = delete;
-    ~Variable() { unsetenv(name.c_str()); }
-
-    std::string name;
-    std::string assignment;
-};
-
-struct Server {
-    explicit Server(const Words& variables = {}, int number = 0)
-        : service{std::to_string(2000 + getpid() % 25'000 * 2 + number)},
-          process{Words{"env"} + variables + Words{build_path("tests/libfabric/peer"), service}} {
-        if (!process.await("ready")) throw std::runtime_error{process.wait().err};
-    }
-
-    std::string service;
-    Process process;
-};
-
-// Finds its server by node and service, and is unknown to it until it says hello.
-struct Client : Rank {
-    explicit Client(const Server& server)
-        : Rank{ask(hints_for(FI_TAGGED | FI_DIRECTED_RECV), "localhost", server.service.c_str())} {
-        to_server = add({static_cast<const char*>(info->dest_addr), info->dest_addrlen});
-        EXPECT_EQ(add(call(kHello, name())), to_server);
-    }
-
-    void tell(PeerCommand command, std::uint64_t data) const {
-        must(fi_tinjectdata(endpoint.get(), "", 0, data, to_server, command));
-    }
-
-    std::string call(PeerCommand command, const std::string& bytes) const {
-        std::string answer(bytes.size(), 0);
-        must(fi_trecv(endpoint.get(), answer.data(), answer.size(), nullptr, to_server, command, 0, nullptr));
-        must(fi_tsend(endpoint.get(), bytes.data(), bytes.size(), nullptr, to_server, command, nullptr));
-        for (int i = 0; i < 2; ++i) must(-next().err);
-        return answer;
-    }
-
-    fi_addr_t to_server = 0;
-};
 
 TEST(Processes, EachServiceFindsItsServerAgainAndAgain) {
     const Server first{{}, 0};
@@ -119,6 +72,18 @@ TEST(Processes, AFloodIsPushedBackAndArrivesInOrder) {
     client.tell(kQuit, 0);
     const Outcome outcome = server.process.wait();
     EXPECT_TRUE(outcome.status == 0 && outcome.prints("flooded")) << outcome;
+}
+
+TEST(Processes, ClosingDeliversWhatWasInjectedToAPeerThatIsSlowToAnswer) {
+    Server server;
+    std::optional<Client> client{server};
+    server.process.signal(SIGSTOP);
+    usleep(100'000);
+    ASSERT_EQ(fi_tinject(client->endpoint.get(), "late", 4, client->to_server, kPrint), 0);
+    client->endpoint.reset();
+    server.process.signal(SIGCONT);
+    client.reset();
+    EXPECT_TRUE(server.process.await("late"));
 }
 
 TEST(Processes, ExitingWithoutClosingStillAnswersAndCounts) {

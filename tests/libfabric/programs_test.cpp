@@ -48,6 +48,16 @@ protected:
             kLongPatience);
     }
 
+    Outcome run_on(const TwoHosts& hosts, const Words& first, const Words& second) const {
+        // The second rank reaches mpirun through the cable too.
+        const Words launcher = words(
+            "env PMIX_MCA_ptl_tcp_remote_connections=1 PMIX_MCA_ptl_tcp_if_include=eth0 "
+            "PMIX_MCA_ptl_base_if_include=eth0");
+        const Words both =
+            mpirun(kOverMessages) + words("-n 1") + first + words(": -n 1") + hosts.client.inside(second);
+        return Process{hosts.server.inside(launcher + both)}.wait(kLongPatience);
+    }
+
     // Open MPI can pass without touching a provider, so every process must have left its counts.
     void expect_counted(std::size_t processes, const std::string& counter, std::uint64_t least) const {
         std::size_t found = 0;
@@ -116,12 +126,24 @@ TEST_F(Programs, NetpipeIsIntactWithSynchronousSendsAnySourceLossAndAKey) {
 TEST_F(Programs, NetpipeIsIntactOverAfXdp) {
     const TwoHosts hosts;
     const Words rank = program("SPINDRIFT_PORT=af_xdp:eth0 NPopenmpi -i -n 2 -u 1048576");
-    // The second rank reaches mpirun through the cable too.
-    const Words launcher = words(
-        "env PMIX_MCA_ptl_tcp_remote_connections=1 PMIX_MCA_ptl_tcp_if_include=eth0 PMIX_MCA_ptl_base_if_include=eth0");
-    const Words both = mpirun(kOverMessages) + words("-n 1") + rank + words(": -n 1") + hosts.client.inside(rank);
-    expect_intact(Process{hosts.server.inside(launcher + both)}.wait(kLongPatience));
+    expect_intact(run_on(hosts, rank, rank));
     EXPECT_GE(hosts.client.statistic("eth0", "rx_packets"), 1000U);
+}
+
+TEST_F(Programs, RanksWhoseNamesWouldLeadElsewhereAreRefusedWithTheCause) {
+    const TwoHosts hosts;
+    const std::string config = "SPINDRIFT_CONFIG=" + folder.write("job.toml", "cc = \"swift\"\n");
+    const std::vector<std::pair<std::string, std::string>> set_ups{
+        {config, config},
+        {"SPINDRIFT_ADDRESS=198.18.1.101", "SPINDRIFT_ADDRESS=198.18.1.101"},
+        {"SPINDRIFT_ADDRESS=127.0.1.1", "SPINDRIFT_ADDRESS=127.0.1.2"},
+        {"SPINDRIFT_PORT=ring SPINDRIFT_ADDRESS=198.18.0.1", "SPINDRIFT_PORT=ring SPINDRIFT_ADDRESS=198.18.0.2"},
+    };
+    for (const auto& [first, second] : set_ups) {
+        const Outcome job =
+            run_on(hosts, program(first + " NPopenmpi -n 2 -u 8"), program(second + " NPopenmpi -n 2 -u 8"));
+        EXPECT_TRUE(job.status != 0 && job.says("holds only within its own host or process")) << job;
+    }
 }
 
 class Coarrays : public Programs, public ::testing::WithParamInterface<const char*> {};

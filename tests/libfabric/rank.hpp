@@ -14,6 +14,10 @@ namespace spindrift::testing {
 
 inline constexpr std::uint32_t kApi = FI_VERSION(1, 17);
 inline constexpr int kPatienceMs = 30'000;
+// Libfabric 2 warns of these by name.
+inline constexpr int kMrBasic = 1;
+inline constexpr int kMrScalable = 2;
+inline constexpr std::uint64_t kOrderStrict = 0x1ff;
 
 struct FreeInfo {
     void operator()(fi_info* info) const { fi_freeinfo(info); }
@@ -76,9 +80,11 @@ enum PeerCommand : std::uint64_t {
     kEcho,     // comes back
     kCompute,  // makes no call for as many milliseconds as its data says
     kFlood,    // sends as many numbered messages of kFloodBytes as its data says
+    kPrint,    // writes the message to standard output
     kExit,     // injects a farewell, and exits without closing anything
     kQuit,
 };
 inline constexpr std::size_t kFloodBytes = 4000;
+inline constexpr std::uint64_t kPeerKey = 1;  // of one byte that every peer exposes
 
 }  // namespace spindrift::testing
