@@ -33,9 +33,9 @@ typedef struct spindrift_flow {
     char controller[32];
     char paths[32];
     uint64_t traffic_class;
-    uint64_t window;    /* bytes */
-    uint64_t in_flight; /* bytes */
-    uint64_t min_rtt_ns;
+    uint64_t window;     /* bytes */
+    uint64_t in_flight;  /* bytes */
+    uint64_t min_rtt_ns; /* this and the next are zero until one has been measured */
     uint64_t smoothed_rtt_ns;
     uint64_t queue;   /* the number of the endpoint here */
     uint64_t packets; /* sent, resends included */

@@ -119,6 +119,10 @@ public:
 
 private:
     using Batch = std::array<spindrift_completion, kBatch>;
+    struct Kept {
+        spindrift_completion completion;
+        std::uint64_t place;  // among those taken
+    };
 
     // Such an operation would take a group's messages, or its completion would pass for a group's.
     bool intrudes(const spindrift_op& op) {
@@ -131,16 +135,22 @@ private:
 
     void sort(std::span<const spindrift_completion> arrived) {
         for (const spindrift_completion& completion : arrived) {
-            if (!groups_.take(completion)) kept_.push_back(completion);
+            if (!groups_.take(completion)) kept_.push_back({completion, taken_});
+            ++taken_;
         }
+        note_withheld();
     }
+
+    void note_withheld() { verbs_.set_withheld(kept_.empty() ? 0 : taken_ - kept_.front().place); }
 
     std::size_t deliver(std::span<spindrift_completion> completions) {
         groups_.advance(clock_.now());
         const std::size_t ours = groups_.poll(completions);
         const auto others = static_cast<std::ptrdiff_t>(std::min(kept_.size(), completions.size() - ours));
-        std::copy_n(kept_.begin(), others, completions.subspan(ours).begin());
+        std::ranges::transform(kept_.begin(), kept_.begin() + others, completions.subspan(ours).begin(),
+                               &Kept::completion);
         kept_.erase(kept_.begin(), kept_.begin() + others);
+        note_withheld();
         return ours + others;
     }
 
@@ -150,7 +160,8 @@ private:
     EndpointVerbs verbs_;
     Groups groups_{verbs_, tss::draw_secret()};
     std::list<spindrift_group> handles_;
-    std::vector<spindrift_completion> kept_;  // the application's own, until it has room for them
+    std::uint64_t taken_ = 0;  // completions, from the endpoint
+    std::vector<Kept> kept_;   // the application's own, until it has room for them
 };
 
 namespace {

@@ -12,7 +12,7 @@ public:
 
     std::size_t post(std::span<const spindrift_op> operations, spindrift_status& why_not_all) override {
         const std::scoped_lock lock{posting_};
-        const engine::Posted posted = endpoint_.post(operations);
+        const engine::Posted posted = endpoint_.post(operations, withheld_);
         why_not_all = posted.status;
         return posted.accepted;
     }
@@ -22,11 +22,13 @@ public:
     }
     void revoke(std::uint64_t key) override {
         endpoint_.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
-    }
+    }  // Those since the oldest that is being kept for the application. It cannot have seen a failure among them.
+    void set_withheld(std::uint64_t completions) { withheld_ = completions; }
 
 private:
     runtime::Endpoint& endpoint_;
     runtime::SpinLock posting_;
+    std::atomic<std::uint64_t> withheld_{0};
 };
 
 }  // namespace spindrift::collective

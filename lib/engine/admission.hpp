@@ -28,6 +28,7 @@ public:
         if (accounts_[index_of(source)].connections > room_ / 4 && left <= room_ / 4) return false;
         return left > (established ? 0 : room_ / 16);
     }
+    std::uint32_t connections() const { return connections_; }
     void opened(const IpAddress& source) {
         ++connections_;
         ++accounts_[index_of(source)].connections;

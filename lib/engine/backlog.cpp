@@ -100,12 +100,6 @@ bool has_answered(const Core& core, const Peer& peer, Time now) {
     return (backlog != nullptr && backlog->answered > std::max(since, Time{})) || heard_since(peer, since);
 }
 
-bool may_connect(const Core& core, const Peer& peer, Time now) {
-    const std::uint32_t capacity = core.connections.capacity();
-    const std::uint32_t reserve = std::min(std::max(capacity / 16, 1U), capacity - 1);
-    return core.connections.size() < capacity - reserve || has_answered(core, peer, now);
-}
-
 void take_starved_ping_answer(Core& core, const IpAddress& source, Psn psn, Time now) {
     const Peer* peer = core.peers.find(psn.raw ^ ping_mask(core));
     ses::Backlog* backlog = peer != nullptr && peer->address.ip == source ? peer->ordering.backlog : nullptr;

@@ -15,8 +15,12 @@ inline Flow::Kind kind_of(const Core& core, const spindrift_op& request, std::ui
 
 void start_waiting(Core& core, ses::Backlog& backlog, Time now);
 
-// Whether a connection may be opened to the peer now, if one is free.
-bool may_connect(const Core& core, const Peer& peer, Time now);
+// A sixteenth of the pool is kept for peers that have answered, and another for the connections that peers open.
+// Ends whose pools were full of their own openings would refuse each other until all of those timed out.
+inline std::uint32_t connection_reserve(const Core& core) {
+    return std::min(std::max(core.connections.capacity() / 16, 1U), core.connections.capacity() - 1);
+}
+
 bool has_answered(const Core& core, const Peer& peer, Time now);
 void take_starved_ping_answer(Core& core, const IpAddress& source, Psn psn, Time now);
 

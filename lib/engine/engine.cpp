@@ -174,6 +174,8 @@ bool Engine::cancel(std::uint64_t context, Time now) {
     return found;
 }
 
+std::uint64_t Engine::polled() const { return core_->completions.polled(); }
+
 bool Engine::has_completion() const { return core_->completions.size() != 0; }
 
 std::size_t Engine::poll(std::span<spindrift_completion> completions) {

@@ -110,6 +110,7 @@ public:
     void refuse(const spindrift_op& operation, spindrift_status status, Time now);
     bool cancel(std::uint64_t context, Time now);  // every operation with this context; gives whether there was one
     bool has_completion() const;
+    std::uint64_t polled() const;  // completions so far
     std::size_t poll(std::span<spindrift_completion> completions);
     std::uint64_t ended_quietly() const;  // operations that gave no completion
     std::uint32_t lingering() const;      // operations that keep their room for a while after their completion

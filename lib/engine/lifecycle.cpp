@@ -213,8 +213,10 @@ Connection* open_connection(Core& core, Peer& peer, std::uint8_t traffic_class, 
         // It is retiring, or we were not polled while it went idle, so that the target may have given it up.
         begin_close(core, *flow->lanes[kind], now);
     }
-    if (!may_connect(core, peer, now)) return nullptr;
-    if (core.connections.full()) {
+    const std::uint32_t taken = core.connections.size();
+    const std::uint32_t most = core.connections.capacity() - connection_reserve(core);
+    if (taken != 0 && taken + connection_reserve(core) >= most && !has_answered(core, peer, now)) return nullptr;
+    if (core.connections.full() || taken - core.admission.connections() >= most) {
         make_room(core, now);
         return nullptr;
     }

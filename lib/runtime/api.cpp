@@ -137,8 +137,8 @@ spindrift_node::~spindrift_node() {
             handle.owned_interposer->close();
             return SPINDRIFT_OK;
         });
-        handle.endpoint.shut_down();
     }
+    shut_down();
 }
 
 void spindrift_node_close(spindrift_node* node) {

@@ -81,21 +81,24 @@ inline Time Endpoint::take_silence() {
     return since;
 }
 
-engine::Posted Endpoint::post_through_worker(std::span<const spindrift_op> operations) {
-    const engine::Posted queued = queues_->post(operations);
+engine::Posted Endpoint::post_through_worker(std::span<const spindrift_op> operations, std::uint64_t withheld) {
+    const std::uint64_t polled = queues_->polled() - withheld;
+    const engine::Posted queued = queues_->post(operations, polled);
     if (queued.status != SPINDRIFT_TRY_AGAIN || !queues_->is_at_limit()) return queued;
     return control([&](engine::Engine& engine, Time now) {
         submit_waiting();
-        const engine::Posted rest = queues_->post_directly(engine, operations.subspan(queued.accepted), now);
+        const engine::Posted rest = queues_->post_directly(engine, operations.subspan(queued.accepted), polled, now);
         return engine::Posted{queued.accepted + rest.accepted, rest.status};
     });
 }
 
-engine::Posted Endpoint::post(std::span<const spindrift_op> operations) {
+engine::Posted Endpoint::post(std::span<const spindrift_op> operations, std::uint64_t withheld) {
     take_silence();  // an answer is on its way
-    if (queues_) return post_through_worker(operations);
+    if (queues_) return post_through_worker(operations, withheld);
     const std::scoped_lock lock{lock_};
-    const engine::Posted posted = engine_->post(operations, read_clock());
+    const engine::Posted posted = withheld == 0
+                                      ? engine_->post(operations, read_clock())
+                                      : engine_->post(operations, {engine_->polled() - withheld}, read_clock());
     quiet_until_ = {};
     if (!engine_->may_put_off_transmit()) transmit();
     return posted;

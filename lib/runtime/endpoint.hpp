@@ -43,7 +43,8 @@ public:
     static void flush(std::span<Endpoint* const> endpoints, Duration longest);
     CounterValues close(Duration longest_linger);  // gives the final counts
 
-    engine::Posted post(std::span<const spindrift_op> operations);
+    // `withheld` says that the program has not yet seen the last so many of the completions that were polled.
+    engine::Posted post(std::span<const spindrift_op> operations, std::uint64_t withheld = 0);
     std::size_t poll(std::span<spindrift_completion> completions);
     std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
     bool cancel(std::uint64_t context);
@@ -95,7 +96,7 @@ private:
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
     void submit_waiting();
-    engine::Posted post_through_worker(std::span<const spindrift_op> operations);
+    engine::Posted post_through_worker(std::span<const spindrift_op> operations, std::uint64_t withheld);
     void report_program_fault();
     cc::ProgramPtr set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program);
 

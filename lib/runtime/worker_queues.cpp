@@ -11,13 +11,12 @@ std::size_t WorkerQueues::room() const {
     return most_operations_ - std::min(taken, most_operations_);
 }
 
-engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
+engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations, std::uint64_t polled) {
     engine::Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size() && posted.status == SPINDRIFT_OK) {
         const auto rest = operations.subspan(posted.accepted);
         const std::span<spindrift_op> slots = operations_.writable(rest.size());
         const std::size_t most = std::min({rest.size(), slots.size(), room()});
-        const std::uint64_t polled = polled_.load(std::memory_order_relaxed);
         if (most == 0) posted.status = SPINDRIFT_TRY_AGAIN;
         std::size_t count = 0;
         for (; count < most && (posted.status = engine::check(rest[count])) == SPINDRIFT_OK; ++count) {
@@ -34,9 +33,10 @@ engine::Posted WorkerQueues::post(std::span<const spindrift_op> operations) {
     return posted;
 }
 
-engine::Posted WorkerQueues::post_directly(engine::Engine& engine, std::span<const spindrift_op> operations, Time now) {
+engine::Posted WorkerQueues::post_directly(engine::Engine& engine, std::span<const spindrift_op> operations,
+                                           std::uint64_t polled, Time now) {
     const auto unpolled = static_cast<std::uint32_t>(delivered_ - completed_.load(std::memory_order_acquire));
-    const engine::Posted posted = engine.post(operations, {polled_.load(std::memory_order_relaxed), unpolled}, now);
+    const engine::Posted posted = engine.post(operations, {polled, unpolled}, now);
     posted_ += posted.accepted;
     return posted;
 }
@@ -51,7 +51,7 @@ std::size_t WorkerQueues::poll(std::span<spindrift_completion> completions) {
         if (ses::ends_operation(waiting[i])) ++completed;
     }
     completions_.consume(count);
-    polled_.store(polled_.load(std::memory_order_relaxed) + count, std::memory_order_relaxed);
+    polled_.store(polled() + count, std::memory_order_relaxed);
     completed_.store(completed, std::memory_order_release);
     return count;
 }

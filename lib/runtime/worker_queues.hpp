@@ -12,11 +12,13 @@ public:
     explicit WorkerQueues(std::size_t most_operations) : most_operations_{most_operations} {}
 
     // The application's side.
-    engine::Posted post(std::span<const spindrift_op> operations);
+    engine::Posted post(std::span<const spindrift_op> operations, std::uint64_t polled);
     std::size_t poll(std::span<spindrift_completion> completions);
+    std::uint64_t polled() const { return polled_.load(std::memory_order_relaxed); }
     bool is_at_limit() const { return room() == 0; }
     // For the engine's reserve, which goes by the peer. Only under the endpoint's lock, and while nothing waits here.
-    engine::Posted post_directly(engine::Engine& engine, std::span<const spindrift_op> operations, Time now);
+    engine::Posted post_directly(engine::Engine& engine, std::span<const spindrift_op> operations, std::uint64_t polled,
+                                 Time now);
 
     // The worker's side. Each gives whether it moved anything.
     bool submit(engine::Engine& engine, Time now);

@@ -19,11 +19,12 @@ bool is_after(std::uint16_t message_id, std::uint16_t other) {
 
 }  // namespace
 
-// The pool has room for every peer with an operation or a failure that has not been polled.
+// The pool has room for every peer with an operation, or with a failure among the completions that can be waiting.
 Backlog& Initiator::backlog_of(const Operation& operation) {
     Ordering& ordering = *operation.ordering;
     if (ordering.backlog != nullptr) return *ordering.backlog;
     if (backlogs_.full()) backlogs_.for_each([&](Backlog& backlog) { release_if_done(backlog); });
+    if (backlogs_.full()) backlogs_.for_each([&](Backlog& backlog) { release_if_empty(backlog); });
     return *(ordering.backlog = backlogs_.acquire(ordering, operation.request.peer));
 }
 

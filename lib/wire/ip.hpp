@@ -87,7 +87,8 @@ struct EthernetView {
             if (out.size == kEthernetSize + 2 * kVlanTagSize) return Reject::foreign;
             out.size += kVlanTagSize;
         } else if (out.ether_type == kEtherTypeCsigCompact || out.ether_type == kEtherTypeCsigWide) {
-            out.csig_size = out.ether_type == kEtherTypeCsigWide ? kWideCsigSize : kCompactCsigSize;
+            out.csig_size =
+                static_cast<std::uint8_t>(out.ether_type == kEtherTypeCsigWide ? kWideCsigSize : kCompactCsigSize);
             out.size += out.csig_size;
         } else {
             return Reject::none;

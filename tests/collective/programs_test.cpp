@@ -83,6 +83,25 @@ TEST(CollectiveApi, EndsByDeadlineCancelOrShutDown) {
     EXPECT_EQ(status_after(2, 0, [&] { alice.shut_down(); }), SPINDRIFT_CLOSED);
 }
 
+TEST(CollectiveApi, AFailureThatIsKeptForTheProgramStillFailsAFence) {
+    Node node{{{"progress", "inline"}}};
+    Endpoint alice = node.open_endpoint();
+    Endpoint bob = node.open_endpoint();
+    const Group group{alice, {{alice.address()}, 0}};
+    Op write = op::write({alice.add_peer(bob.address()), 0, 1, 0}, 0, {});
+    Error::unless_ok(spindrift_op_counter_open(alice.get(), &write.counter));
+    ASSERT_EQ(alice.post(write), SPINDRIFT_OK);
+    spindrift_counts counts{};
+    for (int turn = 0; turn < 1'000'000 && counts.failures == 0; ++turn) {
+        bob.poll({});
+        alice.poll({});
+        spindrift_op_counter_read(alice.get(), write.counter, &counts);
+    }
+    ASSERT_EQ(alice.post(op::fence(write.peer)), SPINDRIFT_OK);
+    EXPECT_EQ(alice.wait(kPatience).value().status, SPINDRIFT_BAD_KEY);
+    EXPECT_EQ(alice.wait(kPatience).value().status, SPINDRIFT_DEPENDENCY_FAILED);
+}
+
 TEST(CollectiveApi, ClosingAnEndpointOrItsNodeClosesItsGroups) {
     for (const bool closes_node : {false, true}) {
         const auto open_node = [](const std::string& address) {

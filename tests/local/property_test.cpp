@@ -109,7 +109,10 @@ TEST(LocalProperties, BothWaysUnderFaultsTheBytesAreRightAndEachAtomicAppliesOnc
         };
         std::array sides{Side{network, 0, random}, Side{network, 1, random}};
         for (std::size_t index = 0; index < kOperations; ++index) {
-            for (Side& side : sides) network.post(side.operations[index], side.host, 1 - side.host);
+            for (Side& side : sides) {
+                network.post(side.operations[index], side.host, 1 - side.host);
+                if (index == 0 && seed % 3 != 0) network.run_for(1ms);  // so that both use the first one's connection
+            }
             if (random.chance(0.1)) network.run_for(random.chance(0.05) ? 1s : Duration{random.below(30'000)});
         }
         ASSERT_TRUE(network.drains());
