@@ -107,7 +107,7 @@ if with_tool
 
   # Laid out as in the source tree, so that the links between pages hold.
   doc_dir = get_option('datadir') / 'doc/spindrift'
-  install_data('README.md', install_dir: doc_dir)
+  install_data('README.md', 'CHANGELOG.md', install_dir: doc_dir)
   install_subdir('docs', install_dir: doc_dir)
   install_subdir('config', install_dir: doc_dir)
   install_subdir('apps/examples', install_dir: doc_dir / 'apps', exclude_files: 'meson.build')

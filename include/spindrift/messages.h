@@ -15,8 +15,9 @@ extern "C" {
  * It is matched with the oldest receive on that queue that fits it, or else waits there for one. Messages from one
  * endpoint to another in one traffic class are matched in the order of their posts; they may complete in any order.
  *
- * A send of up to SPINDRIFT_EAGER_LIMIT bytes completes once the peer has it, matched or not. A larger one stays in
- * the sender's buffer until a receive takes it. `value` travels with the flag SPINDRIFT_HAS_VALUE.
+ * A send of up to SPINDRIFT_EAGER_LIMIT bytes completes once the peer has it, matched or not. A larger one, or one
+ * for which the peer has no room, stays in the sender's buffer until a receive takes it.
+ * `value` travels with the flag SPINDRIFT_HAS_VALUE.
  *
  * A receive's completion has the message's `length`, `tag` and `value`, and its sender in `peer` and `peer_queue`.
  * A receive that is too short is filled, and gets SPINDRIFT_TOO_LONG and the full length; its sender succeeds.
@@ -32,7 +33,7 @@ enum {
 
     /* For writes, atomics and message sends, without pieces. */
     SPINDRIFT_INJECT = 1 << 2,  /* up to SPINDRIFT_INJECT_LIMIT bytes are copied: the buffer is free after the post */
-    SPINDRIFT_ORDERED = 1 << 3, /* applied in order with this class's other ordered operations and message headers */
+    SPINDRIFT_ORDERED = 1 << 3, /* in order with this class's ordered operations and messages; fails those after it */
 
     /* For message sends and receives. */
     SPINDRIFT_TAGGED = 1 << 4, /* meets only other tagged ones, whose `tag` is equal outside the receive's `ignore` */
@@ -44,7 +45,7 @@ enum {
 
     /* For message receives. */
     SPINDRIFT_FROM_PEER = 1 << 8, /* takes only messages from `peer_queue` at `peer` */
-    SPINDRIFT_WATCH = 1 << 9,     /* with FROM_PEER: fails if that peer dies, within about twice peer-timeout */
+    SPINDRIFT_WATCH = 1 << 9,     /* with FROM_PEER: fails within twice peer-timeout if that peer dies or restarts */
     SPINDRIFT_PEEK = 1 << 10,     /* describes a waiting message and leaves it; SPINDRIFT_NOT_FOUND if none fits */
     SPINDRIFT_CLAIM = 1 << 11,    /* with PEEK, reserves it under `context`; alone, receives what `context` reserved */
     SPINDRIFT_DISCARD = 1 << 12,  /* with PEEK or with CLAIM, drops the message */
@@ -63,7 +64,8 @@ enum { SPINDRIFT_MORE = 1 };
 /* ---- Chosen keys ---- */
 
 /* As spindrift_region_expose, under a key from 1 to 2^48 - 1 that peers can know, or guess, without being told.
- * SPINDRIFT_TRY_AGAIN if a region has that key. After a revoke it may be used again, and then opens the new region. */
+ * SPINDRIFT_TRY_AGAIN if a region has that key. After a revoke it may be used again, and then opens the new region.
+ * An operation that had begun on the old one fails. */
 SPINDRIFT_API spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64_t key, void* memory,
                                                           size_t length, unsigned rights);
 

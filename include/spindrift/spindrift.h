@@ -70,7 +70,8 @@ SPINDRIFT_API spindrift_status spindrift_node_load_keys(spindrift_node* node, co
 SPINDRIFT_API spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoint** endpoint);
 /* Revokes every region and completes every operation with SPINDRIFT_CLOSED, for a caller that wants to poll them. */
 SPINDRIFT_API void spindrift_endpoint_shut_down(spindrift_endpoint* endpoint);
-/* Shuts down, takes leave of the peers for at most `linger`, and frees the endpoint. */
+/* Waits for as long as peers take its injected and quiet operations, shuts down, takes leave of the peers, and frees
+ * the endpoint. The setting `linger` limits both waits. */
 SPINDRIFT_API void spindrift_endpoint_close(spindrift_endpoint* endpoint);
 /* Such as "198.18.0.1", or "198.18.0.1#2" for endpoint 2 there. Lives as long as the endpoint. */
 SPINDRIFT_API const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint);

@@ -57,7 +57,7 @@ typedef enum spindrift_verb {
     SPINDRIFT_RECEIVE = 4, /* takes one message from any peer; receives are used oldest first */
     SPINDRIFT_ATOMIC = 5,
     SPINDRIFT_FETCH_ATOMIC = 6,
-    SPINDRIFT_FENCE = 7,        /* later operations to this peer start once all earlier ones have ended; docs/api.md */
+    SPINDRIFT_FENCE = 7, /* later operations to this peer start once all earlier ones have ended, or fail with them */
     SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's write with notification has landed */
 } spindrift_verb;
 

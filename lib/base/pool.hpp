@@ -36,10 +36,10 @@ public:
         }
     }
 
-    void release(T& object) {
-        const std::uint32_t index = index_of(object);
+    void release(T& object) { release_at(index_of(object)); }
+    void release_at(std::uint32_t index) {
         assert(links_[index] == kLive);
-        object.~T();
+        slots_[index].~T();
         links_[index] = std::exchange(free_, index);
         --size_;
     }

@@ -21,10 +21,10 @@ struct Peer {
 
     void know(Known how) { known = std::max(known, how); }
 
-    PeerAddress address;
-    spindrift_peer id;
+    [[no_unique_address]] PeerAddress address;  // so that the next three fill its padding
     Known known = Known::no;
     bool has_our_key = false;  // it has sent an authentic packet, and has not timed out since
+    spindrift_peer id = 0;
     Time first_heard = kNever;
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
@@ -58,7 +58,8 @@ public:
             id = victim->id + slot_mask_ + 1;
             remove(*victim);
         }
-        Peer* peer = pool_.acquire(address, id);
+        Peer* peer = pool_.acquire(address);
+        peer->id = id;
         index_.insert(hash(address), *peer);
         return peer;
     }

@@ -42,7 +42,10 @@ void find_losses(Core& core, Connection& connection, Time now) {
     };
     pds::SendWindow& window = connection.out;
     const std::uint32_t lost_before = window.lost_count();
-    connection.loss_check = window.find_losses(now, connection.flow.congestion.round_trip().patience(), on_loss);
+    // One round trip that spanned a long pause of the peer must not put off recovery until the connection has failed.
+    const Duration patience =
+        std::min(connection.flow.congestion.round_trip().patience(), core.config.peer_timeout / 8);
+    connection.loss_check = window.find_losses(now, patience, on_loss);
     if (connection.ordered && window.lost_count() != lost_before) go_back(connection, window.first_lost());
 }
 
@@ -145,7 +148,8 @@ void on_recovery_timer(Core& core, Connection& connection, Time deadline, Time n
     if (connection.waiting()) {
         if (now - deadline > kNotPolling)
             connection.last_progress = std::min(now, connection.last_progress + (now - deadline));
-        if (now - std::max(connection.last_heard, connection.last_progress) > core.config.peer_timeout / 4)
+        if (now - deadline > core.config.peer_timeout / 16 ||
+            now - std::max(connection.last_heard, connection.last_progress) > core.config.peer_timeout / 4)
             connection.last_silent = now;
         // By now the target may have forgotten an opening packet that it executed, so that one must not go again.
         const bool stale = connection.state == State::opening && now - connection.last_sent >= core.config.peer_timeout;

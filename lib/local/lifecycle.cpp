@@ -267,7 +267,8 @@ void on_recovery_timer(Pod& pod, Connection& connection, Time deadline, Time now
     if (now - deadline > kNotPolling)
         connection.last_progress = std::min(now, connection.last_progress + (now - deadline));
     if (out.in_flight == 0 && !out.due.empty()) connection.last_sent = now;  // it waits for the port, not the peer
-    if (now - std::max(connection.last_heard, connection.last_progress) > pod.settings.peer_timeout / 4)
+    if (now - deadline > pod.settings.peer_timeout / 16 ||
+        now - std::max(connection.last_heard, connection.last_progress) > pod.settings.peer_timeout / 4)
         connection.last_silent = now;
     if (now - connection.last_progress >= pod.settings.peer_timeout) return time_out(pod, connection, now);
     if (out.paused_until == Time{} && probe_time(pod, connection) <= now) {
@@ -316,7 +317,11 @@ Connection* find_or_open(Pod& pod, spindrift_peer name, const Address& peer, std
             return each.traffic_class == traffic_class && !each.retired && each.state != State::unconfirmed &&
                    is_current(pod, each, now);
         });
-        if (connection == nullptr && pod.connections.full()) {
+        // Ends whose pools were full of their own openings would refuse each other until all of those timed out.
+        const std::uint32_t capacity = pod.connections.capacity();
+        const bool has_its_share =
+            pod.connections.size() - pod.inbound >= std::max(capacity - std::max(capacity / 16, 1U), 1U);
+        if (connection == nullptr && (pod.connections.full() || has_its_share)) {
             make_room(pod, now);
             return nullptr;
         }
@@ -387,6 +392,8 @@ void take_welcome(Pod& pod, Connection& connection, const wire::Ack& ack, Bytes 
     connection.last_heard = connection.last_progress = arrival.now;
     watch(pod, connection);
     reschedule(pod, connection);
+    // Only a request confirms it, and until then the peer may give it up.
+    if (connection.operations() == 0) retire(pod, connection, arrival.now);
 }
 
 bool confirm(Pod& pod, Connection& connection, const wire::PackedRequest& first, Time now) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -26,7 +27,7 @@ constexpr std::uint64_t low_bits(std::uint32_t count) {
 template <typename Page>
 struct PagePool {
     PagePool(std::uint32_t rings, std::uint32_t shared_psns)
-        : shared{(shared_psns + kPagePsns - 1) / kPagePsns}, pages{rings + shared} {}
+        : shared{std::min((shared_psns + kPagePsns - 1) / kPagePsns, UINT16_MAX - rings)}, pages{rings + shared} {}
 
     std::uint32_t shared;  // pages left beyond the one that each ring has for itself
     Pool<Page> pages;
@@ -37,25 +38,27 @@ struct PagePool {
 template <typename Page>
 class PagedRing {
 public:
-    explicit PagedRing(PagePool<Page>& pool) : pool_{pool} {}
+    explicit PagedRing(PagePool<Page>& pool) : pool_{pool}, first_{&pool.pages[0]} { pages_.fill(kNone); }
     PagedRing(const PagedRing&) = delete;
     PagedRing& operator=(const PagedRing&) = delete;
     ~PagedRing() { clear(); }
 
     bool empty() const { return count_ == 0; }
-    Page* find(Psn psn) const { return pages_[page_of(psn)]; }
+    Page* find(Psn psn) const { return pages_[page_of(psn)] != kNone ? &at(psn) : nullptr; }
+    Page& at(Psn psn) const { return first_[pages_[page_of(psn)]]; }
     bool can_hold(Psn psn, Psn oldest) const {
         return pool_.shared > 0 || find(psn) != nullptr || may_use_own(psn, oldest);
     }
 
     // The most pages that it could hold, if it let go of these first.
-    std::uint32_t reach() const { return pool_.shared + count_ + (own_ == nullptr ? 1 : 0); }
+    std::uint32_t reach() const { return pool_.shared + count_ + (own_ == kNone ? 1 : 0); }
 
     Page& hold(Psn psn, Psn oldest) {
         assert(can_hold(psn, oldest));
-        Page*& page = pages_[page_of(psn)];
-        if (page == nullptr) {
-            page = pool_.pages.acquire();
+        std::uint16_t& page = pages_[page_of(psn)];
+        if (page == kNone) {
+            page = static_cast<std::uint16_t>(pool_.pages.next_index());
+            pool_.pages.acquire();
             ++count_;
             if (may_use_own(psn, oldest)) {
                 own_ = page;
@@ -63,19 +66,19 @@ public:
                 --pool_.shared;
             }
         }
-        return *page;
+        return first_[page];
     }
 
     void release(Psn psn) {
-        Page* page = std::exchange(pages_[page_of(psn)], nullptr);
-        if (page == nullptr) return;
+        const std::uint16_t page = std::exchange(pages_[page_of(psn)], kNone);
+        if (page == kNone) return;
         if (page == own_) {
-            own_ = nullptr;
+            own_ = kNone;
         } else {
             ++pool_.shared;
         }
         --count_;
-        pool_.pages.release(*page);
+        pool_.pages.release_at(page);
     }
 
     void clear() {
@@ -83,12 +86,15 @@ public:
     }
 
 private:
-    bool may_use_own(Psn psn, Psn oldest) const { return own_ == nullptr && page_of(psn) == page_of(oldest); }
+    static constexpr std::uint16_t kNone = UINT16_MAX;
+
+    bool may_use_own(Psn psn, Psn oldest) const { return own_ == kNone && page_of(psn) == page_of(oldest); }
 
     PagePool<Page>& pool_;
-    Page* own_ = nullptr;
+    Page* first_;
+    std::uint16_t own_ = kNone;
     std::uint32_t count_ = 0;
-    std::array<Page*, kRingPages> pages_{};
+    std::array<std::uint16_t, kRingPages> pages_;  // by their place in the pool
 };
 
 }  // namespace spindrift::pds

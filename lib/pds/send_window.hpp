@@ -245,7 +245,7 @@ private:
         if (later(candidate, serial)) serial = candidate;
     }
 
-    SentPage& page(Psn psn) const { return *ring_.find(psn); }
+    SentPage& page(Psn psn) const { return ring_.at(psn); }
     bool at_peer_limit() const { return next_.raw - peer_cack_.raw > range_; }
     bool has_arrived(Psn psn) const { return ((page(psn).in_flight | page(psn).lost) & bit_of(psn)) == 0; }
 

@@ -206,7 +206,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.limits.regions, t, 1, 1 << 22); }},
     {"Times and limits", "max-peers", "COUNT", "262144", "Peers that each endpoint knows",
      [](Settings& s, Text t) { set_count(s.engine.limits.peers, t, 1, 1 << 24); }},
-    {"Times and limits", "unexpected-memory", "SIZE", "16MiB", "Room at each endpoint for messages that wait for a receive; beyond it, senders wait",
+    {"Times and limits", "unexpected-memory", "SIZE", "16MiB", "Room at each endpoint for messages that wait for a receive; beyond it, only headers are kept",
      [](Settings& s, Text t) { s.engine.limits.unexpected_bytes = parse_size(t, std::uint64_t{1} << 32); }},
     {"Times and limits", "max-connections", "COUNT", "5900", "Connections of each endpoint, opened by either side; at most 16384",
      [](Settings& s, Text t) { set_count(s.engine.limits.connections, t, 2, 16384); }},

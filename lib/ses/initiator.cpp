@@ -277,9 +277,7 @@ void Initiator::close_read_packet(Read& read, Time now) {
 }
 
 void Initiator::refuse(Operation& operation, spindrift_status status) {
-    // The target also refuses the later packets of the ordered operation that failed, and their ACKs may come first.
-    if (operation.error == SPINDRIFT_OK || operation.error == SPINDRIFT_DEPENDENCY_FAILED)
-        operation.error = static_cast<std::uint8_t>(status);
+    if (operation.error == SPINDRIFT_OK) operation.error = static_cast<std::uint8_t>(status);
     halt(operation);
 }
 

@@ -69,7 +69,9 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 [[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, Request request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {
     Code code = admit(packet, settings_);
-    if (code == Code::ok && inbox.follows_failure(packet)) code = Code::cancelled;
+    // A message does not depend on itself, so its later packets repeat its own error.
+    const bool has_failed = message != nullptr && message->error != Code::ok;
+    if (code == Code::ok && inbox.follows_failure(packet) && !has_failed) code = Code::cancelled;
     if (code == Code::ok && request.notifies() && !completions_.has_notification_room()) {
         if (inbox.ordered) return Verdict::busy;
         code = Code::no_match;
