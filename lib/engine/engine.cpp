@@ -210,8 +210,8 @@ bool Engine::count_region(std::uint64_t key, unsigned accesses, spindrift_op_cou
 
 bool Engine::has_unseen_work() const { return core_->initiator.unawaited() + core_->messages.receipts_owed() != 0; }
 
-std::uint64_t Engine::remaining_work() const {
-    return core_->initiator.remaining_work() + core_->messages.receipts_owed();
+std::int64_t Engine::remaining_work() const {
+    return core_->initiator.remaining_work() + core_->messages.receipts_owed() - core_->target.message_packets_read();
 }
 
 void Engine::note_too_big(const IpAddress& address, std::uint32_t mtu, Time now) {

@@ -45,6 +45,7 @@ struct Posted {
 struct Poster {
     std::uint64_t polled;        // how many completions had left that queue when it posted
     std::uint32_t unpolled = 0;  // operations whose completion is still in it
+    bool accepted = false;       // it has seen to max-operations itself, so there is room
 };
 
 // One congestion context at one moment.
@@ -121,7 +122,7 @@ public:
 
     // Injected and quiet operations, and receipts for large messages, which the application has no reason to wait for.
     bool has_unseen_work() const;
-    std::uint64_t remaining_work() const;  // falls as long as peers take what has been posted
+    std::int64_t remaining_work() const;  // falls as long as peers take what has been posted
 
     // A router says that the path to an address takes no IP packet above this size.
     void note_too_big(const IpAddress& address, std::uint32_t mtu, Time now);

@@ -91,9 +91,9 @@ bool post_errand(Core& core, Time now) {
 template <Profile With>
 [[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now) {
     core.initiator.set_polled(poster.polled);
-    const auto room = [&core, most = std::int64_t{core.config.limits.operations} - poster.unpolled] {
-        return most - core.completions.operations();
-    };
+    const std::int64_t most =
+        poster.accepted ? UINT32_MAX : std::int64_t{core.config.limits.operations} - poster.unpolled;
+    const auto room = [&core, most] { return most - core.completions.operations(); };
     Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size()) {
         const std::span<const spindrift_op> rest = operations.subspan(posted.accepted);

@@ -109,9 +109,9 @@ private:
         return Code::ok;
     }
 
-    // An extension: the answer to an empty write or read gives the generation of its region, if that has one.
+    // An extension: the answer to an empty write or read gives the generation of its region.
     Code tell_generation(const PackedRequest& request, Code code, Answer& answer) {
-        if (code != Code::ok || request.length != 0 || request.ehl != 0 || region_->generation == 0) return code;
+        if (code != Code::ok || request.length != 0 || request.ehl != 0) return code;
         if (!take_room(kGenerationSize)) return Code::unsupported_size;
         answer = {Answer::Kind::element, Code::ok, kGenerationSize, region_->generation};
         return Code::ok;

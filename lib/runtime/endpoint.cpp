@@ -211,12 +211,12 @@ void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
     const Time start = endpoints.front()->clock_.now();
     Time progress = start;
     Time next_look = start;
-    std::uint64_t least = UINT64_MAX;
+    std::int64_t remained = INT64_MAX;
     for (Idler idler{{.naps = true}};;) {
         const bool looks = endpoints.front()->clock_.now() >= next_look;
         Turn all;
         bool unseen = false;
-        std::uint64_t remaining = 0;
+        std::int64_t remaining = 0;
         for (Endpoint* endpoint : endpoints) {
             const Turn turn = *endpoint->serve();
             all = {all.worked || turn.worked, turn.now, std::min(all.next_deadline, turn.next_deadline)};
@@ -229,8 +229,7 @@ void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
         if (!unseen) return;
         if (looks) {
             next_look = all.now + patience / 16;
-            if (remaining < least) progress = all.now;
-            least = std::min(least, remaining);
+            if (remaining < std::exchange(remained, remaining)) progress = all.now;
         }
         if ((looks && all.now - progress > patience) || all.now - start >= longest)
             return log_warning(

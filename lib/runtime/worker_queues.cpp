@@ -62,12 +62,12 @@ bool WorkerQueues::submit(engine::Engine& engine, Time now) {
     const std::uint64_t* const polled = &polled_at_post_[submitted_ % kSlots];
     std::size_t alike = 1;
     while (alike < waiting.size() && polled[alike] == polled[0]) ++alike;
-    auto [accepted, status] = engine.post(waiting.first(alike), {polled[0]}, now);
+    auto [accepted, status] = engine.post(waiting.first(alike), {.polled = polled[0], .accepted = true}, now);
     // Only the engine can tell that a peer is unknown or the endpoint shut down. By then the refusal is a completion.
-    if (accepted < alike && status != SPINDRIFT_TRY_AGAIN) engine.refuse(waiting[accepted++], status, now);
+    if (accepted < alike) engine.refuse(waiting[accepted++], status, now);
     operations_.consume(accepted);
     submitted_ += accepted;
-    return accepted != 0;
+    return true;
 }
 
 bool WorkerQueues::deliver(engine::Engine& engine) {

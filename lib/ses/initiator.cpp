@@ -7,7 +7,8 @@ using namespace std::chrono_literals;
 using Phase = Operation::Phase;
 
 constexpr Duration kFirstRetry = 10us;
-constexpr Duration kRetrySpacing = 20us;  // between those that are put off for long, or thousands would fill the link
+constexpr Duration kRetrySpacing =
+    20us;  // between those that one peer puts off for long, or thousands would fill the link
 constexpr std::uint8_t kMostRetryDoublings = 8;
 
 spindrift_status unconfirmed(std::uint8_t stopped) {
@@ -312,13 +313,13 @@ void Initiator::retry(Operation& operation, Time now) {
 
     ++counters_.sends_retried;
     last_retry_ = now;
-    Time until = now + kFirstRetry * (1 << operation.retries);
+    Duration wait = kFirstRetry * (1 << operation.retries);
     if (operation.retries < kMostRetryDoublings) {
         ++operation.retries;
     } else {
-        until = next_slow_retry_ = std::max(next_slow_retry_ + kRetrySpacing, until);
+        wait = std::max(wait, std::min(kRetrySpacing * operation.ordering->under_way, settings_.peer_timeout / 8));
     }
-    back_off(operation, until);
+    back_off(operation, now + wait);
     operation.unusual = true;
     operation.error = SPINDRIFT_OK;
     operation.whole = false;
@@ -373,12 +374,12 @@ void Initiator::stop_lingering(Operation& operation) {
     if (operation.phase != Phase::held) --operation.ordering->inactive;
 }
 
-std::uint64_t Initiator::remaining_work() const {
-    std::uint64_t work = 0;
+std::int64_t Initiator::remaining_work() const {
+    std::int64_t work = 0;
     operations_.for_each([&](const Operation& operation) {
         if (operation.reported || operation.is_errand()) return;
         const bool begun = operation.phase != Phase::held && operation.retries == 0;
-        work += 1 + (begun ? operation.unsent : operation.size);
+        work += std::int64_t{1} + (begun ? operation.unsent : operation.size);
     });
     return work;
 }

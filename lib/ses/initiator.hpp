@@ -169,7 +169,7 @@ public:
     std::size_t operations() const { return operations_.size(); }
     std::size_t reads() const { return reads_.size(); }
     std::uint32_t unawaited() const { return unawaited_; }  // injected or quiet
-    std::uint64_t remaining_work() const;                   // falls as operations advance
+    std::int64_t remaining_work() const;                    // falls as operations advance
 
 private:
     // A message of a long read, from its first request to its last data.
@@ -301,7 +301,6 @@ private:
     Pool<Backlog> backlogs_;
     List<Backlog, &Backlog::woken> woken_backlogs_;
     Time last_retry_{};
-    Time next_slow_retry_{};
     std::array<Time, 64> notified_{};  // by peer: when it last took a notification that it had put off
     std::uint32_t shared_reads_;       // a lane that has no read under way can always start one beyond these
     Pool<Read> reads_;

@@ -301,10 +301,11 @@ void Messages::release(Arrival& arrival) {
     arrivals_.release(arrival);
 }
 
-// A peer may have a fifth of the room, so that a silent one does not hold up the messages of others.
+// A peer may have a fifth of the room, and the questions to watched peers half, so that a silent one does not hold up
+// the messages of others.
 std::optional<spindrift_op> Messages::take_errand(std::uint32_t room) {
     if (room == 0) return std::nullopt;
-    if (!unasked_.empty()) {
+    if (!unasked_.empty() && watched_.size() - unasked_.size() < room) {
         const spindrift_peer peer = unasked_.back();
         unasked_.pop_back();
         return spindrift_op{.verb = kSignal, .flags = kErrand, .peer = peer, .context = kAsksPeer | peer};

@@ -31,7 +31,7 @@ struct Region {
     std::uint64_t key = 0;  // zero in a free slot
     MutableBytes memory;
     std::uint16_t rights = 0;
-    std::uint16_t generation = 0;  // tells apart the regions that have had one chosen key; zero for a random key
+    std::uint16_t generation = 0;  // tells apart the regions that have had one key; zero for a message's buffer
     std::uint16_t write_counter = 0;
     std::uint16_t read_counter = 0;
     Operation* send = nullptr;  // whose buffer this is, until its receiver has read it
@@ -59,7 +59,12 @@ public:
         for (int attempt = 0; (room_ > 0 || send != nullptr) && attempt < kAttempts; ++attempt) {
             const std::uint64_t key = draw_key_() & kKeyBits;
             if (key == 0 || slots_[slot_of(key)].key != 0 || find(key) != nullptr) continue;
-            place({.key = key, .memory = memory, .rights = static_cast<std::uint16_t>(rights), .send = send});
+            // A random key is new, and so needs only a generation that no chosen one gets.
+            place({.key = key,
+                   .memory = memory,
+                   .rights = static_cast<std::uint16_t>(rights),
+                   .generation = send == nullptr ? kGenerations : std::uint16_t{0},
+                   .send = send});
             room_ -= send == nullptr ? 1 : 0;
             return key;
         }
@@ -70,7 +75,7 @@ public:
         if (key == 0 || key > kKeyBits) return SPINDRIFT_INVALID_ARGUMENT;
         if (find(key) != nullptr) return SPINDRIFT_TRY_AGAIN;
         if (room_ == 0) return SPINDRIFT_LIMIT_REACHED;
-        generation_ = generation_ % kGenerations + 1;
+        generation_ = generation_ % (kGenerations - 1) + 1;
         place({.key = key, .memory = memory, .rights = static_cast<std::uint16_t>(rights), .generation = generation_});
         --room_;
         return SPINDRIFT_OK;
@@ -84,7 +89,7 @@ public:
 
     const Region* find(std::uint64_t key) const {
         const Region& region = slots_[slot_of(key)];
-        if (region.key == key && key != 0) [[likely]]
+        if (key != 0 && (region.key == key || with_generation(region.key, region.generation) == key)) [[likely]]
             return &region;
         return find_unusual(key);
     }

@@ -160,10 +160,11 @@ Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, p
     return Code::ok;
 }
 
-Body Target::write_reply(std::byte* at, const pds::Cargo& cargo) const {
+Body Target::write_reply(std::byte* at, const pds::Cargo& cargo) {
     const auto& reply = *static_cast<const ReadReply*>(cargo.owner);
     const Region* region = regions_.find(reply.key);
     const bool readable = region != nullptr && region->still_gives(reply.offset, reply.size);
+    if (readable && region->send != nullptr) ++message_packets_read_;
     const Code code = readable ? Code::ok : Code::bad_key;
     const std::uint16_t size = readable ? reply.size : 0;
     if (reply.standard) {

@@ -92,7 +92,8 @@ public:
         inbox.unsent_bytes -= reply.size;
         cargo = {.owner = &reply};
     }
-    Body write_reply(std::byte* at, const pds::Cargo& cargo) const;
+    Body write_reply(std::byte* at, const pds::Cargo& cargo);
+    std::int64_t message_packets_read() const { return message_packets_read_; }  // of the large ones that we send
     void settle(Inbox& inbox, const pds::Cargo& cargo) {
         replies_.release(*static_cast<ReadReply*>(cargo.owner));
         --inbox.reply_count;
@@ -146,6 +147,7 @@ private:
     Completions& completions_;
     Pool<Message> messages_;
     Pool<ReadReply> replies_;
+    std::int64_t message_packets_read_ = 0;
 };
 
 // Checks the range of the whole message, so that no packet of a bad one touches a byte.

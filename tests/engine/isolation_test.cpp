@@ -61,6 +61,27 @@ TEST_F(Isolation, OperationsThatHaveTimedOutUnconfirmedLeaveRoomToo) {
     EXPECT_EQ(net.perform(fetch_add(key)).status, SPINDRIFT_OK);
 }
 
+TEST_F(Isolation, SendsThatOnePeerPutsOffDelayNoneToAnother) {
+    Network three{Network::small_config(), 3};
+    for (int i = 0; i < 1000; ++i) three.post(transfer(SPINDRIFT_SEND, word));
+    three.post(transfer(SPINDRIFT_SEND, word), 0, 2);
+    three.run_for(30ms);
+    const Time posted = three.now();
+    three.post(transfer(SPINDRIFT_RECEIVE, word), 2, 0);
+    EXPECT_EQ(three.await().status, SPINDRIFT_OK);
+    EXPECT_LT(three.now() - posted, 3ms);
+}
+
+TEST_F(Isolation, APostThatAWorkersQueueHasAcceptedAlwaysFindsRoom) {
+    // Each of these counts twice in the engine until its completion is polled.
+    net[0].reaps = false;
+    ASSERT_EQ(post_to_silence(0, 600, 1000), 600U);
+    net.run_for(60ms);
+    spindrift_op add = fetch_add(key);
+    add.peer = net.peer(0, 1);
+    EXPECT_EQ(net[0].engine.post(std::vector(400, add), {.polled = 0, .accepted = true}, net.now()).accepted, 400U);
+}
+
 TEST_F(Isolation, BusyConnectionsTakeTurns) {
     engine::Config config = brief();
     config.limits.connections = 2;

@@ -30,12 +30,15 @@ bool swap_in_mid_operation(engine::Profile profile, spindrift_verb verb, std::si
     Buffer local = reads ? Buffer(kSize) : pattern(kSize);
     std::array regions{pattern(kSize, 2), pattern(kSize, 3)};
     std::vector<spindrift_piece> pieces = in_pieces(local, std::max<std::size_t>(piece_count, 1));
-    EXPECT_EQ(net[1].engine.add_region_as(kKey, regions[0], 3), SPINDRIFT_OK);
-    net.post(piece_count == 0 ? transfer(verb, local, kKey) : scattered(verb, pieces, kKey));
+    // The first region's key is chosen or random, by turns.
+    const bool chosen = delay / 1us % 2 == 0;
+    const std::uint64_t key = chosen ? kKey : net.expose(regions[0]);
+    EXPECT_EQ(net[1].engine.add_region_as(key, regions[0], 3), chosen ? SPINDRIFT_OK : SPINDRIFT_TRY_AGAIN);
+    net.post(piece_count == 0 ? transfer(verb, local, key) : scattered(verb, pieces, key));
     net.run_for(delay);
     const bool notified_before = !net[1].completions.empty();
-    net[1].engine.revoke(kKey);
-    EXPECT_EQ(net[1].engine.add_region_as(kKey, regions[1], 3), SPINDRIFT_OK);
+    net[1].engine.revoke(key);
+    EXPECT_EQ(net[1].engine.add_region_as(key, regions[1], 3), SPINDRIFT_OK);
 
     const std::uint16_t status = net.await().status;
     EXPECT_TRUE(status == SPINDRIFT_OK ? local == regions[0] || local == regions[1] : status == SPINDRIFT_BAD_KEY)
@@ -43,7 +46,7 @@ bool swap_in_mid_operation(engine::Profile profile, spindrift_verb verb, std::si
     if (!net[1].completions.empty()) {
         EXPECT_TRUE(local == regions[notified_before ? 0 : 1]);
     }
-    EXPECT_EQ(net.perform(transfer(verb, local, kKey)).status, SPINDRIFT_OK);
+    EXPECT_EQ(net.perform(transfer(verb, local, key)).status, SPINDRIFT_OK);
     EXPECT_TRUE(local == regions[1]);
     return status == SPINDRIFT_OK;
 }

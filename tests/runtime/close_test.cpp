@@ -12,7 +12,7 @@ class Closing : public ::testing::Test {
 protected:
     static constexpr int kMessages = 500;
 
-    void open(const Node::Options& options = {}) {
+    void open(const Node::Options& options = {}, std::size_t messages = kMessages) {
         runtime::Link link = link_over({std::make_shared<Cable>()});
         const auto open_end = [&](std::size_t end, Node::Options all, const runtime::Clock& clock) {
             runtime::Link own(1);
@@ -30,7 +30,7 @@ protected:
         Op send = op::send_message({}, bytes);
         send.flags = SPINDRIFT_INJECT | SPINDRIFT_QUIET;
         Error::unless_ok(spindrift_peer_add(sender, receiver->address().c_str(), &send.peer));
-        ASSERT_EQ(spindrift_post(sender, std::vector(kMessages, send).data(), kMessages, nullptr), kMessages);
+        ASSERT_EQ(spindrift_post(sender, std::vector(messages, send).data(), messages, nullptr), messages);
     }
 
     Time tick() {
@@ -71,6 +71,32 @@ TEST_F(Closing, SoDoesANode) {
     open();
     node.reset();
     EXPECT_EQ(received_in_the_end(), kMessages);
+}
+
+TEST_F(Closing, OneLongTransferIsProgressToo) {
+    for (const bool is_message : {true, false}) {
+        most = 0;
+        open({{"class-gbps", "0.001,0,0,0"}}, 0);
+        std::vector<std::byte> data = pattern(1 << 20, 1);
+        std::vector<std::byte> landed(data.size());
+        const Region region = receiver->expose(landed);
+        std::array<spindrift_piece, 2> pieces{{{data.data(), 8, 0}, {&data[8], data.size() - 8, 8}}};
+        Op op = op::send_message({}, data);
+        if (!is_message)
+            op = {.verb = SPINDRIFT_WRITE,
+                  .flags = SPINDRIFT_PIECES,
+                  .buffer = pieces.data(),
+                  .length = 2,
+                  .key = region.key()};
+        op.flags |= SPINDRIFT_QUIET;
+        Error::unless_ok(spindrift_peer_add(sender, receiver->address().c_str(), &op.peer));
+        ASSERT_EQ(receiver->post(op::receive_message(landed)), SPINDRIFT_OK);
+        ASSERT_EQ(spindrift_post(sender, &op, 1, nullptr), 1U);
+        const Time start = now;
+        node.reset();
+        EXPECT_GT(now - start, 7s);
+        EXPECT_TRUE(landed == data);
+    }
 }
 
 TEST_F(Closing, ItGivesUpOnAPeerThatHasStoppedAndSaysSo) {
