@@ -21,6 +21,7 @@ subdir('fuzz')
 subdir('fabric')
 subdir('operating')
 subdir('messages')
+subdir('model')
 if libfabric_dep.found()
   subdir('libfabric')
 endif
