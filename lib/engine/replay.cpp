@@ -65,7 +65,9 @@ bool take_new_start(Core& core, Connection& connection, wire::NackView nack, Tim
     connection.obeyed_psn = connection.gap = start - 1;
     connection.loss_check = kNever;
     connection.probes = 0;
-    connection.last_heard = connection.last_progress = now;
+    connection.last_heard = now;
+    // A target that has no room for us offers a new start again and again, and that is no progress.
+    if (now - connection.opened < core.config.peer_timeout) connection.last_progress = now;
     bind_to_sender(core, connection);
     reschedule(core, connection, now);
     return true;

@@ -130,8 +130,7 @@ struct Connection {
     bool retired = false;  // it takes no more operations, and closes once neither end has any
     bool bulk_first = false;
     bool asked_to_close = false;
-    bool peer_has_profile = false;  // while opening: it has said so over IP
-    std::uint8_t probes = 0;        // since the last progress
+    std::uint8_t probes = 0;  // since the last progress
     std::uint16_t id = 0;
     std::uint16_t peer_id = 0;
     Psn start{};
@@ -149,6 +148,7 @@ struct Connection {
     Time last_refused{};
     Time last_silent{};  // we had then heard nothing for a quarter of peer-timeout
     Time last_sample{};
+    std::optional<Time> peer_had_profile;  // while opening: when it last said so over IP
     pds::RoundTrip round_trip;
     std::uint64_t nonce = 0;
     std::uint64_t cookie = 0;

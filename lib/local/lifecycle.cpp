@@ -112,7 +112,8 @@ void begin_opening(Pod& pod, Connection& connection, Time now) {
     connection.state = State::opening;
     connection.peer_id = 0;
     connection.peer_origin.reset();
-    connection.asked_to_close = connection.peer_has_profile = false;
+    connection.asked_to_close = false;
+    connection.peer_had_profile.reset();
     connection.nonce = pod.random.next();
     ++pod.counters.connections_opened;
     send_hello(pod, connection);
@@ -243,7 +244,8 @@ void time_out(Pod& pod, Connection& connection, Time now) {
     if (connection.last_refused - connection.last_progress > half ||
         (opening && connection.last_refused > connection.last_request))
         return abort(pod, connection, SPINDRIFT_PEER_BUSY, now);
-    if (opening && connection.peer_has_profile) return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
+    if (opening && connection.peer_had_profile && now - *connection.peer_had_profile < half)
+        return give_up(pod, connection, SPINDRIFT_PROFILE_MISMATCH);
     if (connection.last_heard - std::max(connection.last_progress, connection.last_silent) > half) {
         // A peer that answers probes and never gets a large packet sits behind a path that drops them.
         const bool large = !opening && connection.out.window.front()->size > kAlwaysFits;
@@ -432,7 +434,7 @@ void take_refusal(Pod& pod, Connection& connection, wire::NackView nack, Time no
             return;
         }
         // Its answer to a hello over IP: the fault, if the other hellos stay unanswered, lies with their header.
-        connection.peer_has_profile = nack.code() == NackCode::invalid_syn;
+        connection.peer_had_profile = nack.code() == NackCode::invalid_syn ? std::optional{now} : std::nullopt;
         if (nack.code() != NackCode::no_pdc_available) return;
         connection.last_heard = connection.last_refused = now;
         // It needs peer-timeout to find out that some of its connections are dead.

@@ -70,6 +70,8 @@ Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Respons
     if (request.first) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     std::optional<Code> code = admit(packet, settings_);
+    // The ACK of a later packet may be the first that the sender gets.
+    if (code == Code::ok && !request.first && inbox.in_message) code = inbox.message_error;
     if (code == Code::ok) {
         code = request.opcode == Opcode::message_error ? Code::initiator_error
                : request.opcode == Opcode::no_op       ? take_signal(inbox, request, response, now)
@@ -85,6 +87,7 @@ Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Respons
     if (deferred) response.list = kHeaderKept;
     if ((code != Code::ok && !deferred) || request.last) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
     inbox.in_message = !request.last;
+    inbox.message_error = deferred ? Code::ok : *code;
     response.code = *code;
     return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
 }

@@ -56,8 +56,9 @@ struct Inbox {
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
     std::uint64_t unsent_bytes = 0;
-    Message* reserved = nullptr;  // the one message that needed no room in the shared pool
-    Arrival* incoming = nullptr;  // that ordered message, unless it has failed
+    Message* reserved = nullptr;                            // the one message that needed no room in the shared pool
+    wire::ReturnCode message_error = wire::ReturnCode::ok;  // that the rest of that ordered message gets too
+    Arrival* incoming = nullptr;                            // that ordered message, unless it has failed
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
 
