@@ -33,7 +33,7 @@ gtest_dep = dependency('gtest_main', required: get_option('tests').require(with_
 benchmark_dep = dependency('benchmark', required: get_option('benchmarks').require(with_tool, error_message: needs_tool),
   include_type: 'system')
 
-# Each folder uses only those entered before it. `./dev lint` holds the #include lines to this order.
+# .ci/layers.py says which folder may include which.
 subdir('lib/base')
 subdir('lib/wire')
 subdir('lib/cc')
@@ -42,22 +42,25 @@ subdir('lib/ses')
 subdir('lib/tss')
 subdir('lib/local')
 subdir('lib/engine')
+subdir('lib/port')
+subdir('lib/settings')
 subdir('lib/runtime')
+subdir('lib/telemetry')
 subdir('lib/collective')
 if with_tool
   subdir('lib/fabric')
 endif
 subdir('drivers')
-
+subdir('lib/api')
 # The library. It is never unloaded, because EAL's threads last as long as the process.
-version_script = meson.project_source_root() / 'lib/runtime/spindrift.map'
+version_script = meson.project_source_root() / 'lib/api/spindrift.map'
 spindrift_shared = shared_library('spindrift',
-  link_whole: [node_lib, runtime_lib] + collective_libs,
+  link_whole: api_lib,
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
   link_depends: version_script,
   version: meson.project_version(),
   install: true)
-spindrift_static = static_library('spindrift', link_with: [node_lib] + collective_libs, install: true)
+spindrift_static = static_library('spindrift', link_with: api_lib, install: true)
 spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
 spindrift_static_dep = declare_dependency(link_with: spindrift_static, include_directories: public_includes)
 # The first to be named also answers a parent that asks for neither kind.
@@ -83,9 +86,9 @@ if libfabric_dep.found()
   library_dir = get_option('prefix') / get_option('libdir')
   provider_dir = library_dir / 'libfabric'
   provider_rpath = get_option('prefix') == '/usr' ? '' : '$ORIGIN/..:' + library_dir
-  subdir('drivers/libfabric')
+  subdir('bindings/libfabric')
   provider_link = custom_target(output: 'libspindrift-fi.so', depends: provider, build_by_default: true,
-    command: ['ln', '-sfn', 'drivers/libfabric/libspindrift-fi.so', '@OUTPUT@'])
+    command: ['ln', '-sfn', 'bindings/libfabric/libspindrift-fi.so', '@OUTPUT@'])
   installed_targets += provider_link
 
   # libfabric searches only its own folder, so an install for the whole machine leaves a link there.

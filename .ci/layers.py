@@ -1,35 +1,57 @@
 #!/usr/bin/env python3
-"""Checks that each folder includes only from those that the root meson.build enters before it."""
+"""Checks that each folder includes only what the table below allows. docs/architecture.md gives the reasons."""
 
 import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = ["include", *re.findall(r"\bsubdir\('([^']+)'\)", (ROOT / "meson.build").read_text())]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
-# The protocol does no I/O, and the runtime is handed its ports. Only the eBPF host borrows DPDK's compiler.
-MAY_USE_DPDK = ("lib/cc/ebpf", "drivers", "apps", "tests", "benchmarks")
+# Each may also include itself, the public headers, lib/base, and whatever its entries may.
+MAY_INCLUDE: dict[str, list[str]] = {
+    "lib/base": [],
+    "lib/wire": [],
+    "lib/cc": ["lib/wire"],
+    "lib/tss": ["lib/wire"],
+    "lib/pds": ["lib/cc"],
+    "lib/ses": ["lib/wire", "lib/pds/packet_descriptor.hpp", "lib/pds/response.hpp", "lib/pds/window_layout.hpp"],
+    "lib/local": ["lib/pds", "lib/ses", "lib/tss"],
+    "lib/engine": ["lib/local"],
+    "lib/port": ["lib/wire"],
+    "lib/settings": ["lib/engine/config.hpp", "lib/cc", "lib/tss"],
+    "lib/runtime": ["lib/engine", "lib/port", "lib/settings"],
+    "lib/telemetry": ["lib/runtime"],
+    "lib/collective": ["lib/wire"],
+    "lib/fabric": ["lib/engine", "lib/port", "lib/collective"],
+    "lib/api": ["lib/telemetry", "lib/collective", "drivers"],
+    "drivers": ["lib/port", "lib/settings"],
+}
+PUBLIC_HEADERS_ALONE = ("include", "bindings")
+
+# The protocol does no I/O, and the runtime is handed its ports. The eBPF host borrows DPDK's compiler.
+MAY_USE_DPDK = ("lib/cc/ebpf", "lib/api/telemetry_socket.cpp", "drivers")
 
 
-def layer_of(path: Path) -> str | None:
-    around = [layer for layer in LAYERS if path.is_relative_to(ROOT / layer)]
-    return max(around, key=len) if around else None
+def allowed_in(folder: str) -> set[str]:
+    if folder in PUBLIC_HEADERS_ALONE:
+        return {folder, "include"}
+    return {folder, "include", "lib/base"}.union(*(allowed_in(entry) for entry in MAY_INCLUDE.get(folder, [])))
+
+
+def is_within(path: Path, places: set[str] | tuple[str, ...]) -> bool:
+    return any(path.is_relative_to(ROOT / place) for place in places)
 
 
 def fault(source: Path, header: str) -> str | None:
-    own = layer_of(source)
+    own = next((folder for folder in (*MAY_INCLUDE, *PUBLIC_HEADERS_ALONE) if is_within(source, (folder,))), None)
     if own is None:
-        return None
-    if header.startswith("rte_") and not any(source.is_relative_to(ROOT / folder) for folder in MAY_USE_DPDK):
+        return "its folder has no row in .ci/layers.py" if is_within(source, ("lib",)) else None
+    if header.startswith("rte_") and not is_within(source, MAY_USE_DPDK):
         return f"{own} may not use DPDK"
     for folder in (source.parent, ROOT / "include", ROOT / "lib", ROOT):
         if (folder / header).is_file():
-            used = layer_of((folder / header).resolve())
-            if used is not None and LAYERS.index(used) > LAYERS.index(own):
-                return f"{own} may not use {used}, which is built on top of it"
-            break
+            return None if is_within((folder / header).resolve(), allowed_in(own)) else f"{own} may not use {header}"
     return None
 
 

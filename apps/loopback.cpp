@@ -25,7 +25,7 @@ int finish(const Invocation& invocation, const Tally& tally, const std::vector<E
 }
 
 int interact(const Invocation& invocation) {
-    const runtime::Settings settings = prompt_settings(invocation);
+    const settings::Settings settings = prompt_settings(invocation);
     Generator traffic{settings};
     run_prompt(traffic, settings, invocation.json ? stderr : stdout);
     const Tally tally = traffic.tally();
@@ -46,7 +46,7 @@ public:
         Testbed testbed{tool_settings(invocation), ""};
         if (!invocation.json) fmt::print("Verified writes, reads, atomics and sends\n{}\n\n", testbed.description());
 
-        const runtime::Clock clock;
+        const Clock clock;
         const Time start = clock.now();
         const Duration turn = std::min(kLongestTurn, duration_ / std::ssize(kMix));
         PortStatistics statistics{testbed.endpoints()};

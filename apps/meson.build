@@ -27,8 +27,8 @@ traffic_lib = static_library('tool_traffic',
   'traffic/buffer.cpp', 'traffic/checker.cpp', 'traffic/client.cpp', 'traffic/control.cpp', 'traffic/inbox.cpp',
   'traffic/loads.cpp', 'traffic/polling.cpp', 'traffic/raw.cpp', 'traffic/report.cpp', 'traffic/server.cpp',
   'traffic/breakdown.cpp', 'traffic/port_statistics.cpp', 'traffic/station.cpp', 'traffic/testbed.cpp',
-  dependencies: [frame_dep, node_dep])
-traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, node_dep])
+  dependencies: [frame_dep, api_dep])
+traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, api_dep])
 tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')
 tool_deps += traffic_dep
 
@@ -38,7 +38,7 @@ tool_deps += tss_dep
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [fabric_dep, link_dep]
 
-collective_tool_deps = [traffic_dep, fabric_dep, collective_api_dep]
+collective_tool_deps = [traffic_dep, fabric_dep]
 collective_tool_lib = static_library('tool_collective',
   'collective/children.cpp', 'collective/commands.cpp', 'collective/model.cpp', 'collective/rank.cpp',
   'collective/reducing.cpp', 'collective/sweep.cpp',
@@ -48,8 +48,8 @@ tool_deps += declare_dependency(link_with: collective_tool_lib, dependencies: co
 
 subdir('cc')
 
-doctor_lib = static_library('doctor', 'doctor/checks.cpp', dependencies: node_dep, override_options: ['optimization=0'])
-doctor_dep = declare_dependency(link_with: doctor_lib, dependencies: node_dep)
+doctor_lib = static_library('doctor', 'doctor/checks.cpp', dependencies: api_dep, override_options: ['optimization=0'])
+doctor_dep = declare_dependency(link_with: doctor_lib, dependencies: api_dep)
 tool_sources += files('doctor/doctor.cpp')
 tool_deps += doctor_dep
 

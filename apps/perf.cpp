@@ -123,7 +123,7 @@ public:
         if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB", Work::kMaxSize);
         for (const std::uint64_t size : sizes_) check({work.operation, size, work.depth, work.verify});
 
-        const runtime::Settings settings = settings_for(invocation);
+        const settings::Settings settings = settings_for(invocation);
         std::optional<report::ReportFile> report_file;
         if (!report_path_.empty()) report_file.emplace(report_path_);
         std::vector<report::Measurement> reported;
@@ -157,10 +157,10 @@ private:
         if (with_counters) print_counters(tally.counters);
     }
 
-    runtime::Settings settings_for(const Invocation& invocation) const {
-        runtime::Settings settings = tool_settings(invocation);
+    settings::Settings settings_for(const Invocation& invocation) const {
+        settings::Settings settings = tool_settings(invocation);
         settings.engine.explain = explain_;
-        if (stall_ > 0s && (!peer_.empty() || settings.progress != runtime::Progress::in_line || stall_ > 1min)) {
+        if (stall_ > 0s && (!peer_.empty() || settings.progress != settings::Progress::in_line || stall_ > 1min)) {
             throw InputError{"--stall-target takes at most 1min, and needs both ends here, with progress inline."};
         }
         if (run_.work.operation != Operation::raw) return settings;
@@ -170,7 +170,7 @@ private:
             throw InputError{"raw measures the bare port, below link faults and capture. Leave those settings out."};
         }
         // No thread of the runtime's may touch the port, and every frame must reach the first queue.
-        settings.progress = runtime::Progress::in_line;
+        settings.progress = settings::Progress::in_line;
         settings.workers = settings.endpoints = 1;
         return settings;
     }

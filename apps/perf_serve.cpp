@@ -40,7 +40,7 @@ private:
     Server::Options options(const Station& station, std::uint64_t max_memory) {
         Server::Options options{.max_memory = max_memory, .mac = station.port_info().mac};
         options.log = [](const std::string& line) { fmt::print(stderr, "{}\n", line); };
-        if (station.settings().progress == runtime::Progress::in_line && station.info().endpoints == 1) {
+        if (station.settings().progress == settings::Progress::in_line && station.info().endpoints == 1) {
             options.serve_raw = [this, &station](const Work& work) {
                 RawTarget{station.bare_port(), station.settings().engine.format, work}.serve(*stop_);
             };
@@ -74,7 +74,7 @@ public:
             fmt::print(stderr, "Serving at {} on {}\n", desk.address(), station.info().description);
         }
 
-        const runtime::Clock clock;
+        const Clock clock;
         const Time end = duration_ > Duration{0} ? clock.now() + duration_ : kNever;
         while (clock.now() < end && !interrupted() && std::ranges::none_of(desks, &Desk::failed)) {
             std::this_thread::sleep_for(20ms);

@@ -10,10 +10,10 @@
 #include "apps/frame/interrupt.hpp"
 #include "apps/frame/json.hpp"
 #include "apps/frame/table.hpp"
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "drivers/link.hpp"
-#include "runtime/clock.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -25,16 +25,16 @@ constexpr std::uint64_t kLargestQueue = 64 << 20;
 constexpr Duration kSleepAfter = 50us;
 constexpr Duration kNap = 20us;
 
-std::vector<runtime::LinkEnd> open_ports(const runtime::Settings& settings) {
+std::vector<port::LinkEnd> open_ports(const settings::Settings& settings) {
     if (settings.ports.size() < 2) {
         throw InputError{"a switch needs at least two ports, as in --port memif:/tmp/a.sock,memif:/tmp/b.sock"};
     }
-    std::vector<runtime::LinkEnd> ends;
+    std::vector<port::LinkEnd> ends;
     for (const std::string& name : settings.ports) {
-        runtime::Settings one = settings;
+        settings::Settings one = settings;
         one.ports = {name};
         one.workers = 1;
-        runtime::Link link = drivers::open_link(one);
+        port::Link link = drivers::open_link(one);
         if (link.size() != 1 || link[0].info.address) {
             throw InputError{
                 fmt::format("'{}' does not lead to an Ethernet neighbour; use memif:SOCKET, af_packet:IFACE, "
@@ -79,9 +79,9 @@ public:
     }
 
     int run(const Invocation& invocation) override {
-        runtime::Settings defaults;
+        settings::Settings defaults;
         defaults.engine.trimming = true;
-        const runtime::Settings settings = runtime::load_settings(invocation.settings, defaults);
+        const settings::Settings settings = settings::load_settings(invocation.settings, defaults);
         const fabric::EgressRules rules = make_rules(settings);
         const double gbps = gbps_ > 0 ? gbps_ : settings.link_gbps.value_or(1);
         features_.csig = !no_csig_;
@@ -89,16 +89,16 @@ public:
         const std::vector<bool> strips = ports_that_strip(settings.ports);
         catch_interrupts();
 
-        const std::vector<runtime::LinkEnd> ends = open_ports(settings);
+        const std::vector<port::LinkEnd> ends = open_ports(settings);
         std::vector<fabric::Switch::Attachment> attachments;
         attachments.reserve(ends.size());
-        for (const runtime::LinkEnd& end : ends) {
+        for (const port::LinkEnd& end : ends) {
             attachments.push_back(
-                {end.queues[0].get(), end.info.mtu + runtime::kLinkHeaderBytes, strips[attachments.size()]});
+                {end.queues[0].get(), end.info.mtu + port::kLinkHeaderBytes, strips[attachments.size()]});
         }
         std::vector<std::string> names = settings.ports;
         if (reducer_address_) {
-            runtime::Settings own = settings;
+            settings::Settings own = settings;
             own.address = reducer_address_;
             reducer_.emplace(own, ends[0].info, reducer_options_);
             attachments.push_back({.port = &reducer_->port(),
@@ -114,7 +114,7 @@ public:
     }
 
 private:
-    fabric::EgressRules make_rules(const runtime::Settings& settings) const {
+    fabric::EgressRules make_rules(const settings::Settings& settings) const {
         fabric::EgressRules rules = fabric::EgressRules::for_pipe(queue_bytes_, 1, true);
         if (ecn_min_bytes_ != 0) rules.ecn_min_bytes = ecn_min_bytes_;
         if (ecn_max_bytes_ != 0) rules.ecn_max_bytes = ecn_max_bytes_;
@@ -139,7 +139,7 @@ private:
     }
 
     void forward(fabric::Switch& device) {
-        const runtime::Clock clock;
+        const Clock clock;
         Time busy_at = clock.now();
         const Time stop = seconds_ > 0 ? busy_at + Duration{std::llround(seconds_ * 1e9)} : kNever;
         for (Time now = busy_at; now < stop && !interrupted(); now = clock.now()) {

@@ -117,7 +117,7 @@ void windows(benchmark::State& state) {
             if (in.classify(psn) == pds::Arrival::fresh) in.accept(psn);
         }
         pds::Arrivals arrivals;
-        out.settle_through(in.cack(), arrivals, [](const pds::Cargo&) {});
+        out.settle_through(in.cack(), arrivals, [](const pds::PacketDescriptor&) {});
         out.advance();
         benchmark::DoNotOptimize(arrivals);
     }

@@ -27,7 +27,7 @@ std::uint32_t encode_write(std::byte* frame, Bytes payload, std::uint32_t n) {
                                    .buffer_offset = n,
                                    .match_bits = ~std::uint64_t{n},
                                    .request_length = static_cast<std::uint32_t>(payload.size())});
-    return kFramer.seal(frame, at, payload, {.entropy = id, .dscp = 10, .ecn = Ecn::capable});
+    return kFramer.finish(frame, at, payload, {.entropy = id, .dscp = 10, .ecn = Ecn::capable});
 }
 
 void encode(benchmark::State& state) {

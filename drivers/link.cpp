@@ -5,20 +5,20 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
 #include "drivers/udp/port.hpp"
 #include "drivers/xdp/port.hpp"
-#include "runtime/log.hpp"
-#include "runtime/rails.hpp"
+#include "port/rails.hpp"
 
 namespace spindrift::drivers {
 namespace {
 
-using runtime::Link;
-using runtime::LinkEnd;
-using runtime::Settings;
+using port::Link;
+using port::LinkEnd;
+using settings::Settings;
 
 // A kind of port with one end in this process.
 struct Kind {
@@ -69,7 +69,7 @@ Link open_rail(const Settings& settings, std::string_view port) {
 }  // namespace
 
 Link open_link(const Settings& settings) {
-    if (settings.verbose) runtime::set_verbose(true);
+    if (settings.verbose) set_verbose(true);
     const dpdk::EalArguments eal{settings.eal};
     if (!eal.vdevs.empty() || !eal.allowed.empty()) {
         if (settings.ports.empty()) return dpdk::open_eal_devices(settings);
@@ -78,7 +78,7 @@ Link open_link(const Settings& settings) {
     if (settings.ports.empty()) return dpdk::open_ring_pair(settings);
     std::vector<Link> rails;
     for (const std::string& port : settings.ports) rails.push_back(open_rail(settings, port));
-    return runtime::join_rails(std::move(rails));
+    return port::join_rails(std::move(rails));
 }
 
 }  // namespace spindrift::drivers

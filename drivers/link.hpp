@@ -1,11 +1,11 @@
 #pragma once
 
-#include "runtime/port.hpp"
-#include "runtime/settings.hpp"
+#include "port/port.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::drivers {
 
 // Opens the bare ports that the settings `port` and `eal` name. Throws InputError.
-runtime::Link open_link(const runtime::Settings& settings);
+port::Link open_link(const settings::Settings& settings);
 
 }  // namespace spindrift::drivers

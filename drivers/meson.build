@@ -16,11 +16,5 @@ socket_drivers_lib = static_library('spindrift_socket_drivers',
 
 driver_libs = [dpdk_lib, socket_drivers_lib]
 
-link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: layers_dep)
-link_dep = declare_dependency(link_with: link_lib, dependencies: layers_dep)
-
-# Everything under the public interface.
-node_lib = static_library('spindrift_node', 'node.cpp', 'dpdk/telemetry.cpp',
-  cpp_args: '-DALLOW_EXPERIMENTAL_API',
-  dependencies: [link_dep, runtime_dep, dpdk_dep])
-node_dep = declare_dependency(link_with: node_lib, dependencies: [link_dep, runtime_dep])
+link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: [port_dep, settings_dep])
+link_dep = declare_dependency(link_with: link_lib, dependencies: [port_dep, settings_dep])

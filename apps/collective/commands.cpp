@@ -5,10 +5,10 @@
 #include "apps/collective/reducing.hpp"
 #include "apps/frame/interrupt.hpp"
 
+#include "api/api.hpp"
 #include "apps/traffic/station.hpp"
 #include "fabric/payloads.hpp"
-#include "runtime/api.hpp"
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -17,7 +17,7 @@ constexpr std::uint32_t kMostProcesses = 64;
 constexpr std::uint32_t kUsualRanks = 2;
 
 // Serves until signalled or until the time is up, and then gives its counts to `report`.
-void serve(const runtime::Settings& settings, const collective::Reducer::Options& options, Duration time,
+void serve(const settings::Settings& settings, const collective::Reducer::Options& options, Duration time,
            const std::function<void(const char* address)>& greet,
            const std::function<void(ReducingEndpoint&)>& report) {
     catch_interrupts();
@@ -26,7 +26,7 @@ void serve(const runtime::Settings& settings, const collective::Reducer::Options
     const Endpoint endpoint = station.open_endpoint();
     ReducingEndpoint reducer{endpoint.get()->endpoint, options};
     greet(endpoint.address().c_str());
-    const runtime::Clock clock;
+    const Clock clock;
     for (const Time start = clock.now(); !interrupted() && clock.now() - start < time;) {
         reducer.turn(std::chrono::milliseconds{10});
     }
@@ -80,7 +80,7 @@ public:
     int run(const Invocation& invocation) override {
         plan_.json = invocation.json;
         plan_.workloads = workload_.at(sizes_);
-        runtime::Settings settings = tool_settings(invocation);
+        settings::Settings settings = tool_settings(invocation);
         if (plan_.group.addresses.empty()) return launch(runtime::load_files(std::move(settings)));
         if (ranks_ != 0)
             throw InputError{"--ranks starts all ranks here, and --peers makes this one rank: give one of them"};
@@ -96,7 +96,7 @@ private:
         fabric::require_memory(here * largest.memory_bytes());
     }
 
-    std::uint32_t own_rank(const runtime::Settings& settings) const {
+    std::uint32_t own_rank(const settings::Settings& settings) const {
         const std::vector<std::string>& all = plan_.group.addresses;
         const auto own = std::ranges::find_if(all, [&](const std::string& address) {
             return settings.address && IpAddress::parse(address) == settings.address->address;
@@ -105,7 +105,7 @@ private:
         return static_cast<std::uint32_t>(own - all.begin());
     }
 
-    int launch(runtime::Settings settings) {
+    int launch(settings::Settings settings) {
         if (settings.address || (!settings.ports.empty() && settings.ports != std::vector<std::string>{"udp"})) {
             throw InputError{
                 "--ranks runs on the udp port, at loopback addresses of its own choice; for another port or "
@@ -115,16 +115,16 @@ private:
         check_memory(ranks, ranks);
         const bool adds_reducer = workload_.workload().algorithm == SPINDRIFT_IN_NETWORK && plan_.group.reducer.empty();
         settings.ports = {"udp"};
-        if (settings.idle == runtime::Idle::automatic &&
-            ranks + (adds_reducer ? 1 : 0) > runtime::caller_cpus().size()) {
-            settings.idle = runtime::Idle::sleep;
+        if (settings.idle == settings::Idle::automatic &&
+            ranks + (adds_reducer ? 1 : 0) > settings::caller_cpus().size()) {
+            settings.idle = settings::Idle::sleep;
         }
         // Runs at the same time must not meet.
         const auto address_of = [](std::uint32_t number) {
             return fmt::format("127.{}.{}.{}", 1 + getpid() / 256 % 254, getpid() % 256, number + 1);
         };
         const auto settings_of = [&](std::uint32_t number, const std::string& address) {
-            runtime::Settings own = settings;
+            settings::Settings own = settings;
             own.address = IpPrefix::parse(address);
             own.faults.seed += number;
             if (number != 0) own.capture.clear();

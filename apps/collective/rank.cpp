@@ -68,7 +68,7 @@ private:
 
 }  // namespace
 
-int run_rank(const runtime::Settings& settings, const RankPlan& plan) {
+int run_rank(const settings::Settings& settings, const RankPlan& plan) {
     catch_interrupts();
     Station station{settings};
     if (station.has_both_ends()) throw InputError{"a rank needs a port with one end here, such as --port udp"};

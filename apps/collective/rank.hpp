@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/collective/sweep.hpp"
-#include "runtime/settings.hpp"
+#include "settings/settings.hpp"
 #include "spindrift/collective.hpp"
 
 namespace spindrift::apps {
@@ -17,6 +17,6 @@ struct RankPlan {
 };
 
 // One rank of the benchmark, in this process. Gives the exit status.
-int run_rank(const runtime::Settings& settings, const RankPlan& plan);
+int run_rank(const settings::Settings& settings, const RankPlan& plan);
 
 }  // namespace spindrift::apps

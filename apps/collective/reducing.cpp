@@ -7,7 +7,7 @@
 namespace spindrift::apps {
 namespace {
 
-using runtime::kBurst;
+using port::kBurst;
 
 // One direction of a cable that lies in memory, for one thread. It holds one burst.
 struct Strand {
@@ -15,23 +15,23 @@ struct Strand {
 
     std::size_t frame_bytes;
     std::vector<std::byte> memory;
-    std::array<runtime::RxPacket, kBurst> frames{};
+    std::array<port::RxPacket, kBurst> frames{};
     std::size_t count = 0;
 };
 
-class CableEnd final : public runtime::Port {
+class CableEnd final : public port::Port {
 public:
     CableEnd(std::shared_ptr<Strand> in, std::shared_ptr<Strand> out) : in_{std::move(in)}, out_{std::move(out)} {}
 
-    std::span<const runtime::RxPacket> receive(Time /*now*/) override { return {in_->frames.data(), in_->count}; }
+    std::span<const port::RxPacket> receive(Time /*now*/) override { return {in_->frames.data(), in_->count}; }
     void release() override { in_->count = 0; }
-    std::span<runtime::TxSlot> lend() override {
-        const std::span<runtime::TxSlot> free = std::span{slots_}.subspan(out_->count);
+    std::span<port::TxSlot> lend() override {
+        const std::span<port::TxSlot> free = std::span{slots_}.subspan(out_->count);
         for (std::size_t i = out_->count; i < kBurst; ++i) slots_[i] = {&out_->memory[i * out_->frame_bytes], 0};
         return free;
     }
     void transmit(std::size_t count, Time now) override {
-        for (const runtime::TxSlot& slot : std::span{slots_}.subspan(out_->count, count)) {
+        for (const port::TxSlot& slot : std::span{slots_}.subspan(out_->count, count)) {
             out_->frames[out_->count++] = {{slot.data, slot.length}, now};
         }
     }
@@ -40,7 +40,7 @@ public:
 private:
     std::shared_ptr<Strand> in_;
     std::shared_ptr<Strand> out_;
-    std::array<runtime::TxSlot, kBurst> slots_{};
+    std::array<port::TxSlot, kBurst> slots_{};
 };
 
 collective::Reducer::Options for_endpoint(collective::Reducer::Options options, const runtime::Endpoint& endpoint) {
@@ -49,8 +49,8 @@ collective::Reducer::Options for_endpoint(collective::Reducer::Options options, 
     return options;
 }
 
-runtime::Settings polled_by_switch(runtime::Settings settings) {
-    settings.progress = runtime::Progress::in_line;
+settings::Settings polled_by_switch(settings::Settings settings) {
+    settings.progress = settings::Progress::in_line;
     settings.workers = settings.endpoints = 1;
     settings.linger = Duration::zero();  // nothing forwards its frames by then
     return settings;
@@ -93,20 +93,20 @@ std::string ReducingEndpoint::summary() const {
                        counts.groups, counts.failures, counts.refusals);
 }
 
-InternalReducer::InternalReducer(const runtime::Settings& settings, const runtime::PortInfo& like,
+InternalReducer::InternalReducer(const settings::Settings& settings, const port::PortInfo& like,
                                  const collective::Reducer::Options& options)
     : node_{polled_by_switch(settings), make_link(settings, like)}, endpoint_{*node_.open_endpoint(), options} {}
 
-runtime::Link InternalReducer::make_link(const runtime::Settings& settings, runtime::PortInfo info) {
-    const auto inwards = std::make_shared<Strand>(info.mtu + runtime::kLinkHeaderBytes);
-    const auto outwards = std::make_shared<Strand>(info.mtu + runtime::kLinkHeaderBytes);
+port::Link InternalReducer::make_link(const settings::Settings& settings, port::PortInfo info) {
+    const auto inwards = std::make_shared<Strand>(info.mtu + port::kLinkHeaderBytes);
+    const auto outwards = std::make_shared<Strand>(info.mtu + port::kLinkHeaderBytes);
     switch_side_ = std::make_unique<CableEnd>(outwards, inwards);
 
     info.description = "the reducer of a switch";
     info.kernel_answers = false;
     info.mac = {std::byte{0x06}, std::byte{0x5d}};  // locally administered, and then the end of its IP address
     std::ranges::copy(settings.address->address.bytes().last(4), info.mac.begin() + 2);
-    runtime::Link link(1);
+    port::Link link(1);
     link[0].info = std::move(info);
     link[0].queues.push_back(std::make_unique<CableEnd>(inwards, outwards));
     return link;

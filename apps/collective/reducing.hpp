@@ -1,8 +1,8 @@
 #pragma once
 
+#include "api/endpoint_verbs.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/json.hpp"
-#include "collective/endpoint_verbs.hpp"
 #include "collective/reducer.hpp"
 #include "runtime/node.hpp"
 
@@ -32,16 +32,16 @@ private:
 class InternalReducer {
 public:
     // `like` is one of the switch's other ports. Throws InputError.
-    InternalReducer(const runtime::Settings& settings, const runtime::PortInfo& like,
+    InternalReducer(const settings::Settings& settings, const port::PortInfo& like,
                     const collective::Reducer::Options& options);
 
-    runtime::Port& port() { return *switch_side_; }
+    port::Port& port() { return *switch_side_; }
     ReducingEndpoint& endpoint() { return endpoint_; }
 
 private:
-    runtime::Link make_link(const runtime::Settings& settings, runtime::PortInfo info);
+    port::Link make_link(const settings::Settings& settings, port::PortInfo info);
 
-    std::unique_ptr<runtime::Port> switch_side_;
+    std::unique_ptr<port::Port> switch_side_;
     runtime::Node node_;
     ReducingEndpoint endpoint_;
 };

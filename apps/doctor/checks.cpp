@@ -30,7 +30,7 @@ std::string last_part(const std::string& path) { return path.substr(path.rfind('
 
 class Examination {
 public:
-    Examination(const Machine& machine, const runtime::Settings& settings)
+    Examination(const Machine& machine, const settings::Settings& settings)
         : machine_{machine},
           settings_{settings},
           shortfall_{settings.ports.empty() ? Status::advice : Status::failed} {}
@@ -184,7 +184,7 @@ private:
     void numa(const std::string& device, std::uint64_t node) {
         const std::string text = contents(fmt::format("/sys/devices/system/node/node{}/cpulist", node));
         if (text.empty()) return;
-        const std::vector<unsigned> local = runtime::parse_cpus(text);
+        const std::vector<unsigned> local = settings::parse_cpus(text);
         const std::vector<unsigned>& chosen = settings_.cpus.empty() ? machine_.cpus : settings_.cpus;
         const bool near = std::ranges::find_first_of(chosen, local) != chosen.end();
         advise("NUMA", near,
@@ -256,14 +256,14 @@ private:
     }
 
     const Machine& machine_;
-    const runtime::Settings& settings_;
+    const settings::Settings& settings_;
     Status shortfall_;
     std::vector<Finding> findings_;
 };
 
 }  // namespace
 
-std::vector<Finding> examine(const Machine& machine, const runtime::Settings& settings) {
+std::vector<Finding> examine(const Machine& machine, const settings::Settings& settings) {
     return Examination{machine, settings}.run();
 }
 

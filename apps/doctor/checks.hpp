@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::apps {
 
@@ -28,6 +28,6 @@ struct Finding {
 
 // Checks what the ports in the settings need; if they name none, what any port might. Only reads.
 // Throws InputError for a port of no known kind.
-std::vector<Finding> examine(const Machine& machine, const runtime::Settings& settings);
+std::vector<Finding> examine(const Machine& machine, const settings::Settings& settings);
 
 }  // namespace spindrift::apps

@@ -8,7 +8,7 @@
 #include "apps/frame/json.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/interface.hpp"
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -22,7 +22,7 @@ Machine this_machine() {
     getrlimit(RLIMIT_MEMLOCK, &lockable);
     return {.pmd_folder = dpdk::plug_in_folder(),
             .has_capability = drivers::has_capability,
-            .cpus = runtime::caller_cpus(),
+            .cpus = settings::caller_cpus(),
             .lockable_bytes = lockable.rlim_cur};
 }
 
@@ -31,7 +31,7 @@ public:
     void declare(Flags& flags) override { flags.settings(); }
 
     int run(const Invocation& invocation) override {
-        const runtime::Settings settings = runtime::load_settings(invocation.settings);
+        const settings::Settings settings = settings::load_settings(invocation.settings);
         const std::vector<Finding> findings = examine(this_machine(), settings);
         const bool ready = std::ranges::count(findings, Finding::Status::failed, &Finding::status) == 0;
         if (invocation.json) {

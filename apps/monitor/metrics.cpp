@@ -9,7 +9,7 @@
 
 #include "apps/frame/readable.hpp"
 #include "base/counters.hpp"
-#include "runtime/port.hpp"
+#include "port/port.hpp"
 
 namespace spindrift::apps::monitor {
 namespace {
@@ -83,7 +83,7 @@ void add_counters(Families& families, const Labels& queue, const Counts& counts)
         }
     };
     std::ranges::for_each(kCounters, add);
-    std::ranges::for_each(runtime::kPortCounters, add);
+    std::ranges::for_each(port::kPortCounters, add);
 }
 
 void add_latency(Families& families, const Labels& port, const Latency& latency) {

@@ -21,7 +21,7 @@ Work work_of(const Generator::Plan& plan, std::uint64_t turn) {
 
 }  // namespace
 
-Generator::Generator(runtime::Settings settings) {
+Generator::Generator(settings::Settings settings) {
     std::promise<void> ready;
     std::future<void> outcome = ready.get_future();
     thread_ = std::jthread{std::bind_front(&Generator::work, this), std::move(settings), std::move(ready)};
@@ -34,7 +34,7 @@ Generator::~Generator() {
 }
 
 // A testbed belongs to the thread that makes it.
-void Generator::work(runtime::Settings settings, std::promise<void> ready) {
+void Generator::work(settings::Settings settings, std::promise<void> ready) {
     std::optional<Testbed> testbed;
     try {
         endpoints_ = testbed.emplace(std::move(settings), "").endpoints();

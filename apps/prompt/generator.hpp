@@ -19,7 +19,7 @@ public:
         std::optional<std::uint32_t> depth;
     };
 
-    explicit Generator(runtime::Settings settings);  // throws InputError
+    explicit Generator(settings::Settings settings);  // throws InputError
     Generator(const Generator&) = delete;
     Generator& operator=(const Generator&) = delete;
     ~Generator();
@@ -36,7 +36,7 @@ public:
     const std::string& description() const { return description_; }
 
 private:
-    void work(runtime::Settings settings, std::promise<void> ready);
+    void work(settings::Settings settings, std::promise<void> ready);
     void take_turn(Testbed& testbed, std::unique_lock<std::mutex>& lock);
     void await_turn(std::unique_lock<std::mutex>& lock);
 

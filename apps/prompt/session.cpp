@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "api/api.hpp"
 #include "apps/frame/readable.hpp"
 #include "apps/frame/table.hpp"
 #include "apps/prompt/line_reader.hpp"
 #include "apps/traffic/port_statistics.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "runtime/api.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -21,13 +21,13 @@ constexpr std::size_t kMostPathsShown = 16;
 
 struct Fault {
     std::string_view name;
-    double runtime::Faults::*chance;
+    double Faults::*chance;
 };
-constexpr auto kFaults = std::to_array<Fault>({{"loss", &runtime::Faults::loss},
-                                               {"duplicate", &runtime::Faults::duplicate},
-                                               {"reorder", &runtime::Faults::reorder},
-                                               {"corrupt", &runtime::Faults::corrupt},
-                                               {"mark", &runtime::Faults::mark}});
+constexpr auto kFaults = std::to_array<Fault>({{"loss", &Faults::loss},
+                                               {"duplicate", &Faults::duplicate},
+                                               {"reorder", &Faults::reorder},
+                                               {"corrupt", &Faults::corrupt},
+                                               {"mark", &Faults::mark}});
 
 std::string cell(std::uint64_t count) { return std::to_string(count); }
 std::string rtt_cell(std::uint64_t nanoseconds) { return readable_round_trip(static_cast<double>(nanoseconds)); }
@@ -35,7 +35,7 @@ bool is_mix(Text value) { return normal_name(value) == "mix"; }
 
 class Session {
 public:
-    Session(Generator& traffic, const runtime::Settings& settings, std::FILE* output)
+    Session(Generator& traffic, const settings::Settings& settings, std::FILE* output)
         : traffic_{traffic}, endpoints_{traffic.endpoints()}, faults_{settings.faults}, output_{output} {
         add("start", "Start verified traffic", [this](Text) { start(); });
         add("stop", "Stop it, and give its totals", [this](Text) { stop(); });
@@ -118,8 +118,8 @@ private:
 
     void add_link_settings() {
         for (const Fault& fault : kFaults) {
-            const auto rows = runtime::setting_table();
-            const std::string_view help = std::ranges::find(rows, fault.name, &runtime::Setting::name)->help;
+            const auto rows = settings::setting_table();
+            const std::string_view help = std::ranges::find(rows, fault.name, &settings::Setting::name)->help;
             add(fmt::format("set {} CHANCE", fault.name), std::string{help}, [this, &fault](Text value) {
                 faults_.*fault.chance = parse_probability(value);
                 endpoints_[0].get()->endpoint.set_faults(faults_);
@@ -230,7 +230,7 @@ private:
     Generator& traffic_;
     std::vector<Endpoint> endpoints_;
     PortStatistics statistics_{endpoints_};
-    runtime::Faults faults_;
+    Faults faults_;
     std::FILE* output_;
     Grammar grammar_;
     bool done_ = false;
@@ -238,13 +238,13 @@ private:
 
 }  // namespace
 
-runtime::Settings prompt_settings(const Invocation& invocation) {
-    runtime::Settings defaults{.faults = {.adjustable = true}};
+settings::Settings prompt_settings(const Invocation& invocation) {
+    settings::Settings defaults{.faults = {.adjustable = true}};
     defaults.engine.idle_timeout = 1h;
     return tool_settings(invocation, defaults);
 }
 
-void run_prompt(Generator& traffic, const runtime::Settings& settings, std::FILE* output) {
+void run_prompt(Generator& traffic, const settings::Settings& settings, std::FILE* output) {
     Session{traffic, settings, output}.run();
 }
 

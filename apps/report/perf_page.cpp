@@ -111,7 +111,7 @@ void add_breakdown(Page& page, const Measurement& one) {
 
 }  // namespace
 
-void write_perf_page(ReportFile& file, Sweep sweep, const std::string& setup, const runtime::Settings& settings) {
+void write_perf_page(ReportFile& file, Sweep sweep, const std::string& setup, const settings::Settings& settings) {
     const Measurement& first = sweep.front();
     const Run& run = first.run;
     Page page{fmt::format("Spindrift {}, depth {}", run.work.name(), run.work.depth), setup};

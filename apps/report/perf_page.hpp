@@ -2,7 +2,7 @@
 
 #include "apps/report/report_file.hpp"
 #include "apps/traffic/loads.hpp"
-#include "runtime/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::apps::report {
 
@@ -13,6 +13,6 @@ struct Measurement {
 
 // There is a measurement for each size, and at least one.
 void write_perf_page(ReportFile& file, std::span<const Measurement> sweep, const std::string& setup,
-                     const runtime::Settings& settings);
+                     const settings::Settings& settings);
 
 }  // namespace spindrift::apps::report

@@ -63,7 +63,7 @@ std::optional<Control> Client::exchange(Op request, const Control& about, Contro
     outbox.add(request);
     outbox.add(receive);
 
-    const runtime::Clock clock;
+    const Clock clock;
     const Time deadline = clock.now() + 2 * patience;
     std::optional<Control> reply;
     std::string failure;

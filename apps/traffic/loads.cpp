@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "api/api.hpp"
 #include "apps/traffic/checker.hpp"
-#include "runtime/api.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -169,7 +169,7 @@ bool run_session(Client& client, const Run& run, Tally& tally) {
     if (!offer) return false;
     const std::uint64_t earlier_errors = tally.errors;
     Operations load{client, run.work, client.endpoint().import_region(offer->region)};
-    const runtime::Clock clock;
+    const Clock clock;
     warm_up_and_measure(load, clock, run.warm_up, run.pace(), tally, [&] { return client.endpoint().counters(); });
     if (tally.errors > earlier_errors) return true;
     if (const std::optional<Control> report = client.close(*offer, tally)) {
@@ -185,7 +185,7 @@ void run_over_transport(Client& client, Run run, Tally& tally) {
     if (client.endpoint().get()->endpoint.config().explain) {
         session = run.work.verify ? run_session<Explained<VerifiedLoad>> : run_session<Explained<PlainLoad>>;
     }
-    const runtime::Clock clock;
+    const Clock clock;
     const Time end = clock.now() + run.duration;
     while (session(client, run, tally) && !interrupted() && clock.now() < end) {
         run.duration = end - clock.now();

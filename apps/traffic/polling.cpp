@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::apps {
 
@@ -16,7 +16,7 @@ Duration Silence::look() {
 PollingThread::PollingThread(std::vector<unsigned> cpus, Turn turn) {
     std::atomic<bool> started{false};
     thread_ = std::thread{[this, &started, cpus = std::move(cpus), turn = std::move(turn)] {
-        std::optional<runtime::CpuClaim> claim;
+        std::optional<settings::CpuClaim> claim;
         if (!cpus.empty()) claim.emplace(cpus);
         started = true;
         try {

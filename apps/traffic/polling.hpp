@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/clock.hpp"
+#include "base/clock.hpp"
 
 namespace spindrift::apps {
 
@@ -21,7 +21,7 @@ private:
     static constexpr std::uint64_t kPollsPerLook = 2048;
     Duration look();
 
-    runtime::Clock clock_;
+    Clock clock_;
     std::uint64_t empty_polls_ = 0;
     Time since_{};
 };

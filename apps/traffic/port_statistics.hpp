@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/traffic/meter.hpp"
-#include "runtime/clock.hpp"
+#include "base/clock.hpp"
 #include "spindrift/spindrift.hpp"
 
 namespace spindrift::apps {
@@ -23,7 +23,7 @@ private:
         Time shown_at;
     };
 
-    runtime::Clock clock_;
+    Clock clock_;
     std::vector<Port> ports_;
 };
 

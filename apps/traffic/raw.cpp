@@ -27,7 +27,7 @@ void set_kind(std::byte* header, Kind kind) { store_be(header + kKindAt, static_
 RawHeader make_header(const wire::Route& route, wire::Format format, Kind kind, std::size_t payload) {
     format.protection = wire::Protection::none;
     std::vector<std::byte> frame(kRawHeaderBytes + payload);
-    wire::Framer{route, format}.seal(frame.data(), frame.data() + frame.size(), {.entropy = 0xc000});
+    wire::Framer{route, format}.finish(frame.data(), frame.data() + frame.size(), {.entropy = 0xc000});
     set_kind(frame.data(), kind);
     RawHeader header;
     std::copy_n(frame.begin(), header.size(), header.begin());
@@ -50,8 +50,8 @@ void write_header(std::byte* frame, const RawHeader& header, std::uint64_t numbe
 }
 
 // A frame without payload. Whether the port had room for it.
-bool send_signal(runtime::Port& port, const RawHeader& header, Kind kind, std::uint64_t number, std::uint64_t value) {
-    const std::span<runtime::TxSlot> slots = port.lend();
+bool send_signal(port::Port& port, const RawHeader& header, Kind kind, std::uint64_t number, std::uint64_t value) {
+    const std::span<port::TxSlot> slots = port.lend();
     if (slots.empty()) return false;
     write_header(slots[0].data, header, number, value);
     set_kind(slots[0].data, kind);
@@ -62,15 +62,15 @@ bool send_signal(runtime::Port& port, const RawHeader& header, Kind kind, std::u
 
 }  // namespace
 
-RawTarget::RawTarget(runtime::Port& port, const wire::Format& format, const Work& work)
+RawTarget::RawTarget(port::Port& port, const wire::Format& format, const Work& work)
     : port_{port}, format_{format}, memory_{work.cycle_bytes()} {
     if (work.verify) expected_.emplace(work.cycle_bytes());
 }
 
 bool RawTarget::poll() {
-    const std::span<const runtime::RxPacket> burst = port_.receive({});
+    const std::span<const port::RxPacket> burst = port_.receive({});
     bool found = false;
-    for (const runtime::RxPacket& packet : burst) found |= take(packet.frame);
+    for (const port::RxPacket& packet : burst) found |= take(packet.frame);
     answer();
     if (!burst.empty()) port_.release();
     return found;
@@ -138,7 +138,7 @@ std::size_t RawInitiator::post(std::span<const Time> beginnings) {
 void RawInitiator::send() {
     const std::uint64_t ready = std::min(posted_ * frames_per_operation_, answered_ + kWindowFrames) - next_;
     if (ready == 0) return;
-    const std::span<runtime::TxSlot> slots = link_.port.lend();
+    const std::span<port::TxSlot> slots = link_.port.lend();
     if (slots.empty()) return;
 
     // In locals, because a store to a frame might alias any member.
@@ -169,8 +169,8 @@ bool RawInitiator::poll() {
     send();
     if (link_.same_thread != nullptr) link_.same_thread->poll();
     const std::uint64_t before = answered_;
-    if (const std::span<const runtime::RxPacket> burst = link_.port.receive({}); !burst.empty()) {
-        for (const runtime::RxPacket& packet : burst) take(packet.frame);
+    if (const std::span<const port::RxPacket> burst = link_.port.receive({}); !burst.empty()) {
+        for (const port::RxPacket& packet : burst) take(packet.frame);
         link_.port.release();
     }
 

@@ -8,7 +8,7 @@
 #include "apps/traffic/meter.hpp"
 #include "apps/traffic/polling.hpp"
 #include "apps/traffic/work.hpp"
-#include "runtime/port.hpp"
+#include "port/port.hpp"
 #include "wire/framer.hpp"
 
 namespace spindrift::apps {
@@ -18,7 +18,7 @@ using RawHeader = std::array<std::byte, kRawHeaderBytes>;
 
 class alignas(kCacheLine) RawTarget {
 public:
-    RawTarget(runtime::Port& port, const wire::Format& format, const Work& work);
+    RawTarget(port::Port& port, const wire::Format& format, const Work& work);
 
     // Whether it found any frame of its own.
     bool poll();
@@ -29,7 +29,7 @@ private:
     bool take(Bytes frame);
     void answer();
 
-    runtime::Port& port_;
+    port::Port& port_;
     wire::Format format_;
     Buffer memory_;
     std::optional<Pattern> expected_;
@@ -45,7 +45,7 @@ private:
 class alignas(kCacheLine) RawInitiator {
 public:
     struct Link {
-        runtime::Port& port;
+        port::Port& port;
         wire::Route route;
         wire::Format format;
         std::uint32_t payload_mtu;

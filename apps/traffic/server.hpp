@@ -5,7 +5,7 @@
 #include <map>
 
 #include "apps/traffic/inbox.hpp"
-#include "runtime/clock.hpp"
+#include "base/clock.hpp"
 
 namespace spindrift::apps {
 
@@ -73,7 +73,7 @@ private:
 
     Endpoint endpoint_;
     Options options_;
-    runtime::Clock clock_;
+    Clock clock_;
     Inbox inbox_{endpoint_};
     Outbox outbox_;
     std::map<Peer, Session> sessions_;

@@ -1,21 +1,21 @@
 #pragma once
 
 #include "apps/frame/command.hpp"
-#include "runtime/port.hpp"
-#include "runtime/settings.hpp"
+#include "port/port.hpp"
+#include "settings/settings.hpp"
 #include "spindrift/spindrift.hpp"
 
 namespace spindrift::apps {
 
 // The settings, with the tool's one departure from the library's defaults: each end polls for itself.
-runtime::Settings tool_settings(const Invocation& invocation, runtime::Settings defaults = {});
+settings::Settings tool_settings(const Invocation& invocation, settings::Settings defaults = {});
 
 // The node that a command works on, and what the public interface does not tell of it.
 class Station {
 public:
-    explicit Station(runtime::Settings settings);  // throws InputError
+    explicit Station(settings::Settings settings);  // throws InputError
 
-    const runtime::Settings& settings() const { return settings_; }
+    const settings::Settings& settings() const { return settings_; }
     const spindrift_node_info& info() const { return info_; }
     bool has_both_ends() const { return info_.ends == 2; }
     // Where polling threads may run.
@@ -24,12 +24,12 @@ public:
     std::vector<unsigned> chosen_cpus() const;
 
     Endpoint open_endpoint() { return node_.open_endpoint(); }
-    const runtime::PortInfo& port_info(std::size_t end = 0) const;
+    const port::PortInfo& port_info(std::size_t end = 0) const;
     // For a caller that has stopped polling that end, with `progress` inline.
-    runtime::Port& bare_port(std::size_t end = 0) const;
+    port::Port& bare_port(std::size_t end = 0) const;
 
 private:
-    runtime::Settings settings_;
+    settings::Settings settings_;
     Node node_;
     std::vector<unsigned> cpus_;
     spindrift_node_info info_;

@@ -9,7 +9,7 @@ namespace spindrift::apps {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::Progress;
+using settings::Progress;
 
 constexpr int kTurnsToTakeLeave = 1000;
 
@@ -19,7 +19,7 @@ IpAddress ip_of(std::string_view endpoint_address) {
 
 }  // namespace
 
-Testbed::Testbed(runtime::Settings settings, const std::string& peer, Duration stall)
+Testbed::Testbed(settings::Settings settings, const std::string& peer, Duration stall)
     : station_{std::move(settings)}, far_address_{peer} {
     if (station_.has_both_ends() && !peer.empty()) {
         throw InputError{"--peer needs a port with one end here, such as --port udp or --port af_xdp:IFACE."};
@@ -77,9 +77,9 @@ void Testbed::idle() {
 }
 
 void Testbed::run_raw(const Run& run, Tally& tally) {
-    const runtime::Settings& settings = station_.settings();
-    const runtime::PortInfo& port = station_.port_info();
-    const runtime::Clock clock;
+    const settings::Settings& settings = station_.settings();
+    const port::PortInfo& port = station_.port_info();
+    const Clock clock;
     const auto room = static_cast<std::uint32_t>(port.mtu + wire::kEthernetSize - kRawHeaderBytes);
     RawInitiator::Link link{.port = station_.bare_port(0),
                             .route = {.source_mac = port.mac,
@@ -114,7 +114,7 @@ void Testbed::run_raw(const Run& run, Tally& tally) {
 }
 
 std::string Testbed::description() const {
-    const runtime::Settings& settings = station_.settings();
+    const settings::Settings& settings = station_.settings();
     std::string_view cores = server_ && one_thread() ? "both ends on one thread" : "one thread per end";
     if (settings.progress == Progress::worker) cores = "worker threads";
     return fmt::format("{}; to {}; {}", station_.info().description, far_address_, cores);

@@ -2,7 +2,7 @@
 
 #include "apps/traffic/loads.hpp"
 #include "apps/traffic/station.hpp"
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::apps {
 
@@ -11,7 +11,7 @@ namespace spindrift::apps {
 class Testbed {
 public:
     // `stall` is as in Server::Options. Throws InputError.
-    Testbed(runtime::Settings settings, const std::string& peer, Duration stall = {});
+    Testbed(settings::Settings settings, const std::string& peer, Duration stall = {});
     Testbed(const Testbed&) = delete;
     Testbed& operator=(const Testbed&) = delete;
     ~Testbed();
@@ -36,7 +36,7 @@ private:
     std::unique_ptr<Server> server_;
     std::optional<Client> client_;
     std::optional<PollingThread> server_thread_;
-    std::optional<runtime::CpuClaim> claim_;
+    std::optional<settings::CpuClaim> claim_;
 };
 
 }  // namespace spindrift::apps

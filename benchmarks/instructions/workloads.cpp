@@ -25,6 +25,11 @@ constexpr std::size_t kBulk = EnginePair::kRegionBytes;
 
 void go_local(engine::Config& config) { config.profile = engine::Profile::local; }
 
+void use_vlan(engine::Config& config) { config.vlan = 7; }
+void use_ipv6(engine::Config& config) {
+    config.address = IpAddress::parse("fd00::" + std::to_string(config.seed)).value();
+}
+
 void encrypt(engine::Config& config) {
     const tss::Domain keys{.associations = {tss::Association{}}};
     config.security.keys = std::make_shared<const tss::Domain>(keys);
@@ -42,6 +47,9 @@ constexpr auto kWorkloads = std::to_array<Workload>({
     {"read-1MiB", SPINDRIFT_READ, kBulk, 2, 2},
     {"local-write-8B-depth-1", SPINDRIFT_WRITE, 8, 1, 2048, go_local},
     {"local-write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 16, go_local},
+    {"vlan-write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 16, use_vlan},
+    {"ipv6-write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 16, use_ipv6},
+    {"encrypted-write-8B-depth-256", SPINDRIFT_WRITE, 8, 256, 4, encrypt},
     {"encrypted-write-8B-depth-1", SPINDRIFT_WRITE, 8, 1, 512, encrypt},
     {"encrypted-write-1MiB", SPINDRIFT_WRITE, kBulk, 1, 1, encrypt},
 });

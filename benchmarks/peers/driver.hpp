@@ -10,7 +10,7 @@
 #include "apps/traffic/meter.hpp"
 #include "apps/traffic/work.hpp"
 #include "base/bytes.hpp"
-#include "runtime/clock.hpp"
+#include "base/clock.hpp"
 
 namespace spindrift::bench {
 
@@ -50,7 +50,7 @@ void drive(const Order& order) {
     if (order.serves) {
         while (!apps::interrupted()) stack.poll();
     } else {
-        const runtime::Clock clock;
+        const Clock clock;
         apps::Tally first;  // a stack may refuse work until it has connected
         while (first.count() == 0 && first.clean() && !apps::interrupted()) measure(stack, clock, {0s, 1}, first);
         apps::Tally tally;

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::bench {
 namespace {
@@ -20,7 +20,7 @@ constexpr std::string_view kLibfabricVariables =
 
 // Confines a command to `count` of the caller's CPUs, from the one with index `first`.
 Words on_cpus(std::size_t first, std::size_t count) {
-    const std::vector<unsigned> cpus = runtime::caller_cpus();
+    const std::vector<unsigned> cpus = settings::caller_cpus();
     if (cpus.size() < first + count) throw Unavailable{"they need two CPUs"};
     return words(fmt::format("taskset -c {}", fmt::join(std::span{cpus}.subspan(first, count), ",")));
 }

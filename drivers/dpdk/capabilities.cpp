@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/connection_ids.hpp"
+#include "wire/pdc_ids.hpp"
 
 namespace spindrift::dpdk {
 
@@ -34,7 +34,7 @@ QueueByIdPrefix steering_table(std::uint16_t endpoints, std::uint16_t queues) {
     QueueByIdPrefix table{};
     for (std::size_t prefix = 0; prefix < table.size(); ++prefix) {
         const auto middle = static_cast<std::uint16_t>(prefix << 12 | 0x800);
-        table.at(prefix) = static_cast<std::uint16_t>(engine::ConnectionIds::endpoint_of(middle, endpoints) % queues);
+        table.at(prefix) = static_cast<std::uint16_t>(wire::PdcIds::endpoint_of(middle, endpoints) % queues);
     }
     return table;
 }

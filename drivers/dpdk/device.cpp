@@ -25,7 +25,7 @@ constexpr std::uint64_t kPortHashes = RTE_ETH_RSS_NONFRAG_IPV4_UDP | RTE_ETH_RSS
 Capabilities capabilities_of(const rte_eth_dev_info& device, bool hardware) {
     Capabilities can{.queues = std::min(device.max_rx_queues, device.max_tx_queues), .max_mtu = UINT16_MAX};
     if (!hardware) return can;  // what a virtual device offers, it does in software and at a greater cost
-    can.max_mtu = std::min<std::uint32_t>(device.max_mtu, device.max_rx_pktlen - runtime::kLinkHeaderBytes - 8);
+    can.max_mtu = std::min<std::uint32_t>(device.max_mtu, device.max_rx_pktlen - port::kLinkHeaderBytes - 8);
     can.rss_on_addresses = (device.flow_type_rss_offloads & kAddressHashes) != 0;
     can.rss_on_ports = (device.flow_type_rss_offloads & kPortHashes) != 0;
     can.rx_checksum = (device.rx_offload_capa & RTE_ETH_RX_OFFLOAD_IPV4_CKSUM) != 0;
@@ -47,7 +47,7 @@ rte_eth_conf configuration_for(const Choices& choices, const rte_eth_dev_info& d
     return configuration;
 }
 
-bool add_steering_rule(std::uint16_t port, const runtime::Settings& settings, std::size_t id_prefix,
+bool add_steering_rule(std::uint16_t port, const settings::Settings& settings, std::size_t id_prefix,
                        std::uint16_t queue) {
     constexpr std::int32_t kDestinationIdAt = 10;  // in the PDS header of requests, ACKs and NACKs alike
     const std::array<std::uint8_t, 2> id{static_cast<std::uint8_t>(id_prefix << 4), 0};
@@ -151,7 +151,7 @@ void Device::configure(const Plan& plan) {
     choices_.timestamps = choices_.timestamps && rte_eth_read_clock(port_, &ticks) == 0;
 }
 
-void Device::try_flow_rules(const runtime::Settings& settings) {
+void Device::try_flow_rules(const settings::Settings& settings) {
     if (choices_.queues == 1 || settings.engine.format.form != wire::Form::udp) return;
     if (settings.engine.profile == engine::Profile::local) return;  // its ids are laid out otherwise
     const auto lock = lock_control();
@@ -163,18 +163,18 @@ void Device::try_flow_rules(const runtime::Settings& settings) {
     if (rte_flow_error error{}; !choices_.flow_rules) rte_flow_flush(port_, &error);
 }
 
-std::unique_ptr<runtime::Port> Device::open_queue(std::uint16_t rx, std::uint16_t tx) {
+std::unique_ptr<port::Port> Device::open_queue(std::uint16_t rx, std::uint16_t tx) {
     return make_queue(shared_from_this(), pools_.at(rx)->get(), rx, tx);
 }
 
-runtime::LinkEnd Device::open_end() {
-    runtime::LinkEnd end{info(), {}};
+port::LinkEnd Device::open_end() {
+    port::LinkEnd end{info(), {}};
     for (std::uint16_t queue = 0; queue < choices_.queues; ++queue) end.queues.push_back(open_queue(queue, queue));
     return end;
 }
 
-runtime::PortInfo Device::info() const {
-    runtime::PortInfo info{.mtu = choices_.mtu};
+port::PortInfo Device::info() const {
+    port::PortInfo info{.mtu = choices_.mtu};
     info.description = fmt::format("{} ({})",
                                    interface_  ? driver_ + " on " + interface_->name()
                                    : hardware_ ? name_
@@ -207,7 +207,7 @@ bool Device::link_up() const {
     return rte_eth_link_get_nowait(port_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
-runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort& port) {
+port::LinkEnd open_vdev(const settings::Settings& settings, const VirtualPort& port) {
     drivers::Interface interface { port.interface };
     interface.require_up();
     const MacAddress mac = interface.mac();
@@ -219,7 +219,7 @@ runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort&
     device->watch(std::move(interface));
     device->configure(
         {.workers = settings.workers, .most_queues = port.queues, .mtu = mtu, .buffer_bytes = port.buffer_bytes});
-    runtime::LinkEnd end = device->open_end();
+    port::LinkEnd end = device->open_end();
     end.info.mac = mac;
     return end;
 }

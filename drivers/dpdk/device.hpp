@@ -7,8 +7,8 @@
 
 #include "drivers/dpdk/capabilities.hpp"
 #include "drivers/interface.hpp"
-#include "runtime/port.hpp"
-#include "runtime/settings.hpp"
+#include "port/port.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::dpdk {
 
@@ -36,10 +36,10 @@ public:
 
     void configure(const Plan& plan);
     // Asks a NIC to put each packet on its owner's queue. If it will not, software hands them over.
-    void try_flow_rules(const runtime::Settings& settings);
-    std::unique_ptr<runtime::Port> open_queue(std::uint16_t rx, std::uint16_t tx);
-    runtime::LinkEnd open_end();  // a queue pair for each queue
-    runtime::PortInfo info() const;
+    void try_flow_rules(const settings::Settings& settings);
+    std::unique_ptr<port::Port> open_queue(std::uint16_t rx, std::uint16_t tx);
+    port::LinkEnd open_end();  // a queue pair for each queue
+    port::PortInfo info() const;
 
     // The kernel interface behind a virtual device. Its link state then stands for the device's.
     void watch(drivers::Interface interface) { interface_ = std::move(interface); }
@@ -80,6 +80,6 @@ struct VirtualPort {
 };
 
 // Starts EAL if need be, and opens a virtual device on top of a kernel interface.
-runtime::LinkEnd open_vdev(const runtime::Settings& settings, const VirtualPort& port);
+port::LinkEnd open_vdev(const settings::Settings& settings, const VirtualPort& port);
 
 }  // namespace spindrift::dpdk

@@ -14,10 +14,10 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "drivers/dpdk/runtime_folder.hpp"
-#include "runtime/cpus.hpp"
-#include "runtime/log.hpp"
+#include "settings/cpus.hpp"
 
 namespace spindrift::dpdk {
 namespace {
@@ -48,7 +48,7 @@ ssize_t forward_log(void* /*cookie*/, const char* text, std::size_t size) {
         std::string& complaints = process().complaints;
         if (complaints.size() < kLongestComplaint) complaints.append(complaints.empty() ? "" : "; ").append(line);
     }
-    runtime::log_info("DPDK: " + line);
+    log_info("DPDK: " + line);
     return static_cast<ssize_t>(size);
 }
 
@@ -75,7 +75,7 @@ void forgo_telemetry_without_a_folder(std::vector<std::string>& command_line) {
     const bool fits = (folder + "/dpdk_telemetry.v2:9999").size() < sizeof sockaddr_un::sun_path;
     if (fits && access(folder.c_str(), W_OK | X_OK) == 0) return;
     command_line.emplace_back("--no-telemetry");
-    runtime::log_warning(fmt::format(
+    log_warning(fmt::format(
         "no telemetry socket can be made in '{}': set RUNTIME_DIRECTORY to a short, writable path, or telemetry to off",
         folder));
 }
@@ -138,7 +138,7 @@ void start_eal(const EalArguments& arguments, bool hardware) {
     if (state.failure.empty() && rte_lcore_count() == 0) {
         state.given = arguments.rest;
         state.hardware = hardware;
-        state.command_line = arguments.command_line(hardware, runtime::caller_cpus());
+        state.command_line = arguments.command_line(hardware, settings::caller_cpus());
         forgo_telemetry_without_a_folder(state.command_line);
         if (const std::string reason = initialise(state.command_line); !reason.empty()) {
             std::string given;
@@ -154,7 +154,7 @@ void start_eal(const EalArguments& arguments, bool hardware) {
         throw InputError{"EAL was started for virtual ports only: open the node with the PCI port first"};
     }
     if (!arguments.rest.empty() && arguments.rest != state.given) {
-        runtime::log_warning("EAL is running already, so of the EAL arguments only devices and CPUs take effect");
+        log_warning("EAL is running already, so of the EAL arguments only devices and CPUs take effect");
     }
 }
 

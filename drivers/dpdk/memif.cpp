@@ -15,16 +15,16 @@
 
 #include "base/error.hpp"
 #include "base/file_size_limit.hpp"
+#include "base/spin_lock.hpp"
 #include "drivers/dpdk/device.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
-#include "runtime/spin_lock.hpp"
 
 namespace spindrift::dpdk {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::RxPacket;
+using port::RxPacket;
 
 constexpr int kNapMs = 20;
 constexpr unsigned kRingBits = 9;
@@ -127,7 +127,7 @@ private:
     Descriptor first_;
 };
 
-class MemifPort final : public runtime::PortLayer {
+class MemifPort final : public port::PortLayer {
 public:
     MemifPort(std::unique_ptr<Meeting> meeting, std::shared_ptr<Device> device, const std::string& private_name)
         : PortLayer{device->open_queue(0, 0)},
@@ -155,7 +155,7 @@ public:
         return up_;
     }
 
-    void add_counters(runtime::PortCounters& totals) const override {
+    void add_counters(port::PortCounters& totals) const override {
         lower().add_counters(totals);
         totals.drop_port += dropped_;
     }
@@ -196,7 +196,7 @@ private:
         set_up(false);
     }
 
-    runtime::SpinLock bursts_;
+    SpinLock bursts_;
     bool up_ = false;
     std::uint64_t dropped_ = 0;
 
@@ -218,7 +218,7 @@ void require_room_for_rings(std::uint64_t buffer_bytes) {
 
 }  // namespace
 
-runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view socket) {
+port::LinkEnd open_memif(const settings::Settings& settings, std::string_view socket) {
     start_eal(EalArguments{settings.eal}, false);
     auto meeting = std::make_unique<Meeting>(std::string{socket});
     const bool listens = meeting->listens();
@@ -232,7 +232,7 @@ runtime::LinkEnd open_memif(const runtime::Settings& settings, std::string_view 
     // Both processes would have to agree on a number of queues.
     device->configure({.workers = settings.workers, .most_queues = 1, .mtu = mtu, .start = listens});
 
-    runtime::LinkEnd end{device->info(), {}};
+    port::LinkEnd end{device->info(), {}};
     end.info.description += fmt::format(", {} {}", listens ? "listening at" : "connected to", socket);
     end.info.peer_mac.emplace().fill(std::byte{0xff});
     describe_memory_port(end.info);

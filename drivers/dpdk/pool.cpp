@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "drivers/dpdk/eal.hpp"
-#include "runtime/log.hpp"
 
 namespace spindrift::dpdk {
 namespace {
@@ -18,7 +18,7 @@ constexpr unsigned kLcoreCache = 0;  // callers are not lcores; each queue bring
 void free_pool(rte_mempool* pool) {
     const auto lock = lock_control();
     if (const unsigned out = pool->populated_size == 0 ? 0 : rte_mempool_in_use_count(pool); out != 0) {
-        runtime::log_info(fmt::format("{} buffers were not back in their pool when it closed", out));
+        log_info(fmt::format("{} buffers were not back in their pool when it closed", out));
     }
     rte_mempool_free(pool);
 }

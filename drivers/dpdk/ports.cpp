@@ -12,20 +12,20 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "drivers/dpdk/device.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/pool.hpp"
 #include "drivers/dpdk/queue.hpp"
 #include "drivers/host_addresses.hpp"
-#include "runtime/log.hpp"
 
 namespace spindrift::dpdk {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::Link;
-using runtime::LinkEnd;
-using runtime::Settings;
+using port::Link;
+using port::LinkEnd;
+using settings::Settings;
 
 constexpr std::uint32_t kHeaderRoom = 256;  // more than any headers and trailer above Ethernet
 constexpr std::uint32_t kEthernetMtu = 1500;
@@ -50,7 +50,7 @@ Link cabled(LinkEnd first, LinkEnd second) {
 
 std::shared_ptr<Pool> ring_pool(const Settings& settings, unsigned ring_frames) {
     return std::make_shared<Pool>(2 * (ring_frames + kBuffersHeldByQueue),
-                                  memory_port_mtu(settings) + runtime::kLinkHeaderBytes, std::nullopt);
+                                  memory_port_mtu(settings) + port::kLinkHeaderBytes, std::nullopt);
 }
 
 LinkEnd ring_end(const Device& device, const Settings& settings, std::uint16_t queues, std::uint32_t number) {
@@ -90,7 +90,7 @@ Link open_looped_ring(const Settings& settings, const std::string& arguments) {
 
 void await_link(const Device& device, Duration patience) {
     for (Duration waited{}; !device.link_up() && waited < patience; waited += 10ms) std::this_thread::sleep_for(10ms);
-    if (!device.link_up()) runtime::log_warning(device.info().description + ": the link is down");
+    if (!device.link_up()) log_warning(device.info().description + ": the link is down");
 }
 
 std::shared_ptr<Device> tap_device(const Settings& settings, const std::string& arguments) {
@@ -135,7 +135,7 @@ std::uint32_t memory_port_mtu(const Settings& settings) {
     return std::max(settings.payload_mtu.value_or(0), 4096U) + kHeaderRoom;
 }
 
-void describe_memory_port(runtime::PortInfo& info) {
+void describe_memory_port(port::PortInfo& info) {
     info.link_gbps = 200;
     info.base_rtt = 12us;
 }
@@ -186,8 +186,7 @@ Link open_eal_devices(const Settings& settings) {
             "the EAL arguments name more than two devices: give one for each end, or list rails in the setting port"};
     }
     if (all_are("net_ring")) {
-        if (devices.size() == 2)
-            runtime::log_warning(devices[0] + " carries both ends, so " + devices[1] + " is not used");
+        if (devices.size() == 2) log_warning(devices[0] + " carries both ends, so " + devices[1] + " is not used");
         start_eal(arguments, false);
         return open_looped_ring(settings, devices[0]);
     }

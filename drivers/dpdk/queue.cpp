@@ -7,29 +7,29 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
-#include "runtime/clock.hpp"
 
 namespace spindrift::dpdk {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::kBurst;
-using runtime::RxPacket;
-using runtime::TxSlot;
+using port::kBurst;
+using port::RxPacket;
+using port::TxSlot;
 
 constexpr std::uint32_t kCacheSize = 64;
 
 // Where a frame starts in a buffer of our pools. Knowing it saves a miss on the mbuf before the miss on the frame.
 std::byte* frame_of(rte_mbuf* buffer) { return reinterpret_cast<std::byte*>(buffer + 1) + RTE_PKTMBUF_HEADROOM; }
 
-class Queue : public runtime::Port {
+class Queue : public port::Port {
 public:
     Queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
         : port_{device->port()},
           rx_{rx},
           tx_{tx},
-          max_frame_{device->choices().mtu + runtime::kLinkHeaderBytes},
+          max_frame_{device->choices().mtu + port::kLinkHeaderBytes},
           pool_{pool},
           cache_{rte_mempool_cache_create(kCacheSize, pool->socket_id)},
           device_{std::move(device)} {
@@ -107,7 +107,7 @@ public:
     bool drained() const override { return kept_count_ == 0; }
     bool link_up() override { return device_->link_up(); }
 
-    void add_counters(runtime::PortCounters& totals) const override {
+    void add_counters(port::PortCounters& totals) const override {
         totals.tx_deferred += deferred_;
         totals.drop_oversize += oversized_;
     }
@@ -154,7 +154,7 @@ private:
     const std::uint32_t max_frame_;
     std::uint32_t first_ready_ = 0;
     std::uint32_t end_ready_ = 0;
-    runtime::ArrivalBound arrival_;
+    port::ArrivalBound arrival_;
     rte_mempool* const pool_;
     rte_mempool_cache* const cache_;
 
@@ -182,7 +182,7 @@ public:
         dropped_ += count;
     }
 
-    void add_counters(runtime::PortCounters& totals) const override {
+    void add_counters(port::PortCounters& totals) const override {
         Queue::add_counters(totals);
         totals.drop_port += dropped_;
     }
@@ -200,7 +200,7 @@ public:
         : Queue{std::move(device), pool, rx, tx} {
         if (!this->device().choices().timestamps || rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_) != 0)
             return;
-        const runtime::Clock clock;
+        const Clock clock;
         const Time start = clock.now();
         const std::uint64_t first = device_ticks();
         std::this_thread::sleep_for(10ms);
@@ -227,7 +227,7 @@ public:
         return packets().first(good);
     }
 
-    void add_counters(runtime::PortCounters& totals) const override {
+    void add_counters(port::PortCounters& totals) const override {
         Queue::add_counters(totals);
         totals.drop_port += dropped_;
     }
@@ -247,8 +247,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<runtime::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx,
-                                          std::uint16_t tx) {
+std::unique_ptr<port::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx,
+                                       std::uint16_t tx) {
     if (device->interface()) return std::make_unique<KernelQueue>(std::move(device), pool, rx, tx);
     if (device->choices().rx_checksum || device->choices().timestamps) {
         return std::make_unique<OffloadQueue>(std::move(device), pool, rx, tx);

@@ -16,7 +16,8 @@
 namespace spindrift::udp {
 namespace {
 
-using namespace runtime;
+using namespace port;
+using settings::Settings;
 
 constexpr std::uint16_t kDefaultPort = 14793;  // below the range that the kernel hands out
 constexpr std::uint32_t kLargestMtu = 9000;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/port.hpp"
-#include "runtime/settings.hpp"
+#include "port/port.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::udp {
 
@@ -11,6 +11,6 @@ namespace spindrift::udp {
 // An end whose address is one of this host's network addresses reaches other hosts. Every other end stays on
 // loopback, where an address stands at 127.x.y.z, from its last three bytes. Without the setting `address`,
 // an end takes the first free one from 127.0.0.1 up.
-runtime::LinkEnd open_udp(const runtime::Settings& settings, std::string_view argument);
+port::LinkEnd open_udp(const settings::Settings& settings, std::string_view argument);
 
 }  // namespace spindrift::udp

@@ -15,7 +15,8 @@
 namespace spindrift::xdp {
 namespace {
 
-using namespace runtime;
+using namespace port;
+using settings::Settings;
 
 // What the ports of one interface hold together.
 struct Hold {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/port.hpp"
-#include "runtime/settings.hpp"
+#include "port/port.hpp"
+#include "settings/settings.hpp"
 
 namespace spindrift::xdp {
 
@@ -9,6 +9,6 @@ namespace spindrift::xdp {
 //
 // With one of the kernel's addresses, which is the default, the port takes only UET and the kernel answers for the
 // address. With any other, it takes all that is sent to that address.
-runtime::LinkEnd open_af_xdp(const runtime::Settings& settings, std::string_view argument);
+port::LinkEnd open_af_xdp(const settings::Settings& settings, std::string_view argument);
 
 }  // namespace spindrift::xdp

@@ -14,7 +14,7 @@ namespace spindrift::xdp {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::kBurst;
+using port::kBurst;
 
 constexpr std::uint32_t kRxBuffers = 2048;
 constexpr std::uint32_t kTxBuffers = 512;
@@ -74,7 +74,7 @@ int Socket::open(const std::string& interface, std::uint32_t queue, bool native)
     return -result;
 }
 
-std::size_t Socket::receive(std::span<runtime::RxPacket> packets) {
+std::size_t Socket::receive(std::span<port::RxPacket> packets) {
     held_ = xsk_ring_cons__peek(&rx_, static_cast<std::uint32_t>(packets.size()), &first_held_);
     for (std::uint32_t i = 0; i < held_; ++i) {
         const xdp_desc& frame = *xsk_ring_cons__rx_desc(&rx_, first_held_ + i);
@@ -106,7 +106,7 @@ void Socket::reclaim() {
     xsk_ring_cons__release(&completed_, count);
 }
 
-std::span<runtime::TxSlot> Socket::lend() {
+std::span<port::TxSlot> Socket::lend() {
     reclaim();
     lent_ = std::min<std::size_t>({kBurst, free_.size(), xsk_prod_nb_free(&tx_, kBurst)});
     // Reversed, so that the first buffer lent is the one used last.
@@ -119,7 +119,7 @@ void Socket::transmit(std::size_t count) {
     const auto slots = std::span{free_}.last(lent_);
     std::uint32_t at = 0;
     xsk_ring_prod__reserve(&tx_, static_cast<std::uint32_t>(count), &at);
-    for (const runtime::TxSlot& slot : slots.first(count)) {
+    for (const port::TxSlot& slot : slots.first(count)) {
         *xsk_ring_prod__tx_desc(&tx_, at++) = {.addr = static_cast<__u64>(slot.data - memory_.get()),
                                                .len = slot.length};
     }

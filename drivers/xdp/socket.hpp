@@ -2,7 +2,7 @@
 
 #include <xdp/xsk.h>
 
-#include "runtime/port.hpp"
+#include "port/port.hpp"
 
 namespace spindrift::xdp {
 
@@ -17,10 +17,10 @@ public:
     Socket& operator=(const Socket&) = delete;
 
     // Fills in frames that stay valid until release(), and gives their number.
-    std::size_t receive(std::span<runtime::RxPacket> packets);
+    std::size_t receive(std::span<port::RxPacket> packets);
     void release();
 
-    std::span<runtime::TxSlot> lend();
+    std::span<port::TxSlot> lend();
     void transmit(std::size_t count);
     // Has the kernel send what is queued.
     void kick();
@@ -52,7 +52,7 @@ private:
     std::uint32_t first_held_ = 0;
     std::uint32_t held_ = 0;
     // A stack, so that the buffers in use stay warm. Its top is what lend() gives.
-    std::vector<runtime::TxSlot> free_;
+    std::vector<port::TxSlot> free_;
     std::size_t lent_ = 0;
 };
 

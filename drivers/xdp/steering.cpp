@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "cc/ebpf/libbpf_log.hpp"
-#include "runtime/log.hpp"
 
 namespace spindrift::xdp {
 namespace {
@@ -32,7 +32,7 @@ Steering::Steering(const drivers::Interface& interface, const steering_rule& rul
     int error = attach(mode != Mode::generic);
     const auto taken = [&] { return error == EBUSY || error == EEXIST; };
     if (error != 0 && !taken() && mode == Mode::automatic) {
-        runtime::log_warning(
+        log_warning(
             fmt::format("{0} refuses native XDP ({1}), so the slower generic mode is used. Try a smaller "
                         "MTU, or accept it with port af_xdp:{0}:generic",
                         interface_, error_text(error)));

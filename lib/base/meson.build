@@ -1,6 +1,7 @@
-base_lib = static_library('spindrift_base', 'address.cpp', 'text.cpp', 'text_file.cpp',
+base_lib = static_library('spindrift_base', 'address.cpp', 'clock.cpp', 'log.cpp', 'text.cpp', 'text_file.cpp',
   include_directories: internal_includes, dependencies: fmt_dep)
-base_dep = declare_dependency(link_with: base_lib, include_directories: internal_includes, dependencies: fmt_dep)
+base_dep = declare_dependency(link_with: base_lib, include_directories: internal_includes,
+  dependencies: [fmt_dep, threads_dep])
 
 toml_lib = static_library('spindrift_toml', 'toml_file.cpp',
   dependencies: [base_dep, dependency('tomlplusplus', include_type: 'system')],

@@ -10,11 +10,6 @@ collective_lib = static_library('spindrift_collective',
   'channel.cpp', 'direct.cpp', 'formation.cpp', 'group.cpp', 'groups.cpp', 'reduce.cpp', 'reducer.cpp', 'ring.cpp',
   'run.cpp', 'task.cpp', 'trial.cpp',
   link_with: vector_libs,
-  dependencies: runtime_dep,
+  dependencies: [base_dep, wire_dep],
   override_options: ['optimization=2'])
-collective_dep = declare_dependency(link_with: collective_lib, dependencies: runtime_dep)
-
-collective_api_lib = static_library('spindrift_collective_api', 'api.cpp', dependencies: collective_dep,
-  override_options: ['optimization=2'])
-collective_api_dep = declare_dependency(link_with: collective_api_lib, dependencies: collective_dep)
-collective_libs = [collective_api_lib]
+collective_dep = declare_dependency(link_with: collective_lib, dependencies: [base_dep, wire_dep])

@@ -10,7 +10,7 @@ namespace spindrift::engine {
 // What each source address may do to us. Addresses share accounts by a salted hash, so a new one costs no memory.
 class Admission {
 public:
-    // Peers may take three quarters of the pool, so that they can never keep us from opening our own connections.
+    // Peers may take three quarters of the pool, so that they can never keep us from opening our own PDCs.
     Admission(const Config& config, std::uint64_t salt)
         : allowed_{config.security.allowed_peers},
           room_{config.limits.connections - config.limits.connections / 4},

@@ -46,7 +46,7 @@ private:
     std::array<std::array<Anomaly, kPeersPerKind>, Anomaly::kKinds> by_kind_{};
 };
 
-// Looks for anomalies in one flow's congestion signals.
+// Looks for anomalies in one CCC's congestion signals.
 class FlowWatch {
 public:
     struct Sample {

@@ -23,28 +23,28 @@ void ping(Core& core, const Peer& peer) {
         write(framer.body(reply->frame.data()), wire::Control{.control_type = wire::ControlType::ack_request,
                                                               .ack_requested = true,
                                                               .psn = Psn{peer.id ^ ping_mask(core)},
-                                                              .spdcid = core.ids.id_of(core.connections.capacity())});
+                                                              .spdcid = core.ids.id_of(core.pdcs.capacity())});
     const auto port = static_cast<std::uint16_t>(kDynamicPorts | core.random.next());
-    reply->length = framer.seal(reply->frame.data(), end, {port, core.config.control_dscp});
+    reply->length = framer.finish(reply->frame.data(), end, {port, core.config.control_dscp});
 }
 
 // Gives whether it has started.
 bool try_start(Core& core, Peer& peer, ses::Operation& operation, Time now) {
     const spindrift_op& request = operation.request;
-    ses::Lane* lane = nullptr;
+    ses::SendQueue* send_queue = nullptr;
     Duration held{0};
-    if (core.pod != nullptr && !operation.is_errand()) lane = local_lane_for(core, request, peer, operation.size, now);
-    if (lane == nullptr) {
-        const Flow::Kind kind =
-            operation.asks_after_rendezvous() ? Flow::kSmall : kind_of(core, request, operation.size);
-        Connection* connection = usual_lane_for(core, peer, request.traffic_class, kind, now);
-        if (connection == nullptr) connection = open_connection(core, peer, request.traffic_class, kind, now);
-        if (connection == nullptr) return false;
-        held = connection->flow.time_held(now);
-        lane = connection;
+    if (core.pod != nullptr && !operation.is_internal())
+        send_queue = local_send_queue_for(core, request, peer, operation.size, now);
+    if (send_queue == nullptr) {
+        const Ccc::Kind kind = operation.asks_after_rendezvous() ? Ccc::kSmall : kind_of(core, request, operation.size);
+        Pdc* pdc = current_pdc_for(core, peer, request.traffic_class, kind, now);
+        if (pdc == nullptr) pdc = open_pdc(core, peer, request.traffic_class, kind, now);
+        if (pdc == nullptr) return false;
+        held = pdc->ccc.time_held(now);
+        send_queue = pdc;
     }
     if (core.timelines) core.timelines->posted(core.initiator.index_of(operation), held, operation.posted);
-    core.initiator.start_waiting(operation, *lane);
+    core.initiator.start_waiting(operation, *send_queue);
     return true;
 }
 

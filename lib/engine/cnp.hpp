@@ -6,8 +6,8 @@
 namespace spindrift::engine {
 
 // A marked packet was accepted. At most one CNP leaves per interval; a mark within it is reported at its end.
-void note_mark(Core& core, Connection& connection, Psn psn, Time now);
-void send_cnp(Core& core, Connection& connection, Time now);
+void note_mark(Core& core, Pdc& pdc, Psn psn, Time now);
+void send_cnp(Core& core, Pdc& pdc, Time now);
 void take_cnp(Core& core, const wire::Envelope& envelope, Time now);
 
 }  // namespace spindrift::engine

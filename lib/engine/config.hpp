@@ -21,8 +21,8 @@ struct Limits {
     std::uint32_t regions = 16384;
     std::uint32_t peers = 262144;
     std::uint32_t connections = 5900;           // opened by either end; enough for 4,096 peers that call us
-    std::uint32_t path_tables = 256;            // flows that keep statistics for each path; later ones keep totals only
-    std::uint32_t packets = 65536;              // unacknowledged, beyond the share that each connection has for itself
+    std::uint32_t path_tables = 256;            // CCCs that keep statistics for each path; later ones keep totals only
+    std::uint32_t packets = 65536;              // unacknowledged, beyond the share that each PDC has for itself
     std::uint64_t unexpected_bytes = 16 << 20;  // for messages that wait for a receive, headers included
 };
 
@@ -41,7 +41,7 @@ struct SecurityConfig {
     std::function<std::uint64_t()> draw_secret;
     std::uint64_t max_bad_tags = 0;                // stop the domain after this many; zero for never
     std::uint32_t psns_per_connection = 1U << 30;  // then it starts afresh, well before its PSNs can repeat
-    std::vector<IpPrefix> allowed_peers;           // who may open a connection; empty for anyone
+    std::vector<IpPrefix> allowed_peers;           // who may open a PDC; empty for anyone
 };
 
 struct Config {
@@ -54,7 +54,7 @@ struct Config {
     std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
     bool port_carries_ufh = true;
 
-    // Engines that share an address divide its connection ids, so that an id names its owner.
+    // Engines that share an address divide its PDC ids, so that an id names its owner.
     std::uint16_t endpoint = 0;
     std::uint16_t endpoints = 1;
     std::uint32_t job = 0;  // 24 bits

@@ -9,7 +9,7 @@
 namespace spindrift::engine {
 namespace {
 
-constexpr std::uint32_t kMostConnections = 16384;
+constexpr std::uint32_t kMostPdcs = 16384;
 constexpr std::uint32_t kMostObjects = 1 << 24;
 constexpr std::uint32_t kQueuedReplies = 2048;
 
@@ -40,8 +40,7 @@ Config checked(Config config) {
     require(config.profile == Profile::ip || config.endpoints <= local::kLastId,
             "with profile local an address has at most 4095 endpoints");
     require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");
-    require(limits.connections >= 1 && limits.connections <= kMostConnections,
-            "max-connections must be from 1 to 16384");
+    require(limits.connections >= 1 && limits.connections <= kMostPdcs, "max-connections must be from 1 to 16384");
     for (const std::uint32_t limit :
          {limits.operations, limits.notifications, limits.regions, limits.peers, limits.packets}) {
         require(limit >= 1 && limit <= kMostObjects,
@@ -71,7 +70,7 @@ Config checked(Config config) {
             "cc must be a congestion controller, and paths a path policy");
     if (!config.draw_key) config.draw_key = [keys = Random{~config.seed}]() mutable { return keys.next(); };
     config.limits.connections =
-        std::min(limits.connections, ConnectionIds::share(config.endpoints, ids_reserved_by(config)));
+        std::min(limits.connections, wire::PdcIds::share(config.endpoints, ids_reserved_by(config)));
     return config;
 }
 
@@ -109,7 +108,7 @@ ses::Settings ses_settings_of(const Config& config) {
             .peers = config.limits.peers,
             .connections = config.limits.connections,
             .packets = config.limits.packets,
-            .reads_per_lane =
+            .reads_per_pdc =
                 static_cast<std::uint32_t>(std::clamp<double>(4 * packets_per_rtt, 256, pds::kWindowPsns / 2.0)),
             .cancel_grace = config.cancel_grace,
             .peer_timeout = config.peer_timeout,
@@ -133,7 +132,7 @@ Core::Core(Config settings)
       response_pages{config.limits.connections, config.limits.packets},
       ses_settings{ses_settings_of(config)},
       timelines{config.explain ? std::make_unique<ses::Timelines>(ses_settings.operations +
-                                                                  ses::Initiator::errand_room(ses_settings))
+                                                                  ses::Initiator::internal_room(ses_settings))
                                : nullptr},
       completions{ses_settings.operations, config.limits.notifications},
       regions{config.limits.regions, ses_settings.operations, config.draw_key},
@@ -142,17 +141,17 @@ Core::Core(Config settings)
       target{ses_settings, regions, receives, completions},
       messages{ses_settings, initiator, completions, counters, salt},
       backlog_timers{
-          std::min(config.limits.peers, ses_settings.operations + ses::Initiator::errand_room(ses_settings))},
+          std::min(config.limits.peers, ses_settings.operations + ses::Initiator::internal_room(ses_settings))},
       peers{config.limits.peers, salt},
       path_tables{std::min(config.limits.path_tables, config.limits.connections)},
-      flows{config.limits.connections},
-      connections{config.limits.connections},
+      cccs{config.limits.connections},
+      pdcs{config.limits.connections},
       by_opening{config.limits.connections},
       ended{config.limits.connections},
       starts{fresh_starts_for(config, ~salt)},
       scheduler{config},
       replies{kQueuedReplies},
-      flow_timers{config.limits.connections},
+      ccc_timers{config.limits.connections},
       recovery_timers{config.limits.connections},
       idle_timers{config.limits.connections},
       cnp_timers{config.limits.connections},

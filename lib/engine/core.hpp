@@ -1,13 +1,13 @@
 #pragma once
 
 #include "engine/admission.hpp"
-#include "engine/connection_ids.hpp"
-#include "engine/ended.hpp"
+#include "engine/ended_pdcs.hpp"
 #include "engine/fresh_starts.hpp"
 #include "engine/program_table.hpp"
 #include "engine/scheduler.hpp"
 #include "ses/initiator.hpp"
 #include "ses/messages.hpp"
+#include "wire/pdc_ids.hpp"
 
 namespace spindrift::local {
 struct Pod;
@@ -33,7 +33,7 @@ class PodHost;
 struct Security;
 
 // The state of one engine. Its behaviour is in the files beside this one, each with a header of free functions:
-// posting, backlog, inbound (requests), feedback (ACKs and NACKs), outbound, replies, recovery, ordered, cnp,
+// posting, backlog, inbound (requests), acks, outbound, replies, loss_detection, rod, cnp,
 // lifecycle, mismatch, security, replay and pod.
 struct Core {
     explicit Core(Config settings);
@@ -43,13 +43,13 @@ struct Core {
         return {config.mac, config.next_hop, config.vlan, config.address, peer};
     }
 
-    // The connection that a packet names, if the packet comes from its peer's address.
-    Connection* connection_for(std::uint32_t id, const IpAddress& source) const {
-        Connection* connection = connections.find(ids.slot_of(id));
-        return connection != nullptr && connection->flow.peer.address.ip == source ? connection : nullptr;
+    // The PDC that a packet names, if the packet comes from its peer's address.
+    Pdc* pdc_for(std::uint32_t id, const IpAddress& source) const {
+        Pdc* pdc = pdcs.find(ids.slot_of(id));
+        return pdc != nullptr && pdc->ccc.peer.address.ip == source ? pdc : nullptr;
     }
-    [[gnu::always_inline]] Connection* connection_for(std::uint32_t id, const wire::Envelope& envelope) const {
-        return connection_for(id, envelope.source());
+    [[gnu::always_inline]] Pdc* pdc_for(std::uint32_t id, const wire::Envelope& envelope) const {
+        return pdc_for(id, envelope.source());
     }
 
     // The size of a packet as congestion control counts it.
@@ -60,13 +60,13 @@ struct Core {
     const Config config;
     Counters counters;
     Random random;
-    ConnectionIds ids;
+    wire::PdcIds ids;
     std::uint64_t salt;  // keeps hash chains out of a sender's control
     bool shut = false;
     Time shut_at{};
     std::uint32_t next_to_evict = 0;
     const std::unique_ptr<Security> security;  // null without keys
-    // Replies without a connection. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
+    // Replies without a PDC. Those to trimmed packets, which anyone can forge, cannot crowd out the others.
     // The burst is generous, because an incast gets thousands of opening packets trimmed.
     RateLimit<200, 32768> stray_replies, stray_trim_replies;
 
@@ -85,28 +85,28 @@ struct Core {
     ses::Initiator initiator;
     ses::Target target;
     ses::Messages messages;
-    Time errands_at = kNever;                            // set when one arises outside a call that knows the time
-    List<ses::Backlog, &ses::Backlog::starved> starved;  // of live peers that wait for a connection, oldest first
+    Time internals_at = kNever;                          // set when one arises outside a call that knows the time
+    List<ses::Backlog, &ses::Backlog::starved> starved;  // of live peers that wait for a PDC, oldest first
     Timers<ses::Backlog, &ses::Backlog::timer> backlog_timers;
     Peers peers;
     Pool<PathTable> path_tables;
-    Pool<Flow> flows;
-    Pool<Connection> connections;
-    HashIndex<Connection, &Connection::next_in_bucket> by_opening;  // those that peers opened
-    EndedConnections ended;
+    Pool<Ccc> cccs;
+    Pool<Pdc> pdcs;
+    HashIndex<Pdc, &Pdc::next_in_bucket> by_opening;  // those that peers opened
+    EndedPdcs ended;
     FreshStarts starts;
     std::vector<pds::Sent> renumbering;  // scratch space
 
     Scheduler scheduler;
     Fifo<Reply> replies;
-    List<Connection, &Connection::owing> owing;
-    // The one packet that `owing` is for, if that is a message whose sender does not wait for its ACK.
-    std::optional<Psn> unhurried;
+    List<Pdc, &Pdc::ack_pending> ack_pending;
+    // The one packet that `ack_pending` is for, if that is a message whose sender does not wait for its ACK.
+    std::optional<Psn> delayed_ack;
 
-    Timers<Flow, &Flow::timer> flow_timers;
-    Timers<Connection, &Connection::recovery_timer> recovery_timers;
-    Timers<Connection, &Connection::idle_timer> idle_timers;
-    Timers<Connection, &Connection::cnp_timer> cnp_timers;
+    Timers<Ccc, &Ccc::timer> ccc_timers;
+    Timers<Pdc, &Pdc::recovery_timer> recovery_timers;
+    Timers<Pdc, &Pdc::idle_timer> idle_timers;
+    Timers<Pdc, &Pdc::cnp_timer> cnp_timers;
 
     Admission admission;
     Anomalies anomalies;

@@ -3,11 +3,11 @@
 #include "engine/cnp.hpp"
 #include "engine/inbound.hpp"
 #include "engine/lifecycle.hpp"
+#include "engine/loss_detection.hpp"
 #include "engine/mismatch.hpp"
 #include "engine/outbound.hpp"
 #include "engine/pod.hpp"
 #include "engine/posting.hpp"
-#include "engine/recovery.hpp"
 #include "engine/replies.hpp"
 #include "engine/security.hpp"
 
@@ -15,34 +15,33 @@ namespace spindrift::engine {
 namespace {
 
 void abort_initiated(Core& core, Time now) {
-    core.connections.for_each([&](Connection& connection) {
-        if (connection.initiates() && !connection.awaits_close())
-            abort_connection(core, connection, SPINDRIFT_CLOSED, true, now);
+    core.pdcs.for_each([&](Pdc& pdc) {
+        if (pdc.initiates() && !pdc.awaits_close()) abort_pdc(core, pdc, SPINDRIFT_CLOSED, true, now);
     });
     if (core.pod != nullptr) abort_operations(*core.pod, SPINDRIFT_CLOSED, now);
-    core.initiator.fail_without_lane(SPINDRIFT_CLOSED);
+    core.initiator.fail_without_pdc(SPINDRIFT_CLOSED);
     reschedule_woken(core, now);
 }
 
-// Changes the table, and restarts each flow for which it now names another program.
+// Changes the table, and restarts each CCC for which it now names another program.
 template <typename Restart>
 cc::ProgramPtr change_program(Core& core, ProgramTable& table, const IpPrefix& peers, cc::ProgramPtr program, Time now,
                               Restart restart) {
     const ProgramTable before = table;
     cc::ProgramPtr replaced = table.set(peers, std::move(program));
-    core.flows.for_each([&](Flow& flow) {
-        const cc::ProgramPtr& chosen = table.find(flow.peer.address.ip);
-        if (chosen == before.find(flow.peer.address.ip)) return;
-        (flow.congestion.*restart)(chosen, now);
-        reschedule(core, flow, now);
+    core.cccs.for_each([&](Ccc& ccc) {
+        const cc::ProgramPtr& chosen = table.find(ccc.peer.address.ip);
+        if (chosen == before.find(ccc.peer.address.ip)) return;
+        (ccc.congestion.*restart)(chosen, now);
+        reschedule(core, ccc, now);
     });
     return replaced;
 }
 
-FlowReport report_on(const Flow& flow) {
-    const pds::Congestion& congestion = flow.congestion;
-    return {.peer = flow.peer.address,
-            .traffic_class = flow.traffic_class,
+FlowReport report_on(const Ccc& ccc) {
+    const pds::Congestion& congestion = ccc.congestion;
+    return {.peer = ccc.peer.address,
+            .traffic_class = ccc.traffic_class,
             .controller = congestion.controller(),
             .paths = congestion.paths(),
             .window = congestion.window(),
@@ -53,9 +52,9 @@ FlowReport report_on(const Flow& flow) {
             .observed_rtt = congestion.round_trip().observed(),
             .controller_exports = std::to_array(congestion.sender_view().exports),
             .path_exports = std::to_array(congestion.path_view().exports),
-            .counters = flow.counters,
-            .first_port = flow.first_port,
-            .by_path = flow.by_path != nullptr ? *flow.by_path : PathTable{}};
+            .counters = ccc.counters,
+            .first_port = ccc.first_port,
+            .by_path = ccc.by_path != nullptr ? *ccc.by_path : PathTable{}};
 }
 
 }  // namespace
@@ -67,24 +66,23 @@ Engine::~Engine() = default;
 
 void Engine::receive(std::span<const RxPacket> burst, Time now) {
     core_->pod == nullptr ? take_frames(*core_, burst, now) : take_shared_frames(*core_, burst, now);
-    attend_errands(*core_, now);
+    start_pending_if_any(*core_, now);
 }
 
 void Engine::expire(Time now) {
     if (now < next_deadline()) [[likely]]
         return;
     Core& core = *core_;
-    core.idle_timers.expire(now, [&](Connection& connection, Time) { on_idle_timer(core, connection, now); });
-    core.recovery_timers.expire(
-        now, [&](Connection& connection, Time due) { on_recovery_timer(core, connection, due, now); });
-    core.cnp_timers.expire(now, [&](Connection& connection, Time) { send_cnp(core, connection, now); });
-    core.flow_timers.expire(now, [&](Flow& flow, Time) {
-        update_demand(core, flow);
-        flow.congestion.expire(now);
-        reschedule(core, flow, now);
+    core.idle_timers.expire(now, [&](Pdc& pdc, Time) { on_idle_timer(core, pdc, now); });
+    core.recovery_timers.expire(now, [&](Pdc& pdc, Time due) { on_recovery_timer(core, pdc, due, now); });
+    core.cnp_timers.expire(now, [&](Pdc& pdc, Time) { send_cnp(core, pdc, now); });
+    core.ccc_timers.expire(now, [&](Ccc& ccc, Time) {
+        update_demand(core, ccc);
+        ccc.congestion.expire(now);
+        reschedule(core, ccc, now);
     });
     while (core.credit.next_turn() <= now) {
-        if (pds::CreditAccount* account = core.credit.take_turn(now)) queue_credit(core, static_cast<Flow&>(*account));
+        if (pds::CreditAccount* account = core.credit.take_turn(now)) queue_credit(core, static_cast<Ccc&>(*account));
     }
     core.scheduler.expire(now);
     if (core.pod != nullptr) local::expire(*core.pod, now);
@@ -92,21 +90,20 @@ void Engine::expire(Time now) {
     core.messages.expire(now);
     core.initiator.expire(now);
     core.backlog_timers.expire(now, [&](ses::Backlog& backlog, Time) { core.initiator.wake(backlog); });
-    core.errands_at = kNever;
-    attend_errands(core, now);
+    core.internals_at = kNever;
+    start_pending_if_any(core, now);
     reschedule_woken(core, now);
 }
 
 Time Engine::next_deadline() const {
     const Core& core = *core_;
-    const Time of_connections =
+    const Time of_pdcs =
         std::min(std::min(core.idle_timers.next(), core.recovery_timers.next()), core.cnp_timers.next());
-    const Time of_flows =
-        std::min(std::min(core.flow_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
+    const Time of_cccs =
+        std::min(std::min(core.ccc_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
     const Time of_operations = std::min(std::min(core.receives.next_deadline(), core.initiator.next_deadline()),
-                                        std::min(core.messages.next_deadline(), core.errands_at));
-    const Time earliest =
-        std::min(std::min(of_connections, of_flows), std::min(of_operations, core.backlog_timers.next()));
+                                        std::min(core.messages.next_deadline(), core.internals_at));
+    const Time earliest = std::min(std::min(of_pdcs, of_cccs), std::min(of_operations, core.backlog_timers.next()));
     return core.pod == nullptr ? earliest : std::min(earliest, core.pod->next_deadline());
 }
 
@@ -115,7 +112,7 @@ bool Engine::wants_transmit() const {
 }
 
 bool Engine::may_put_off_transmit() const {
-    return owes_unhurried_ack(*core_) && !core_->scheduler.has_flow() &&
+    return has_only_delayed_ack(*core_) && !core_->scheduler.has_ccc() &&
            (core_->pod == nullptr || !core_->pod->wants_transmit());
 }
 
@@ -169,7 +166,7 @@ bool Engine::cancel(std::uint64_t context, Time now) {
     bool found = core_->receives.cancel(context);
     found |= core_->messages.cancel(context);
     found |= core_->initiator.cancel(context, now);
-    attend_errands(*core_, now);
+    start_pending_if_any(*core_, now);
     reschedule_woken(*core_, now);
     return found;
 }
@@ -182,7 +179,7 @@ std::size_t Engine::poll(std::span<spindrift_completion> completions) {
     const std::size_t count = core_->completions.poll(completions);
     if (core_->messages.has_backlog()) [[unlikely]] {
         core_->messages.report_backlog();
-        if (core_->messages.has_errand()) core_->errands_at = Time{};
+        if (core_->messages.has_internal()) core_->internals_at = Time{};
     }
     return count;
 }
@@ -226,17 +223,17 @@ void Engine::shut_down(Time now) {
     core_->receives.fail_all(SPINDRIFT_CLOSED);
     core_->messages.shut_down();
     abort_initiated(*core_, now);
-    core_->connections.for_each([&](Connection& connection) {
-        if (connection.initiates()) return;
-        core_->messages.abandon(connection.inbox, SPINDRIFT_CLOSED);
-        ask_to_leave(*core_, connection, now);
+    core_->pdcs.for_each([&](Pdc& pdc) {
+        if (pdc.initiates()) return;
+        core_->messages.abandon(pdc.target_state, SPINDRIFT_CLOSED);
+        ask_to_leave(*core_, pdc, now);
     });
-    attend_errands(*core_, now);
+    start_pending_if_any(*core_, now);
 }
 
 bool Engine::closing() const {
     bool unanswered = false;
-    core_->connections.for_each([&](const Connection& connection) { unanswered |= connection.awaits_close(); });
+    core_->pdcs.for_each([&](const Pdc& pdc) { unanswered |= pdc.awaits_close(); });
     return unanswered || (core_->pod != nullptr && is_closing(*core_->pod));
 }
 
@@ -261,24 +258,23 @@ const Histogram& Engine::latency() const { return core_->initiator.latency(); }
 
 std::vector<FlowReport> Engine::flows() const {
     std::vector<FlowReport> reports;
-    core_->flows.for_each([&](const Flow& flow) { reports.push_back(report_on(flow)); });
+    core_->cccs.for_each([&](const Ccc& ccc) { reports.push_back(report_on(ccc)); });
     if (core_->pod == nullptr) return reports;
-    core_->pod->connections.for_each(
-        [&](const local::Connection& each) { reports.push_back(report_on(*core_, each)); });
+    core_->pod->pdcs.for_each([&](const local::Pdc& each) { reports.push_back(report_on(*core_, each)); });
     return reports;
 }
 
 std::size_t Engine::flows(std::span<FlowReport> into, std::size_t& cursor) const {
     std::size_t count = 0;
-    for (; count < into.size() && cursor < core_->flows.extent(); ++cursor) {
-        if (const Flow* flow = core_->flows.find(static_cast<std::uint32_t>(cursor))) into[count++] = report_on(*flow);
+    for (; count < into.size() && cursor < core_->cccs.extent(); ++cursor) {
+        if (const Ccc* ccc = core_->cccs.find(static_cast<std::uint32_t>(cursor))) into[count++] = report_on(*ccc);
     }
     if (core_->pod == nullptr || count == into.size()) return count;
-    // The pod's connections are numbered from past every flow that there can be.
-    const std::size_t first = core_->flows.capacity();
-    const Pool<local::Connection>& connections = core_->pod->connections;
-    for (cursor = std::max(cursor, first); count < into.size() && cursor - first < connections.extent(); ++cursor) {
-        if (const auto* each = connections.find(static_cast<std::uint32_t>(cursor - first)))
+    // The pod's PDCs are numbered from past every CCC that there can be.
+    const std::size_t first = core_->cccs.capacity();
+    const Pool<local::Pdc>& pdcs = core_->pod->pdcs;
+    for (cursor = std::max(cursor, first); count < into.size() && cursor - first < pdcs.extent(); ++cursor) {
+        if (const auto* each = pdcs.find(static_cast<std::uint32_t>(cursor - first)))
             into[count++] = report_on(*core_, *each);
     }
     return count;
@@ -295,13 +291,13 @@ Usage Engine::usage() const {
     const Core& core = *core_;
     Usage usage{.operations = core.initiator.operations() + core.receives.size() + core.messages.receives() +
                               core.completions.size(),
-                .connections = core.connections.size(),
-                .flows = core.flows.size(),
+                .connections = core.pdcs.size(),
+                .flows = core.cccs.size(),
                 .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
                 .messages = core.target.messages() + core.messages.arrivals(),
                 .reads = core.initiator.reads() + core.target.replies()};
     if (core.pod == nullptr) return usage;
-    usage.connections += core.pod->connections.size();
+    usage.connections += core.pod->pdcs.size();
     usage.window_pages += std::size_t{core.pod->sent.size()} + core.pod->answers.size();
     return usage;
 }

@@ -13,21 +13,12 @@
 #include "pds/round_trip.hpp"
 #include "ses/timelines.hpp"
 #include "spindrift/messages.h"
+#include "wire/frame.hpp"
 
 namespace spindrift::engine {
 
-struct RxPacket {
-    Bytes frame;
-    // The earliest that it can have arrived: the port's timestamp, or when its queue was last seen empty.
-    // The time since then is the host's, and is kept out of congestion and loss decisions.
-    Time arrived;
-};
-
-struct TxSlot {
-    std::byte* data;            // lent by the port; holds at least max_frame() bytes
-    std::uint32_t length;       // set by the engine
-    std::uint32_t payload = 0;  // set by the engine: the user's bytes among them
-};
+using wire::RxPacket;
+using wire::TxSlot;
 
 struct PeerAddress {
     IpAddress ip;
@@ -64,11 +55,11 @@ struct FlowReport {
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
     FlowCounters counters;
     std::uint16_t first_port;       // entropy n travels as this source port plus n
-    PathTable by_path;              // by entropy; all zero for a flow beyond Limits::path_tables
-    Profile profile = Profile::ip;  // a local one is a connection, and has no programs and no paths
+    PathTable by_path;              // by entropy; all zero for a CCC beyond Limits::path_tables
+    Profile profile = Profile::ip;  // a local one is a PDC, and has no programs and no paths
 };
 
-// How much of each pool is taken. All zero once every completion is polled and every connection has closed.
+// How much of each pool is taken. All zero once every completion is polled and every PDC has closed.
 struct Usage {
     std::size_t operations, connections, flows, window_pages, messages, reads;
 
@@ -126,7 +117,7 @@ public:
 
     // A router says that the path to an address takes no IP packet above this size.
     void note_too_big(const IpAddress& address, std::uint32_t mtu, Time now);
-    // Completes all operations with SPINDRIFT_CLOSED, revokes all regions and starts to close every connection.
+    // Completes all operations with SPINDRIFT_CLOSED, revokes all regions and starts to close every PDC.
     // The engine still answers repeats of what it has executed.
     void shut_down(Time now);
     bool closing() const;  // whether a close that we sent is still unanswered
@@ -137,7 +128,7 @@ public:
     cc::ProgramPtr set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now);
     cc::ProgramPtr last_faulted_program() const;  // for a log line, when program_faults has risen
 
-    // Replaces the keys of an engine that has some. No connection notices. Throws InputError.
+    // Replaces the keys of an engine that has some. No PDC notices. Throws InputError.
     void set_keys(const tss::Domain& keys);
 
     const Config& config() const;

@@ -11,12 +11,12 @@
 
 namespace spindrift::engine {
 
-// The target may choose the first PSN of a connection, so that a copy of an old one opens nothing. Under TSS it always
+// The target may choose the first PSN of a PDC, so that a copy of an old one opens nothing. Under TSS it always
 // does. Without a key it does when the initiator's choice may have been used before.
 //
 // An offer is computed and not stored, so replayed packets use nothing up. The offers for one address and id walk
-// through all 2^32 values from a secret place, a step for each period and two for each connection that is accepted.
-// Only the last two steps hold: an offer opens one connection at most, and once it has been refused it stays refused.
+// through all 2^32 values from a secret place, a step for each period and two for each PDC that is accepted.
+// Only the last two steps hold: an offer opens one PDC at most, and once it has been refused it stays refused.
 class FreshStarts {
 public:
     // The salt stands in for a secret where there are only accidents to guard against.
@@ -40,7 +40,7 @@ public:
     }
     void use_up(const IpAddress& initiator, std::uint16_t id) { steps_[slot_of(place_of(initiator, id, {}))] += 2; }
 
-    // The initiator's side. If it gave up a connection that never opened, the next under that id gets the same offer,
+    // The initiator's side. If it gave up a PDC that never opened, the next under that id gets the same offer,
     // and must wait for another: packets of the first may still be on their way.
     bool take(const IpAddress& target, std::uint16_t id, wire::Psn offered) {
         const std::uint64_t mark = place_of(target, id, offered);

@@ -1,6 +1,6 @@
 engine_lib = static_library('spindrift_engine',
-  'anomalies.cpp', 'backlog.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'feedback.cpp', 'inbound.cpp', 'lifecycle.cpp',
-  'mismatch.cpp', 'ordered.cpp', 'outbound.cpp', 'pod.cpp', 'posting.cpp', 'recovery.cpp', 'replay.cpp', 'replies.cpp',
+  'anomalies.cpp', 'backlog.cpp', 'cnp.cpp', 'core.cpp', 'engine.cpp', 'acks.cpp', 'inbound.cpp', 'lifecycle.cpp',
+  'mismatch.cpp', 'rod.cpp', 'outbound.cpp', 'pod.cpp', 'posting.cpp', 'loss_detection.cpp', 'replay.cpp', 'replies.cpp',
   'security.cpp', 'steering.cpp',
   cpp_args: packet_path_args,
   dependencies: [local_dep, ses_dep, tss_dep])

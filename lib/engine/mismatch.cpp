@@ -28,7 +28,7 @@ void refuse(Core& core, const wire::Envelope& envelope, wire::Protection theirs,
 
 }  // namespace
 
-// Only opening packets are tried for a CRC. Without a connection, no others are acted on.
+// Only opening packets are tried for a CRC. Without a PDC, no others are acted on.
 bool refuse_opening_with_crc(Core& core, const wire::Envelope& envelope, Time now) {
     if (envelope.kind != wire::Envelope::Kind::whole || envelope.body.size() < wire::Request::kSize + wire::kCrcSize)
         return false;
@@ -61,18 +61,17 @@ void note_too_big(Core& core, const IpAddress& peer, std::uint32_t mtu, Time now
     core.narrow_hops[peer.hash(core.salt) % core.narrow_hops.size()] = {peer, mtu, now};
 }
 
-bool is_behind_narrow_hop(const Core& core, const Connection& connection, Time now) {
-    const Duration stuck = now - connection.last_progress;
-    if (stuck < kLeastWait || connection.out.empty()) [[likely]]
+bool is_behind_narrow_hop(const Core& core, const Pdc& pdc, Time now) {
+    const Duration stuck = now - pdc.last_progress;
+    if (stuck < kLeastWait || pdc.out.empty()) [[likely]]
         return false;
-    const IpAddress& peer = connection.flow.peer.address.ip;
+    const IpAddress& peer = pdc.ccc.peer.address.ip;
     const NarrowHop& hop = core.narrow_hops[peer.hash(core.salt) % core.narrow_hops.size()];
-    const pds::Sent& oldest = connection.out[connection.out.oldest()];
-    return hop.peer == peer && hop.reported >= connection.last_progress &&
-           oldest.size > std::max(hop.mtu, kAlwaysFits) && oldest.resent_twice &&
-           connection.last_refused < connection.last_progress &&
-           connection.last_heard - std::max(connection.last_progress, connection.last_silent) > stuck / 2 &&
-           stuck >= kRoundTripsToWait * connection.flow.congestion.round_trip().smoothed();
+    const pds::Sent& oldest = pdc.out[pdc.out.oldest()];
+    return hop.peer == peer && hop.reported >= pdc.last_progress && oldest.size > std::max(hop.mtu, kAlwaysFits) &&
+           oldest.resent_twice && pdc.last_refused < pdc.last_progress &&
+           pdc.last_heard - std::max(pdc.last_progress, pdc.last_silent) > stuck / 2 &&
+           stuck >= kRoundTripsToWait * pdc.ccc.congestion.round_trip().smoothed();
 }
 
 }  // namespace spindrift::engine

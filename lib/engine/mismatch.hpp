@@ -13,6 +13,6 @@ void answer_if_without_crc(Core& core, const wire::Envelope& envelope, Time now)
 // Anyone can forge a router's "too big", so it fails nothing by itself. It only shortens the wait for a packet of
 // that size which keeps getting lost while small ones pass.
 void note_too_big(Core& core, const IpAddress& peer, std::uint32_t mtu, Time now);
-bool is_behind_narrow_hop(const Core& core, const Connection& connection, Time now);
+bool is_behind_narrow_hop(const Core& core, const Pdc& pdc, Time now);
 
 }  // namespace spindrift::engine

@@ -1,71 +1,71 @@
 #pragma once
 
-#include "engine/ordered.hpp"
+#include "engine/rod.hpp"
 #include "local/outbound.hpp"
 
 // Deciding what may be sent, and writing it into the port's buffers.
 namespace spindrift::engine {
 
-inline bool has_packet(const Core& core, const Connection& connection) {
-    if (connection.paused_until != Time{} || waits_for_oldest(connection)) [[unlikely]]
+inline bool has_packet(const Core& core, const Pdc& pdc) {
+    if (pdc.paused_until != Time{} || waits_for_oldest(pdc)) [[unlikely]]
         return false;
-    if (connection.out.lost_count() > 0) return true;
-    if (connection.paused != 0 && !connection.mid_message()) [[unlikely]]
+    if (pdc.out.lost_count() > 0) return true;
+    if (pdc.paused != 0 && !pdc.mid_message()) [[unlikely]]
         return false;
-    const bool queued =
-        connection.initiates() ? core.initiator.has_packet(connection) : !connection.inbox.unsent.empty();
-    return queued && connection.out.has_room();
+    const bool queued = pdc.initiates() ? core.initiator.has_packet(pdc) : !pdc.target_state.unsent.empty();
+    return queued && pdc.out.has_room();
 }
 
-// Gives the flow a place in the scheduler if it has a packet and its controller allows one, and takes it away if not.
+// Gives the CCC a place in the scheduler if it has a packet and its controller allows one, and takes it away if not.
 // Call it after anything that may have changed either.
-inline void reschedule(Core& core, Flow& flow, Time now) {
-    pds::Congestion& congestion = flow.congestion;
+inline void reschedule(Core& core, Ccc& ccc, Time now) {
+    pds::Congestion& congestion = ccc.congestion;
     Time wake = kNever;
-    if (flow.ready.empty()) {
-        core.scheduler.remove(flow);
-    } else if (!congestion.window_allows(flow.ready.front()->last_size)) {
-        core.scheduler.remove(flow);
+    if (ccc.ready.empty()) {
+        core.scheduler.remove(ccc);
+    } else if (!congestion.window_allows(ccc.ready.front()->last_size)) {
+        core.scheduler.remove(ccc);
         congestion.note_blocked(now);
     } else if (!congestion.pacer().ready(now)) {
-        core.scheduler.remove(flow);
+        core.scheduler.remove(ccc);
         wake = congestion.pacer().ready_at();
     } else {
-        core.scheduler.add(flow);
+        core.scheduler.add(ccc);
     }
     if (core.timelines) [[unlikely]]
-        flow.set_held(!flow.ready.empty() && !flow.turn.linked(), now);
+        ccc.set_held(!ccc.ready.empty() && !ccc.turn.linked(), now);
     wake = std::min(wake, congestion.next_timer());
-    if (wake != kNever) core.flow_timers.arm_by(flow, wake);
+    if (wake != kNever) core.ccc_timers.arm_by(ccc, wake);
 }
 
-inline void reschedule(Core& core, Connection& connection, Time now) {
-    if (has_packet(core, connection)) {
-        connection.flow.ready.ensure(connection);
+inline void reschedule(Core& core, Pdc& pdc, Time now) {
+    if (has_packet(core, pdc)) {
+        pdc.ccc.ready.ensure(pdc);
     } else {
-        connection.flow.ready.discard(connection);
+        pdc.ccc.ready.discard(pdc);
     }
-    reschedule(core, connection.flow, now);
+    reschedule(core, pdc.ccc, now);
 }
 
-// The same for every connection on which operations have been queued meanwhile.
+// The same for every PDC on which operations have been queued meanwhile.
 inline void reschedule_woken(Core& core, Time now) {
-    while (ses::Lane* lane = core.initiator.take_woken()) {
-        lane->unified ? local::wake(*core.pod, *lane) : reschedule(core, static_cast<Connection&>(*lane), now);
+    while (ses::SendQueue* send_queue = core.initiator.take_woken()) {
+        send_queue->unified ? local::wake(*core.pod, *send_queue)
+                            : reschedule(core, static_cast<Pdc&>(*send_queue), now);
     }
 }
 
 // Tells the controller how much is waiting, ahead of an event.
-void update_demand(const Core& core, Flow& flow);
+void update_demand(const Core& core, Ccc& ccc);
 
 // Whether all that is owed is an ACK that nobody waits for.
-inline bool owes_unhurried_ack(const Core& core) {
-    return core.unhurried && core.replies.empty() && !core.owing.empty() && !core.owing.has_several() &&
-           core.owing.front()->unreported.latest().psn == *core.unhurried;
+inline bool has_only_delayed_ack(const Core& core) {
+    return core.delayed_ack && core.replies.empty() && !core.ack_pending.empty() && !core.ack_pending.has_several() &&
+           core.ack_pending.front()->unreported.latest().psn == *core.delayed_ack;
 }
 
 inline bool wants_ordinary_slot(const Core& core) {
-    return core.scheduler.has_flow() || !core.owing.empty() || !core.replies.empty();
+    return core.scheduler.has_ccc() || !core.ack_pending.empty() || !core.replies.empty();
 }
 std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now);
 

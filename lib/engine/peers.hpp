@@ -7,13 +7,13 @@
 
 namespace spindrift::engine {
 
-struct Flow;
+struct Ccc;
 
 // All that an idle peer costs.
 struct Peer {
     // What the program has had to do with it, which decides how long it is kept.
     enum class Known : std::uint8_t {
-        no,     // it called us, and is forgotten with its last connection
+        no,     // it called us, and is forgotten with its last PDC
         shown,  // in a completion: it gives way when the table is full
         used,   // in a post: the same, but after those that were only shown
         named,  // by its address or in a receive: for good
@@ -28,7 +28,7 @@ struct Peer {
     Time first_heard = kNever;
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
-    std::array<Flow*, SPINDRIFT_TRAFFIC_CLASSES> flows{};
+    std::array<Ccc*, SPINDRIFT_TRAFFIC_CLASSES> cccs{};
 };
 static_assert(sizeof(Peer) <= 96);
 
@@ -66,8 +66,7 @@ public:
 
     // A slot that has changed hands stays taken, to keep its count.
     void forget_if_unused(Peer& peer) {
-        if (peer.known == Peer::Known::no && peer.flows == decltype(peer.flows){} && peer.id <= slot_mask_)
-            remove(peer);
+        if (peer.known == Peer::Known::no && peer.cccs == decltype(peer.cccs){} && peer.id <= slot_mask_) remove(peer);
     }
 
 private:

@@ -73,7 +73,7 @@ bool take_ufh_frame(Core& core, const RxPacket& frame, Time now) {
 }
 
 unsigned least_class_for_pod(const Core& core) {
-    return core.scheduler.has_flow() ? core.scheduler.next().traffic_class : 0;
+    return core.scheduler.has_ccc() ? core.scheduler.next().traffic_class : 0;
 }
 
 }  // namespace
@@ -164,7 +164,8 @@ std::size_t fill_shared_slots(Core& core, std::span<TxSlot> slots, Time now) {
     while (count < slots.size() && pod.wants_transmit()) {
         const unsigned least_class = least_class_for_pod(core);
         if (!pod_sends_next && wants_ordinary_slot(core) &&
-            (!core.replies.empty() || !core.owing.empty() || !pod.has_request() || pod.top_class() <= least_class)) {
+            (!core.replies.empty() || !core.ack_pending.empty() || !pod.has_request() ||
+             pod.top_class() <= least_class)) {
             count += fill_slots(core, slots.subspan(count, 1), now);
             pod_sends_next = true;
             continue;
@@ -184,20 +185,18 @@ std::size_t fill_shared_slots(Core& core, std::span<TxSlot> slots, Time now) {
                                                              : count;
 }
 
-FlowReport report_on(const Core& core, const local::Connection& connection) {
+FlowReport report_on(const Core& core, const local::Pdc& pdc) {
     const std::uint64_t packet = core.config.payload_mtu;
-    FlowReport report{.peer = {connection.peer.ip, connection.peer.endpoint},
-                      .traffic_class = connection.traffic_class,
-                      .window = connection.out.eighths / 8 * packet,
-                      .min_rtt = connection.round_trip.least(),
-                      .smoothed_rtt = connection.round_trip.smoothed(),
-                      .observed_rtt = connection.round_trip.observed(),
-                      .counters = {.packets = connection.packets,
-                                   .bytes = connection.bytes,
-                                   .retransmits = connection.retransmits,
-                                   .losses = connection.losses},
-                      .profile = Profile::local};
-    for (const local::Sent* sent = connection.out.window.front(); sent != nullptr; sent = sent->link.next) {
+    FlowReport report{
+        .peer = {pdc.peer.ip, pdc.peer.endpoint},
+        .traffic_class = pdc.traffic_class,
+        .window = pdc.out.eighths / 8 * packet,
+        .min_rtt = pdc.round_trip.least(),
+        .smoothed_rtt = pdc.round_trip.smoothed(),
+        .observed_rtt = pdc.round_trip.observed(),
+        .counters = {.packets = pdc.packets, .bytes = pdc.bytes, .retransmits = pdc.retransmits, .losses = pdc.losses},
+        .profile = Profile::local};
+    for (const local::Sent* sent = pdc.out.window.front(); sent != nullptr; sent = sent->link.next) {
         report.in_flight += sent->due.linked() ? 0 : sent->size;
     }
     return report;

@@ -28,15 +28,15 @@ private:
 
 // Null for what travels as ordinary UET: sends and messages, which the profile lacks; what must stay in order with
 // them; a class with a rate limit, which the scheduler keeps; and all that goes to a peer outside the pod.
-[[gnu::always_inline]] inline ses::Lane* local_lane_for(Core& core, const spindrift_op& request, const Peer& peer,
-                                                        std::uint32_t size, Time now) {
+[[gnu::always_inline]] inline ses::SendQueue* local_send_queue_for(Core& core, const spindrift_op& request,
+                                                                   const Peer& peer, std::uint32_t size, Time now) {
     constexpr unsigned kCarried = 1U << SPINDRIFT_WRITE | 1U << SPINDRIFT_WRITE_NOTIFY | 1U << SPINDRIFT_READ |
                                   1U << SPINDRIFT_ATOMIC | 1U << SPINDRIFT_FETCH_ATOMIC;
     if ((kCarried >> request.verb & 1) == 0 || (request.flags & SPINDRIFT_ORDERED) != 0) return nullptr;
-    local::Connection* connection =
-        connection_for(*core.pod, request.peer, peer.address.ip, peer.address.endpoint, request.traffic_class, now);
-    if (connection == nullptr) return nullptr;
-    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? &connection->small : &connection->bulk;
+    local::Pdc* pdc =
+        pdc_for(*core.pod, request.peer, peer.address.ip, peer.address.endpoint, request.traffic_class, now);
+    if (pdc == nullptr) return nullptr;
+    return size <= core.config.payload_mtu && !ses::has_pieces(request) ? &pdc->small : &pdc->bulk;
 }
 
 void take_shared_frames(Core& core, std::span<const RxPacket> burst, Time now);
@@ -48,6 +48,6 @@ std::optional<std::uint32_t> local_owner_of(Core& core, Bytes frame);
 
 std::size_t fill_shared_slots(Core& core, std::span<TxSlot> slots, Time now);
 
-FlowReport report_on(const Core& core, const local::Connection& connection);
+FlowReport report_on(const Core& core, const local::Pdc& pdc);
 
 }  // namespace spindrift::engine

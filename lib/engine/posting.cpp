@@ -28,7 +28,7 @@ spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint
 // `room` is how many more operations max-operations allows, and is negative while the reserve is in use.
 template <Profile With>
 [[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, std::int64_t room,
-                                                        ses::Lane*& lane, Time now) {
+                                                        ses::SendQueue*& send_queue, Time now) {
     const std::optional<std::uint32_t> size = ses::validated_size(request);
     if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
         return SPINDRIFT_INVALID_ARGUMENT;
@@ -44,46 +44,47 @@ template <Profile With>
     if (!has_room(&peer->ordering)) [[unlikely]]
         return SPINDRIFT_TRY_AGAIN;
 
-    Connection* connection = nullptr;
+    Pdc* pdc = nullptr;
     if (peer->ordering.backlog == nullptr && request.verb != SPINDRIFT_FENCE) [[likely]] {
         if constexpr (With == Profile::local)
-            lane = is_stopped(core) ? nullptr : local_lane_for(core, request, *peer, *size, now);
-        if (lane == nullptr)
-            lane = connection = usual_lane_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
+            send_queue = is_stopped(core) ? nullptr : local_send_queue_for(core, request, *peer, *size, now);
+        if (send_queue == nullptr)
+            send_queue = pdc = current_pdc_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
     }
-    if (lane == nullptr) [[unlikely]] {
+    if (send_queue == nullptr) [[unlikely]] {
         if (is_stopped(core)) return SPINDRIFT_DOMAIN_STOPPED;
         peer->know(Peer::Known::used);
     }
     core.completions.claim_operation();
     if (core.timelines) [[unlikely]] {
-        const Duration held = connection != nullptr ? connection->flow.time_held(now) : Duration{0};
+        const Duration held = pdc != nullptr ? pdc->ccc.time_held(now) : Duration{0};
         core.timelines->posted(core.initiator.next_index(), held, now);
     }
-    core.initiator.post(request, *size, lane, peer->ordering, now);
+    core.initiator.post(request, *size, send_queue, peer->ordering, now);
     return SPINDRIFT_OK;
 }
 
-void end_errand(Core& core, const ses::Initiator::EndedErrand& errand) {
-    core.messages.errand_ended(errand.context, errand.status);
-    const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(errand.context);
-    if (!asked || errand.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
+void end_internal(Core& core, const ses::Initiator::EndedInternal& internal) {
+    core.messages.internal_ended(internal.context, internal.status);
+    const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(internal.context);
+    if (!asked || internal.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
     // A peer that has never been heard may just be late to start.
     const Time first_heard = core.peers.find(*asked)->first_heard;
-    const Duration grace = first_heard < errand.posted ? Duration{0} : core.config.peer_timeout / 4;
-    if (errand.status != SPINDRIFT_OK) return core.messages.fail_watchers(*asked, errand.posted - grace, errand.status);
-    const Time start = ses::Messages::start_of_life(errand.posted, errand.answer);
+    const Duration grace = first_heard < internal.posted ? Duration{0} : core.config.peer_timeout / 4;
+    if (internal.status != SPINDRIFT_OK)
+        return core.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
+    const Time start = ses::Messages::start_of_life(internal.posted, internal.answer);
     if (first_heard < start) core.messages.fail_watchers(*asked, start, SPINDRIFT_PEER_RESET);
 }
 
 // Gives whether there was one that need not wait.
-bool post_errand(Core& core, Time now) {
-    const std::optional<spindrift_op> errand = core.messages.take_errand(core.initiator.free_errands());
-    if (!errand) return false;
+bool post_internal(Core& core, Time now) {
+    const std::optional<spindrift_op> internal = core.messages.take_internal(core.initiator.free_internals());
+    if (!internal) return false;
     if (core.shut || is_stopped(core)) {
-        end_errand(core, {errand->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now});
+        end_internal(core, {internal->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now});
     } else {
-        core.initiator.post_errand(*errand, core.peers.find(errand->peer)->ordering, now);
+        core.initiator.post_internal(*internal, core.peers.find(internal->peer)->ordering, now);
     }
     return true;
 }
@@ -97,16 +98,16 @@ template <Profile With>
     Posted posted{0, SPINDRIFT_OK};
     while (posted.accepted < operations.size()) {
         const std::span<const spindrift_op> rest = operations.subspan(posted.accepted);
-        ses::Lane* lane = nullptr;
-        posted.status = post_one<With>(core, rest.front(), room(), lane, now);
+        ses::SendQueue* send_queue = nullptr;
+        posted.status = post_one<With>(core, rest.front(), room(), send_queue, now);
         if (posted.status != SPINDRIFT_OK) break;
         ++posted.accepted;
-        if (rest.size() == 1 || lane == nullptr || room() <= 0) continue;
-        const std::size_t alike = core.initiator.post_alike(rest, static_cast<std::size_t>(room()), *lane, now);
+        if (rest.size() == 1 || send_queue == nullptr || room() <= 0) continue;
+        const std::size_t alike = core.initiator.post_alike(rest, static_cast<std::size_t>(room()), *send_queue, now);
         core.completions.claim_operation(static_cast<std::uint32_t>(alike));
         posted.accepted += alike;
     }
-    attend_errands(core, now);
+    start_pending_if_any(core, now);
     reschedule_woken(core, now);
     return posted;
 }
@@ -131,16 +132,16 @@ void refuse_operation(Core& core, const spindrift_op& request, spindrift_status 
     if (peer == nullptr) return;
     peer->know(Peer::Known::used);
     core.initiator.note_refusal(request, peer->ordering, now);
-    run_errands(core, now);
+    start_pending(core, now);
 }
 
-void run_errands(Core& core, Time now) {
+void start_pending(Core& core, Time now) {
     do {
-        while (core.initiator.has_ended_errand()) end_errand(core, core.initiator.take_ended_errand());
-        while (core.messages.has_errand() && post_errand(core, now)) {
+        while (core.initiator.has_ended_internal()) end_internal(core, core.initiator.take_ended_internal());
+        while (core.messages.has_internal() && post_internal(core, now)) {
         }
         while (ses::Backlog* backlog = core.initiator.take_woken_backlog()) start_waiting(core, *backlog, now);
-    } while (core.initiator.has_ended_errand());
+    } while (core.initiator.has_ended_internal());
     reschedule_woken(core, now);
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/connection.hpp"
+#include "engine/pdc.hpp"
 
 namespace spindrift::engine {
 
-// Which flow sends next: the highest class that is within its rate limit, and in that class one packet each in turn.
+// Which CCC sends next: the highest class that is within its rate limit, and in that class one packet each in turn.
 class Scheduler {
 public:
     explicit Scheduler(const Config& config) {
@@ -13,36 +13,36 @@ public:
         }
     }
 
-    bool has_flow() const { return (waiting_ & ~throttled_) != 0; }
-    Flow& next() const { return *classes_[std::bit_width(waiting_ & ~throttled_) - 1].flows.front(); }
+    bool has_ccc() const { return (waiting_ & ~throttled_) != 0; }
+    Ccc& next() const { return *classes_[std::bit_width(waiting_ & ~throttled_) - 1].cccs.front(); }
     std::uint32_t size() const { return size_; }
 
-    bool has_port_to_itself(const Flow& flow) const {
-        return size_ == 1 && classes_[flow.traffic_class].limit.rate() == 0;
+    bool has_port_to_itself(const Ccc& ccc) const {
+        return size_ == 1 && classes_[ccc.traffic_class].limit.rate() == 0;
     }
 
-    void add(Flow& flow) {
-        if (flow.turn.linked()) return;
-        classes_[flow.traffic_class].flows.push_back(flow);
-        waiting_ |= 1U << flow.traffic_class;
+    void add(Ccc& ccc) {
+        if (ccc.turn.linked()) return;
+        classes_[ccc.traffic_class].cccs.push_back(ccc);
+        waiting_ |= 1U << ccc.traffic_class;
         ++size_;
     }
 
-    void remove(Flow& flow) {
-        if (!flow.turn.linked()) return;
-        Class& its = classes_[flow.traffic_class];
-        its.flows.remove(flow);
-        if (its.flows.empty()) waiting_ &= ~(1U << flow.traffic_class);
+    void remove(Ccc& ccc) {
+        if (!ccc.turn.linked()) return;
+        Class& its = classes_[ccc.traffic_class];
+        its.cccs.remove(ccc);
+        if (its.cccs.empty()) waiting_ &= ~(1U << ccc.traffic_class);
         --size_;
     }
 
-    // The flow that next() gave has sent a packet.
-    void charge(const Flow& flow, std::uint32_t bytes, Time now) {
-        Class& its = classes_[flow.traffic_class];
-        its.flows.rotate();
+    // The CCC that next() gave has sent a packet.
+    void charge(const Ccc& ccc, std::uint32_t bytes, Time now) {
+        Class& its = classes_[ccc.traffic_class];
+        its.cccs.rotate();
         its.limit.charge(bytes, now);
         if (its.limit.ready(now)) return;
-        throttled_ |= 1U << flow.traffic_class;
+        throttled_ |= 1U << ccc.traffic_class;
         next_deadline_ = std::min(next_deadline_, its.limit.ready_at());
     }
 
@@ -61,7 +61,7 @@ public:
 
 private:
     struct Class {
-        List<Flow, &Flow::turn> flows;
+        List<Ccc, &Ccc::turn> cccs;
         pds::Pacer limit;
     };
 

@@ -29,11 +29,11 @@ void hint_at_key(Core& core, const wire::Envelope& envelope, Time now) {
 void stop_domain(Core& core, Time now) {
     core.security->stopped = true;
     if (core.pod != nullptr) give_up_all(*core.pod, SPINDRIFT_DOMAIN_STOPPED);
-    core.connections.for_each([&](Connection& connection) {
-        if (!connection.initiates()) return fail_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, now);
-        abort_connection(core, connection, SPINDRIFT_DOMAIN_STOPPED, false, now);
+    core.pdcs.for_each([&](Pdc& pdc) {
+        if (!pdc.initiates()) return fail_pdc(core, pdc, SPINDRIFT_DOMAIN_STOPPED, now);
+        abort_pdc(core, pdc, SPINDRIFT_DOMAIN_STOPPED, false, now);
     });
-    core.initiator.fail_without_lane(SPINDRIFT_DOMAIN_STOPPED);
+    core.initiator.fail_without_pdc(SPINDRIFT_DOMAIN_STOPPED);
 }
 
 }  // namespace
@@ -108,10 +108,10 @@ void change_keys(Core& core, const tss::Domain& keys) {
 }
 
 // A frame with a bad tag draws no reply, so a peer with another key is as silent as one that is not there.
-bool keys_differ(const Core& core, const Connection& connection) {
-    const Peer& peer = connection.flow.peer;
+bool keys_differ(const Core& core, const Pdc& pdc) {
+    const Peer& peer = pdc.ccc.peer;
     return (core.security && !peer.has_our_key) ||
-           core.anomalies.seen_after(Anomaly::Kind::key_mismatch, peer.address.ip, connection.last_heard + Duration{1});
+           core.anomalies.seen_after(Anomaly::Kind::key_mismatch, peer.address.ip, pdc.last_heard + Duration{1});
 }
 
 }  // namespace spindrift::engine

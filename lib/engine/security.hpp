@@ -33,7 +33,7 @@ void refuse_frame(Core& core, const wire::Envelope& envelope, wire::Reject reaso
 void seal_reply(Core& core, const TxSlot& slot);
 void change_keys(Core& core, const tss::Domain& keys);
 
-// Whether a connection that has timed out probably did so because the ends differ in their keys.
-bool keys_differ(const Core& core, const Connection& connection);
+// Whether a PDC that has timed out probably did so because the ends differ in their keys.
+bool keys_differ(const Core& core, const Pdc& pdc);
 
 }  // namespace spindrift::engine

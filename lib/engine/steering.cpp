@@ -19,8 +19,8 @@ std::uint32_t named_endpoint(Core& core, Bytes frame) {
     wire::Packet packet;
     if (parse_envelope(frame, config.format, envelope) != wire::Reject::none) return kNoOwner;
     if (envelope.is_cnp()) {
-        return ConnectionIds::endpoint_of(static_cast<std::uint16_t>(wire::CnpView{envelope}.destination_qp()),
-                                          config.endpoints, reserved);
+        return wire::PdcIds::endpoint_of(static_cast<std::uint16_t>(wire::CnpView{envelope}.destination_qp()),
+                                         config.endpoints, reserved);
     }
     // The owner checks the tag. A forgery can choose no more than which engine drops it.
     if (core.security && core.security->opener.peek(envelope) != wire::Reject::none) return kNoOwner;
@@ -28,8 +28,8 @@ std::uint32_t named_endpoint(Core& core, Bytes frame) {
     if (wire::is_one_of<rudi_request, rudi_response, uud_request>(packet.type)) return kNoOwner;
     const bool answers = wire::is_one_of<ack, ack_cc, ack_ccx, nack, nack_ccx>(packet.type);
     if (answers || !packet.sequenced().syn())
-        return ConnectionIds::endpoint_of(packet.connected().dpdcid(), config.endpoints, reserved);
-    // All opening packets of a connection must meet in one engine, even those for an endpoint that does not exist.
+        return wire::PdcIds::endpoint_of(packet.connected().dpdcid(), config.endpoints, reserved);
+    // All opening packets of a PDC must meet in one engine, even those for an endpoint that does not exist.
     if (envelope.trimmed()) return kNoOwner;
     const bool named = wire::is_ses_request(packet.next_header) && packet.ses_request().pid_on_fep() < config.endpoints;
     return named ? packet.ses_request().pid_on_fep() : 0;

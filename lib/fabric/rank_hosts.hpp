@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "collective/engine_verbs.hpp"
 #include "collective/groups.hpp"
 #include "collective/reducer.hpp"
+#include "fabric/engine_verbs.hpp"
 #include "fabric/hosts.hpp"
 #include "fabric/simulate_collective.hpp"
 

@@ -51,9 +51,9 @@ bool Switch::turn(Time now) {
     if (!started_) started_ = now;
     bool moved = false;
     for (const Output& input : outputs_) {
-        const std::span<const runtime::RxPacket> burst = input.port->receive(now);
+        const std::span<const port::RxPacket> burst = input.port->receive(now);
         if (burst.empty()) continue;
-        for (const runtime::RxPacket& packet : burst) forward(packet.frame, input, now);
+        for (const port::RxPacket& packet : burst) forward(packet.frame, input, now);
         input.port->release();
         moved = true;
     }
@@ -140,7 +140,7 @@ bool Switch::send(Output& output, Time now) {
         return output.egress.sending() && output.done_ns <= now_ns;
     };
     if (!start_next(now_ns)) return false;
-    const std::span<runtime::TxSlot> slots = output.port->lend();
+    const std::span<port::TxSlot> slots = output.port->lend();
     if (slots.empty()) return false;
 
     std::size_t count = 0;

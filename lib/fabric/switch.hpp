@@ -7,7 +7,7 @@
 #include "fabric/csig_port.hpp"
 #include "fabric/frame_editor.hpp"
 #include "fabric/frame_pool.hpp"
-#include "runtime/port.hpp"
+#include "port/port.hpp"
 
 namespace spindrift::fabric {
 
@@ -22,7 +22,7 @@ struct SwitchFeatures {
 class Switch {
 public:
     struct Attachment {
-        runtime::Port* port;
+        port::Port* port;
         std::uint32_t max_frame;
         bool strips_csig = false;  // the neighbour does not know the tag
         double speed = 1;          // as a multiple of the switch's rate

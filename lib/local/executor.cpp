@@ -16,9 +16,9 @@ bool has_notice(const PackedRequest& request) {
 // The work on one packet.
 class Executor {
 public:
-    Executor(Pod& pod, Connection& connection, std::size_t count, Time now)
+    Executor(Pod& pod, Pdc& pdc, std::size_t count, Time now)
         : pod_{pod},
-          connection_{connection},
+          pdc_{pdc},
           count_{count},
           now_{now},
           job_{static_cast<std::uint8_t>(pod.settings.job)},
@@ -27,10 +27,10 @@ public:
     }
 
     // The common case in few steps: a whole write that succeeds. For any other it does nothing, and gives false.
-    [[gnu::always_inline]] bool try_plain_write(const PackedRequest& request) const {
+    [[gnu::always_inline]] bool try_fast_path_write(const PackedRequest& request) const {
         // An address has 60 bits, so the sum cannot wrap.
         if (request.opcode != Opcode::write || request.ehl != 0 || request.length == 0 ||
-            request.address + request.length >= plain_limit_ || !request.is_ordinary(job_)) {
+            request.address + request.length >= fast_path_limit_ || !request.is_ordinary(job_)) {
             return false;
         }
         wire::copy_payload(memory_ + request.address, {request.payload, request.length});
@@ -57,12 +57,12 @@ public:
 private:
     // Every packet looks its region up afresh, by the whole key, which is what makes a revoke final.
     void look_up() {
-        const std::uint64_t key = connection_.in.selected;
+        const std::uint64_t key = pdc_.in.selected;
         region_ = ses::is_deferred_key(key) ? nullptr : pod_.regions.find(key);
         const bool plain =
             region_ != nullptr && (region_->rights & SPINDRIFT_REMOTE_WRITE) != 0 && region_->write_counter == 0;
         memory_ = plain ? region_->memory.data() : nullptr;
-        plain_limit_ = plain ? region_->memory.size() + 1 : 0;
+        fast_path_limit_ = plain ? region_->memory.size() + 1 : 0;
     }
 
     Code admit(const PackedRequest& request) const {
@@ -86,7 +86,7 @@ private:
     Code check(const PackedRequest& request, std::uint64_t length, unsigned rights) const {
         if (region_ == nullptr) return Code::bad_key;
         if (request.ehl != 0 && is_part(request) &&
-            connection_.in.parts_generation.value_or(region_->generation) != region_->generation) {
+            pdc_.in.parts_generation.value_or(region_->generation) != region_->generation) {
             return Code::bad_key;
         }
         if ((region_->rights & rights) != rights) return Code::op_violation;
@@ -104,7 +104,7 @@ private:
 
     Code select(const PackedRequest& request) {
         if (request.ehl != wire::Selection::kEhl) return Code::ok;
-        connection_.in.selected = wire::Selection::at(request.extension().data()).key;
+        pdc_.in.selected = wire::Selection::at(request.extension().data()).key;
         look_up();
         return Code::ok;
     }
@@ -122,8 +122,8 @@ private:
         if (has_notice(request)) {
             const std::uint32_t whole_length = wire::Notice::at(request.extension().data()).whole_length;
             if (request.length != 0 && whole_length > request.address + request.length) return Code::bad_address;
-            if (!connection_.name) connection_.name = pod_.host.introduce(connection_.peer);
-            if (!connection_.name || !pod_.completions.has_notification_room()) return Code::no_match;
+            if (!pdc_.name) pdc_.name = pod_.host.introduce(pdc_.peer);
+            if (!pdc_.name || !pod_.completions.has_notification_room()) return Code::no_match;
         }
         wire::copy_payload(region_->memory.data() + request.address, {request.payload, request.length});
         return Code::ok;
@@ -169,7 +169,7 @@ private:
     // An operation is counted and notified with its last part, and only if none of the others failed or was void.
     Code conclude(const PackedRequest& request, Code code) {
         if (is_part(request)) {
-            Incoming& in = connection_.in;
+            Incoming& in = pdc_.in;
             if (code == Code::ok || in.earlier_parts != Code::ok) code = in.earlier_parts;
             const bool goes_on = rest_of(request) != 0;
             in.earlier_parts = goes_on ? code : Code::ok;
@@ -186,7 +186,7 @@ private:
                                      .value = notice.value,
                                      .offset = offset,
                                      .length = static_cast<std::uint32_t>(length),
-                                     .peer = *connection_.name,
+                                     .peer = *pdc_.name,
                                      .verb = SPINDRIFT_NOTIFICATION,
                                      .queue = notice.target_queue,
                                      .peer_queue = notice.source_queue});
@@ -199,31 +199,30 @@ private:
         answer.length = 0;
         if (answer.code != Code::initiator_error && answer.code != Code::no_match) ++pod_.counters.requests_refused;
         if (answer.code != Code::bad_key) return;
-        connection_.in.suspect = true;
+        pdc_.in.throttled = true;
         // A guess costs a selection, so a packet of operations on a revoked region counts as one.
-        if (std::exchange(bad_key_, connection_.in.selected) != connection_.in.selected)
-            pod_.host.note_bad_key(connection_.peer.ip, now_);
+        if (std::exchange(bad_key_, pdc_.in.selected) != pdc_.in.selected) pod_.host.note_bad_key(pdc_.peer.ip, now_);
     }
 
     Pod& pod_;
-    Connection& connection_;
+    Pdc& pdc_;
     const std::size_t count_;
     const Time now_;
     const std::uint8_t job_;
     std::size_t room_;  // for data in the responses
     const ses::Region* region_ = nullptr;
     std::byte* memory_ = nullptr;
-    std::uint64_t plain_limit_ = 0;  // one more than the size of a region that takes plain writes
+    std::uint64_t fast_path_limit_ = 0;  // one more than the size of a region that takes fast-path writes
     std::optional<std::uint64_t> bad_key_;
     Answers* answers_ = nullptr;
 };
 
 }  // namespace
 
-Answers* execute(Pod& pod, Connection& connection, const Requests& requests, Time now) {
-    Executor executor{pod, connection, requests.count, now};
+Answers* execute(Pod& pod, Pdc& pdc, const Requests& requests, Time now) {
+    Executor executor{pod, pdc, requests.count, now};
     for (const PackedRequest& request : requests) {
-        if (!executor.try_plain_write(request))
+        if (!executor.try_fast_path_write(request))
             executor.execute(static_cast<std::size_t>(&request - requests.begin()), request);
     }
     return executor.answers();

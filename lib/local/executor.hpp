@@ -8,7 +8,7 @@ namespace spindrift::local {
 using Requests = wire::Packed<wire::PackedRequest>;
 
 // Gives the responses, or null if all is a plain success. The caller has made sure of room for them.
-Answers* execute(Pod& pod, Connection& connection, const Requests& requests, Time now);
+Answers* execute(Pod& pod, Pdc& pdc, const Requests& requests, Time now);
 struct Responses {
     std::byte* end;
     std::uint32_t user_bytes;

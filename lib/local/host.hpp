@@ -64,7 +64,7 @@ public:
     virtual void encrypt(MutableBytes frame) = 0;
     // Whether the peer's silence is probably owed to the keys. `answered` says that it has ever been heard.
     virtual bool keys_differ(const Address& peer, bool answered, Time last_heard) const = 0;
-    // A connection has failed for the peer's silence, and the operations of others need not wait as long again.
+    // A PDC has failed for the peer's silence, and the operations of others need not wait as long again.
     virtual void on_silence(const Address& peer, spindrift_status status, Time now) = 0;
 };
 

@@ -9,23 +9,23 @@ namespace {
 
 using wire::PdsType;
 using wire::Reject;
-using State = Connection::State;
+using State = Pdc::State;
 
-// The connection with this id, if the packet comes from its peer's address.
-Connection* find_named(const Pod& pod, std::uint16_t id, const Arrival& arrival) {
-    Connection* connection = pod.find(id);
-    return connection != nullptr && connection->peer.ip == arrival.source ? connection : nullptr;
+// The PDC with this id, if the packet comes from its peer's address.
+Pdc* find_named(const Pod& pod, std::uint16_t id, const Arrival& arrival) {
+    Pdc* pdc = pod.find(id);
+    return pdc != nullptr && pdc->peer.ip == arrival.source ? pdc : nullptr;
 }
 
-bool is_its_own(const Connection* connection, std::uint16_t sender_id, const Arrival& arrival) {
-    return connection != nullptr && connection->state != State::opening && connection->peer_id == sender_id &&
-           connection->path.carrier() == arrival.carrier;
+bool is_its_own(const Pdc* pdc, std::uint16_t sender_id, const Arrival& arrival) {
+    return pdc != nullptr && pdc->state != State::opening && pdc->peer_id == sender_id &&
+           pdc->path.carrier() == arrival.carrier;
 }
 
-// The ids of an old connection come back. But a sender's sequence number only rises, so all that it sealed for earlier
-// connections lies before what began this one.
-bool is_replayed(Pod& pod, const Connection& connection, const Arrival& arrival) {
-    const std::optional<tss::Origin>& bound = connection.peer_origin;
+// The ids of an old PDC come back. But a sender's sequence number only rises, so all that it sealed for earlier
+// PDCs lies before what began this one.
+bool is_replayed(Pod& pod, const Pdc& pdc, const Arrival& arrival) {
+    const std::optional<tss::Origin>& bound = pdc.peer_origin;
     if (!bound || !arrival.origin) return false;
     const bool replayed = bound->source_id != arrival.origin->source_id ||
                           static_cast<std::int64_t>(arrival.origin->sequence - bound->sequence) < 0;
@@ -34,65 +34,65 @@ bool is_replayed(Pod& pod, const Connection& connection, const Arrival& arrival)
 }
 
 // Null, and counted, if the packet is to be dropped.
-[[gnu::always_inline]] inline Connection* find_open(Pod& pod, std::uint16_t id, std::uint16_t sender_id,
-                                                    const Arrival& arrival) {
-    Connection* connection = find_named(pod, id, arrival);
-    if (is_its_own(connection, sender_id, arrival)) [[likely]]
-        return is_replayed(pod, *connection, arrival) ? nullptr : connection;
+[[gnu::always_inline]] inline Pdc* find_open(Pod& pod, std::uint16_t id, std::uint16_t sender_id,
+                                             const Arrival& arrival) {
+    Pdc* pdc = find_named(pod, id, arrival);
+    if (is_its_own(pdc, sender_id, arrival)) [[likely]]
+        return is_replayed(pod, *pdc, arrival) ? nullptr : pdc;
     ++pod.counters.drop_no_connection;
     return nullptr;
 }
 
 // After news that may have settled packets.
-void follow_up(Pod& pod, Connection& connection, Time now) {
-    reschedule(pod, connection);
-    if (connection.retired) [[unlikely]]
-        close_if_done(pod, connection, now);
+void follow_up(Pod& pod, Pdc& pdc, Time now) {
+    reschedule(pod, pdc);
+    if (pdc.retired) [[unlikely]]
+        close_if_done(pod, pdc, now);
 }
 
 void take_any_ack(Pod& pod, const wire::Ack& ack, Bytes responses, const Arrival& arrival) {
     ++pod.counters.acks_received;
-    if (Connection* named = find_named(pod, ack.dpdcid, arrival); named != nullptr && named->state == State::opening)
+    if (Pdc* named = find_named(pod, ack.dpdcid, arrival); named != nullptr && named->state == State::opening)
         [[unlikely]] {
         return take_welcome(pod, *named, ack, responses, arrival);
     }
-    Connection* connection = find_open(pod, ack.dpdcid, ack.spdcid, arrival);
-    if (connection == nullptr) return;
-    connection->last_heard = arrival.now;
-    if (connection->state == State::closing) [[unlikely]] {
-        if (ack.cack_psn == connection->out.next) return release_closed(pod, *connection);
-        connection->last_progress = arrival.now;  // the peer is finishing its own operations
+    Pdc* pdc = find_open(pod, ack.dpdcid, ack.spdcid, arrival);
+    if (pdc == nullptr) return;
+    pdc->last_heard = arrival.now;
+    if (pdc->state == State::closing) [[unlikely]] {
+        if (ack.cack_psn == pdc->out.next) return release_closed(pod, *pdc);
+        pdc->last_progress = arrival.now;  // the peer is finishing its own operations
     }
-    take_ack(pod, *connection, ack, responses, arrival);
-    reschedule(pod, *connection);
-    if (connection->initiates && (connection->retired || ack.request == wire::AckRequest::close)) [[unlikely]]
-        retire(pod, *connection, arrival.now);
+    take_ack(pod, *pdc, ack, responses, arrival);
+    reschedule(pod, *pdc);
+    if (pdc->initiates && (pdc->retired || ack.request == wire::AckRequest::close)) [[unlikely]]
+        retire(pod, *pdc, arrival.now);
 }
 
 void take_any_nack(Pod& pod, wire::NackView nack, const Arrival& arrival) {
     ++pod.counters.nacks_received;
-    if (Connection* named = find_named(pod, nack.dpdcid(), arrival); named != nullptr && nack.spdcid() == 0)
+    if (Pdc* named = find_named(pod, nack.dpdcid(), arrival); named != nullptr && nack.spdcid() == 0)
         return take_refusal(pod, *named, nack, arrival.now);
-    Connection* connection = find_open(pod, nack.dpdcid(), nack.spdcid(), arrival);
-    if (connection == nullptr) return;
-    connection->last_heard = arrival.now;
-    take_nack(pod, *connection, nack, arrival.now);
-    reschedule(pod, *connection);
+    Pdc* pdc = find_open(pod, nack.dpdcid(), nack.spdcid(), arrival);
+    if (pdc == nullptr) return;
+    pdc->last_heard = arrival.now;
+    take_nack(pod, *pdc, nack, arrival.now);
+    reschedule(pod, *pdc);
 }
 
-// A request without a connection draws no reply, since a corrupt one looks the same. The probe that follows it does.
+// A request without a PDC draws no reply, since a corrupt one looks the same. The probe that follows it does.
 void take_control(Pod& pod, wire::ControlView control, const Arrival& arrival) {
-    Connection* connection = find_open(pod, control.dpdcid(), control.spdcid(), arrival);
-    if (connection == nullptr) {
+    Pdc* pdc = find_open(pod, control.dpdcid(), control.spdcid(), arrival);
+    if (pdc == nullptr) {
         if (pod.host.allows(arrival.source))
             refuse(pod, arrival, wire::NackCode::invalid_dpdcid, control.psn(), control.spdcid());
         return;
     }
-    connection->last_heard = arrival.now;
+    pdc->last_heard = arrival.now;
     switch (control.control_type()) {
-        case wire::ControlType::ack_request: return take_probe(pod, *connection, control);
-        case wire::ControlType::clear_command: return take_clear(pod, *connection, Psn{control.payload()});
-        case wire::ControlType::close_command: return take_close(pod, *connection, control.psn(), arrival);
+        case wire::ControlType::ack_request: return take_probe(pod, *pdc, control);
+        case wire::ControlType::clear_command: return take_clear(pod, *pdc, Psn{control.payload()});
+        case wire::ControlType::close_command: return take_close(pod, *pdc, control.psn(), arrival);
         default: ++pod.counters.drop_unsupported;
     }
 }
@@ -111,11 +111,11 @@ void take_short_request(Pod& pod, const wire::Ufh16View& frame, const Arrival& a
         ++pod.counters.drop_crc;
         return;
     }
-    Connection* connection = find_open(pod, sent.dpdcid, sent.spdcid, arrival);
-    if (connection == nullptr) return;
-    header.psn = frame.hidden_psn(connection->in.expected);
-    take_request(pod, *connection, header, frame.body, arrival);
-    follow_up(pod, *connection, arrival.now);
+    Pdc* pdc = find_open(pod, sent.dpdcid, sent.spdcid, arrival);
+    if (pdc == nullptr) return;
+    header.psn = frame.hidden_psn(pdc->in.expected);
+    take_request(pod, *pdc, header, frame.body, arrival);
+    follow_up(pod, *pdc, arrival.now);
 }
 
 void take_general_request(Pod& pod, Bytes body, const Arrival& arrival) {
@@ -129,10 +129,10 @@ void take_general_request(Pod& pod, Bytes body, const Arrival& arrival) {
                                    .spdcid = view.spdcid()};
     const Bytes messages = body.subspan(wire::RodlRequest::kSize);
     if (header.syn) return take_hello(pod, header, messages, arrival);
-    Connection* connection = find_open(pod, view.dpdcid(), view.spdcid(), arrival);
-    if (connection == nullptr) return;
-    take_request(pod, *connection, header, messages, arrival);
-    follow_up(pod, *connection, arrival.now);
+    Pdc* pdc = find_open(pod, view.dpdcid(), view.spdcid(), arrival);
+    if (pdc == nullptr) return;
+    take_request(pod, *pdc, header, messages, arrival);
+    follow_up(pod, *pdc, arrival.now);
 }
 
 void take_general_ack(Pod& pod, Bytes body, const Arrival& arrival) {

@@ -5,23 +5,23 @@
 namespace spindrift::local {
 namespace {
 
-// A connection can lose its work while it waits: to a cancel, or to others that take the last of the pool.
-Connection* next_sender(Pod& pod, unsigned least_class) {
+// A PDC can lose its work while it waits: to a cancel, or to others that take the last of the pool.
+Pdc* next_sender(Pod& pod, unsigned least_class) {
     while (pod.has_request() && pod.top_class() >= least_class) {
-        Connection& connection = *pod.ready[pod.top_class()].front();
-        if (has_request(pod, connection)) [[likely]]
-            return &connection;
-        reschedule(pod, connection);
+        Pdc& pdc = *pod.ready[pod.top_class()].front();
+        if (has_request(pod, pdc)) [[likely]]
+            return &pdc;
+        reschedule(pod, pdc);
     }
     return nullptr;
 }
 
-bool may_piggyback(const Connection& sender, const Connection& debtor) {
+bool may_piggyback(const Pdc& sender, const Pdc& debtor) {
     return &sender == &debtor && debtor.in.unsent.empty() && !debtor.in.probe && !debtor.retired &&
            debtor.out.due.empty();
 }
 
-// Answers hold read data, so they take turns with requests. A connection whose turn it is to send goes ahead, since
+// Answers hold read data, so they take turns with requests. A PDC whose turn it is to send goes ahead, since
 // its request may carry the ACK.
 Frame choose(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
     if (!pod.replies.empty()) [[unlikely]] {
@@ -30,11 +30,11 @@ Frame choose(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
         pod.replies.pop();
         return {length};
     }
-    Connection* sender = next_sender(pod, least_class);
-    Connection* debtor = pod.owing.front();
+    Pdc* sender = next_sender(pod, least_class);
+    Pdc* debtor = pod.ack_pending.front();
     if (debtor != nullptr && (sender == nullptr || (pod.answers_next && !may_piggyback(*sender, *debtor)))) {
         pod.answers_next = false;
-        pod.owing.rotate();
+        pod.ack_pending.rotate();
         return send_answer(pod, *debtor, frame);
     }
     if (sender == nullptr) return {};
@@ -47,7 +47,7 @@ Frame choose(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
 
 }  // namespace
 
-void wake(Pod& pod, ses::Lane& lane) { reschedule(pod, static_cast<Queue&>(lane).connection); }
+void wake(Pod& pod, ses::SendQueue& send_queue) { reschedule(pod, static_cast<Queue&>(send_queue).pdc); }
 
 Frame next_frame(Pod& pod, std::byte* frame, unsigned least_class, Time now) {
     const Frame next = choose(pod, frame, least_class, now);

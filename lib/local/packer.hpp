@@ -1,6 +1,6 @@
 #pragma once
 
-#include "local/connection.hpp"
+#include "local/pdc.hpp"
 #include "ses/request_writer.hpp"
 #include "wire/unified_extensions.hpp"
 
@@ -28,40 +28,43 @@ public:
         const bool selects = !selected_.is(operation.request.key);
         if (count_ + (selects ? 1 : 0) >= wire::kMaxPacked) return false;
         if (count_ == 0 && operation.request.verb != SPINDRIFT_WRITE_NOTIFY) return true;
-        const std::size_t bytes = operation.lone ? operation.size : next_bytes(operation);
+        const std::size_t bytes = operation.single_packet ? operation.size : next_bytes(operation);
         return load() + (selects ? kSelectionSize : 0) + bytes <= payload_mtu_;
     }
 
     // The common case in few steps: takes whole writes to the selected region, as long as each is near the one before.
-    // Gives the position after their cargo.
-    [[gnu::always_inline]] pds::Cargo* add_plain_writes(ses::Lane& lane, pds::Cargo* first) {
-        if (!ses::Initiator::has_plain_write(lane) || !selected_.is(lane.queue.front()->request.key)) return first;
-        const std::uint32_t size = lane.queue.front()->size;
+    // Gives the position after their descriptors.
+    [[gnu::always_inline]] pds::PacketDescriptor* add_fast_path_writes(ses::SendQueue& send_queue,
+                                                                       pds::PacketDescriptor* first) {
+        if (!ses::Initiator::has_fast_path_write(send_queue) || !selected_.is(send_queue.unsent.front()->request.key))
+            return first;
+        const std::uint32_t size = send_queue.unsent.front()->size;
         // With a constant for the commonest size, the copy is one move.
-        return size == 8 ? add_run(lane, first, 8) : add_run(lane, first, size);
+        return size == 8 ? add_run(send_queue, first, 8) : add_run(send_queue, first, size);
     }
 
     // Once an operation has halted, its messages go out void: with `ses.ie` and no payload. That settles their packets,
     // so that no earlier copy can land, and reads no user memory. The number of messages stays the same.
-    [[gnu::always_inline]] void add(const pds::Cargo& cargo) {
-        const ses::Operation& operation = *static_cast<const ses::Operation*>(cargo.owner);
+    [[gnu::always_inline]] void add(const pds::PacketDescriptor& descriptor) {
+        const ses::Operation& operation = *static_cast<const ses::Operation*>(descriptor.owner);
         const spindrift_op& request = operation.request;
         if (!selected_.is(request.key)) select(request.key);
-        const std::uint32_t length = size_of(cargo, payload_mtu_);
-        const bool split = cargo.length > payload_mtu_;
-        const std::uint32_t rest = cargo.kind == ses::kMessageEnd ? 0 : cargo.length - cargo.offset - length;
+        const std::uint32_t length = size_of(descriptor, payload_mtu_);
+        const bool split = descriptor.length > payload_mtu_;
+        const std::uint32_t rest =
+            descriptor.kind == ses::kMessageEnd ? 0 : descriptor.length - descriptor.offset - length;
         if (operation.halted()) [[unlikely]] {
-            const bool part = split || cargo.kind == ses::kMessageEnd;
+            const bool part = split || descriptor.kind == ses::kMessageEnd;
             add_header(wire::Opcode::write, address_, 0, part ? wire::Part::kEhl : 0, true);
             if (part) at_ = write(at_, wire::Part{rest});
             return;
         }
         if (ses::is_atomic(request)) return add_atomic(operation);
 
-        const spindrift_piece message = operation.message(cargo.piece);
-        const bool notifies = rest == 0 && operation.notifies_with(cargo.piece);
+        const spindrift_piece message = operation.message(descriptor.piece);
+        const bool notifies = rest == 0 && operation.notifies_with(descriptor.piece);
         add_header(operation.is_read() ? wire::Opcode::read : wire::Opcode::write,
-                   address_of(message.offset, cargo.offset), length,
+                   address_of(message.offset, descriptor.offset), length,
                    notifies ? wire::Notice::kEhl : (split ? wire::Part::kEhl : 0));
         if (notifies) {
             at_ = write(at_, wire::Notice{operation.size, request.value, request.queue, request.peer_queue});
@@ -71,7 +74,7 @@ public:
         if (operation.is_read()) {
             asked_ += wire::padded(length);
         } else if (length != 0) {
-            add_payload({static_cast<const std::byte*>(message.buffer) + cargo.offset, length});
+            add_payload({static_cast<const std::byte*>(message.buffer) + descriptor.offset, length});
         }
     }
 
@@ -87,8 +90,8 @@ public:
         return at_;
     }
 
-    static std::uint32_t size_of(const pds::Cargo& cargo, std::uint32_t payload_mtu) {
-        return std::min(cargo.length - cargo.offset, payload_mtu);
+    static std::uint32_t size_of(const pds::PacketDescriptor& descriptor, std::uint32_t payload_mtu) {
+        return std::min(descriptor.length - descriptor.offset, payload_mtu);
     }
     // No less than the requests take, nor than their responses will.
     std::size_t load() const { return static_cast<std::size_t>(at_ - start_) + asked_; }
@@ -128,7 +131,9 @@ private:
     }
 
     // It works on copies, since a store to the frame may alias any member.
-    [[gnu::always_inline]] pds::Cargo* add_run(ses::Lane& lane, pds::Cargo* const first, const std::uint32_t size) {
+    [[gnu::always_inline]] pds::PacketDescriptor* add_run(ses::SendQueue& send_queue,
+                                                          pds::PacketDescriptor* const first,
+                                                          const std::uint32_t size) {
         const std::uint64_t key = selected_.key;
         const std::size_t each = wire::CompressedRequest::kSize + wire::padded(size);
         if (ehl_ != 0 || size > wire::kMaxCompressedLength || load() + each > payload_mtu_) return first;
@@ -137,8 +142,8 @@ private:
         std::uint64_t address = address_;
         std::byte* at = at_;
         std::uint32_t count = 0;
-        for (const ses::Operation* next = lane.queue.front(); count < most && ses::Initiator::is_plain_write(next);
-             ++count) {
+        for (const ses::Operation* next = send_queue.unsent.front();
+             count < most && ses::Initiator::is_fast_path_write(next); ++count) {
             const ses::Operation& operation = *std::exchange(next, next->link.next);
             const auto step = static_cast<std::int64_t>(operation.request.offset - address);
             header.address_offset = static_cast<std::int32_t>(step);
@@ -147,7 +152,7 @@ private:
             const Bytes payload{static_cast<const std::byte*>(operation.request.buffer), size};
             at = wire::write_padded(write(at, header), payload);
         }
-        ses::Initiator::take_plain_writes(lane, {first, count}, size);
+        ses::Initiator::take_fast_path_writes(send_queue, {first, count}, size);
         if (count != 0) last_ = at - each;
         at_ = at;
         address_ = address;

@@ -19,7 +19,7 @@ inline IpAddress in_block_of(const IpAddress& neighbour, std::uint16_t short_add
     return std::bit_cast<IpAddress>(words);
 }
 
-// The envelope of frames to one peer. The messages are written first, where it says; sealing adds all around them.
+// The envelope of frames to one peer. The messages are written first, where it says; finish() adds all around them.
 class Path {
 public:
     Path(Carrier carrier, const wire::Route& route, const wire::Format& format, std::uint16_t entropy)
@@ -43,32 +43,32 @@ public:
     }
 
     // Each gives the frame's length.
-    [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, const wire::RodlRequest& h,
-                                              std::uint8_t dscp) const {
+    [[gnu::always_inline]] std::uint32_t finish(std::byte* frame, std::byte* end, const wire::RodlRequest& h,
+                                                std::uint8_t dscp) const {
         if (!is_short()) {
             write(framer_.body(frame), h);
-            return framer_.seal(frame, end, {entropy_, dscp});
+            return framer_.finish(frame, end, {entropy_, dscp});
         }
         write(frame + tag_size_, ufh(dscp),
               wire::Ufh16Request{h.retx, h.ack_requested, h.syn, h.spdcid, h.psn, h.psn_offset, h.dpdcid,
                                  h.clear_psn_offset, h.reverse_cack});
-        return tag(frame, wire::seal_ufh16(frame + tag_size_, end, h.psn));
+        return tag(frame, wire::finish_ufh16(frame + tag_size_, end, h.psn));
     }
 
-    std::uint32_t seal(std::byte* frame, std::byte* end, const wire::Ack& ack, std::uint8_t dscp) const {
+    std::uint32_t finish(std::byte* frame, std::byte* end, const wire::Ack& ack, std::uint8_t dscp) const {
         if (!is_short()) {
             write(framer_.body(frame), ack);
-            return framer_.seal(frame, end, {entropy_, dscp});
+            return framer_.finish(frame, end, {entropy_, dscp});
         }
         write(frame + tag_size_, ufh(dscp), ack);
-        return tag(frame, wire::seal_ufh16(frame + tag_size_, end));
+        return tag(frame, wire::finish_ufh16(frame + tag_size_, end));
     }
 
-    std::uint32_t seal(std::byte* frame, const wire::Nack& nack, std::uint8_t dscp) const {
-        return seal_alone(frame, wire::PdsType::nack, nack, dscp);
+    std::uint32_t finish(std::byte* frame, const wire::Nack& nack, std::uint8_t dscp) const {
+        return finish_alone(frame, wire::PdsType::nack, nack, dscp);
     }
-    std::uint32_t seal(std::byte* frame, const wire::Control& control, std::uint8_t dscp) const {
-        return seal_alone(frame, wire::PdsType::control, control, dscp);
+    std::uint32_t finish(std::byte* frame, const wire::Control& control, std::uint8_t dscp) const {
+        return finish_alone(frame, wire::PdsType::control, control, dscp);
     }
 
 private:
@@ -77,10 +77,10 @@ private:
     }
 
     template <typename Header>
-    std::uint32_t seal_alone(std::byte* frame, wire::PdsType type, const Header& header, std::uint8_t dscp) const {
-        if (!is_short()) return framer_.seal(frame, write(framer_.body(frame), header), {entropy_, dscp});
+    std::uint32_t finish_alone(std::byte* frame, wire::PdsType type, const Header& header, std::uint8_t dscp) const {
+        if (!is_short()) return framer_.finish(frame, write(framer_.body(frame), header), {entropy_, dscp});
         std::byte* const untagged = frame + tag_size_;
-        return tag(frame, wire::seal_ufh16(untagged, write(write(untagged, ufh(dscp), type), header)));
+        return tag(frame, wire::finish_ufh16(untagged, write(write(untagged, ufh(dscp), type), header)));
     }
 
     // The CRC leaves the tag out, so the frame was built without one, a tag's length further on.
@@ -96,7 +96,7 @@ private:
     Carrier carrier_;
     std::uint8_t tag_size_;
     std::uint16_t vlan_;
-    std::uint16_t entropy_;  // one for the connection, which keeps its packets on one path and in order
+    std::uint16_t entropy_;  // one for the PDC, which keeps its packets on one path and in order
     std::uint16_t source_;
     std::uint16_t destination_;
 };

@@ -18,13 +18,13 @@ Pod::Pod(Config chosen, const Shared& shared, Host& owner)
       own_short_address{short_address(config.route.source)},
       shared_packets{settings.packets / 8},
       by_id(kLastId / config.endpoints),
-      connections{std::min(settings.connections, static_cast<std::uint32_t>(by_id.size()))},
-      by_peer{connections.capacity()},
-      sent{shared_packets + connections.capacity()},
-      answers{shared_packets + connections.capacity()},
+      pdcs{std::min(settings.connections, static_cast<std::uint32_t>(by_id.size()))},
+      by_peer{pdcs.capacity()},
+      sent{shared_packets + pdcs.capacity()},
+      answers{shared_packets + pdcs.capacity()},
       replies{kQueuedReplies},
-      recovery_timers{connections.capacity()},
-      idle_timers{connections.capacity()} {
+      recovery_timers{pdcs.capacity()},
+      idle_timers{pdcs.capacity()} {
     next_id = random.below(static_cast<std::uint32_t>(by_id.size()));
 }
 

@@ -5,19 +5,18 @@
 // The peer's requests: taking them in order and once each, and answering them.
 namespace spindrift::local {
 
-// Of a connection that the packet's ids name. Only the expected packet changes any state.
-void take_request(Pod& pod, Connection& connection, const wire::RodlRequest& header, Bytes messages,
-                  const Arrival& arrival);
-void take_probe(Pod& pod, Connection& connection, wire::ControlView probe);
-void take_clear(Pod& pod, Connection& connection, Psn clear);
+// Of a PDC that the packet's ids name. Only the expected packet changes any state.
+void take_request(Pod& pod, Pdc& pdc, const wire::RodlRequest& header, Bytes messages, const Arrival& arrival);
+void take_probe(Pod& pod, Pdc& pdc, wire::ControlView probe);
+void take_clear(Pod& pod, Pdc& pdc, Psn clear);
 
-inline void owe_ack(Pod& pod, Connection& connection) {
-    connection.in.owes_ack = true;
-    pod.owing.ensure(connection);
+inline void owe_ack(Pod& pod, Pdc& pdc) {
+    pdc.in.owes_ack = true;
+    pod.ack_pending.ensure(pdc);
 }
 
-// For a connection that is owing: responses first, then the cumulative ACK, then the answer to a probe.
-Frame send_answer(Pod& pod, Connection& connection, std::byte* frame);
-void drop_answers(Pod& pod, Connection& connection);
+// For a PDC with an ACK pending: responses first, then the cumulative ACK, then the answer to a probe.
+Frame send_answer(Pod& pod, Pdc& pdc, std::byte* frame);
+void drop_answers(Pod& pod, Pdc& pdc);
 
 }  // namespace spindrift::local

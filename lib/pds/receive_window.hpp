@@ -15,7 +15,7 @@ struct ResponsePage {
 
 enum class [[nodiscard]] Arrival : std::uint8_t{fresh, duplicate, cleared, beyond_window};
 
-// The receiving half of a connection: which PSNs have been executed, and the responses that must not be forgotten.
+// The receiving half of a PDC: which PSNs have been executed, and the responses that must not be forgotten.
 class ReceiveWindow {
 public:
     ReceiveWindow(PagePool<ResponsePage>& pool, Psn start) : responses_{pool} { restart(start); }

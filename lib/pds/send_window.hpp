@@ -5,23 +5,14 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "pds/packet_descriptor.hpp"
 #include "pds/paged_ring.hpp"
 
 namespace spindrift::pds {
 
-// What the layer above needs to build a packet again. No copy of the packet is kept.
-struct Cargo {
-    void* owner;
-    std::uint32_t piece;
-    std::uint32_t offset;  // in the message
-    std::uint32_t length;  // of the message
-    std::uint16_t message_id;
-    std::uint8_t kind;
-};
-
 // The latest transmission of one PSN.
 struct Sent {
-    Cargo cargo;
+    PacketDescriptor descriptor;
     Time at;
     std::uint32_t serial;  // counts transmissions, since a whole burst shares one time
     std::uint16_t size;    // as congestion control counts it
@@ -43,7 +34,7 @@ struct SentPage {
     std::uint64_t in_flight = 0;
     std::uint64_t lost = 0;
     union {
-        std::array<Sent, kPagePsns> sent;  // left unset, since a lone packet takes a whole page
+        std::array<Sent, kPagePsns> sent;  // left unset, since one packet takes a whole page
     };
 
     SentPage() {}
@@ -55,7 +46,7 @@ struct Arrivals {
     std::uint32_t spurious = 0;  // packets that had been taken for lost
 };
 
-// The sending half of a connection: which PSNs are outstanding, and which of them are lost.
+// The sending half of a PDC: which PSNs are outstanding, and which of them are lost.
 class SendWindow {
 public:
     static constexpr std::uint32_t kDefaultRange = 8 * wire::kPacketsPerMpr;  // Default_MPR
@@ -82,7 +73,7 @@ public:
         restart(start);
         for (const Sent& old : scratch) {
             Sent& sent = add(old.at);
-            sent.cargo = old.cargo;
+            sent.descriptor = old.descriptor;
             sent.size = old.size;
             sent.entropy = old.entropy;
             sent.awaits_response = old.awaits_response;
@@ -115,7 +106,7 @@ public:
     // Its CACK waits for that, and we wait for its CACK.
     bool waits_on_clear() const { return owes_clear() && (empty() ? at_peer_limit() : has_arrived(oldest_)); }
 
-    // Takes the next PSN. The caller fills in the cargo, the size and the entropy.
+    // Takes the next PSN. The caller fills in the descriptor, the size and the entropy.
     Sent& add(Time now) { return add(next_page(), now); }
     SentPage& next_page() { return ring_.hold(next_, oldest_); }  // for room_in_page() PSNs, and at least one
     Sent& add(SentPage& held, Time now) {
@@ -157,7 +148,7 @@ public:
         ++lost_;
     }
 
-    // The steps of an ACK, which end with advance(). `settled` gets the cargo of each PSN once.
+    // The steps of an ACK, which end with advance(). `settled` gets the descriptor of each PSN once.
     template <typename Settled>
     void settle(Psn psn, Arrivals& arrivals, Settled settled) {
         settle_bits(page(psn), bit_of(psn), arrivals, settled);
@@ -280,7 +271,7 @@ private:
                 bytes += sent.size;
                 if (!sent.doubted) raise(delivered, sent.serial);
             }
-            settled(sent.cargo);
+            settled(sent.descriptor);
         }
         arrivals.bytes += bytes;
         delivered_serial_ = delivered;

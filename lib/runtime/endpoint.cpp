@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "runtime/log.hpp"
+#include "base/log.hpp"
 #include "tss/keygen.hpp"
 
 namespace spindrift::runtime {
@@ -36,8 +36,8 @@ private:
 
 // Gives whether a frame came or went.
 [[gnu::always_inline]] inline bool Endpoint::turn() {
-    errands_.attend();
-    const std::span<const RxPacket> burst = port_->receive(read_clock());
+    deferred_calls_.attend();
+    const std::span<const port::RxPacket> burst = port_->receive(read_clock());
     if (burst.empty()) {
         if (now_ < quiet_until_) [[likely]]
             return false;
@@ -65,7 +65,7 @@ private:
 
 [[gnu::always_inline]] inline bool Endpoint::transmit() {
     if (!engine_->wants_transmit()) return false;
-    const std::span<TxSlot> slots = port_->lend();
+    const std::span<port::TxSlot> slots = port_->lend();
     if (slots.empty()) [[unlikely]] {
         stalls_.refused(counters_->tx_packets, now_);
         return false;
@@ -153,7 +153,7 @@ std::optional<Endpoint::Turn> Endpoint::serve() {
     bool worked = turn();
     if (queues_) {
         worked |= queues_->deliver(*engine_);
-        for (std::size_t run = 0; run < kBurst && queues_->submit(*engine_, now_); ++run) worked = true;
+        for (std::size_t run = 0; run < port::kBurst && queues_->submit(*engine_, now_); ++run) worked = true;
         worked |= transmit();
         if (worked) quiet_until_ = {};
     }
@@ -267,7 +267,7 @@ void Endpoint::set_faults(const Faults& faults) {
 CounterValues Endpoint::counters() {
     CounterValues values{};
     observe([&](const engine::Engine& engine, Time /*now*/) {
-        PortCounters port;
+        port::PortCounters port;
         port_->add_counters(port);
         values = values_of(engine.counters(), port, port_counters_at_open_);
     });

@@ -3,10 +3,10 @@
 #include <deque>
 #include <mutex>
 
-#include "runtime/clock.hpp"
-#include "runtime/errands.hpp"
+#include "base/clock.hpp"
+#include "base/spin_lock.hpp"
+#include "runtime/deferred_calls.hpp"
 #include "runtime/idler.hpp"
-#include "runtime/spin_lock.hpp"
 #include "runtime/stall_watch.hpp"
 #include "runtime/statistics.hpp"
 #include "runtime/worker_queues.hpp"
@@ -27,7 +27,7 @@ public:
     };
 
     Endpoint(Options options, Clock clock) : clock_{std::move(clock)}, options_{std::move(options)} {}
-    void attach(std::unique_ptr<Port> port) {
+    void attach(std::unique_ptr<port::Port> port) {
         descriptor_ = port->descriptor();
         port_ = std::move(port);
     }
@@ -69,7 +69,7 @@ public:
     // The same for a brief action that only reads. It runs on the polling thread, which therefore never waits for it.
     template <typename Action>
     void observe(Action&& action) {
-        errands_.run(lock_, [&] { action(std::as_const(*engine_), clock_.now()); });
+        deferred_calls_.run(lock_, [&] { action(std::as_const(*engine_), clock_.now()); });
     }
     const StallWatch& stalls() const { return stalls_; }  // within observe()
     // For a layer of this endpoint's port, during a turn.
@@ -109,17 +109,17 @@ private:
     std::uint64_t program_faults_seen_ = 0;
     const Counters* counters_ = nullptr;
     std::optional<engine::Engine> engine_;
-    Errands errands_;
+    DeferredCalls deferred_calls_;
 
     // Only read on every turn, and with a worker also by the application.
-    alignas(kCacheLine) std::unique_ptr<Port> port_;
+    alignas(kCacheLine) std::unique_ptr<port::Port> port_;
     std::unique_ptr<WorkerQueues> queues_;
     int descriptor_ = -1;
     std::atomic<Time> silent_since_{kNever};  // left by a wait that timed out, so that the next need not spin again
     Clock clock_;
     Options options_;
 
-    PortCounters port_counters_at_open_;
+    port::PortCounters port_counters_at_open_;
     StallWatch stalls_;
     std::mutex swapping_;
     std::array<std::deque<Swap>, 2> swaps_;  // by kind, oldest first

@@ -4,17 +4,17 @@
 #include <pthread.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
-#include "runtime/capture.hpp"
-#include "runtime/cpus.hpp"
+#include "port/capture.hpp"
+#include "port/faults.hpp"
+#include "port/neighbour_port.hpp"
+#include "port/self.hpp"
+#include "port/sharing.hpp"
 #include "runtime/directory.hpp"
-#include "runtime/faults.hpp"
-#include "runtime/log.hpp"
-#include "runtime/neighbour_port.hpp"
 #include "runtime/plan.hpp"
-#include "runtime/self.hpp"
-#include "runtime/sharing.hpp"
 #include "runtime/worker.hpp"
+#include "settings/cpus.hpp"
 #include "tss/cipher.hpp"
 #include "tss/key_file.hpp"
 #include "tss/keygen.hpp"
@@ -32,23 +32,23 @@ cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std
     }
 }
 
-Idler::Policy idle_policy(const Settings& settings, bool crowded) {
+Idler::Policy idle_policy(const settings::Settings& settings, bool crowded) {
     Idler::Policy policy;
-    policy.naps =
-        settings.idle == Idle::sleep || (settings.idle == Idle::automatic && settings.progress == Progress::automatic);
+    policy.naps = settings.idle == settings::Idle::sleep ||
+                  (settings.idle == settings::Idle::automatic && settings.progress == settings::Progress::automatic);
     if (crowded) policy.spin = std::chrono::microseconds{2};
     return policy;
 }
 
 constexpr Duration kUsualLinger = std::chrono::milliseconds{100};
 
-FindOwner owner_finder(Endpoint& endpoint) {
+port::FindOwner owner_finder(Endpoint& endpoint) {
     return [&endpoint](Bytes frame) { return endpoint.owner_of(frame); };
 }
 
 }  // namespace
 
-Settings load_files(Settings settings) {
+settings::Settings load_files(settings::Settings settings) {
     if (!settings.engine.controller) settings.engine.controller = load_program("cc", cc::controller, settings.cc);
     if (!settings.engine.paths) settings.engine.paths = load_program("paths", cc::path_policy, settings.paths);
     if (engine::SecurityConfig& security = settings.engine.security; !settings.key_file.empty() && !security.keys) {
@@ -59,7 +59,7 @@ Settings load_files(Settings settings) {
     return settings;
 }
 
-Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{load_files(settings)} {
+Node::Node(const settings::Settings& settings, port::Link link, const Clock& clock) : settings_{load_files(settings)} {
     for (std::size_t number = 0; number < link.size(); ++number) {
         auto& [info, queues] = link[number];
         const IpPrefix address = address_of_end(settings_, link, number);
@@ -67,17 +67,17 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
             ends_.emplace_back(End{info, address, engine_config(settings_, info, address.address), queues.at(0).get()});
         if (end.config.profile == engine::Profile::local && end.config.pod.empty()) end.config.pod = {address};
         if (!info.peer_mac && !info.kernel_answers) {
-            require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
+            port::require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
         }
         if (end.config.endpoints == 1) continue;
-        end.shared = std::make_shared<SharedQueues>(std::move(queues), end.config.endpoints);
+        end.shared = std::make_shared<port::SharedQueues>(std::move(queues), end.config.endpoints);
     }
-    const std::vector<unsigned> cpus = polling_cpus(settings_, port_info(0).numa_node);
+    const std::vector<unsigned> cpus = settings::polling_cpus(settings_, port_info(0).numa_node);
     if (!settings_.stats_dir.empty()) prepare_stats_dir(settings_.stats_dir);
-    if (!settings_.capture.empty()) capture_ = open_capture(settings_.capture, clock.now());
+    if (!settings_.capture.empty()) capture_ = port::open_capture(settings_.capture, clock.now());
 
-    const bool has_workers = settings_.progress == Progress::worker;
-    const bool crowded = polling_threads() + (has_workers ? 1 : 0) > caller_cpus().size();
+    const bool has_workers = settings_.progress == settings::Progress::worker;
+    const bool crowded = polling_threads() + (has_workers ? 1 : 0) > settings::caller_cpus().size();
     const Idler::Policy idle = idle_policy(settings_, crowded);
     for (std::uint16_t number = 0; number < config(0).endpoints; ++number) {
         for (std::size_t end = 0; end < ends(); ++end) {
@@ -96,7 +96,7 @@ Node::Node(const Settings& settings, Link link, const Clock& clock) : settings_{
     if (config(0).format.secured()) description_ += "; encrypted";
     if (config(0).profile == engine::Profile::local) description_ += "; profile local";
     log_info(description_);
-    if (settings_.progress != Progress::in_line) start_threads(cpus, idle, clock);
+    if (settings_.progress != settings::Progress::in_line) start_threads(cpus, idle, clock);
 }
 
 Node::~Node() {
@@ -115,37 +115,38 @@ std::vector<Endpoint*> Node::shut_down() {
 }
 
 // From the wire up. The first end stands for the link, so that a frame meets each fault, and the capture, once.
-std::unique_ptr<Port> Node::stack_layers(std::unique_ptr<Port> port, const Seat& seat) const {
+std::unique_ptr<port::Port> Node::stack_layers(std::unique_ptr<port::Port> port, const Seat& seat) const {
     const End& end = ends_[seat.end];
     if (seat.end == 0 && settings_.faults.any()) {
         Faults faults = settings_.faults;
         faults.seed += seat.endpoint->config().endpoint;
-        port = with_faults(std::move(port), faults, end.info.mtu + kLinkHeaderBytes);
+        port = port::with_faults(std::move(port), faults, end.info.mtu + port::kLinkHeaderBytes);
     }
-    if (seat.end == 0 && capture_) port = with_capture(std::move(port), capture_);
+    if (seat.end == 0 && capture_) port = port::with_capture(std::move(port), capture_);
     if (end.info.peer_mac) return port;
     const auto note_too_big = [endpoint = seat.endpoint.get()](const wire::TooBig& report) {
         endpoint->note_too_big(report.destination, report.mtu);
     };
-    return with_neighbours(std::move(port), {.address = end.address,
-                                             .gateway = settings_.gateway,
-                                             .mac = end.info.mac,
-                                             .vlan = end.config.vlan,
-                                             .format = end.config.format,
-                                             .mtu = end.info.mtu,
-                                             .answers = !end.info.kernel_answers,
-                                             .on_too_big = note_too_big});
+    return port::with_neighbours(std::move(port), {.address = end.address,
+                                                   .gateway = settings_.gateway,
+                                                   .mac = end.info.mac,
+                                                   .vlan = end.config.vlan,
+                                                   .format = end.config.format,
+                                                   .mtu = end.info.mtu,
+                                                   .answers = !end.info.kernel_answers,
+                                                   .on_too_big = note_too_big});
 }
 
 // Workers that would have no core of their own serve both ends of their queue pair instead.
 std::size_t Node::polling_threads() const {
     const std::size_t one_for_each = ends() * settings_.workers;
-    const bool paired = settings_.progress == Progress::worker && one_for_each + 1 > caller_cpus().size();
+    const bool paired =
+        settings_.progress == settings::Progress::worker && one_for_each + 1 > settings::caller_cpus().size();
     return paired ? settings_.workers : one_for_each;
 }
 
 void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock) {
-    const bool pinned = settings_.progress == Progress::worker;
+    const bool pinned = settings_.progress == settings::Progress::worker;
     std::vector<std::vector<Endpoint*>> shares(polling_threads());
     const std::size_t together = ends() * settings_.workers / shares.size();
     for (std::size_t i = 0; i < seats_.size(); ++i)
@@ -154,7 +155,7 @@ void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, 
         Worker worker{pinned ? Worker::Role::worker : Worker::Role::helper, share, idle, clock};
         threads_.emplace_back([worker = std::move(worker), pinned, cpus](const std::stop_token& stop) mutable {
             pthread_setname_np(pthread_self(), pinned ? "spindrift-work" : "spindrift-help");
-            const CpuClaim claim{cpus, pinned};
+            const settings::CpuClaim claim{cpus, pinned};
             worker.run(stop);
         });
     }
@@ -163,7 +164,7 @@ void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, 
 void Node::set_open(Seat& seat, bool open) {
     seat.open = open;
     const End& end = ends_[seat.end];
-    if (end.shared) end.shared->inboxes().set_open(seat.endpoint->config().endpoint, open);
+    if (end.shared) end.shared->rings().set_open(seat.endpoint->config().endpoint, open);
     if (end.to_self) end.to_self->set_open(seat.endpoint->config().endpoint, open);
 }
 
@@ -190,12 +191,12 @@ void Node::deliver_locally(const IpAddress& own_address) {
     const std::scoped_lock lock{seating_};
     const auto end = std::ranges::find(ends_, own_address, [](const End& each) { return each.config.address; });
     if (end->to_self) return;
-    end->to_self = std::make_shared<Inboxes>(end->config.endpoints);
+    end->to_self = std::make_shared<port::HandoffRings>(end->config.endpoints);
     for (Seat& seat : seats_) {
         if (&ends_[seat.end] != &*end) continue;
-        seat.endpoint->add_layer([&](std::unique_ptr<Port> lower) {
-            return with_delivery_to_self(std::move(lower), seat.endpoint->config(), *end->to_self,
-                                         owner_finder(*seat.endpoint));
+        seat.endpoint->add_layer([&](std::unique_ptr<port::Port> lower) {
+            return port::with_delivery_to_self(std::move(lower), own_address, seat.endpoint->config().endpoint,
+                                               *end->to_self, owner_finder(*seat.endpoint));
         });
         set_open(seat, seat.open);
     }

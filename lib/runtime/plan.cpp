@@ -23,7 +23,7 @@ IpAddress next_address(const IpAddress& address) {
     return address.is_v4() ? IpAddress::v4_at(bytes.data()) : IpAddress::v6_at(bytes.data());
 }
 
-std::uint32_t payload_mtu(const Settings& settings, const PortInfo& port, const IpAddress& address) {
+std::uint32_t payload_mtu(const settings::Settings& settings, const port::PortInfo& port, const IpAddress& address) {
     const std::size_t protection =
         settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
     const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
@@ -54,7 +54,7 @@ void check_headers(const engine::Config& config) {
 
 }  // namespace
 
-IpPrefix address_of_end(const Settings& settings, const Link& link, std::size_t end) {
+IpPrefix address_of_end(const settings::Settings& settings, const port::Link& link, std::size_t end) {
     if (link.at(end).info.address) return *link[end].info.address;
     if (!settings.address && link.size() == 1) {
         throw InputError{"this port has one end here and needs the setting address, such as 198.18.1.1/24"};
@@ -64,7 +64,7 @@ IpPrefix address_of_end(const Settings& settings, const Link& link, std::size_t 
     return prefix;
 }
 
-engine::Config engine_config(const Settings& settings, const PortInfo& port, const IpAddress& address) {
+engine::Config engine_config(const settings::Settings& settings, const port::PortInfo& port, const IpAddress& address) {
     engine::Config config = settings.engine;
     config.address = address;
     config.format = engine::format_of(config);

@@ -10,7 +10,7 @@
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/file_size_limit.hpp"
-#include "runtime/log.hpp"
+#include "base/log.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -47,11 +47,13 @@ struct StatsFile {
 
 }  // namespace
 
-CounterValues values_of(const Counters& engine, const PortCounters& port, const PortCounters& port_at_start) {
+CounterValues values_of(const Counters& engine, const port::PortCounters& port,
+                        const port::PortCounters& port_at_start) {
     CounterValues values{};
     std::size_t at = 0;
     for (const auto& counter : kCounters) values.at(at++) = engine.*counter.field;
-    for (const auto& counter : kPortCounters) values.at(at++) = port.*counter.field - port_at_start.*counter.field;
+    for (const auto& counter : port::kPortCounters)
+        values.at(at++) = port.*counter.field - port_at_start.*counter.field;
     return values;
 }
 

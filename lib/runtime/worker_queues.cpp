@@ -75,7 +75,7 @@ bool WorkerQueues::deliver(engine::Engine& engine) {
         lingering_.store(engine.lingering(), std::memory_order_release);
     if (engine.ended_quietly() != ended_quietly_.load(std::memory_order_relaxed))
         ended_quietly_.store(engine.ended_quietly(), std::memory_order_release);
-    const std::span<spindrift_completion> slots = completions_.writable(kBurst);
+    const std::span<spindrift_completion> slots = completions_.writable(port::kBurst);
     const std::size_t count = engine.poll(slots);
     delivered_ += static_cast<std::size_t>(std::ranges::count_if(slots.first(count), ses::ends_operation));
     completions_.commit(count);

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "runtime/spsc_ring.hpp"
+#include "base/spsc_ring.hpp"
+#include "engine/engine.hpp"
+#include "port/port.hpp"
 #include "ses/validate.hpp"
 
 namespace spindrift::runtime {

@@ -64,7 +64,7 @@ void Initiator::leave_backlog(Operation& operation) {
     if (backlog.starved_since != kNever && backlog.empty()) wake(backlog);
 }
 
-// Ends what needs no lane on the way: fences, and operations that have failed or depend on one that has.
+// Ends what needs no send queue on the way: fences, and operations that have failed or depend on one that has.
 Operation* Initiator::next_held(Backlog& backlog) {
     while (Operation* operation = backlog.held.front()) {
         if (operation->is_fence()) {
@@ -78,10 +78,10 @@ Operation* Initiator::next_held(Backlog& backlog) {
     return nullptr;
 }
 
-void Initiator::start_waiting(Operation& operation, Lane& lane) {
+void Initiator::start_waiting(Operation& operation, SendQueue& send_queue) {
     leave_backlog(operation);
-    if (operation.phase == Phase::held) return start(operation, lane);
-    attach(operation, lane);
+    if (operation.phase == Phase::held) return start(operation, send_queue);
+    attach(operation, send_queue);
     enqueue(operation, operation.piece == 0 ? operation.size : 0);
 }
 
@@ -110,7 +110,7 @@ void Initiator::note_failure(Operation& operation, spindrift_status status) {
     if (!is_ordered_access(operation.request)) return;
 
     // The target refuses what has begun to follow it. The rest is in the queue.
-    Operation* next = operation.phase == Phase::queued ? operation.link.next : operation.lane->queue.front();
+    Operation* next = operation.phase == Phase::queued ? operation.link.next : operation.send_queue->unsent.front();
     while (next != nullptr) {
         Operation& dependent = *std::exchange(next, next->link.next);
         if (dependent.offset != 0) continue;
@@ -127,17 +127,17 @@ void Initiator::record_failure(const Operation& operation, std::uint64_t failure
     ordered = std::max(ordered, failure);
 }
 
-void Initiator::note_ordered_refusal(const pds::Cargo& cargo) {
-    Lane& lane = *static_cast<Operation*>(cargo.owner)->lane;
-    lane.paused |= Lane::kDraining;
-    if (!lane.failed_message || is_after(*lane.failed_message, cargo.message_id))
-        lane.failed_message = cargo.message_id;
+void Initiator::note_ordered_refusal(const pds::PacketDescriptor& descriptor) {
+    SendQueue& send_queue = *static_cast<Operation*>(descriptor.owner)->send_queue;
+    send_queue.paused |= SendQueue::kDraining;
+    if (!send_queue.failed_message || is_after(*send_queue.failed_message, descriptor.message_id))
+        send_queue.failed_message = descriptor.message_id;
 }
 
-void Initiator::void_if_dependent(const pds::Cargo& cargo) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
-    const std::optional<std::uint16_t> failed = operation.lane->failed_message;
-    if (failed && is_after(cargo.message_id, *failed)) refuse(operation, SPINDRIFT_DEPENDENCY_FAILED);
+void Initiator::void_if_dependent(const pds::PacketDescriptor& descriptor) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    const std::optional<std::uint16_t> failed = operation.send_queue->failed_message;
+    if (failed && is_after(descriptor.message_id, *failed)) refuse(operation, SPINDRIFT_DEPENDENCY_FAILED);
 }
 
 }  // namespace spindrift::ses

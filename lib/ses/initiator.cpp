@@ -49,19 +49,19 @@ Initiator::Initiator(const Settings& settings, Regions& regions, Completions& co
       completions_{completions},
       counters_{counters},
       timelines_{timelines},
-      operations_{settings.operations + errand_room(settings)},
+      operations_{settings.operations + internal_room(settings)},
       by_context_{operations_},
       backlogs_{std::min(settings.peers, operations_.capacity() + 1)},
       shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
       reads_{shared_reads_ + settings.connections},
       timers_{settings.operations},
       injected_bytes_{settings.operations},
-      ended_errands_{errand_room(settings)} {}
+      ended_internals_{internal_room(settings)} {}
 
 // A peer gets an eighth of what is left, so that it takes many in trouble to use it up.
 bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) const {
     const std::uint32_t own = ordering != nullptr ? ordering->under_way + ordering->inactive : 0;
-    const std::uint32_t of_others = operations_.size() - errands_ - own;
+    const std::uint32_t of_others = operations_.size() - internals_ - own;
     const std::uint32_t claim = ordering != nullptr ? 8 * own : settings_.reserve / 2;
     return taken - of_others < settings_.operations - settings_.reserve && taken + claim < settings_.operations;
 }
@@ -69,26 +69,28 @@ bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) co
 Operation& Initiator::add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now) {
     Operation& operation = *operations_.acquire(request, nullptr, &ordering, now, deadline_of(request, now), size);
     if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) prepare_unusual(operation);
-    operation.lone = operation.size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
+    operation.single_packet =
+        operation.size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
     if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
     return operation;
 }
 
-[[gnu::flatten]] void Initiator::post_any(const spindrift_op& request, std::uint32_t size, Lane* lane,
+[[gnu::flatten]] void Initiator::post_any(const spindrift_op& request, std::uint32_t size, SendQueue* send_queue,
                                           Ordering& ordering, Time now) {
     Operation& operation = add(request, size, ordering, now);
     by_context_.add(operation);
-    lane != nullptr ? start(operation, *lane) : hold(operation);
+    send_queue != nullptr ? start(operation, *send_queue) : hold(operation);
 }
 
-void Initiator::post_errand(const spindrift_op& request, Ordering& ordering, Time now) {
-    ++errands_;
+void Initiator::post_internal(const spindrift_op& request, Ordering& ordering, Time now) {
+    ++internals_;
     resume(add(request, static_cast<std::uint32_t>(request.length), ordering, now));
 }
 
-std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now) {
-    const Operation* model = lane.queue.back();
-    if (model == nullptr || !model->plain || by_context_.active()) return 0;
+std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std::size_t most, SendQueue& send_queue,
+                                  Time now) {
+    const Operation* model = send_queue.unsent.back();
+    if (model == nullptr || !model->fast_path || by_context_.active()) return 0;
     const spindrift_op& first = model->request;
     const std::uint32_t size = model->size;
     Ordering& ordering = *model->ordering;
@@ -99,16 +101,16 @@ std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std:
             request.timeout_ns != 0 || (request.buffer == nullptr && first.buffer != nullptr)) {
             break;
         }
-        add_plain(request, size, lane, ordering, now);
+        add_fast_path(request, size, send_queue, ordering, now);
         ++count;
     }
-    count_plain(first, size, lane, ordering, count);
+    count_fast_path(first, size, send_queue, ordering, count);
     return count;
 }
 
-void Initiator::settle_without_answer(const pds::Cargo& cargo, Time now) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
-    cargo.kind == kAnswered ? refuse(operation, SPINDRIFT_REMOTE_ERROR) : forgo_read_packet(cargo, now);
+void Initiator::settle_without_answer(const pds::PacketDescriptor& descriptor, Time now) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    descriptor.kind == kAnswered ? refuse(operation, SPINDRIFT_REMOTE_ERROR) : forgo_read_packet(descriptor, now);
     close_one(operation, now);
 }
 
@@ -130,10 +132,10 @@ void Initiator::prepare_unusual(Operation& operation) {
 
 void Initiator::end_unusual(Operation& operation, spindrift_completion completion) {
     const spindrift_op& request = operation.request;
-    if (operation.is_errand()) {
-        --errands_;
-        ended_errands_.push() = {request.context, static_cast<spindrift_status>(completion.status), operation.posted,
-                                 operation.fetched};
+    if (operation.is_internal()) {
+        --internals_;
+        ended_internals_.push() = {request.context, static_cast<spindrift_status>(completion.status), operation.posted,
+                                   operation.fetched};
         return;
     }
     unawaited_ -= (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
@@ -153,10 +155,10 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     completions_.end(request, completion);
 }
 
-void Initiator::defer(const pds::Cargo& cargo, std::uint64_t key) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
+void Initiator::defer(const pds::PacketDescriptor& descriptor, std::uint64_t key) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
     const spindrift_op& request = operation.request;
-    if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred || cargo.offset != 0)
+    if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred || descriptor.offset != 0)
         return;
     operation.deferred = true;
     operation.whole = false;
@@ -167,15 +169,15 @@ void Initiator::defer(const pds::Cargo& cargo, std::uint64_t key) {
 // A receive may be a long time coming, so the sender asks now and then whether the receiver still lives and knows.
 void Initiator::await_receipt(Operation& operation, Time now) {
     if (operation.reported || operation.halted()) return finish(operation, outcome_of(operation));
-    operation.rendezvous = operation.lone = true;
+    operation.rendezvous = operation.single_packet = true;
     operation.size = operation.piece = 0;
     operation.retries = 1;
     back_off(operation, now + settings_.peer_timeout / 2);
 }
 
-// It holds no connection meanwhile.
+// It holds no PDC meanwhile.
 void Initiator::back_off(Operation& operation, Time until) {
-    --std::exchange(operation.lane, nullptr)->operations;
+    --std::exchange(operation.send_queue, nullptr)->operations;
     operation.phase = Phase::backing_off;
     timers_.arm_by(operation, std::min(until, operation.deadline));
 }
@@ -203,54 +205,55 @@ void Initiator::start_scattered(Operation& operation) {
     enqueue(operation, 0);
 }
 
-bool Initiator::may_read_more(const Lane& lane) const {
-    const Operation& operation = *lane.queue.front();
+bool Initiator::may_read_more(const SendQueue& send_queue) const {
+    const Operation& operation = *send_queue.unsent.front();
     if (!operation.is_read() || operation.halted()) return true;
-    return lane.reads_due < settings_.reads_per_lane && (operation.offset != 0 || reads_.size() < shared_reads_);
+    return send_queue.reads_due < settings_.reads_per_pdc && (operation.offset != 0 || reads_.size() < shared_reads_);
 }
 
-void Initiator::settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now) {
+void Initiator::settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
     if (ack.ses_response().list() != kHeaderKept || ack.ses_response().return_code() != wire::ReturnCode::no_match)
         [[likely]]
-        return settle(cargo, take_response(cargo, ack), now);
-    defer(cargo, deferred_key(ack.ack().dpdcid(), ack.ack().ack_psn()));
-    const bool deferred = static_cast<Operation*>(cargo.owner)->deferred;
-    settle(cargo, deferred ? wire::ReturnCode::ok : wire::ReturnCode::undeliverable, now);
+        return settle(descriptor, take_response(descriptor, ack), now);
+    defer(descriptor, deferred_key(ack.ack().dpdcid(), ack.ack().ack_psn()));
+    const bool deferred = static_cast<Operation*>(descriptor.owner)->deferred;
+    settle(descriptor, deferred ? wire::ReturnCode::ok : wire::ReturnCode::undeliverable, now);
 }
 
-void Initiator::settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
+void Initiator::settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode code, Time now) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (is_success(code)) [[likely]] {
-        if (cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
+        if (descriptor.kind == kMessageEnd) forgo_read_packet(descriptor, now);
         return close_one(operation, now);
     }
-    if (is_ordered_access(operation.request)) note_ordered_refusal(cargo);
+    if (is_ordered_access(operation.request)) note_ordered_refusal(descriptor);
     // Another endpoint at that address has answered, and would go on doing so once ours is open.
-    if (code == wire::ReturnCode::bad_pid && !operation.lane->unified) operation.lane->paused |= Lane::kRenewing;
+    if (code == wire::ReturnCode::bad_pid && !operation.send_queue->unified)
+        operation.send_queue->paused |= SendQueue::kRenewing;
     if (code == wire::ReturnCode::initiator_error && operation.halted()) {
         operation.whole = false;
     } else {
         refuse(operation, status_of(code, operation.request));
     }
-    if (cargo.kind == kLongRead || cargo.kind == kMessageEnd) forgo_read_packet(cargo, now);
+    if (descriptor.kind == kLongRead || descriptor.kind == kMessageEnd) forgo_read_packet(descriptor, now);
     close_one(operation, now);
 }
 
 // No data will answer this packet.
-void Initiator::forgo_read_packet(const pds::Cargo& cargo, Time now) {
-    Read* read = reads_.find(cargo.message_id - kReadIds);
-    if (read != nullptr && read->operation == cargo.owner && read->due > 0) close_read_packet(*read, now);
+void Initiator::forgo_read_packet(const pds::PacketDescriptor& descriptor, Time now) {
+    Read* read = reads_.find(descriptor.message_id - kReadIds);
+    if (read != nullptr && read->operation == descriptor.owner && read->due > 0) close_read_packet(*read, now);
 }
 
-Initiator::Read* Initiator::find_read(std::uint16_t message_id, const Lane& lane) const {
+Initiator::Read* Initiator::find_read(std::uint16_t message_id, const SendQueue& send_queue) const {
     Read* read = reads_.find(message_id - kReadIds);
-    return read != nullptr && read->operation->lane == &lane ? read : nullptr;
+    return read != nullptr && read->operation->send_queue == &send_queue ? read : nullptr;
 }
 
-bool Initiator::place(Lane& lane, const wire::Packet& packet, Time now) {
+bool Initiator::place(SendQueue& send_queue, const wire::Packet& packet, Time now) {
     if (packet.next_header != wire::NextHeader::response_data) return false;
     const wire::DataResponseView header = packet.data_response();
-    Read* read = find_read(header.request_message_id(), lane);
+    Read* read = find_read(header.request_message_id(), send_queue);
     if (read == nullptr || read->due == 0) return false;
 
     Operation& operation = *read->operation;
@@ -271,9 +274,9 @@ bool Initiator::place(Lane& lane, const wire::Packet& packet, Time now) {
 
 void Initiator::close_read_packet(Read& read, Time now) {
     Operation& operation = *read.operation;
-    --operation.lane->reads_due;
+    --operation.send_queue->reads_due;
     if (--read.due == 0 && !read.requesting) reads_.release(read);
-    if (!operation.lane->queue.empty()) woken_.ensure(*operation.lane);
+    if (!operation.send_queue->unsent.empty()) woken_.ensure(*operation.send_queue);
     close_one(operation, now);
 }
 
@@ -284,7 +287,7 @@ void Initiator::refuse(Operation& operation, spindrift_status status) {
 
 // A partly sent message stays queued, for the packet that ends it.
 void Initiator::halt(Operation& operation) {
-    operation.plain = false;
+    operation.fast_path = false;
     if (operation.phase != Phase::queued || operation.offset != 0) return;
     count_sent(operation, operation.unsent);
     dequeue(operation);
@@ -330,7 +333,7 @@ void Initiator::retry(Operation& operation, Time now) {
 bool Initiator::cancel(std::uint64_t context, Time now) {
     bool found = false;
     by_context_.for_each(context, [&](Operation& operation) {
-        if (operation.reported || operation.is_errand()) return false;
+        if (operation.reported || operation.is_internal()) return false;
         if (operation.stopped == SPINDRIFT_OK) stop(operation, SPINDRIFT_CANCELLED, now);
         return found = true;
     });
@@ -350,8 +353,8 @@ void Initiator::stop(Operation& operation, spindrift_status reason, Time now) {
         return finish(operation, reason);
     }
     halt(operation);
-    if (is_ordered_access(operation.request)) operation.lane->paused |= Lane::kDraining;
-    woken_.ensure(*operation.lane);
+    if (is_ordered_access(operation.request)) operation.send_queue->paused |= SendQueue::kDraining;
+    woken_.ensure(*operation.send_queue);
     timers_.disarm(operation);
     timers_.arm_by(operation, now + settings_.cancel_grace);
 }
@@ -377,7 +380,7 @@ void Initiator::stop_lingering(Operation& operation) {
 std::int64_t Initiator::remaining_work() const {
     std::int64_t work = 0;
     operations_.for_each([&](const Operation& operation) {
-        if (operation.reported || operation.is_errand()) return;
+        if (operation.reported || operation.is_internal()) return;
         const bool begun = operation.phase != Phase::held && operation.retries == 0;
         work += std::int64_t{1} + (begun ? operation.unsent : operation.size);
     });
@@ -399,33 +402,34 @@ void Initiator::on_timer(Operation& operation, Time now) {
     }
 }
 
-void Initiator::fail(Lane& lane, Scope scope, spindrift_status status) {
-    if (lane.operations != 0) {
+void Initiator::fail(SendQueue& send_queue, Scope scope, spindrift_status status) {
+    if (send_queue.operations != 0) {
         reads_.for_each([&](Read& read) {
-            if (read.operation->lane == &lane) reads_.release(read);
+            if (read.operation->send_queue == &send_queue) reads_.release(read);
         });
         // So that what is queued gets this status too, and is not taken to depend on the others.
-        while (Operation* operation = scope == Scope::all ? lane.queue.front() : nullptr) {
+        while (Operation* operation = scope == Scope::all ? send_queue.unsent.front() : nullptr) {
             operation->offset = 0;
             halt(*operation);
         }
         operations_.for_each([&](Operation& operation) {
-            if (operation.lane != &lane || (scope == Scope::begun && operation.open == 0 && operation.offset == 0))
+            if (operation.send_queue != &send_queue ||
+                (scope == Scope::begun && operation.open == 0 && operation.offset == 0))
                 return;
             operation.offset = 0;
             halt(operation);
             finish(operation, status);
         });
     }
-    lane.paused = 0;
-    lane.failed_message.reset();
-    lane.reads_due = 0;
-    woken_.discard(lane);
+    send_queue.paused = 0;
+    send_queue.failed_message.reset();
+    send_queue.reads_due = 0;
+    woken_.discard(send_queue);
 }
 
-void Initiator::fail_without_lane(spindrift_status status) {
+void Initiator::fail_without_pdc(spindrift_status status) {
     operations_.for_each([&](Operation& operation) {
-        if (operation.lane == nullptr) finish(operation, status);
+        if (operation.send_queue == nullptr) finish(operation, status);
     });
 }
 

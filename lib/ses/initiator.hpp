@@ -3,7 +3,7 @@
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
 #include "base/pool.hpp"
-#include "pds/send_window.hpp"
+#include "pds/packet_descriptor.hpp"
 #include "ses/completions.hpp"
 #include "ses/context_index.hpp"
 #include "ses/operation.hpp"
@@ -39,32 +39,34 @@ public:
     // Names the next operation to be posted, and that of a packet, for `timelines`.
     std::uint32_t next_index() const { return operations_.next_index(); }
     std::uint32_t index_of(const Operation& operation) const { return operations_.index_of(operation); }
-    std::uint32_t index_of(const pds::Cargo& cargo) const { return index_of(*static_cast<Operation*>(cargo.owner)); }
-
-    // Without a lane it joins its peer's backlog. If the peer has one, it must come without.
-    [[gnu::always_inline]] void post(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering,
-                                     Time now) {
-        const bool plain = (request.flags | request.counter | request.timeout_ns) == 0 &&
-                           request.verb < SPINDRIFT_FENCE &&
-                           size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
-                           lane != nullptr && timelines_ == nullptr && !by_context_.active();
-        if (!plain) return post_any(request, size, lane, ordering, now);
-        add_plain(request, size, *lane, ordering, now);
-        count_plain(request, size, *lane, ordering, 1);
+    std::uint32_t index_of(const pds::PacketDescriptor& descriptor) const {
+        return index_of(*static_cast<Operation*>(descriptor.owner));
     }
-    // Posts up to `most` of the operations that follow the first, which has just been posted on `lane`, as long as they
-    // differ from it in nothing that has to be checked. Gives their number.
-    std::size_t post_alike(std::span<const spindrift_op> operations, std::size_t most, Lane& lane, Time now);
+
+    // Without a send queue it joins its peer's backlog. If the peer has one, it must come without.
+    [[gnu::always_inline]] void post(const spindrift_op& request, std::uint32_t size, SendQueue* send_queue,
+                                     Ordering& ordering, Time now) {
+        const bool fast_path = (request.flags | request.counter | request.timeout_ns) == 0 &&
+                               request.verb < SPINDRIFT_FENCE &&
+                               size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
+                               send_queue != nullptr && timelines_ == nullptr && !by_context_.active();
+        if (!fast_path) return post_any(request, size, send_queue, ordering, now);
+        add_fast_path(request, size, *send_queue, ordering, now);
+        count_fast_path(request, size, *send_queue, ordering, 1);
+    }
+    // Posts up to `most` of the operations that follow the first, which has just been posted on `send_queue`, as long
+    // as they differ from it in nothing that has to be checked. Gives their number.
+    std::size_t post_alike(std::span<const spindrift_op> operations, std::size_t most, SendQueue& send_queue, Time now);
     // For an operation whose post was refused too late to tell the program, and whose completion has just been given.
     void note_refusal(const spindrift_op& request, Ordering& ordering, Time now);
 
-    // Backlogs that may have changed since they were last taken. The engine finds a lane for each operation that
+    // Backlogs that may have changed since they were last taken. The engine finds a send queue for each operation that
     // next_held() gives or that is resuming, and then calls release_if_done().
     bool has_woken_backlog() const { return !woken_backlogs_.empty(); }
     Backlog* take_woken_backlog() { return woken_backlogs_.pop_front(); }
     void wake(Backlog& backlog) { woken_backlogs_.ensure(backlog); }
     Operation* next_held(Backlog& backlog);
-    void start_waiting(Operation& operation, Lane& lane);
+    void start_waiting(Operation& operation, SendQueue& send_queue);
     void fail_waiting(Backlog& backlog, spindrift_status status);
     void release_if_done(Backlog& backlog) {
         if (backlog.failed <= polled_) release_if_empty(backlog);
@@ -74,94 +76,103 @@ public:
     bool cancel(std::uint64_t context, Time now);
 
     // The receiver has kept only the header of the message that this packet begins, and reads the rest under `key`.
-    void defer(const pds::Cargo& cargo, std::uint64_t key);
+    void defer(const pds::PacketDescriptor& descriptor, std::uint64_t key);
     // The receiver of a rendezvous has finished with it.
     void take_receipt(spindrift_peer peer, std::uint64_t key, bool received);
 
     // The engine's own operations. They pass fences, since a peer's fence may be waiting for them.
-    struct EndedErrand {
+    struct EndedInternal {
         std::uint64_t context;
         spindrift_status status;
         Time posted;
         std::uint64_t answer;
     };
-    std::uint32_t free_errands() const { return errand_room(settings_) - errands_ - ended_errands_.size(); }
-    void post_errand(const spindrift_op& request, Ordering& ordering, Time now);
-    bool has_ended_errand() const { return !ended_errands_.empty(); }
-    EndedErrand take_ended_errand() {
-        const EndedErrand ended = ended_errands_.front();
-        ended_errands_.pop();
+    std::uint32_t free_internals() const { return internal_room(settings_) - internals_ - ended_internals_.size(); }
+    void post_internal(const spindrift_op& request, Ordering& ordering, Time now);
+    bool has_ended_internal() const { return !ended_internals_.empty(); }
+    EndedInternal take_ended_internal() {
+        const EndedInternal ended = ended_internals_.front();
+        ended_internals_.pop();
         return ended;
     }
-    static std::uint32_t errand_room(const Settings& settings) { return std::clamp(settings.operations, 64U, 4096U); }
-    // Lanes that have gained work since they were last taken.
-    Lane* take_woken() { return woken_.pop_front(); }
-    bool has_packet(const Lane& lane) const {
-        return !lane.queue.empty() && (lane.reads_due == 0 || may_read_more(lane));
+    static std::uint32_t internal_room(const Settings& settings) { return std::clamp(settings.operations, 64U, 4096U); }
+    // Send queues that have gained work since they were last taken.
+    SendQueue* take_woken() { return woken_.pop_front(); }
+    bool has_packet(const SendQueue& send_queue) const {
+        return !send_queue.unsent.empty() && (send_queue.reads_due == 0 || may_read_more(send_queue));
     }
     template <ReadData Data = ReadData::in_packets>
-    void take_packet(Lane& lane, pds::Cargo& cargo);
+    void take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor);
 
     // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
-    static bool has_lone_packet(const Lane& lane) { return !lane.queue.empty() && lane.queue.front()->lone; }
-    static void take_lone_packet(Lane& lane, pds::Cargo& cargo) {
-        Operation& operation = *lane.queue.front();
-        lane.next_message_id = operation.message_id = (lane.next_message_id + 1) % kReadIds;
-        cargo = {
-            &operation, 0, 0, operation.size, operation.message_id, operation.awaits_answer() ? kAnswered : kPlain};
+    static bool has_single_packet(const SendQueue& send_queue) {
+        return !send_queue.unsent.empty() && send_queue.unsent.front()->single_packet;
+    }
+    static void take_single_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor) {
+        Operation& operation = *send_queue.unsent.front();
+        send_queue.next_message_id = operation.message_id = (send_queue.next_message_id + 1) % kReadIds;
+        descriptor = {&operation,
+                      0,
+                      0,
+                      operation.size,
+                      operation.message_id,
+                      operation.awaits_answer() ? kAnswered : kDefaultResponse};
         operation.open = 1;
         operation.whole = !operation.rendezvous;
         count_sent(operation, operation.size);
         dequeue(operation);
     }
 
-    static bool is_plain_write(const Operation* operation) {
-        return operation != nullptr && operation->plain && operation->request.verb == SPINDRIFT_WRITE;
+    static bool is_fast_path_write(const Operation* operation) {
+        return operation != nullptr && operation->fast_path && operation->request.verb == SPINDRIFT_WRITE;
     }
-    static bool has_plain_write(const Lane& lane) { return is_plain_write(lane.queue.front()); }
-    // Takes one for each cargo. The caller has seen that so many are next, and that each has `size` bytes.
-    [[gnu::always_inline]] static void take_plain_writes(Lane& lane, std::span<pds::Cargo> cargoes,
-                                                         std::uint32_t size) {
-        std::uint16_t id = lane.next_message_id;
-        pds::Cargo* cargo = cargoes.data();
-        lane.queue.pop_front(cargoes.size(), [&](Operation& operation) {
+    static bool has_fast_path_write(const SendQueue& send_queue) {
+        return is_fast_path_write(send_queue.unsent.front());
+    }
+    // Takes one for each descriptor. The caller has seen that so many are next, and that each has `size` bytes.
+    [[gnu::always_inline]] static void take_fast_path_writes(SendQueue& send_queue,
+                                                             std::span<pds::PacketDescriptor> descriptors,
+                                                             std::uint32_t size) {
+        std::uint16_t id = send_queue.next_message_id;
+        pds::PacketDescriptor* descriptor = descriptors.data();
+        send_queue.unsent.pop_front(descriptors.size(), [&](Operation& operation) {
             id = (id + 1) % kReadIds;
-            *cargo++ = {&operation, 0, 0, size, id, kPlain};
+            *descriptor++ = {&operation, 0, 0, size, id, kDefaultResponse};
             operation.unsent = 0;
             operation.open = 1;
             operation.phase = Operation::Phase::draining;
             operation.whole = true;
         });
-        lane.next_message_id = id;
-        lane.unsent_bytes -= cargoes.size() * size;
-        lane.queued -= static_cast<std::uint32_t>(cargoes.size());
+        send_queue.next_message_id = id;
+        send_queue.unsent_bytes -= descriptors.size() * size;
+        send_queue.queued -= static_cast<std::uint32_t>(descriptors.size());
     }
 
     // Before a packet is sent again. By now it would tell the target that we know of the failure before it.
-    static void void_if_dependent(const pds::Cargo& cargo);
+    static void void_if_dependent(const pds::PacketDescriptor& descriptor);
 
     // The result of a packet: a default response, or the one that `ack` carries.
-    [[gnu::always_inline]] void settle(const pds::Cargo& cargo, Time now) {
-        Operation& operation = *static_cast<Operation*>(cargo.owner);
-        if (cargo.kind == kPlain && operation.plain) return finish_plain(operation, now);
-        if (cargo.kind > kPlain && cargo.kind != kLongRead) [[unlikely]]
-            return settle_without_answer(cargo, now);
+    [[gnu::always_inline]] void settle(const pds::PacketDescriptor& descriptor, Time now) {
+        Operation& operation = *static_cast<Operation*>(descriptor.owner);
+        if (descriptor.kind == kDefaultResponse && operation.fast_path) return finish_fast_path(operation, now);
+        if (descriptor.kind > kDefaultResponse && descriptor.kind != kLongRead) [[unlikely]]
+            return settle_without_answer(descriptor, now);
         if (operation.open > 1) [[likely]] {
             --operation.open;
             return;
         }
         close_last(operation, now);
     }
-    void settle(const pds::Cargo& cargo, const wire::Packet& ack, Time now);
+    void settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now);
     // The same, once the caller has put any data in its place.
-    void settle(const pds::Cargo& cargo, wire::ReturnCode code, Time now);
-    // A packet of read data. Gives false if nothing on this lane asked for it.
-    bool place(Lane& lane, const wire::Packet& packet, Time now);
+    void settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode code, Time now);
+    // A packet of read data. Gives false if nothing on this send queue asked for it.
+    bool place(SendQueue& send_queue, const wire::Packet& packet, Time now);
 
-    // The lane's connection has ended, and none of its packets will be settled.
+    // The send queue's PDC has ended, and none of its packets will be settled.
     enum class Scope : std::uint8_t { begun, all };
-    void fail(Lane& lane, Scope scope, spindrift_status status);
-    void fail_without_lane(spindrift_status status);
+    void fail(SendQueue& send_queue, Scope scope, spindrift_status status);
+    void fail_without_pdc(spindrift_status status);
     Time next_deadline() const { return timers_.next(); }
     void expire(Time now);
 
@@ -182,25 +193,25 @@ private:
     };
 
     Operation& add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now);
-    void post_any(const spindrift_op& request, std::uint32_t size, Lane* lane, Ordering& ordering, Time now);
-    [[gnu::always_inline]] void add_plain(const spindrift_op& request, std::uint32_t size, Lane& lane,
-                                          Ordering& ordering, Time now) {
-        Operation& operation = *operations_.acquire(request, &lane, &ordering, now, kNever, size);
+    void post_any(const spindrift_op& request, std::uint32_t size, SendQueue* send_queue, Ordering& ordering, Time now);
+    [[gnu::always_inline]] void add_fast_path(const spindrift_op& request, std::uint32_t size, SendQueue& send_queue,
+                                              Ordering& ordering, Time now) {
+        Operation& operation = *operations_.acquire(request, &send_queue, &ordering, now, kNever, size);
         operation.unsent = size;
         operation.phase = Operation::Phase::queued;
-        operation.lone = operation.plain = true;
-        lane.queue.push_back(operation);
+        operation.single_packet = operation.fast_path = true;
+        send_queue.unsent.push_back(operation);
     }
-    [[gnu::always_inline]] void count_plain(const spindrift_op& request, std::uint64_t size, Lane& lane,
-                                            Ordering& ordering, std::uint32_t count) {
-        lane.operations += count;
-        lane.queued += count;
-        lane.unsent_bytes += count * size;
-        if (request.verb == SPINDRIFT_READ) lane.unsent_reads += count * size;
+    [[gnu::always_inline]] void count_fast_path(const spindrift_op& request, std::uint64_t size, SendQueue& send_queue,
+                                                Ordering& ordering, std::uint32_t count) {
+        send_queue.operations += count;
+        send_queue.queued += count;
+        send_queue.unsent_bytes += count * size;
+        if (request.verb == SPINDRIFT_READ) send_queue.unsent_reads += count * size;
         ordering.under_way += count;
-        woken_.ensure(lane);
+        woken_.ensure(send_queue);
     }
-    [[gnu::always_inline]] void finish_plain(Operation& operation, Time now) {
+    [[gnu::always_inline]] void finish_fast_path(Operation& operation, Time now) {
         completions_.push({.context = operation.request.context,
                            .value = operation.fetched,
                            .length = operation.size,
@@ -209,7 +220,7 @@ private:
         if (--until_sample_ == 0) [[unlikely]]
             sample_latency(now - operation.posted);
         Ordering& ordering = *operation.ordering;
-        --operation.lane->operations;
+        --operation.send_queue->operations;
         operations_.release(operation);
         count_ended(ordering);
     }
@@ -218,29 +229,29 @@ private:
             wake(*ordering.backlog);
     }
 
-    static void attach(Operation& operation, Lane& lane) {
-        operation.lane = &lane;
-        ++lane.operations;
+    static void attach(Operation& operation, SendQueue& send_queue) {
+        operation.send_queue = &send_queue;
+        ++send_queue.operations;
     }
-    void start(Operation& operation, Lane& lane) {
-        attach(operation, lane);
+    void start(Operation& operation, SendQueue& send_queue) {
+        attach(operation, send_queue);
         ++operation.ordering->under_way;
         if (has_pieces(operation.request)) [[unlikely]]
             return start_scattered(operation);
         enqueue(operation, operation.size);
     }
     void enqueue(Operation& operation, std::uint32_t bytes) {
-        Lane& lane = *operation.lane;
+        SendQueue& send_queue = *operation.send_queue;
         operation.phase = Operation::Phase::queued;
         operation.unsent = bytes;
-        lane.unsent_bytes += bytes;
-        if (operation.is_read()) lane.unsent_reads += bytes;
-        ++lane.queued;
-        lane.queue.push_back(operation);
-        woken_.ensure(lane);
+        send_queue.unsent_bytes += bytes;
+        if (operation.is_read()) send_queue.unsent_reads += bytes;
+        ++send_queue.queued;
+        send_queue.unsent.push_back(operation);
+        woken_.ensure(send_queue);
     }
     [[gnu::always_inline]] void close_one(Operation& operation, Time now) {
-        if (operation.plain) return finish_plain(operation, now);
+        if (operation.fast_path) return finish_fast_path(operation, now);
         if (--operation.open != 0 || operation.phase != Operation::Phase::draining) return;
         if (!operation.whole || operation.error != SPINDRIFT_OK) [[unlikely]]
             return resume_or_fail(operation, now);
@@ -253,22 +264,22 @@ private:
     static void count_sent(Operation& operation, std::uint32_t bytes);
     static void refuse(Operation& operation, spindrift_status status);
     static void halt(Operation& operation);
-    void settle_without_answer(const pds::Cargo& cargo, Time now);
+    void settle_without_answer(const pds::PacketDescriptor& descriptor, Time now);
     void close_last(Operation& operation, Time now);
     void prepare_unusual(Operation& operation);
     void end_unusual(Operation& operation, spindrift_completion completion);
     void await_receipt(Operation& operation, Time now);
     void start_scattered(Operation& operation);
-    bool may_read_more(const Lane& lane) const;
-    static void note_ordered_refusal(const pds::Cargo& cargo);
-    Read* find_read(std::uint16_t message_id, const Lane& lane) const;
+    bool may_read_more(const SendQueue& send_queue) const;
+    static void note_ordered_refusal(const pds::PacketDescriptor& descriptor);
+    Read* find_read(std::uint16_t message_id, const SendQueue& send_queue) const;
     static void expect_read_packet(Read& read) {
         ++read.due;
-        ++read.operation->lane->reads_due;
+        ++read.operation->send_queue->reads_due;
         ++read.operation->open;
     }
     void close_read_packet(Read& read, Time now);
-    void forgo_read_packet(const pds::Cargo& cargo, Time now);
+    void forgo_read_packet(const pds::PacketDescriptor& descriptor, Time now);
     void resume_or_fail(Operation& operation, Time now);
     void sample_latency(Duration latency);
     void back_off(Operation& operation, Time until);
@@ -302,40 +313,40 @@ private:
     List<Backlog, &Backlog::woken> woken_backlogs_;
     Time last_retry_{};
     std::array<Time, 64> notified_{};  // by peer: when it last took a notification that it had put off
-    std::uint32_t shared_reads_;       // a lane that has no read under way can always start one beyond these
+    std::uint32_t shared_reads_;       // a send queue that has no read under way can always start one beyond these
     Pool<Read> reads_;
     Timers<Operation, &Operation::timer> timers_;
-    List<Lane, &Lane::woken> woken_;
+    List<SendQueue, &SendQueue::woken> woken_;
     Pool<InjectedBytes> injected_bytes_;
     std::uint32_t unawaited_ = 0;
 
-    std::uint32_t errands_ = 0;
-    Fifo<EndedErrand> ended_errands_;
+    std::uint32_t internals_ = 0;
+    Fifo<EndedInternal> ended_internals_;
     std::uint32_t until_sample_ = 1;
     Histogram latency_;
 };
 
 inline void Initiator::count_sent(Operation& operation, std::uint32_t bytes) {
     operation.unsent -= bytes;
-    operation.lane->unsent_bytes -= bytes;
-    if (operation.is_read()) operation.lane->unsent_reads -= bytes;
+    operation.send_queue->unsent_bytes -= bytes;
+    if (operation.is_read()) operation.send_queue->unsent_reads -= bytes;
 }
 
 inline void Initiator::dequeue(Operation& operation) {
-    operation.lane->queue.remove(operation);
-    --operation.lane->queued;
+    operation.send_queue->unsent.remove(operation);
+    --operation.send_queue->queued;
     operation.phase = Operation::Phase::draining;
     operation.offset = 0;
 }
 
 template <ReadData Data>
-[[gnu::always_inline]] inline void Initiator::take_packet(Lane& lane, pds::Cargo& cargo) {
-    Operation& operation = *lane.queue.front();
+[[gnu::always_inline]] inline void Initiator::take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor) {
+    Operation& operation = *send_queue.unsent.front();
     ++operation.open;
     if (operation.halted()) [[unlikely]] {
-        cargo = {&operation,           operation.piece, operation.offset, operation.offset + operation.unsent,
-                 operation.message_id, kMessageEnd};
-        if (Read* read = find_read(operation.message_id, lane)) {
+        descriptor = {&operation,           operation.piece, operation.offset, operation.offset + operation.unsent,
+                      operation.message_id, kMessageEnd};
+        if (Read* read = find_read(operation.message_id, send_queue)) {
             // The target knows the id until this packet arrives, so it counts as one more that is due.
             read->requesting = false;
             expect_read_packet(*read);
@@ -348,7 +359,7 @@ template <ReadData Data>
     const auto length = static_cast<std::uint32_t>(message.length);
     const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
     const bool ends_message = operation.offset + size == length;
-    PacketKind kind = operation.awaits_answer() ? kAnswered : kPlain;
+    PacketKind kind = operation.awaits_answer() ? kAnswered : kDefaultResponse;
     if (Data == ReadData::in_packets && operation.is_long_read(length)) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
@@ -359,9 +370,9 @@ template <ReadData Data>
         expect_read_packet(read);
         kind = kLongRead;
     } else if (operation.offset == 0) {
-        operation.message_id = ++lane.next_message_id % kReadIds;
+        operation.message_id = ++send_queue.next_message_id % kReadIds;
     }
-    cargo = {&operation, operation.piece, operation.offset, length, operation.message_id, kind};
+    descriptor = {&operation, operation.piece, operation.offset, length, operation.message_id, kind};
 
     count_sent(operation, size);
     operation.offset = ends_message ? 0 : operation.offset + size;
@@ -389,7 +400,7 @@ template <ReadData Data>
     } else {
         completions_.push(completion);
     }
-    if (operation.is_errand()) [[unlikely]]
+    if (operation.is_internal()) [[unlikely]]
         return;
     if (status != SPINDRIFT_OK || operation.is_fence()) [[unlikely]] {
         note_failure(operation, status);
@@ -401,8 +412,8 @@ template <ReadData Data>
 
 [[gnu::always_inline]] inline void Initiator::finish(Operation& operation, spindrift_status status) {
     operation.reported ? stop_lingering(operation) : report(operation, status);
-    if (operation.lane != nullptr) [[likely]] {
-        --operation.lane->operations;
+    if (operation.send_queue != nullptr) [[likely]] {
+        --operation.send_queue->operations;
     } else {
         leave_backlog(operation);
     }

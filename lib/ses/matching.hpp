@@ -13,7 +13,7 @@
 namespace spindrift::ses {
 
 // What a receive may ask of a message, and what its completion tells.
-struct Heading {
+struct MatchHeader {
     std::uint64_t tag;
     std::uint64_t value;
     std::uint32_t length;
@@ -23,7 +23,7 @@ struct Heading {
     std::uint8_t flags;  // SPINDRIFT_TAGGED and SPINDRIFT_HAS_VALUE
 };
 
-constexpr bool fits(const spindrift_op& receive, const Heading& message) {
+constexpr bool fits(const spindrift_op& receive, const MatchHeader& message) {
     if (receive.queue != message.queue || ((receive.flags ^ message.flags) & SPINDRIFT_TAGGED) != 0) return false;
     if ((receive.flags & SPINDRIFT_TAGGED) != 0 && ((receive.tag ^ message.tag) & ~receive.ignore) != 0) return false;
     return (receive.flags & SPINDRIFT_FROM_PEER) == 0 ||
@@ -46,7 +46,7 @@ struct Wildcard {
                 (receive.flags & SPINDRIFT_FROM_PEER) == 0};
     }
 
-    // Of a receive or a heading.
+    // Of a receive or a match header.
     template <typename Either>
     std::uint64_t hash(const Either& each, std::uint64_t salt) const {
         const std::uint64_t source = any_source ? 0 : std::uint64_t{each.peer} << 16 | each.peer_queue;
@@ -73,7 +73,7 @@ public:
     }
 
     // The oldest that fits.
-    Receive* find(const Heading& message) {
+    Receive* find(const MatchHeader& message) {
         if (Receive* receive = indexed_ != 0 ? find_indexed(message) : nullptr) return receive;
         auto& list = list_for(message);
         while (!list.empty() && !fits(list.front()->request, message)) add_to_index(*list.pop_front());
@@ -88,7 +88,7 @@ private:
         return lists_[list_of(each.queue, each.flags)];
     }
 
-    [[gnu::noinline]] Receive* find_indexed(const Heading& message) const {
+    [[gnu::noinline]] Receive* find_indexed(const MatchHeader& message) const {
         Receive* oldest = nullptr;
         for (std::size_t each = 0; each < kWildcards; ++each) {
             if (users_[each] == 0) continue;
@@ -137,22 +137,22 @@ public:
           salt_{salt} {}
 
     void add(Message& message) {
-        lists_[list_of(message.heading.queue, message.heading.flags)].push_back(message);
+        lists_[list_of(message.match_header.queue, message.match_header.flags)].push_back(message);
         ++size_;
         for (Table& table : tables()) insert(table, message);
     }
 
     void remove(Message& message) {
-        lists_[list_of(message.heading.queue, message.heading.flags)].remove(message);
+        lists_[list_of(message.match_header.queue, message.match_header.flags)].remove(message);
         for (Table& table : tables())
-            table.index.remove(table.wildcard.hash(message.heading, salt_), pool_.index_of(message));
+            table.index.remove(table.wildcard.hash(message.match_header, salt_), pool_.index_of(message));
         if (--size_ == 0) built_ = passed_over_ = 0;
     }
 
     // The oldest that fits.
     Message* find(const spindrift_op& receive) {
         Message* const front = lists_[list_of(receive.queue, receive.flags)].front();
-        return front == nullptr || fits(receive, front->heading) ? front : search(receive, front);
+        return front == nullptr || fits(receive, front->match_header) ? front : search(receive, front);
     }
 
     template <typename Visitor>
@@ -175,7 +175,7 @@ private:
 
     std::span<Table> tables() { return {tables_.data(), std::min(built_, tables_.size())}; }
     void insert(Table& table, const Message& message) {
-        table.index.insert(table.wildcard.hash(message.heading, salt_), pool_.index_of(message));
+        table.index.insert(table.wildcard.hash(message.match_header, salt_), pool_.index_of(message));
     }
 
     [[gnu::noinline]] Message* search(const spindrift_op& receive, Message* message) {
@@ -183,10 +183,11 @@ private:
         for (const Table& table : tables()) {
             if (table.wildcard != wildcard) continue;
             const std::uint32_t slot = table.index.find(
-                wildcard.hash(receive, salt_), [&](std::uint32_t at) { return fits(receive, pool_[at].heading); });
+                wildcard.hash(receive, salt_), [&](std::uint32_t at) { return fits(receive, pool_[at].match_header); });
             return slot != SlotIndex::kNone ? &pool_[slot] : nullptr;
         }
-        for (; message != nullptr && !fits(receive, message->heading); message = message->link.next) ++passed_over_;
+        for (; message != nullptr && !fits(receive, message->match_header); message = message->link.next)
+            ++passed_over_;
         if (passed_over_ > size_ + kLeastToBuild) build(wildcard);
         return message;
     }

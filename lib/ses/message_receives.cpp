@@ -4,7 +4,7 @@
 
 namespace spindrift::ses {
 
-spindrift_completion describe(const Heading& message, std::uint64_t context, spindrift_status status) {
+spindrift_completion describe(const MatchHeader& message, std::uint64_t context, spindrift_status status) {
     return {.context = context,
             .value = message.value,
             .tag = message.tag,
@@ -42,7 +42,7 @@ Place MessageReceives::take(MessageReceive& receive, std::uint32_t length) {
     return place;
 }
 
-bool MessageReceives::complete(const Place& place, const Heading& message, spindrift_status status) {
+bool MessageReceives::complete(const Place& place, const MatchHeader& message, spindrift_status status) {
     MessageReceive& receive = *place.receive;
     const spindrift_op& request = receive.request;
     if (status == SPINDRIFT_OK && place.bytes.size() < message.length) status = SPINDRIFT_TOO_LONG;
@@ -84,10 +84,10 @@ void MessageReceives::stop(MessageReceive& receive, spindrift_status status) {
 
 void MessageReceives::end_stopped(MessageReceive& receive) {
     const spindrift_op& request = receive.request;
-    const Heading wanted{.peer = request.peer,
-                         .queue = request.queue,
-                         .peer_queue = request.peer_queue,
-                         .flags = static_cast<std::uint8_t>(request.flags & SPINDRIFT_TAGGED)};
+    const MatchHeader wanted{.peer = request.peer,
+                             .queue = request.queue,
+                             .peer_queue = request.peer_queue,
+                             .flags = static_cast<std::uint8_t>(request.flags & SPINDRIFT_TAGGED)};
     completions_.end(request, describe(wanted, request.context, static_cast<spindrift_status>(receive.stopped)));
     pool_.release(receive);
 }

@@ -8,7 +8,7 @@
 
 namespace spindrift::ses {
 
-spindrift_completion describe(const Heading& message, std::uint64_t context, spindrift_status status);
+spindrift_completion describe(const MatchHeader& message, std::uint64_t context, spindrift_status status);
 
 struct MessageReceive {
     spindrift_op request;
@@ -38,10 +38,10 @@ public:
         : pool_{capacity}, timers_{capacity}, completions_{completions}, open_{pool_, salt}, by_context_{pool_} {}
 
     MessageReceive& post(const spindrift_op& request, Time now);
-    MessageReceive* find(const Heading& message) { return open_.find(message); }
+    MessageReceive* find(const MatchHeader& message) { return open_.find(message); }
     Place take(MessageReceive& receive, std::uint32_t length);
     // Gives false, and does nothing, for a multi-receive whose earlier completions have taken all the room.
-    bool complete(const Place& place, const Heading& message, spindrift_status status);
+    bool complete(const Place& place, const MatchHeader& message, spindrift_status status);
 
     bool cancel(std::uint64_t context);
 

@@ -9,8 +9,9 @@ using wire::Opcode;
 
 constexpr std::uint64_t kLeastRoom = 8 * SPINDRIFT_EAGER_LIMIT;
 constexpr std::uint32_t kFewWaiting = 4;
-constexpr std::uint32_t kUsualOperations = 16384;            // that a sender has under way at most, by default
-constexpr std::uint64_t kAsksPeer = std::uint64_t{1} << 32;  // in an errand's context; otherwise that names an arrival
+constexpr std::uint32_t kUsualOperations = 16384;  // that a sender has under way at most, by default
+constexpr std::uint64_t kAsksPeer = std::uint64_t{1}
+                                    << 32;  // in an internal operation's context; otherwise that names an arrival
 
 // A quarter of the room is for headers, and the rest for bytes.
 std::uint64_t quarter_of_room(const Settings& settings) { return std::max(settings.unexpected_bytes, kLeastRoom) / 4; }
@@ -22,12 +23,12 @@ constexpr bool is_send(Opcode opcode) {
     return opcode >= Opcode::send && opcode <= Opcode::deferrable_tagged_send && opcode != Opcode::datagram_send;
 }
 
-Heading heading_of(const Inbox& inbox, const Request& request, const wire::Packet& packet) {
+MatchHeader match_header_of(const TargetState& target_state, const Request& request, const wire::Packet& packet) {
     const bool tagged = is_tagged(request.opcode);
     return {.tag = tagged ? request.key : 0,
             .value = request.value,
             .length = request.length,
-            .peer = inbox.peer,
+            .peer = target_state.peer,
             .queue = packet.ses_request().resource_index(),
             .peer_queue = sending_queue(packet),
             .flags = static_cast<std::uint8_t>((tagged ? SPINDRIFT_TAGGED : 0) |
@@ -52,7 +53,7 @@ Messages::Messages(const Settings& settings, Initiator& initiator, Completions& 
       most_whole_{static_cast<std::uint32_t>(quarter_of_room(settings) / sizeof(Arrival))},
       most_headers_{most_whole_ + 2 * std::max(settings.operations - settings.reserve, kUsualOperations)},
       arrivals_{most_headers_ + settings.operations},
-      spool_{3 * quarter_of_room(settings)},
+      buffer_{3 * quarter_of_room(settings)},
       waiting_{arrivals_, salt},
       salt_{salt},
       by_key_{settings.operations} {
@@ -60,34 +61,34 @@ Messages::Messages(const Settings& settings, Initiator& initiator, Completions& 
     unasked_.reserve(watched_.capacity());
 }
 
-bool Messages::owns(const Inbox& inbox, const wire::Packet& packet) {
+bool Messages::owns(const TargetState& target_state, const wire::Packet& packet) {
     const Opcode opcode = packet.ses_request().opcode();
-    return is_send(opcode) || is_signal(packet) || (opcode == Opcode::message_error && inbox.in_message);
+    return is_send(opcode) || is_signal(packet) || (opcode == Opcode::message_error && target_state.in_message);
 }
 
-Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response, Time now) {
+Verdict Messages::execute(TargetState& target_state, const wire::Packet& packet, pds::Response& response, Time now) {
     const Request request = request_of(packet);
-    if (request.first) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
+    if (request.first) abandon(target_state, SPINDRIFT_REMOTE_ERROR);
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     std::optional<Code> code = admit(packet, settings_);
     // The ACK of a later packet may be the first that the sender gets.
-    if (code == Code::ok && !request.first && inbox.in_message) code = inbox.message_error;
+    if (code == Code::ok && !request.first && target_state.in_message) code = target_state.message_error;
     if (code == Code::ok) {
         code = request.opcode == Opcode::message_error ? Code::initiator_error
-               : request.opcode == Opcode::no_op       ? take_signal(inbox, request, response, now)
-               : inbox.follows_failure(packet)         ? Code::cancelled
-               : request.first                         ? begin(inbox, request, packet)
-                                                       : go_on(inbox, request, packet.payload);
+               : request.opcode == Opcode::no_op       ? take_signal(target_state, request, response, now)
+               : target_state.follows_failure(packet)  ? Code::cancelled
+               : request.first                         ? begin(target_state, request, packet)
+                                                       : go_on(target_state, request, packet.payload);
     }
     if (!code) {
         ++counters_.messages_pushed_back;
         return Verdict::busy;
     }
-    const bool deferred = inbox.skipping && request.first;
+    const bool deferred = target_state.skipping && request.first;
     if (deferred) response.list = kHeaderKept;
-    if ((code != Code::ok && !deferred) || request.last) abandon(inbox, SPINDRIFT_REMOTE_ERROR);
-    inbox.in_message = !request.last;
-    inbox.message_error = deferred ? Code::ok : *code;
+    if ((code != Code::ok && !deferred) || request.last) abandon(target_state, SPINDRIFT_REMOTE_ERROR);
+    target_state.in_message = !request.last;
+    target_state.message_error = deferred ? Code::ok : *code;
     response.code = *code;
     return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
 }
@@ -96,35 +97,37 @@ Verdict Messages::execute(Inbox& inbox, const wire::Packet& packet, pds::Respons
 std::uint32_t Messages::quarters_for(spindrift_peer peer) { return source_of(peer).arrivals < kFewWaiting ? 4 : 3; }
 
 // Gives nothing if the sender must try again.
-std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& request, const wire::Packet& packet) {
+std::optional<Messages::Code> Messages::begin(TargetState& target_state, const Request& request,
+                                              const wire::Packet& packet) {
     if (shut_) return Code::bad_pid;
     const bool rendezvous = wire::is_rendezvous(request.opcode);
     if (rendezvous ? !request.last || packet.rendezvous().key() == 0 : !request.holds(packet.payload.size()))
         return Code::bad_address;
-    if (rendezvous && knows(inbox.peer, packet.rendezvous().key())) return Code::bad_key;
-    const Heading heading = heading_of(inbox, request, packet);
-    inbox.peer_reported = true;
-    MessageReceive* receive = receives_.find(heading);
+    if (rendezvous && knows(target_state.peer, packet.rendezvous().key())) return Code::bad_key;
+    const MatchHeader match_header = match_header_of(target_state, request, packet);
+    target_state.peer_reported = true;
+    MessageReceive* receive = receives_.find(match_header);
     if (receive != nullptr && request.last && !rendezvous && (receive->request.flags & SPINDRIFT_MULTI) == 0) {
-        const Place place = receives_.take(*receive, heading.length);
+        const Place place = receives_.take(*receive, match_header.length);
         copy_into(place, 0, packet.payload);
-        receives_.complete(place, heading, SPINDRIFT_OK);
+        receives_.complete(place, match_header, SPINDRIFT_OK);
         return Code::ok;
     }
 
-    const std::uint32_t quarters = quarters_for(heading.peer);
+    const std::uint32_t quarters = quarters_for(match_header.peer);
     const std::uint32_t spare = (4 - quarters) * (most_whole_ / 4);
-    const bool whole = receive != nullptr || (whole_ + spare < most_whole_ && heading.length <= SPINDRIFT_EAGER_LIMIT &&
-                                              spool_.fits(heading.length, quarters));
+    const bool whole =
+        receive != nullptr || (whole_ + spare < most_whole_ && match_header.length <= SPINDRIFT_EAGER_LIMIT &&
+                               buffer_.fits(match_header.length, quarters));
     const std::uint64_t key = rendezvous ? packet.rendezvous().key()
                               : whole    ? 0
                                          : deferred_key(packet.request().spdcid(), packet.request().psn());
     if (arrivals_.full() || (receive == nullptr && unexpected_ + spare >= most_headers_)) return std::nullopt;
-    if (!rendezvous && !whole && knows(inbox.peer, key)) return std::nullopt;
+    if (!rendezvous && !whole && knows(target_state.peer, key)) return std::nullopt;
 
-    Arrival& arrival = *arrivals_.acquire(heading);
-    arrival.traffic_class = inbox.traffic_class;
-    ++source_of(heading.peer).arrivals;
+    Arrival& arrival = *arrivals_.acquire(match_header);
+    arrival.traffic_class = target_state.traffic_class;
+    ++source_of(match_header.peer).arrivals;
     if (receive == nullptr) {
         ++counters_.messages_unexpected;
         ++unexpected_;
@@ -139,22 +142,22 @@ std::optional<Messages::Code> Messages::begin(Inbox& inbox, const Request& reque
     if (!whole) {
         ++counters_.messages_deferred;
         keep_header(arrival, key, nullptr);
-        inbox.skipping = true;
+        target_state.skipping = true;
         return Code::no_match;
     }
     if (receive != nullptr) {
-        arrival.place = receives_.take(*receive, heading.length);
+        arrival.place = receives_.take(*receive, match_header.length);
     } else {
         ++whole_;
-        spool_.reserve(arrival.text, heading.length);
+        buffer_.reserve(arrival.text, match_header.length);
     }
-    inbox.incoming = &arrival;
-    return go_on(inbox, request, packet.payload);
+    target_state.incoming = &arrival;
+    return go_on(target_state, request, packet.payload);
 }
 
 void Messages::keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive) {
     arrival.key = key;
-    by_key_.insert(hash_of(arrival.heading.peer, key), arrival);
+    by_key_.insert(hash_of(arrival.match_header.peer, key), arrival);
     if (receive != nullptr) {
         match(arrival, *receive);
     } else {
@@ -162,22 +165,22 @@ void Messages::keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* 
     }
 }
 
-Messages::Code Messages::go_on(Inbox& inbox, const Request& request, Bytes payload) {
-    if (inbox.skipping) return Code::ok;
-    if (inbox.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
-    Arrival& arrival = *inbox.incoming;
-    const std::uint32_t rest = arrival.heading.length - arrival.received;
+Messages::Code Messages::go_on(TargetState& target_state, const Request& request, Bytes payload) {
+    if (target_state.skipping) return Code::ok;
+    if (target_state.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
+    Arrival& arrival = *target_state.incoming;
+    const std::uint32_t rest = arrival.match_header.length - arrival.received;
     if (request.message_offset != arrival.received || payload.size() > rest || request.last != (payload.size() == rest))
         return Code::bad_address;
-    arrival.unexpected ? Spool::append(arrival.text, arrival.received, payload)
+    arrival.unexpected ? UnexpectedBuffer::append(arrival.text, arrival.received, payload)
                        : copy_into(arrival.place, arrival.received, payload);
     arrival.received += static_cast<std::uint32_t>(payload.size());
     if (!request.last) return Code::ok;
 
-    inbox.incoming = nullptr;
+    target_state.incoming = nullptr;
     if (!arrival.unexpected) {
         finish(arrival, SPINDRIFT_OK);
-    } else if (MessageReceive* receive = request.first ? nullptr : receives_.find(arrival.heading)) {
+    } else if (MessageReceive* receive = request.first ? nullptr : receives_.find(arrival.match_header)) {
         match(arrival, *receive);
     } else {
         waiting_.add(arrival);
@@ -185,7 +188,8 @@ Messages::Code Messages::go_on(Inbox& inbox, const Request& request, Bytes paylo
     return Code::ok;
 }
 
-Messages::Code Messages::take_signal(const Inbox& inbox, const Request& request, pds::Response& response, Time now) {
+Messages::Code Messages::take_signal(const TargetState& target_state, const Request& request, pds::Response& response,
+                                     Time now) {
     if (!request.has_value) {
         // An extension: a watcher is told our age in milliseconds, rounded up, from which it can tell a restart.
         const auto age = std::chrono::duration_cast<std::chrono::milliseconds>(now - settings_.opened).count() + 1;
@@ -193,22 +197,22 @@ Messages::Code Messages::take_signal(const Inbox& inbox, const Request& request,
         return shut_ ? Code::bad_pid : Code::ok;
     }
     if (request.value != kStillWaiting) {
-        initiator_.take_receipt(inbox.peer, request.key, request.value == kReceived);
+        initiator_.take_receipt(target_state.peer, request.key, request.value == kReceived);
         return Code::ok;
     }
-    return knows(inbox.peer, request.key) ? Code::ok : Code::no_match;
+    return knows(target_state.peer, request.key) ? Code::ok : Code::no_match;
 }
 
 bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
-    const auto named = [&](const Arrival& each) { return each.key == key && each.heading.peer == peer; };
+    const auto named = [&](const Arrival& each) { return each.key == key && each.match_header.peer == peer; };
     return by_key_.find(hash_of(peer, key), named) != nullptr;
 }
 
-void Messages::abandon(Inbox& inbox, spindrift_status status) {
-    inbox.skipping = false;
-    if (inbox.incoming == nullptr) [[likely]]
+void Messages::abandon(TargetState& target_state, spindrift_status status) {
+    target_state.skipping = false;
+    if (target_state.incoming == nullptr) [[likely]]
         return;
-    Arrival& arrival = *std::exchange(inbox.incoming, nullptr);
+    Arrival& arrival = *std::exchange(target_state.incoming, nullptr);
     arrival.unexpected ? discard(arrival) : finish(arrival, status);
 }
 
@@ -227,7 +231,7 @@ void Messages::peek(const spindrift_op& request) {
     Arrival* arrival = waiting_.find(request);
     if (arrival == nullptr)
         return completions_.end(request, describe({.queue = request.queue}, request.context, SPINDRIFT_NOT_FOUND));
-    completions_.end(request, describe(arrival->heading, request.context, SPINDRIFT_OK));
+    completions_.end(request, describe(arrival->match_header, request.context, SPINDRIFT_OK));
     if ((request.flags & (SPINDRIFT_CLAIM | SPINDRIFT_DISCARD)) == 0) return;
     waiting_.remove(*arrival);
     if ((request.flags & SPINDRIFT_DISCARD) != 0) return discard(*arrival);
@@ -243,19 +247,19 @@ void Messages::receive_claimed(const spindrift_op& request, Time now) {
         match(*arrival, receives_.post(request, now));
         return;
     }
-    completions_.end(request, describe(arrival->heading, request.context, SPINDRIFT_OK));
+    completions_.end(request, describe(arrival->match_header, request.context, SPINDRIFT_OK));
     discard(*arrival);
 }
 
 // For a message that is here in full, or is a rendezvous. Gives whether the receive takes more.
 bool Messages::match(Arrival& arrival, MessageReceive& receive) {
-    arrival.place = receives_.take(receive, arrival.heading.length);
+    arrival.place = receives_.take(receive, arrival.match_header.length);
     const bool takes_more = receive.open;
     stop_waiting(arrival, arrival.place.bytes);
     if (arrival.key == 0 || arrival.place.bytes.empty()) {
         finish(arrival, SPINDRIFT_OK);
     } else {
-        errands_.push_back(arrival);
+        internals_.push_back(arrival);
     }
     return takes_more;
 }
@@ -267,7 +271,7 @@ void Messages::discard(Arrival& arrival) {
 
 void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
     if (!std::exchange(arrival.unexpected, false)) return;
-    spool_.take(arrival.text, into);
+    buffer_.take(arrival.text, into);
     --unexpected_;
     whole_ -= arrival.key == 0 ? 1 : 0;
 }
@@ -275,14 +279,14 @@ void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
 void Messages::finish(Arrival& arrival, spindrift_status status) {
     arrival.status = static_cast<std::uint8_t>(status);
     const bool must_queue = arrival.place.is_multi() && has_backlog();
-    if (must_queue || !receives_.complete(arrival.place, arrival.heading, status))
+    if (must_queue || !receives_.complete(arrival.place, arrival.match_header, status))
         return unreported_.push_back(arrival);
     retire(arrival);
 }
 
 void Messages::report_backlog() {
     while (Arrival* arrival = unreported_.front()) {
-        if (!receives_.complete(arrival->place, arrival->heading, static_cast<spindrift_status>(arrival->status)))
+        if (!receives_.complete(arrival->place, arrival->match_header, static_cast<spindrift_status>(arrival->status)))
             return;
         unreported_.remove(*arrival);
         retire(*arrival);
@@ -294,73 +298,73 @@ void Messages::retire(Arrival& arrival) {
     if (arrival.key == 0 || shut_ || arrival.status == SPINDRIFT_PEER_TIMEOUT) return release(arrival);
     arrival.fetched = true;
     ++receipts_owed_;
-    errands_.push_back(arrival);
+    internals_.push_back(arrival);
 }
 
 void Messages::release(Arrival& arrival) {
-    if (arrival.key != 0) by_key_.remove(hash_of(arrival.heading.peer, arrival.key), arrival);
+    if (arrival.key != 0) by_key_.remove(hash_of(arrival.match_header.peer, arrival.key), arrival);
     receipts_owed_ -= arrival.fetched ? 1 : 0;
-    --source_of(arrival.heading.peer).arrivals;
+    --source_of(arrival.match_header.peer).arrivals;
     arrivals_.release(arrival);
 }
 
 // A peer may have a fifth of the room, and the questions to watched peers half, so that a silent one does not hold up
 // the messages of others.
-std::optional<spindrift_op> Messages::take_errand(std::uint32_t room) {
+std::optional<spindrift_op> Messages::take_internal(std::uint32_t room) {
     if (room == 0) return std::nullopt;
     if (!unasked_.empty() && watched_.size() - unasked_.size() < room) {
         const spindrift_peer peer = unasked_.back();
         unasked_.pop_back();
-        return spindrift_op{.verb = kSignal, .flags = kErrand, .peer = peer, .context = kAsksPeer | peer};
+        return spindrift_op{.verb = kSignal, .flags = kInternal, .peer = peer, .context = kAsksPeer | peer};
     }
     Arrival* arrival = nullptr;
-    while ((arrival = errands_.pop_front()) != nullptr && 4 * source_of(arrival->heading.peer).errands >= room)
-        source_of(arrival->heading.peer).parked.push_back(*arrival);
+    while ((arrival = internals_.pop_front()) != nullptr && 4 * source_of(arrival->match_header.peer).internals >= room)
+        source_of(arrival->match_header.peer).parked.push_back(*arrival);
     if (arrival == nullptr) return std::nullopt;
 
-    ++source_of(arrival->heading.peer).errands;
-    spindrift_op errand{.verb = SPINDRIFT_READ,
-                        .traffic_class = arrival->traffic_class,
-                        .flags = kErrand,
-                        .peer = arrival->heading.peer,
-                        .key = arrival->key,
-                        .context = arrivals_.index_of(*arrival)};
+    ++source_of(arrival->match_header.peer).internals;
+    spindrift_op internal{.verb = SPINDRIFT_READ,
+                          .traffic_class = arrival->traffic_class,
+                          .flags = kInternal,
+                          .peer = arrival->match_header.peer,
+                          .key = arrival->key,
+                          .context = arrivals_.index_of(*arrival)};
     if (arrival->fetched) {
-        errand.verb = kSignal;
-        errand.flags |= SPINDRIFT_HAS_VALUE;
-        errand.value = arrival->status == SPINDRIFT_OK ? kReceived : kNotReceived;
+        internal.verb = kSignal;
+        internal.flags |= SPINDRIFT_HAS_VALUE;
+        internal.value = arrival->status == SPINDRIFT_OK ? kReceived : kNotReceived;
     } else {
-        errand.buffer = arrival->place.bytes.data();
-        errand.length = arrival->place.bytes.size();
-        errand.offset = arrival->offset;
+        internal.buffer = arrival->place.bytes.data();
+        internal.length = arrival->place.bytes.size();
+        internal.offset = arrival->offset;
     }
-    return errand;
+    return internal;
 }
 
-void Messages::errand_ended(std::uint64_t context, spindrift_status status) {
+void Messages::internal_ended(std::uint64_t context, spindrift_status status) {
     if (const std::optional<spindrift_peer> peer = asked_peer(context)) {
         watched_.erase(std::ranges::lower_bound(watched_, *peer));
         return;
     }
     Arrival& arrival = arrivals_[static_cast<std::uint32_t>(context)];
-    Source& source = source_of(arrival.heading.peer);
-    if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.heading.peer, status);
-    --source.errands;
-    for (int more = 0; more < 2 && !source.parked.empty(); ++more) errands_.push_back(*source.parked.pop_front());
-    // The connection may just be from the sender's last life. A read or a receipt does no harm twice.
-    if (status == SPINDRIFT_PEER_RESET && !std::exchange(arrival.reset, true)) return errands_.push_back(arrival);
+    Source& source = source_of(arrival.match_header.peer);
+    if (status == SPINDRIFT_PEER_TIMEOUT) give_up_on(arrival.match_header.peer, status);
+    --source.internals;
+    for (int more = 0; more < 2 && !source.parked.empty(); ++more) internals_.push_back(*source.parked.pop_front());
+    // The PDC may just be from the sender's last life. A read or a receipt does no harm twice.
+    if (status == SPINDRIFT_PEER_RESET && !std::exchange(arrival.reset, true)) return internals_.push_back(arrival);
     arrival.reset = false;
     if (arrival.fetched) return release(arrival);
     // A key that has gone means that the sender has withdrawn the message, or restarted.
     finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);
 }
 
-// Or each of a dead peer's errands would wait its turn, and then another timeout.
+// Or each of a dead peer's internal operations would wait its turn, and then another timeout.
 void Messages::give_up_on(spindrift_peer peer, spindrift_status status) {
-    for (Arrivals* arrivals : {&errands_, &source_of(peer).parked}) {
+    for (Arrivals* arrivals : {&internals_, &source_of(peer).parked}) {
         for (Arrival* next = arrivals->front(); next != nullptr;) {
             Arrival& arrival = *std::exchange(next, next->link.next);
-            if (arrival.heading.peer != peer) continue;
+            if (arrival.match_header.peer != peer) continue;
             arrivals->remove(arrival);
             arrival.fetched ? release(arrival) : finish(arrival, status);
         }

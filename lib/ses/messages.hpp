@@ -7,8 +7,8 @@
 #include "base/hash_index.hpp"
 #include "base/random.hpp"
 #include "ses/message_receives.hpp"
-#include "ses/spool.hpp"
 #include "ses/target.hpp"
+#include "ses/unexpected_buffer.hpp"
 
 namespace spindrift::ses {
 
@@ -16,15 +16,15 @@ class Initiator;
 
 // A message that has begun to arrive, and that is not yet complete in a receive's buffer.
 struct Arrival {
-    Heading heading;
+    MatchHeader match_header;
     Link<Arrival> link;
-    Place place;       // once it is matched
-    Spool::Text text;  // until then
+    Place place;                  // once it is matched
+    UnexpectedBuffer::Text text;  // until then
     std::uint32_t received = 0;
     std::uint8_t traffic_class = 0;
     std::uint8_t status = SPINDRIFT_OK;
     bool unexpected = false;  // it counts against unexpected-memory
-    bool reset = false;       // an errand for it has met a connection that its sender did not know
+    bool reset = false;       // an internal operation for it has met a PDC that its sender did not know
     bool fetched = false;     // of a rendezvous: all that remains is the receipt
     // Of a rendezvous: where its bytes wait at the sender.
     std::uint64_t key = 0;
@@ -32,23 +32,24 @@ struct Arrival {
     Arrival* next_in_bucket = nullptr;
 };
 
-// The receiving side of ordered messages. Packets come from an ordered connection, so a connection has one message
+// The receiving side of ordered messages. Packets come from an ordered PDC, so a PDC has one message
 // under way at most, and its bytes come front to back.
 //
 // A rendezvous brings only a header, and so does a message whose bytes find no room. Once that is matched we read the
-// bytes, and then send a receipt. The reads, the receipts and the questions to watched peers are errands: operations
-// of our own, which the engine posts for us.
+// bytes, and then send a receipt. The reads, the receipts and the questions to watched peers are internal operations:
+// operations of our own, which the engine posts for us.
 class Messages {
 public:
     Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
              std::uint64_t salt);
 
-    static bool owns(const Inbox& inbox, const wire::Packet& packet);  // asked of an ordered connection's requests
+    static bool owns(const TargetState& target_state,
+                     const wire::Packet& packet);  // asked of an ordered PDC's requests
     static bool is_signal(const wire::Packet& packet) {
         return packet.ses_request().opcode() == wire::Opcode::no_op && request_of(packet).alone();
     }
-    Verdict execute(Inbox& inbox, const wire::Packet& packet, pds::Response& response, Time now);
-    void abandon(Inbox& inbox, spindrift_status status);
+    Verdict execute(TargetState& target_state, const wire::Packet& packet, pds::Response& response, Time now);
+    void abandon(TargetState& target_state, spindrift_status status);
 
     void post_receive(const spindrift_op& request, Time now);
     bool cancel(std::uint64_t context) { return receives_.cancel(context); }
@@ -57,13 +58,13 @@ public:
     bool has_backlog() const { return !unreported_.empty(); }
     void report_backlog();
 
-    bool has_errand() const { return !errands_.empty() || !unasked_.empty(); }
+    bool has_internal() const { return !internals_.empty() || !unasked_.empty(); }
     // Nothing if all that are left must wait for others to end.
-    std::optional<spindrift_op> take_errand(std::uint32_t room);
-    void errand_ended(std::uint64_t context, spindrift_status status);
+    std::optional<spindrift_op> take_internal(std::uint32_t room);
+    void internal_ended(std::uint64_t context, spindrift_status status);
     std::uint32_t receipts_owed() const { return receipts_owed_; }
 
-    // The peer that an errand has asked whether it lives, if it was of that kind.
+    // The peer that an internal operation has asked whether it lives, if it was of that kind.
     static std::optional<spindrift_peer> asked_peer(std::uint64_t context);
     // The earliest that the life of a peer can have begun, by its answer to such a question.
     static Time start_of_life(Time asked, std::uint64_t answer);
@@ -84,15 +85,15 @@ private:
 
     // What one peer has here. Peers that share an entry share their allowance.
     struct Source {
-        Arrivals parked;  // errands beyond its share
+        Arrivals parked;  // internal operations beyond its share
         std::uint32_t arrivals = 0;
-        std::uint32_t errands = 0;
+        std::uint32_t internals = 0;
     };
     Source& source_of(spindrift_peer peer) { return sources_[peer % sources_.size()]; }
 
-    std::optional<Code> begin(Inbox& inbox, const Request& request, const wire::Packet& packet);
-    Code go_on(Inbox& inbox, const Request& request, Bytes payload);
-    Code take_signal(const Inbox& inbox, const Request& request, pds::Response& response, Time now);
+    std::optional<Code> begin(TargetState& target_state, const Request& request, const wire::Packet& packet);
+    Code go_on(TargetState& target_state, const Request& request, Bytes payload);
+    Code take_signal(const TargetState& target_state, const Request& request, pds::Response& response, Time now);
     std::uint32_t quarters_for(spindrift_peer peer);
     void keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive);
     void peek(const spindrift_op& request);
@@ -121,13 +122,13 @@ private:
     std::uint32_t whole_ = 0;
     std::uint32_t unexpected_ = 0;
     Pool<Arrival> arrivals_;
-    Spool spool_;
+    UnexpectedBuffer buffer_;
     UnexpectedMessages<Arrival> waiting_;
     std::array<Source, 1024> sources_{};
     std::multimap<std::uint64_t, Arrival*> claimed_;  // by context
     Arrivals unreported_;
 
-    Arrivals errands_;
+    Arrivals internals_;
     std::uint64_t salt_;
     HashIndex<Arrival, &Arrival::next_in_bucket> by_key_;
     std::uint32_t receipts_owed_ = 0;

@@ -11,12 +11,12 @@
 namespace spindrift::ses {
 
 struct Backlog;
-struct Lane;
+struct SendQueue;
 struct Ordering;
 
 // A verb and a flag that only the engine's own operations have.
 inline constexpr std::uint8_t kSignal = 0x80;  // a no-op
-inline constexpr std::uint16_t kErrand = 1 << 15;
+inline constexpr std::uint16_t kInternal = 1 << 15;
 
 constexpr bool is_rendezvous(const spindrift_op& request) {
     return request.verb == SPINDRIFT_MESSAGE_SEND &&
@@ -35,9 +35,9 @@ constexpr bool keeps_order(const spindrift_op& request) {
 // An operation that we initiate. It is one message, except that a scattered write or read has one for each piece.
 struct Operation {
     enum class Phase : std::uint8_t {
-        held,         // behind a fence, or without a connection
-        resuming,     // an errand or a retry, without a connection
-        queued,       // on its lane, perhaps partly sent
+        held,         // behind a fence, or without a PDC
+        resuming,     // an internal operation or a retry, without a PDC
+        queued,       // on its send queue, perhaps partly sent
         draining,     // nothing more to send; results are due
         backing_off,  // put off by the target, or a rendezvous that waits for its receipt
     };
@@ -47,7 +47,7 @@ struct Operation {
     static constexpr std::uint32_t kRangeCheck = ~std::uint32_t{0};
 
     spindrift_op request;
-    Lane* lane;  // only while it is queued or draining
+    SendQueue* send_queue;  // only while it is queued or draining
     Ordering* ordering;
     Time posted;
     Time deadline;
@@ -64,9 +64,9 @@ struct Operation {
     std::uint8_t error = SPINDRIFT_OK;    // the target's first refusal
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
-    bool lone = false;        // one packet, and no read data in the return direction
-    bool plain = false;       // lone, with no flag, counter or deadline, and so far neither refused nor stopped
-    bool reported = false;    // the user has its completion and buffers back; it stays until its packets are settled
+    bool single_packet = false;  // one packet, and no read data in the return direction
+    bool fast_path = false;  // single-packet, with no flag, counter or deadline, and so far neither refused nor stopped
+    bool reported = false;   // the user has its completion and buffers back; it stays until its packets are settled
     bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions
     bool deferred = false;    // the receiver has kept only its header, so it becomes a rendezvous
     bool unusual = false;     // its end takes more than a completion
@@ -84,7 +84,7 @@ struct Operation {
 
     bool halted() const { return (error | stopped) != SPINDRIFT_OK; }
     bool is_fence() const { return request.verb == SPINDRIFT_FENCE; }
-    bool is_errand() const { return (request.flags & kErrand) != 0; }
+    bool is_internal() const { return (request.flags & kInternal) != 0; }
     bool asks_after_rendezvous() const { return rendezvous && retries != 0; }
     bool is_read() const { return request.verb == SPINDRIFT_READ; }
     bool awaits_answer() const { return is_read() || request.verb == SPINDRIFT_FETCH_ATOMIC; }
@@ -108,16 +108,16 @@ struct Operation {
 
 using OperationList = List<Operation, &Operation::link>;
 
-// The operations of one connection. Messages leave it one after another, never interleaved.
-struct Lane {
+// The operations of one PDC. Messages leave it one after another, never interleaved.
+struct SendQueue {
     // Why it starts no more messages until it is quiet.
     enum Pause : std::uint8_t {
         kDraining = 1,  // an ordered operation has halted, and the target refuses whatever is sent beside it
-        kRenewing = 2,  // the connection has used its share of PSNs, or has reached the wrong endpoint
+        kRenewing = 2,  // the PDC has used its share of PSNs, or has reached the wrong endpoint
     };
 
-    OperationList queue;
-    Link<Lane> woken;
+    OperationList unsent;
+    Link<SendQueue> woken;
     std::uint64_t unsent_bytes = 0;  // that the queued operations move, either way
     std::uint64_t unsent_reads = 0;  // the part of those that comes back to us
     std::uint32_t queued = 0;
@@ -127,9 +127,9 @@ struct Lane {
     std::uint16_t target_endpoint = 0;
     std::optional<std::uint16_t> failed_message;  // while draining: the first ordered one that the target refused
     std::uint8_t paused = 0;
-    bool unified = false;  // of a connection on the Unified Local profile
+    bool unified = false;  // of a PDC on the Unified Local profile
 
-    bool mid_message() const { return !queue.empty() && queue.front()->offset != 0; }
+    bool mid_message() const { return !unsent.empty() && unsent.front()->offset != 0; }
 };
 
 // One peer's operations.
@@ -155,7 +155,7 @@ struct Backlog {
     std::uint64_t fenced = 0;  // the latest from before the last fence that was passed
     std::array<std::uint64_t, SPINDRIFT_TRAFFIC_CLASSES> ordered{};  // the latest of an ordered write or atomic
 
-    // The engine's, while it has no connection for the peer.
+    // The engine's, while it has no PDC for the peer.
     Link<Backlog> starved;
     Time starved_since = kNever;
     Time answered{};         // a ping
@@ -166,10 +166,10 @@ struct Backlog {
 
 // How the result of a packet comes back; kept in pds::Cargo::kind.
 enum PacketKind : std::uint8_t {
-    kPlain,      // a default response
-    kAnswered,   // data inside its own ACK
-    kLongRead,   // a default response, and a packet of data in the return direction
-    kMessageEnd  // MSG_ERROR, which ends a partly sent message
+    kDefaultResponse,  // a default response
+    kAnswered,         // data inside its own ACK
+    kLongRead,         // a default response, and a packet of data in the return direction
+    kMessageEnd        // MSG_ERROR, which ends a partly sent message
 };
 
 }  // namespace spindrift::ses

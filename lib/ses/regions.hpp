@@ -22,8 +22,8 @@ inline constexpr std::uint16_t kGenerations = 0x7fff;
 constexpr std::uint64_t with_generation(std::uint64_t key, std::uint64_t generation) {
     return key | (generation & kGenerations) << kKeyWidth;
 }
-constexpr std::uint64_t deferred_key(std::uint16_t connection_id, wire::Psn psn) {
-    return std::uint64_t{1} << 63 | std::uint64_t{connection_id} << 32 | psn.raw;
+constexpr std::uint64_t deferred_key(std::uint16_t pdc_id, wire::Psn psn) {
+    return std::uint64_t{1} << 63 | std::uint64_t{pdc_id} << 32 | psn.raw;
 }
 constexpr bool is_deferred_key(std::uint64_t key) { return key >> 63 != 0; }
 
@@ -75,7 +75,7 @@ public:
         if (key == 0 || key > kKeyBits) return SPINDRIFT_INVALID_ARGUMENT;
         if (find(key) != nullptr) return SPINDRIFT_TRY_AGAIN;
         if (room_ == 0) return SPINDRIFT_LIMIT_REACHED;
-        generation_ = generation_ % (kGenerations - 1) + 1;
+        generation_ = static_cast<std::uint16_t>(generation_ % (kGenerations - 1) + 1);
         place({.key = key, .memory = memory, .rights = static_cast<std::uint16_t>(rights), .generation = generation_});
         --room_;
         return SPINDRIFT_OK;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "pds/send_window.hpp"
+#include "pds/packet_descriptor.hpp"
+#include "pds/window_layout.hpp"
 #include "ses/operation.hpp"
 #include "ses/request.hpp"
 #include "ses/validate.hpp"
@@ -37,15 +38,16 @@ inline wire::Opcode message_opcode(const Operation& operation) {
 }
 
 // A packet of an ordered message, or a signal about one.
-[[gnu::noinline]] inline Body write_message(std::byte* at, const pds::Cargo& cargo, const Settings& settings) {
-    const Operation& operation = *static_cast<Operation*>(cargo.owner);
+[[gnu::noinline]] inline Body write_message(std::byte* at, const pds::PacketDescriptor& descriptor,
+                                            const Settings& settings) {
+    const Operation& operation = *static_cast<Operation*>(descriptor.owner);
     const spindrift_op& request = operation.request;
     const bool asks = operation.asks_after_rendezvous();
     const bool announces = operation.rendezvous && !asks;
-    const bool ends_early = cargo.kind == kMessageEnd;
-    const std::uint32_t size = ends_early ? 0 : std::min(cargo.length - cargo.offset, settings.payload_mtu);
+    const bool ends_early = descriptor.kind == kMessageEnd;
+    const std::uint32_t size = ends_early ? 0 : std::min(descriptor.length - descriptor.offset, settings.payload_mtu);
     const std::uint32_t sent = operation.halted() ? 0 : size;
-    const bool has_value = asks || (cargo.offset == 0 && (request.flags & SPINDRIFT_HAS_VALUE) != 0);
+    const bool has_value = asks || (descriptor.offset == 0 && (request.flags & SPINDRIFT_HAS_VALUE) != 0);
     const wire::Opcode opcode = ends_early                        ? wire::Opcode::message_error
                                 : asks || request.verb == kSignal ? wire::Opcode::no_op
                                                                   : message_opcode(operation);
@@ -54,11 +56,11 @@ inline wire::Opcode message_opcode(const Operation& operation) {
                        .delivery_complete = (~request.flags & (SPINDRIFT_QUIET | SPINDRIFT_INJECT)) != 0,
                        .initiator_error = operation.halted(),
                        .has_header_data = has_value,
-                       .end_of_message = ends_early || cargo.offset + size == cargo.length,
-                       .start_of_message = cargo.offset == 0,
-                       .message_id = cargo.message_id,
+                       .end_of_message = ends_early || descriptor.offset + size == descriptor.length,
+                       .start_of_message = descriptor.offset == 0,
+                       .message_id = descriptor.message_id,
                        .job_id = settings.job,
-                       .pid_on_fep = operation.lane->target_endpoint,
+                       .pid_on_fep = operation.send_queue->target_endpoint,
                        .resource_index = request.peer_queue,
                        .initiator = initiator_of(settings.endpoint, request.queue),
                        .match_bits = asks ? operation.read_key : request.tag,
@@ -66,26 +68,26 @@ inline wire::Opcode message_opcode(const Operation& operation) {
                                       : has_value ? request.value
                                                   : 0,
                        .payload_length = static_cast<std::uint16_t>(sent),
-                       .message_offset = cargo.offset,
-                       .request_length = announces ? static_cast<std::uint32_t>(request.length) : cargo.length,
+                       .message_offset = descriptor.offset,
+                       .request_length = announces ? static_cast<std::uint32_t>(request.length) : descriptor.length,
                    });
     if (announces) at = write(at, wire::Rendezvous{.pid_on_fep = settings.endpoint, .key = operation.read_key});
     if (sent == 0) return {at, {}, 0};
-    return {at, {static_cast<const std::byte*>(request.buffer) + cargo.offset, sent}, sent};
+    return {at, {static_cast<const std::byte*>(request.buffer) + descriptor.offset, sent}, sent};
 }
 
 }  // namespace detail
 
-// The first transmission of a plain write.
-[[gnu::always_inline]] inline Body write_plain_write(std::byte* at, const Operation& operation,
-                                                     std::uint16_t message_id, const Settings& settings) {
+// The first transmission of a fast-path write.
+[[gnu::always_inline]] inline Body write_fast_path_write(std::byte* at, const Operation& operation,
+                                                         std::uint16_t message_id, const Settings& settings) {
     const spindrift_op& request = operation.request;
     const Bytes payload{static_cast<const std::byte*>(request.buffer), operation.size};
     at = write(at, wire::StandardRequest{.opcode = wire::Opcode::write,
                                          .delivery_complete = true,
                                          .message_id = message_id,
                                          .job_id = settings.job,
-                                         .pid_on_fep = operation.lane->target_endpoint,
+                                         .pid_on_fep = operation.send_queue->target_endpoint,
                                          .buffer_offset = request.offset,
                                          .initiator = settings.endpoint,
                                          .match_bits = request.key,
@@ -95,21 +97,23 @@ inline wire::Opcode message_opcode(const Operation& operation) {
 
 // Builds a packet of an operation, the first time or again. Once the operation has halted, its packets go out void,
 // with `ses.ie` and no payload: that settles their PSNs, so that no earlier copy can land, and reads no user memory.
-// `Lone` promises the first transmission of a lone operation, and so lets the compiler drop most of this.
-template <bool Lone = false>
-[[gnu::always_inline]] inline Body write_request(std::byte* at, const pds::Cargo& cargo, const Settings& settings) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
+// `SinglePacket` promises the first transmission of a single-packet operation, and so lets the compiler drop most of
+// this.
+template <bool SinglePacket = false>
+[[gnu::always_inline]] inline Body write_request(std::byte* at, const pds::PacketDescriptor& descriptor,
+                                                 const Settings& settings) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
     const spindrift_op& request = operation.request;
-    if (request.verb >= SPINDRIFT_MESSAGE_SEND) return detail::write_message(at, cargo, settings);
-    const bool voided = !Lone && operation.halted();
-    const bool ends_early = !Lone && cargo.kind == kMessageEnd;
-    const std::uint32_t offset = Lone ? 0 : cargo.offset;
-    const std::uint32_t length = cargo.length;
-    const std::uint32_t size = Lone ? length : ends_early ? 0 : std::min(length - offset, settings.payload_mtu);
-    const spindrift_piece message =
-        Lone || voided ? spindrift_piece{request.buffer, length, request.offset} : operation.message(cargo.piece);
-    const bool notifies =
-        Lone ? request.verb == SPINDRIFT_WRITE_NOTIFY : !voided && offset == 0 && operation.notifies_with(cargo.piece);
+    if (request.verb >= SPINDRIFT_MESSAGE_SEND) return detail::write_message(at, descriptor, settings);
+    const bool voided = !SinglePacket && operation.halted();
+    const bool ends_early = !SinglePacket && descriptor.kind == kMessageEnd;
+    const std::uint32_t offset = SinglePacket ? 0 : descriptor.offset;
+    const std::uint32_t length = descriptor.length;
+    const std::uint32_t size = SinglePacket ? length : ends_early ? 0 : std::min(length - offset, settings.payload_mtu);
+    const spindrift_piece message = SinglePacket || voided ? spindrift_piece{request.buffer, length, request.offset}
+                                                           : operation.message(descriptor.piece);
+    const bool notifies = SinglePacket ? request.verb == SPINDRIFT_WRITE_NOTIFY
+                                       : !voided && offset == 0 && operation.notifies_with(descriptor.piece);
     const bool swaps = is_atomic(request) && request.atomic == SPINDRIFT_COMPARE_SWAP;
 
     at = write(at, wire::StandardRequest{
@@ -119,9 +123,9 @@ template <bool Lone = false>
                        .has_header_data = notifies,
                        .end_of_message = ends_early || offset + size == length,
                        .start_of_message = offset == 0,
-                       .message_id = cargo.message_id,
+                       .message_id = descriptor.message_id,
                        .job_id = settings.job,
-                       .pid_on_fep = operation.lane->target_endpoint,
+                       .pid_on_fep = operation.send_queue->target_endpoint,
                        .resource_index = notifies ? request.peer_queue : std::uint16_t{0},
                        .buffer_offset = request.verb == SPINDRIFT_SEND ? 0 : message.offset,
                        .initiator = initiator_of(settings.endpoint, notifies ? request.queue : 0),
@@ -134,12 +138,12 @@ template <bool Lone = false>
                        .request_length = swaps ? std::uint32_t{wire::CompareSwap::kSize} : length,
                    });
     if (is_atomic(request)) return detail::write_operands(at, operation);
-    if (!Lone && notifies && has_pieces(request)) [[unlikely]] {
+    if (!SinglePacket && notifies && has_pieces(request)) [[unlikely]] {
         store_be(at, operation.size);
         return {at + kScatteredLengthSize, {}, 0};
     }
     if (voided || operation.is_read() || size == 0) return {at, {}, 0};
-    if (!Lone && has_pieces(request) && request.verb == SPINDRIFT_SEND) [[unlikely]] {
+    if (!SinglePacket && has_pieces(request) && request.verb == SPINDRIFT_SEND) [[unlikely]] {
         operation.cursor.gather(pieces_of(request), offset, {at, size});
         return {at + size, {}, size};
     }

@@ -59,29 +59,30 @@ spindrift_status status_of(Code code, const spindrift_op& request) {
     }
 }
 
-Code take_response(const pds::Cargo& cargo, const wire::Packet& ack) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
+Code take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& ack) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (const Code code = ack.ses_response().return_code(); !is_success(code)) return code;
-    if (cargo.piece == Operation::kRangeCheck) take_generation(cargo, modified_length(ack));
-    if (cargo.kind == kAnswered) return take_data(cargo, ack.payload, cargo.length);
+    if (descriptor.piece == Operation::kRangeCheck) take_generation(descriptor, modified_length(ack));
+    if (descriptor.kind == kAnswered) return take_data(descriptor, ack.payload, descriptor.length);
     if (ack.next_header != wire::NextHeader::response) return Code::undeliverable;
     if (operation.request.verb == kSignal) operation.fetched = modified_length(ack);
-    return check_length(operation, cargo.length, ack.response());
+    return check_length(operation, descriptor.length, ack.response());
 }
 
-Code take_data(const pds::Cargo& cargo, Bytes data, std::uint32_t size) {
-    Operation& operation = *static_cast<Operation*>(cargo.owner);
+Code take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (data.size() != size) return Code::undeliverable;
     if (!operation.is_read()) {
         operation.fetched = load_element(data);
     } else if (!operation.reported && !data.empty()) {
-        wire::copy_payload(static_cast<std::byte*>(operation.message(cargo.piece).buffer) + cargo.offset, data);
+        wire::copy_payload(static_cast<std::byte*>(operation.message(descriptor.piece).buffer) + descriptor.offset,
+                           data);
     }
     return Code::ok;
 }
 
-void take_generation(const pds::Cargo& cargo, std::uint32_t generation) {
-    spindrift_op& request = static_cast<Operation*>(cargo.owner)->request;
+void take_generation(const pds::PacketDescriptor& descriptor, std::uint32_t generation) {
+    spindrift_op& request = static_cast<Operation*>(descriptor.owner)->request;
     request.key = with_generation(request.key, generation);
 }
 

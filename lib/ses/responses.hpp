@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pds/send_window.hpp"
+#include "pds/packet_descriptor.hpp"
 #include "ses/operation.hpp"
 #include "wire/packet.hpp"
 
@@ -11,10 +11,10 @@ constexpr bool is_success(wire::ReturnCode code) { return code <= wire::ReturnCo
 spindrift_status status_of(wire::ReturnCode code, const spindrift_op& request);
 
 // Puts any data in its place. Gives the packet's result, which is a success only if the target took all of the message.
-wire::ReturnCode take_response(const pds::Cargo& cargo, const wire::Packet& ack);
+wire::ReturnCode take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& ack);
 // The same for the data that answers a read or a fetching atomic. `size` is how much there should be.
-wire::ReturnCode take_data(const pds::Cargo& cargo, Bytes data, std::uint32_t size);
+wire::ReturnCode take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size);
 // From the answer to a range check.
-void take_generation(const pds::Cargo& cargo, std::uint32_t generation);
+void take_generation(const pds::PacketDescriptor& descriptor, std::uint32_t generation);
 
 }  // namespace spindrift::ses

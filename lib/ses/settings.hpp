@@ -15,7 +15,7 @@ struct Settings {
     std::uint32_t peers;
     std::uint32_t connections;
     std::uint32_t packets;
-    std::uint32_t reads_per_lane;  // packets of read data that one connection may have asked for
+    std::uint32_t reads_per_pdc;  // packets of read data that one PDC may have asked for
     Duration cancel_grace;
     Duration peer_timeout;  // also how long a send without a deadline waits for a receive
     std::uint64_t unexpected_bytes;

@@ -8,13 +8,13 @@ namespace {
 
 using wire::Opcode;
 
-constexpr std::uint32_t kMessagesPerConnection = 256;  // they are searched in a list
+constexpr std::uint32_t kMessagesPerPdc = 256;  // they are searched in a list
 
-// Only a message that is partly here needs an entry, which is usually one for each busy connection.
+// Only a message that is partly here needs an entry, which is usually one for each busy PDC.
 std::uint32_t shared_messages(const Settings& settings) { return settings.packets / 16; }
 
-Message* find_message(const Inbox& inbox, std::uint16_t id) {
-    Message* message = inbox.messages.front();
+Message* find_message(const TargetState& target_state, std::uint16_t id) {
+    Message* message = target_state.messages.front();
     while (message != nullptr && message->id != id) message = message->link.next;
     return message;
 }
@@ -35,12 +35,13 @@ Target::Target(const Settings& settings, const Regions& regions, Receives& recei
       messages_{shared_messages(settings) + settings.connections},
       replies_{settings.packets + settings.connections} {}
 
-Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response) {
+Verdict Target::execute(TargetState& target_state, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
     if (!request.alone())
-        return execute_part(inbox, find_message(inbox, request.message_id), request, packet, oldest, response);
-    Message lone{.length = request.length};
-    return execute_part(inbox, &lone, request, packet, oldest, response);
+        return execute_part(target_state, find_message(target_state, request.message_id), request, packet, oldest,
+                            response);
+    Message single_packet{.length = request.length};
+    return execute_part(target_state, &single_packet, request, packet, oldest, response);
 }
 
 [[gnu::flatten]] bool Target::try_answer(const wire::Packet& packet, pds::Response& response) const {
@@ -64,23 +65,23 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
 // `message` is null for the first of its packets to arrive.
 //
 // A sender repeats a packet that meets `busy` before it sends any later one, so that answer is only for what no later
-// message can hold: each connection can always track its oldest message, and owe one packet of read data. A write
+// message can hold: each PDC can always track its oldest message, and owe one packet of read data. A write
 // that cannot notify is refused instead, and its sender tries again without holding up the others.
-[[gnu::flatten]] Verdict Target::execute_part(Inbox& inbox, Message* message, Request request,
+[[gnu::flatten]] Verdict Target::execute_part(TargetState& target_state, Message* message, Request request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {
     Code code = admit(packet, settings_);
     // A message does not depend on itself, so its later packets repeat its own error.
     const bool has_failed = message != nullptr && message->error != Code::ok;
-    if (code == Code::ok && inbox.follows_failure(packet) && !has_failed) code = Code::cancelled;
+    if (code == Code::ok && target_state.follows_failure(packet) && !has_failed) code = Code::cancelled;
     if (code == Code::ok && request.notifies() && !completions_.has_notification_room()) {
-        if (inbox.ordered) return Verdict::busy;
+        if (target_state.ordered) return Verdict::busy;
         code = Code::no_match;
     }
     if (code == Code::ok && request.opcode == Opcode::read && request.length > pds::kMaxAckData &&
-        !has_reply_room(inbox)) {
+        !has_reply_room(target_state)) {
         return Verdict::busy;
     }
-    if (message == nullptr) message = open(inbox, request, oldest);
+    if (message == nullptr) message = open(target_state, request, oldest);
     if (message == nullptr) return Verdict::busy;
 
     if (request.opcode <= Opcode::fetching_atomic) {
@@ -90,27 +91,27 @@ Verdict Target::execute(Inbox& inbox, const wire::Packet& packet, bool oldest, p
     }
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     if (code == Code::ok) code = message->error;
-    if (code == Code::ok) code = apply(inbox, *message, request, packet, response);
-    response.code = code = count(inbox, *message, request, packet, code);
-    if (code != Code::ok && inbox.ordered) inbox.failed = packet.request().psn();
+    if (code == Code::ok) code = apply(target_state, *message, request, packet, response);
+    response.code = code = count(target_state, *message, request, packet, code);
+    if (code != Code::ok && target_state.ordered) target_state.failed = packet.request().psn();
     const bool by_default = code == Code::ok && response.header == wire::NextHeader::response && response.length == 0;
     return by_default ? Verdict::done : Verdict::guaranteed;
 }
 
-Message* Target::open(Inbox& inbox, const Request& request, bool oldest) {
-    const bool shared = inbox.message_count < kMessagesPerConnection && messages_.size() < shared_messages(settings_);
-    if (!shared && !(oldest && inbox.reserved == nullptr)) return nullptr;
+Message* Target::open(TargetState& target_state, const Request& request, bool oldest) {
+    const bool shared = target_state.message_count < kMessagesPerPdc && messages_.size() < shared_messages(settings_);
+    if (!shared && !(oldest && target_state.reserved == nullptr)) return nullptr;
     Message* message = messages_.acquire();
-    if (!shared) inbox.reserved = message;
+    if (!shared) target_state.reserved = message;
     message->id = request.message_id;
     message->length = request.length;
-    inbox.messages.push_front(*message);
-    ++inbox.message_count;
+    target_state.messages.push_front(*message);
+    ++target_state.message_count;
     return message;
 }
 
-Target::Code Target::apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
-                           pds::Response& response) {
+Target::Code Target::apply(TargetState& target_state, Message& message, const Request& request,
+                           const wire::Packet& packet, pds::Response& response) {
     if (request.opcode == Opcode::message_error) return Code::initiator_error;
     if (request.length != message.length) return Code::bad_address;
     switch (request.opcode) {
@@ -118,11 +119,11 @@ Target::Code Target::apply(Inbox& inbox, Message& message, const Request& reques
         case Opcode::write:
             return request.length != 0 ? write(request, packet.payload)
                                        : write_nothing(request, packet.payload, response);
-        case Opcode::read: return read(inbox, request, packet.request().psn(), response);
+        case Opcode::read: return read(target_state, request, packet.request().psn(), response);
         case Opcode::atomic:
         case Opcode::fetching_atomic: return update(request, packet, response);
         case Opcode::send:
-        case Opcode::deferrable_send: return deliver(inbox, message, request, packet.payload);
+        case Opcode::deferrable_send: return deliver(target_state, message, request, packet.payload);
         default: return Code::unsupported_op;
     }
 }
@@ -136,14 +137,14 @@ Target::Code Target::write_nothing(const Request& request, Bytes payload, pds::R
 }
 
 // Anyone can work out the key of a deferred message, so it opens for its receiver alone.
-bool Target::may_read(const Inbox& inbox, const Request& request) const {
+bool Target::may_read(const TargetState& target_state, const Request& request) const {
     const Region* region = is_deferred_key(request.key) ? regions_.find(request.key) : nullptr;
-    return region == nullptr || region->send->request.peer == inbox.peer;
+    return region == nullptr || region->send->request.peer == target_state.peer;
 }
 
-Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response) {
+Target::Code Target::read(TargetState& target_state, const Request& request, wire::Psn psn, pds::Response& response) {
     std::byte* at = nullptr;
-    if (!may_read(inbox, request)) return Code::bad_key;
+    if (!may_read(target_state, request)) return Code::bad_key;
     if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
     const std::uint32_t rest = request.length - request.message_offset;
     const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
@@ -156,12 +157,12 @@ Target::Code Target::read(Inbox& inbox, const Request& request, wire::Psn psn, p
         if (request.length == 0) response.length = regions_.find(request.key)->generation;
         return Code::ok;
     }
-    owe_reply(inbox, request, size, psn);
+    owe_reply(target_state, request, size, psn);
     return Code::ok;
 }
 
-Body Target::write_reply(std::byte* at, const pds::Cargo& cargo) {
-    const auto& reply = *static_cast<const ReadReply*>(cargo.owner);
+Body Target::write_reply(std::byte* at, const pds::PacketDescriptor& descriptor) {
+    const auto& reply = *static_cast<const ReadReply*>(descriptor.owner);
     const Region* region = regions_.find(reply.key);
     const bool readable = region != nullptr && region->still_gives(reply.offset, reply.size);
     if (readable && region->send != nullptr) ++message_packets_read_;
@@ -218,14 +219,14 @@ Target::Code Target::update(const Request& request, const wire::Packet& packet, 
     return Code::ok;
 }
 
-Target::Code Target::deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload) {
+Target::Code Target::deliver(TargetState& target_state, Message& message, const Request& request, Bytes payload) {
     if (!request.holds(payload.size())) return Code::bad_address;
     if (message.packets == 0) receives_.match(message.receive);
     if (message.receive == nullptr) return Code::no_match;
-    inbox.peer_reported = true;
+    target_state.peer_reported = true;
     if (request.length > message.receive->capacity) {
         receives_.complete(*message.receive,
-                           {.length = request.length, .peer = inbox.peer, .status = SPINDRIFT_TOO_LONG});
+                           {.length = request.length, .peer = target_state.peer, .status = SPINDRIFT_TOO_LONG});
         return Code::too_long;
     }
     message.receive->place(request.message_offset, payload);
@@ -249,8 +250,8 @@ void Target::note_value(Message& message, const Request& request, const wire::Pa
 }
 
 // Gives the packet's result, which the last of a message may lose to a fault of the whole.
-Target::Code Target::count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
-                           Code code) {
+Target::Code Target::count(TargetState& target_state, Message& message, const Request& request,
+                           const wire::Packet& packet, Code code) {
     if (code != Code::ok) {
         if (message.error == Code::ok) message.error = code;
         undo(message);
@@ -268,7 +269,7 @@ Target::Code Target::count(Inbox& inbox, Message& message, const Request& reques
     const bool has_gaps = !request.alone() && request.opcode != Opcode::read && message.placed != message.length;
     if (message.error == Code::ok && has_gaps) message.error = code = Code::bad_address;
     if (regions_.any_counted() && message.error == Code::ok) count_access(request);
-    conclude(inbox, message);
+    conclude(target_state, message);
     return code;
 }
 
@@ -278,19 +279,19 @@ void Target::count_access(const Request& request) const {
     completions_.count(request.opcode == Opcode::read ? region->read_counter : region->write_counter, true);
 }
 
-void Target::conclude(Inbox& inbox, Message& message) {
+void Target::conclude(TargetState& target_state, Message& message) {
     if (message.error == Code::ok) {
         spindrift_completion completion = message.completion;
         completion.length = std::max(completion.length, message.length);
-        completion.peer = inbox.peer;
+        completion.peer = target_state.peer;
         if (message.receive != nullptr) receives_.complete(*message.receive, completion);
         if (std::exchange(message.notifies, false)) {
             completion.verb = SPINDRIFT_NOTIFICATION;
             completions_.push(completion);
-            inbox.peer_reported = true;
+            target_state.peer_reported = true;
         }
     }
-    close(inbox, message);
+    close(target_state, message);
 }
 
 void Target::undo(Message& message) {
@@ -298,27 +299,27 @@ void Target::undo(Message& message) {
     if (std::exchange(message.notifies, false)) completions_.release_notification();
 }
 
-void Target::close(Inbox& inbox, Message& message) {
+void Target::close(TargetState& target_state, Message& message) {
     undo(message);
     if (!message.link.linked()) return;
-    if (inbox.reserved == &message) inbox.reserved = nullptr;
-    inbox.messages.remove(message);
-    --inbox.message_count;
+    if (target_state.reserved == &message) target_state.reserved = nullptr;
+    target_state.messages.remove(message);
+    --target_state.message_count;
     messages_.release(message);
 }
 
-void Target::free_receives(Inbox& inbox) {
-    for (Message* message = inbox.messages.front(); message != nullptr; message = message->link.next) {
+void Target::free_receives(TargetState& target_state) {
+    for (Message* message = target_state.messages.front(); message != nullptr; message = message->link.next) {
         if (message->receive != nullptr) receives_.put_back(*message->receive);
     }
 }
 
-void Target::abandon(Inbox& inbox) {
-    while (!inbox.messages.empty()) close(inbox, *inbox.messages.front());
-    while (!inbox.unsent.empty()) {
-        pds::Cargo cargo{};
-        take_packet(inbox, cargo);
-        settle(inbox, cargo);
+void Target::abandon(TargetState& target_state) {
+    while (!target_state.messages.empty()) close(target_state, *target_state.messages.front());
+    while (!target_state.unsent.empty()) {
+        pds::PacketDescriptor descriptor{};
+        take_packet(target_state, descriptor);
+        settle(target_state, descriptor);
     }
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "base/counters.hpp"
+#include "pds/packet_descriptor.hpp"
 #include "pds/response.hpp"
-#include "pds/send_window.hpp"
+#include "pds/window_layout.hpp"
 #include "ses/receives.hpp"
 #include "ses/regions.hpp"
 #include "ses/request.hpp"
@@ -44,8 +45,8 @@ struct ReadReply {
     Link<ReadReply> link;
 };
 
-// What one connection's peer has under way here.
-struct Inbox {
+// What one PDC's peer has under way here.
+struct TargetState {
     spindrift_peer peer = 0;
     bool peer_reported = false;  // the user may have seen `peer` in a completion
     bool in_message = false;     // between the first and the last packet of an ordered message
@@ -82,28 +83,28 @@ public:
 
     // The common cases in few steps: a whole write, or a packet from the middle of a write or a read, that succeeds.
     // For any other it does nothing, and gives false.
-    bool try_plainly(Inbox& inbox, const wire::Packet& packet);
+    bool try_fast_path(TargetState& target_state, const wire::Packet& packet);
     // The same for a fetching atomic or a very short read, whose data goes in `response`.
     bool try_answer(const wire::Packet& packet, pds::Response& response) const;
     // `oldest` says that every earlier PSN has been executed.
-    Verdict execute(Inbox& inbox, const wire::Packet& packet, bool oldest, pds::Response& response);
+    Verdict execute(TargetState& target_state, const wire::Packet& packet, bool oldest, pds::Response& response);
 
-    static void take_packet(Inbox& inbox, pds::Cargo& cargo) {
-        ReadReply& reply = *inbox.unsent.pop_front();
-        inbox.unsent_bytes -= reply.size;
-        cargo = {.owner = &reply};
+    static void take_packet(TargetState& target_state, pds::PacketDescriptor& descriptor) {
+        ReadReply& reply = *target_state.unsent.pop_front();
+        target_state.unsent_bytes -= reply.size;
+        descriptor = {.owner = &reply};
     }
-    Body write_reply(std::byte* at, const pds::Cargo& cargo);
+    Body write_reply(std::byte* at, const pds::PacketDescriptor& descriptor);
     std::int64_t message_packets_read() const { return message_packets_read_; }  // of the large ones that we send
-    void settle(Inbox& inbox, const pds::Cargo& cargo) {
-        replies_.release(*static_cast<ReadReply*>(cargo.owner));
-        --inbox.reply_count;
+    void settle(TargetState& target_state, const pds::PacketDescriptor& descriptor) {
+        replies_.release(*static_cast<ReadReply*>(descriptor.owner));
+        --target_state.reply_count;
     }
 
     // The peer has fallen silent, so others get the receives that it began to fill. If it returns, it sends again.
-    void free_receives(Inbox& inbox);
-    // The connection has ended. Replies that were sent are the caller's to settle.
-    void abandon(Inbox& inbox);
+    void free_receives(TargetState& target_state);
+    // The PDC has ended. Replies that were sent are the caller's to settle.
+    void abandon(TargetState& target_state);
 
     std::size_t messages() const { return messages_.size(); }
     std::size_t replies() const { return replies_.size(); }
@@ -111,36 +112,39 @@ public:
 private:
     using Code = wire::ReturnCode;
 
-    Verdict execute_part(Inbox& inbox, Message* message, Request request, const wire::Packet& packet, bool oldest,
-                         pds::Response& response);
-    Message* open(Inbox& inbox, const Request& request, bool oldest);
+    Verdict execute_part(TargetState& target_state, Message* message, Request request, const wire::Packet& packet,
+                         bool oldest, pds::Response& response);
+    Message* open(TargetState& target_state, const Request& request, bool oldest);
 
-    Code apply(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet,
+    Code apply(TargetState& target_state, Message& message, const Request& request, const wire::Packet& packet,
                pds::Response& response);
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
     Code write(const Request& request, Bytes payload) const;
     Code write_nothing(const Request& request, Bytes payload, pds::Response& response) const;
-    bool may_read(const Inbox& inbox, const Request& request) const;
-    Code read(Inbox& inbox, const Request& request, wire::Psn psn, pds::Response& response);
-    bool try_read(Inbox& inbox, const Request& request, wire::Psn psn);
-    bool has_reply_room(const Inbox& inbox) const {
-        return inbox.reply_count == 0 || (inbox.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
+    bool may_read(const TargetState& target_state, const Request& request) const;
+    Code read(TargetState& target_state, const Request& request, wire::Psn psn, pds::Response& response);
+    bool try_read(TargetState& target_state, const Request& request, wire::Psn psn);
+    bool has_reply_room(const TargetState& target_state) const {
+        return target_state.reply_count == 0 ||
+               (target_state.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
     }
-    [[gnu::always_inline]] void owe_reply(Inbox& inbox, const Request& request, std::uint32_t size, wire::Psn psn) {
-        inbox.unsent.push_back(*replies_.acquire(
+    [[gnu::always_inline]] void owe_reply(TargetState& target_state, const Request& request, std::uint32_t size,
+                                          wire::Psn psn) {
+        target_state.unsent.push_back(*replies_.acquire(
             request.key, request.buffer_offset + request.message_offset, request.message_offset, request.length,
             static_cast<std::uint16_t>(size), request.message_id, request.standard, psn));
-        inbox.unsent_bytes += size;
-        ++inbox.reply_count;
+        target_state.unsent_bytes += size;
+        ++target_state.reply_count;
     }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
-    Code deliver(Inbox& inbox, Message& message, const Request& request, Bytes payload);
-    Code count(Inbox& inbox, Message& message, const Request& request, const wire::Packet& packet, Code code);
+    Code deliver(TargetState& target_state, Message& message, const Request& request, Bytes payload);
+    Code count(TargetState& target_state, Message& message, const Request& request, const wire::Packet& packet,
+               Code code);
     void note_value(Message& message, const Request& request, const wire::Packet& packet);
     void count_access(const Request& request) const;
-    void conclude(Inbox& inbox, Message& message);
+    void conclude(TargetState& target_state, Message& message);
     void undo(Message& message);
-    void close(Inbox& inbox, Message& message);
+    void close(TargetState& target_state, Message& message);
 
     const Settings& settings_;
     const Regions& regions_;
@@ -170,7 +174,7 @@ private:
     return Code::ok;
 }
 
-[[gnu::always_inline]] inline bool Target::try_plainly(Inbox& inbox, const wire::Packet& packet) {
+[[gnu::always_inline]] inline bool Target::try_fast_path(TargetState& target_state, const wire::Packet& packet) {
     if (packet.next_header != wire::NextHeader::request_standard || admit(packet, settings_) != Code::ok) return false;
     const wire::StandardRequestView header = packet.standard_request();
     if (header.start_of_message()) {
@@ -179,15 +183,16 @@ private:
                write(request_of(packet), packet.payload) == Code::ok;
     }
     Request request = request_of(packet);
-    Message* message = inbox.messages.front();
+    Message* message = target_state.messages.front();
     if (request.last || message == nullptr || message->id != request.message_id || message->has_last ||
         message->error != Code::ok || message->length != request.length) {
         return false;
     }
     request.key = with_generation(request.key, message->generation);
-    const bool done = request.opcode == wire::Opcode::write
-                          ? write(request, packet.payload) == Code::ok
-                          : request.opcode == wire::Opcode::read && try_read(inbox, request, packet.request().psn());
+    const bool done =
+        request.opcode == wire::Opcode::write
+            ? write(request, packet.payload) == Code::ok
+            : request.opcode == wire::Opcode::read && try_read(target_state, request, packet.request().psn());
     if (!done) return false;
     message->placed += packet.payload.size();
     ++message->packets;
@@ -195,13 +200,13 @@ private:
 }
 
 // For a part of a long read.
-[[gnu::always_inline]] inline bool Target::try_read(Inbox& inbox, const Request& request, wire::Psn psn) {
+[[gnu::always_inline]] inline bool Target::try_read(TargetState& target_state, const Request& request, wire::Psn psn) {
     std::byte* at = nullptr;
-    if (!has_reply_room(inbox) || request.asked != settings_.payload_mtu || is_deferred_key(request.key) ||
+    if (!has_reply_room(target_state) || request.asked != settings_.payload_mtu || is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok || !request.holds(request.asked)) {
         return false;
     }
-    owe_reply(inbox, request, request.asked, psn);
+    owe_reply(target_state, request, request.asked, psn);
     return true;
 }
 

@@ -36,7 +36,7 @@ public:
 
     explicit Timelines(std::uint32_t operations) : marks_(operations), finished_{operations} {}
 
-    // `held` is a running total of the time for which the operation's flow has been held back.
+    // `held` is a running total of the time for which the operation's CCC has been held back.
     void posted(std::uint32_t operation, Duration held, Time now) { marks_[operation] = {now, now, held, held}; }
     void sent(std::uint32_t operation, Duration held, Time now) {
         marks_[operation].last_sent = now;

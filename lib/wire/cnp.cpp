@@ -52,7 +52,7 @@ std::uint32_t write_cnp(std::byte* frame, const Route& route, const Cnp& cnp, St
     store_word(bth, kOpcode(kCnpOpcode), kPartitionKey(0xffff), kBecn(true), kDestinationQp(cnp.destination_qp));
     store_word(bth, kPsn(cnp.psn.raw));
     std::ranges::copy(cnp.reserved, bth + kReservedAt);
-    const std::uint32_t length = framer.seal(frame, bth + Cnp::kSize + kCrcSize, stamp);
+    const std::uint32_t length = framer.finish(frame, bth + Cnp::kSize + kCrcSize, stamp);
     const bool v6 = !route.source.is_v4();
     store_be(bth + Cnp::kSize, invariant_crc(bth - kUdpSize - (v6 ? kIpv6Size : kIpv4Size), v6));
     return length;

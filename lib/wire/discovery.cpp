@@ -61,7 +61,7 @@ std::uint32_t write_icmp(std::byte* frame, const Route& route, std::uint8_t type
     const std::uint8_t protocol = route.source.is_v4() ? kProtocolIcmp : kProtocolIcmpV6;
     const Framer framer{route, {.form = Form::ip_only, .protection = Protection::none, .ip_protocol = protocol}};
     const Stamp type_and_code{.entropy = static_cast<std::uint16_t>(type << 8)};
-    const std::uint32_t length = framer.seal(frame, append(framer.body(frame), rest), type_and_code);
+    const std::uint32_t length = framer.finish(frame, append(framer.body(frame), rest), type_and_code);
     IpView ip{};
     if (parse_ip({frame, length}, ip) != Reject::none) return 0;
     if (ip.v6) frame[ip.header - frame + ip_field::kHopLimit.kFirst / 8] = std::byte{kUnrouted};

@@ -48,7 +48,7 @@ Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
 }  // namespace detail
 
 // Takes nearly every frame of the default format, a whole packet in untagged IPv4 and UDP, with fixed offsets.
-[[gnu::always_inline]] inline bool parse_usual_envelope(Bytes frame, const Format& format, Envelope& out) {
+[[gnu::always_inline]] inline bool parse_default_envelope(Bytes frame, const Format& format, Envelope& out) {
     using namespace ip_field;
     constexpr std::uint32_t kIpv4WithoutOptions = kEtherTypeIpv4 << 8 | 0x45;
     if (frame.size() < kEthernetSize + kIpv4Size + kUdpSize || format.form != Form::udp) [[unlikely]]
@@ -71,14 +71,14 @@ Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
 }
 
 // For a whole packet over IP, in a format with a CRC. False may yet mean a UDP checksum in the way.
-[[gnu::always_inline]] inline bool usual_crc_holds(const Envelope& envelope) {
+[[gnu::always_inline]] inline bool default_crc_holds(const Envelope& envelope) {
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
     return Crc32c{}.add({envelope.addresses(), trailer}).value() == load_be<std::uint32_t>(trailer);
 }
 
 // Checks every length, but no checksum: a switch needs none, and an endpoint calls verify() next.
 [[gnu::always_inline]] inline Reject parse_envelope(Bytes frame, const Format& format, Envelope& out) {
-    return parse_usual_envelope(frame, format, out) ? Reject::none : detail::parse_any_envelope(frame, format, out);
+    return parse_default_envelope(frame, format, out) ? Reject::none : detail::parse_any_envelope(frame, format, out);
 }
 
 // Whether the CRC of a whole packet, or the ICRC of a CNP, is right. True if the packet carries neither.
@@ -88,7 +88,7 @@ Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
         return envelope.trimmed() || detail::cnp_crc_holds(envelope);
     }
     if (format.protection != Protection::crc) return true;
-    return usual_crc_holds(envelope) || detail::crc_holds_without_udp_checksum(envelope);
+    return default_crc_holds(envelope) || detail::crc_holds_without_udp_checksum(envelope);
 }
 
 // Checks the trailer, and the IPv4 header checksum, which alone guards the DSCP and the ECN mark.

@@ -23,8 +23,8 @@ Framer::Framer(const Route& route, const Format& format)
         trailer_size_ = kCrcSize;
     }
 
-    is_usual_ = is_plain_ipv4_ && body_at_ == kUsualBodyAt && protocol_ == kProtocolUdp && trailer_size_ == kCrcSize &&
-                Crc32c::has_instruction();
+    is_default_ = is_plain_ipv4_ && body_at_ == kDefaultBodyAt && protocol_ == kProtocolUdp &&
+                  trailer_size_ == kCrcSize && Crc32c::has_instruction();
 
     store_be(&macs_and_tag_[12], kEtherTypeVlan);
     store_be(&macs_and_tag_[14], route.vlan.value_or(0));
@@ -46,12 +46,14 @@ Framer::Framer(const Route& route, const Format& format)
     constant_sum_ = kVersionAndFlags + (kHops << 8 | protocol_) + sum_words(std::span{addresses_}.first(8));
 }
 
-std::uint32_t Framer::seal(std::byte* frame, std::byte* end, Stamp stamp) const { return seal(frame, end, {}, stamp); }
+std::uint32_t Framer::finish(std::byte* frame, std::byte* end, Stamp stamp) const {
+    return finish(frame, end, {}, stamp);
+}
 
-std::uint32_t Framer::seal_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
+std::uint32_t Framer::finish_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
     std::size_t length = length_of(frame, end, payload);
     if (header_ == Header::ufh32) {
-        length = seal_ufh32(frame, end, payload, stamp);
+        length = finish_ufh32(frame, end, payload, stamp);
     } else {
         finish(header_ == Header::ipv4 ? write_ipv4(frame, length, stamp) : write_ipv6(frame, length, stamp), end,
                payload);
@@ -83,7 +85,7 @@ std::byte* Framer::write_ipv6(std::byte* frame, std::size_t length, Stamp stamp)
 
 // With no length in the header the trailer must end the frame, so padding goes before it. Tags do not count, since
 // any switch may remove one. Gives the length.
-std::size_t Framer::seal_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
+std::size_t Framer::finish_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
     std::byte* const entropy = frame + ip_payload_at_;
     write_ethernet(frame, entropy, kEtherTypeUfh);
     frame[ufh_field::kTrafficClass.kFirst / 8] = std::byte{traffic_class_of(stamp.dscp, stamp.ecn)};

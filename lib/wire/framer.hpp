@@ -27,7 +27,7 @@ struct Stamp {
 //
 //     std::byte* at = write(framer.body(frame), Request{...});
 //     at = write(at, StandardRequest{...});
-//     length = framer.seal(frame, at, payload, {.entropy = 7, .dscp = 10});
+//     length = framer.finish(frame, at, payload, {.entropy = 7, .dscp = 10});
 class Framer {
 public:
     // The most that a frame adds to its PDS header, SES header and payload, apart from a CSIG tag.
@@ -47,9 +47,9 @@ public:
     // Completes a frame whose body has been written up to `end`: appends the payload, and adds the envelope, the CRC
     // and the padding. Gives the frame's length. Under TSS the frame goes to a tss::Sealer next, and the payload with
     // it, since encrypting is then the copy.
-    [[gnu::always_inline]] std::uint32_t seal(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
+    [[gnu::always_inline]] std::uint32_t finish(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
         if (!is_plain_ipv4_) [[unlikely]]
-            return seal_other(frame, end, payload, stamp);
+            return finish_other(frame, end, payload, stamp);
         const std::size_t length = length_of(frame, end, payload);
         finish(write_ipv4(frame, length, stamp), end, payload);
         return pad_frame(frame, length);
@@ -57,14 +57,14 @@ public:
 
     // The same in a third of the steps for the default format, in which every offset is known. `Words` are the sizes of
     // the stores that wrote the body, and add up to its size.
-    bool is_usual() const { return is_usual_; }
-    static constexpr std::size_t kUsualBodyAt = kEthernetSize + kIpv4Size + kUdpSize;
-    static constexpr std::size_t usual_nominal_size(std::size_t body_size) {
+    bool is_default() const { return is_default_; }
+    static constexpr std::size_t kDefaultBodyAt = kEthernetSize + kIpv4Size + kUdpSize;
+    static constexpr std::size_t default_nominal_size(std::size_t body_size) {
         return kUdpSize + body_size + kCrcSize + kNominalOverhead;
     }
     template <std::size_t... Words>
-    [[gnu::always_inline]] std::uint32_t seal_usual(std::byte* frame, Bytes payload, Stamp stamp) const {
-        constexpr std::size_t kEnd = kUsualBodyAt + (Words + ...);
+    [[gnu::always_inline]] std::uint32_t finish_default(std::byte* frame, Bytes payload, Stamp stamp) const {
+        constexpr std::size_t kEnd = kDefaultBodyAt + (Words + ...);
         static_assert(kEnd + kCrcSize >= kMinFrame);
         const std::size_t length = kEnd + payload.size() + kCrcSize;
         Crc32c crc = crc_of_addresses_;
@@ -81,7 +81,7 @@ public:
     }
 
     // The same for a body that is all in place. Not inlined: for control traffic, and gathered payloads.
-    std::uint32_t seal(std::byte* frame, std::byte* end, Stamp stamp) const;
+    std::uint32_t finish(std::byte* frame, std::byte* end, Stamp stamp) const;
 
 private:
     static constexpr std::uint8_t kHops = 64;
@@ -137,8 +137,8 @@ private:
     }
 
     // IPv6, UFH_32, and whatever has a CSIG tag.
-    std::uint32_t seal_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
-    std::size_t seal_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
+    std::uint32_t finish_other(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
+    std::size_t finish_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const;
     std::size_t header_size() const;
 
     // Without a VLAN, what comes next overwrites its tag.
@@ -155,7 +155,7 @@ private:
     std::uint8_t body_at_ = 0;
     std::uint8_t trailer_size_ = 0;
     bool is_plain_ipv4_ : 1 = true;
-    bool is_usual_ : 1 = false;
+    bool is_default_ : 1 = false;
     Header header_ : 2 = Header::ipv4;
     CsigForm csig_ : 2 = CsigForm::off;
     CsigSignal csig_signal_ : 2 = CsigSignal::delay;

@@ -187,7 +187,7 @@ struct Uud {
 
 // Until the peer's id is known, its place holds the distance from the connection's first PSN.
 template <typename Header>
-void write_connection_ids(std::byte* at, const Header& h) {
+void write_pdc_ids(std::byte* at, const Header& h) {
     using namespace pds_field;
     if (h.syn) {
         store_word(at, kSpdcid(h.spdcid), kPdcInfo(h.pdc_info), kPsnOffset(h.psn_offset));
@@ -200,7 +200,7 @@ void write_connection_ids(std::byte* at, const Header& h) {
     using namespace pds_field;
     store_word(at, kType(h.type), kNextHeader(h.next_header), kRetx(h.retx), kAckRequested(h.ack_requested),
                kSyn(h.syn), kClearPsnOffset(h.clear_psn_offset), kPsn(h.psn));
-    write_connection_ids(at, h);
+    write_pdc_ids(at, h);
     return at + Request::kSize;
 }
 
@@ -213,7 +213,7 @@ inline std::byte* write(std::byte* at, const Control& h) {
     using namespace pds_field;
     store_word(at, kType(PdsType::control), kControlType(h.control_type), kIsRod(h.is_rod), kRetx(h.retx),
                kAckRequested(h.ack_requested), kSyn(h.syn), kProbeOpaque(h.probe_opaque), kPsn(h.psn));
-    write_connection_ids(at, h);
+    write_pdc_ids(at, h);
     store_word(at, kPayload(h.payload));
     return at + Control::kSize;
 }

@@ -122,7 +122,8 @@ namespace detail {
 
 // Pads an untagged frame that is written up to `end`, and appends its CRC, which for a request covers the PSN too.
 // Gives the frame's length.
-[[gnu::always_inline]] inline std::uint32_t seal_ufh16(std::byte* frame, std::byte* end, std::optional<Psn> psn = {}) {
+[[gnu::always_inline]] inline std::uint32_t finish_ufh16(std::byte* frame, std::byte* end,
+                                                         std::optional<Psn> psn = {}) {
     std::byte* const least = frame + kMinFrame - kCrcSize;
     if (end < least) {
         std::memset(end, 0, static_cast<std::size_t>(least - end));

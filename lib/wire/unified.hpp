@@ -58,7 +58,7 @@ inline std::byte* write(std::byte* at, const RodlRequest& h) {
                kRetx(h.retx), kAckRequested(h.ack_requested), kSyn(h.syn),
                h.carries_cack ? unified_field::kReverseCack(h.reverse_cack) : kClearPsnOffset(h.clear_psn_offset),
                kPsn(h.psn));
-    write_connection_ids(at, h);
+    write_pdc_ids(at, h);
     return at + RodlRequest::kSize;
 }
 

@@ -1,7 +1,7 @@
 pod_lib = static_library('test_pod', 'pod.cpp', dependencies: [collective_dep, engine_network_dep], override_options: ['optimization=1'])
 
 test('collective', executable('collective_test', 'groups_test.cpp', 'reduce_test.cpp', 'model_test.cpp',
-    link_with: pod_lib, dependencies: [fabric_dep, engine_network_dep, gtest_dep], override_options: test_options),
+    link_with: pod_lib, dependencies: [api_dep, fabric_dep, engine_network_dep, gtest_dep], override_options: test_options),
   env: untouched_pools, protocol: 'gtest', timeout: 600)
 
 test('collective_programs', executable('collective_programs_test', 'programs_test.cpp',

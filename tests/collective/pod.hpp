@@ -1,9 +1,9 @@
 #pragma once
 
-#include "collective/engine_verbs.hpp"
 #include "collective/groups.hpp"
 #include "collective/reducer.hpp"
 #include "collective/trial.hpp"
+#include "fabric/engine_verbs.hpp"
 #include "tests/engine/network.hpp"
 
 namespace spindrift::test {

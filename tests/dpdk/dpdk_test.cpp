@@ -7,11 +7,11 @@
 #include "drivers/dpdk/capabilities.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/link.hpp"
-#include "engine/connection_ids.hpp"
-#include "runtime/cpus.hpp"
+#include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/allocations.hpp"
 #include "tests/support/process.hpp"
+#include "wire/pdc_ids.hpp"
 
 namespace spindrift::testing {
 namespace {
@@ -34,10 +34,10 @@ TEST(Guest, LeavesTheCallersCpusAndSignalsAlone) {
         }
         return all;
     };
-    const auto cpus = runtime::caller_cpus();
+    const auto cpus = settings::caller_cpus();
     const auto before = handlers();
     const Node node{{{"eal", "-l " + std::to_string(cpus.back())}, {"progress", "worker"}}};
-    EXPECT_EQ(runtime::caller_cpus(), cpus);
+    EXPECT_EQ(settings::caller_cpus(), cpus);
     EXPECT_EQ(handlers(), before);
 }
 
@@ -66,14 +66,14 @@ TEST(Guest, OpensAndClosesMoreNodesThanDpdkHasPortsWithEveryBufferReturned) {
 }
 
 TEST(Ring, KeepsWhatAFullRingRefusesAndDropsOnlyWhatIsTooLong) {
-    const runtime::Link link = drivers::open_link({});
-    runtime::Port& near = *link[0].queues[0];
-    runtime::Port& far = *link[1].queues[0];
-    near.lend().front().length = link[0].info.mtu + runtime::kLinkHeaderBytes + 1;
+    const port::Link link = drivers::open_link({});
+    port::Port& near = *link[0].queues[0];
+    port::Port& far = *link[1].queues[0];
+    near.lend().front().length = link[0].info.mtu + port::kLinkHeaderBytes + 1;
     near.transmit(1, {});
     std::uint32_t sent = 0;
     for (auto slots = near.lend(); !slots.empty(); slots = near.lend()) {
-        for (runtime::TxSlot& slot : slots) {
+        for (port::TxSlot& slot : slots) {
             store_be(slot.data, sent++);
             slot.length = 64;
         }
@@ -83,24 +83,23 @@ TEST(Ring, KeepsWhatAFullRingRefusesAndDropsOnlyWhatIsTooLong) {
 
     std::uint32_t received = 0;
     for (auto burst = far.receive({}); !burst.empty(); burst = far.receive({})) {
-        for (const runtime::RxPacket& packet : burst)
-            ASSERT_EQ(load_be<std::uint32_t>(packet.frame.data()), received++);
+        for (const port::RxPacket& packet : burst) ASSERT_EQ(load_be<std::uint32_t>(packet.frame.data()), received++);
         far.release();
         near.receive({});
     }
     EXPECT_EQ(received, sent);
-    runtime::PortCounters counters;
+    port::PortCounters counters;
     near.add_counters(counters);
     EXPECT_EQ(counters.drop_oversize, 1U);
     EXPECT_EQ(counters.tx_deferred, 1U);
 }
 
 TEST(Ring, AFrameArrivedNoEarlierThanTheLastPollThatEmptiedTheQueue) {
-    const runtime::Link link = drivers::open_link({});
-    runtime::Port& far = *link[1].queues[0];
+    const port::Link link = drivers::open_link({});
+    port::Port& far = *link[1].queues[0];
     far.receive(time_at(100));
     const auto send = [&near = *link[0].queues[0]](std::size_t count) {
-        for (runtime::TxSlot& slot : near.lend()) slot.length = 64;
+        for (port::TxSlot& slot : near.lend()) slot.length = 64;
         near.transmit(count, {});
     };
     const auto arrival = [&](std::int64_t now) {
@@ -108,7 +107,7 @@ TEST(Ring, AFrameArrivedNoEarlierThanTheLastPollThatEmptiedTheQueue) {
         far.release();
         return nanoseconds_of(arrived);
     };
-    send(runtime::kBurst);
+    send(port::kBurst);
     send(1);
     EXPECT_EQ(arrival(200), 100);
     EXPECT_EQ(arrival(300), 100);
@@ -217,7 +216,7 @@ TEST(Capabilities, FlowRulesSendMostConnectionsToTheirOwnersQueue) {
         const dpdk::QueueByIdPrefix table = dpdk::steering_table(endpoints, 2);
         unsigned right = 0;
         for (std::uint16_t id = 1; id != 0; ++id)
-            right += table.at(id >> 12) == engine::ConnectionIds::endpoint_of(id, endpoints) % 2;
+            right += table.at(id >> 12) == wire::PdcIds::endpoint_of(id, endpoints) % 2;
         EXPECT_GT(right, endpoints == 3 ? 62000U : 65400U);
     }
 }

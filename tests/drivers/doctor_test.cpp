@@ -44,9 +44,9 @@ protected:
     void remove(const std::string& path) const { std::filesystem::remove_all(folder_.path(path)); }
 
     // What is not ok, one finding to a line.
-    std::string complaints(const runtime::GivenSettings& given) const {
+    std::string complaints(const settings::GivenSettings& given) const {
         std::string text;
-        for (const Finding& finding : examine(machine_, runtime::load_settings(given))) {
+        for (const Finding& finding : examine(machine_, settings::load_settings(given))) {
             EXPECT_EQ(finding.fix.empty(), finding.status == Status::ok) << finding.found;
             if (finding.status == Status::ok) continue;
             text +=
@@ -62,7 +62,7 @@ protected:
 #define EXPECT_HOLDS(text, part) EXPECT_NE((text).find(part), std::string::npos) << (text)
 
 TEST_F(DescribedMachine, EachFaultOfAPciPortGetsItsFix) {
-    const runtime::GivenSettings port{{"port", "3b:00.0"}};
+    const settings::GivenSettings port{{"port", "3b:00.0"}};
     EXPECT_EQ(complaints(port), "");
     put(kFreePages, "0");
     EXPECT_EQ(complaints(port),
@@ -85,7 +85,7 @@ TEST_F(DescribedMachine, ANicThatSharesItsDriverNeedsNoVfio) {
 }
 
 TEST_F(DescribedMachine, EachFaultOfASharedNicGetsItsFix) {
-    const runtime::GivenSettings port{{"port", "af_xdp:eth0"}};
+    const settings::GivenSettings port{{"port", "af_xdp:eth0"}};
     EXPECT_EQ(complaints({port[0], {"payload-mtu", "1024"}}), "");
     EXPECT_HOLDS(complaints(port), "advice MTU: ip link set eth0 mtu 9000");
     EXPECT_HOLDS(complaints({port[0], {"payload-mtu", "4096"}}), "failed MTU");

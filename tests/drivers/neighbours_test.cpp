@@ -1,11 +1,11 @@
-#include "runtime/neighbours.hpp"
+#include "port/neighbours.hpp"
 
 #include <gtest/gtest.h>
 
 #include "base/error.hpp"
 #include "tests/wire/vectors.hpp"
 
-namespace spindrift::runtime {
+namespace spindrift::port {
 namespace {
 
 using namespace std::chrono_literals;
@@ -37,7 +37,7 @@ struct Station {
     std::optional<Frame> send(const IpAddress& to, Time now = {}, std::uint16_t mark = 0) {
         Frame frame(128);
         const wire::Framer framer{{own.mac, {}, own.vlan, own.address.address, to}, {}};
-        frame.resize(framer.seal(frame.data(), framer.body(frame.data()), {.entropy = mark}));
+        frame.resize(framer.finish(frame.data(), framer.body(frame.data()), {.entropy = mark}));
         return neighbours.address(frame, now) ? std::optional{frame} : std::nullopt;
     }
 
@@ -202,4 +202,4 @@ TEST(Neighbours, ReportsTooBigOnlyOfAPacketThatCouldBeOurs) {
 }
 
 }  // namespace
-}  // namespace spindrift::runtime
+}  // namespace spindrift::port

@@ -10,7 +10,8 @@
 namespace spindrift::udp {
 namespace {
 
-using namespace runtime;
+using namespace port;
+using namespace settings;
 using spindrift::testing::Frame;
 
 // An address on loopback that no other run of this test has.
@@ -29,7 +30,7 @@ struct End {
         std::vector<Frame> sent;
         for (TxSlot& slot : port().lend().first(count)) {
             const Frame payload(sent.size() * 250, static_cast<std::byte>(sent.size()));
-            slot.length = framer.seal(slot.data, framer.body(slot.data), payload, {});
+            slot.length = framer.finish(slot.data, framer.body(slot.data), payload, {});
             sent.emplace_back(slot.data, slot.data + slot.length);
         }
         port().transmit(count, {});

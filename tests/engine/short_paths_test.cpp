@@ -1,4 +1,4 @@
-// The engine has short paths for usual packets in untagged frames. With a VLAN tag the same packets take the general
+// The engine has fast paths for common packets in untagged frames. With a VLAN tag the same packets take the general
 // path, so two runs that differ only in that tag must be alike in every byte.
 #include <gtest/gtest.h>
 

@@ -32,28 +32,28 @@ TEST(EventQueue, AgreesWithASortedMap) {
     EXPECT_TRUE(due.empty());
 }
 
-class FakePort final : public runtime::Port {
+class FakePort final : public port::Port {
 public:
     std::vector<Frame> incoming;
     std::vector<Frame> sent;
     bool backed_up = false;
 
-    std::span<const runtime::RxPacket> receive(Time now) override {
+    std::span<const port::RxPacket> receive(Time now) override {
         burst_.clear();
         for (const Frame& frame : incoming) burst_.push_back({frame, now});
         return burst_;
     }
     void release() override { incoming.clear(); }
-    std::span<runtime::TxSlot> lend() override { return {&slot_, backed_up ? 0U : 1U}; }
+    std::span<port::TxSlot> lend() override { return {&slot_, backed_up ? 0U : 1U}; }
     void transmit(std::size_t count, Time /*now*/) override {
         if (count > 0) sent.emplace_back(buffer_.begin(), buffer_.begin() + slot_.length);
     }
     bool drained() const override { return true; }
 
 private:
-    std::vector<runtime::RxPacket> burst_;
+    std::vector<port::RxPacket> burst_;
     Frame buffer_ = Frame(2000);
-    runtime::TxSlot slot_{buffer_.data(), 0};
+    port::TxSlot slot_{buffer_.data(), 0};
 };
 
 class SwitchTest : public testing::Test {
@@ -76,8 +76,8 @@ protected:
                                    .destination = IpAddress::v4(to)},
                                   hosts.format};
         Frame bytes(size);
-        framer.seal(bytes.data(), &bytes[size - wire::kCrcSize],
-                    {.dscp = hosts.classes[traffic_class].dscp, .ecn = wire::Ecn::capable});
+        framer.finish(bytes.data(), &bytes[size - wire::kCrcSize],
+                      {.dscp = hosts.classes[traffic_class].dscp, .ecn = wire::Ecn::capable});
         return bytes;
     }
 
@@ -186,7 +186,7 @@ TEST_F(SwitchTest, ForwardsOnUfh16WhateverItsOpaqueBitsAndNeverTrimsIt) {
         Frame bytes(kFrameBytes);
         write(bytes.data(), {to, from, wire::traffic_class_of(10, wire::Ecn::capable)},
               wire::Ufh16Request{.spdcid = id, .dpdcid = id});
-        seal_ufh16(bytes.data(), &bytes[kFrameBytes - wire::kCrcSize], wire::Psn{5});
+        finish_ufh16(bytes.data(), &bytes[kFrameBytes - wire::kCrcSize], wire::Psn{5});
         return bytes;
     };
     for (const bool enabled : {true, false}) {

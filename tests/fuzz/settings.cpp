@@ -1,4 +1,4 @@
-#include "runtime/settings.hpp"
+#include "settings/settings.hpp"
 
 #include "fabric/options.hpp"
 #include "tests/fuzz/support.hpp"
@@ -8,7 +8,7 @@ namespace spindrift::fuzz {
 // Both kinds of configuration file.
 void settings(Bytes input) {
     const MemoryFile file{input};
-    read_or_refuse([&] { runtime::load_settings({{"config", file.path()}}); });
+    read_or_refuse([&] { settings::load_settings({{"config", file.path()}}); });
     read_or_refuse([&] { fabric::read_fabric_file(file.path()); });
 }
 

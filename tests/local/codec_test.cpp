@@ -45,7 +45,7 @@ TEST(Ufh16, WritesThePublishedOpeningRequest) {
     std::byte* at =
         write(frame.data(), kOneToTwo, Ufh16Request{.ack_requested = true, .syn = true, .spdcid = 0x11, .psn = {1000}});
     at = write(at, UnifiedRequest{.opcode = Opcode::read, .length = 64, .address = kAddress});
-    EXPECT_EQ(seal_ufh16(frame.data(), at, Psn{1000}), kMinFrame);
+    EXPECT_EQ(finish_ufh16(frame.data(), at, Psn{1000}), kMinFrame);
     EXPECT_EQ(frame, opening());
     EXPECT_EQ(parsed(frame).request().psn, Psn{1000});
 }
@@ -58,14 +58,14 @@ TEST(Ufh16, WritesThePublishedPackedReads) {
         at = write(
             at, CompressedRequest{.more = step < 0x1000, .opcode = Opcode::read, .length = 64, .address_offset = step});
     }
-    seal_ufh16(frame.data(), at, Psn{1043});
+    finish_ufh16(frame.data(), at, Psn{1043});
     EXPECT_EQ(frame, four_reads());
 }
 
 TEST(Ufh16, WritesThePublishedAck) {
     Frame frame(kMinFrame, std::byte{0xee});
     const Ufh16 ufh{.destination = 1, .source = 2, .traffic_class = traffic_class_of(12, Ecn::not_capable)};
-    seal_ufh16(frame.data(), write(frame.data(), ufh, Ack{.cack_psn = {2002}, .spdcid = 0x44, .dpdcid = 0x33}));
+    finish_ufh16(frame.data(), write(frame.data(), ufh, Ack{.cack_psn = {2002}, .spdcid = 0x44, .dpdcid = 0x33}));
     EXPECT_EQ(frame, plain_ack());
     const Ufh16View view = parsed(frame);
     EXPECT_TRUE(view.crc_holds());

@@ -160,12 +160,12 @@ Frame refusal_of(const Frame& frame) {
     const local::Path path{
         local::Carrier::ufh16, {.source = Network::address_of(1), .destination = Network::address_of(0)}, {}, 0};
     Frame nack{Buffer(128), 1, Network::kLatency};
-    nack.bytes.resize(path.seal(nack.bytes.data(),
-                                wire::Nack{.code = wire::NackCode::no_resource,
-                                           .psn = view.hidden_psn({}),
-                                           .spdcid = request.dpdcid,
-                                           .dpdcid = request.spdcid},
-                                0));
+    nack.bytes.resize(path.finish(nack.bytes.data(),
+                                  wire::Nack{.code = wire::NackCode::no_resource,
+                                             .psn = view.hidden_psn({}),
+                                             .spdcid = request.dpdcid,
+                                             .dpdcid = request.spdcid},
+                                  0));
     return nack;
 }
 
@@ -379,7 +379,7 @@ TEST(LocalProfile, HellosFromOneAddressNeitherFillTheTableNorEndOthersConnection
         for (std::uint16_t i = 1; i <= 200; ++i) {
             const wire::Hello other{.source_endpoint = from_other_endpoints ? i : std::uint16_t{0}, .nonce = i};
             write(&hello.bytes[wire::Ufh16::kSize + wire::UnifiedRequest::kSize], other);
-            wire::seal_ufh16(hello.bytes.data(), &hello.bytes[56], short_view(hello)->request().psn);
+            wire::finish_ufh16(hello.bytes.data(), &hello.bytes[56], short_view(hello)->request().psn);
             pod.network.inject(hello);
         }
         pod.network.run_for(50us);
@@ -415,7 +415,7 @@ TEST(LocalProfile, APacketWithABadMessageExecutesNoneOfIt) {
         if (!is_short_request(frame) || std::exchange(spoilt, true)) return true;
         const wire::Psn psn = short_view(frame)->hidden_psn({});
         frame.bytes[16 + 20 + 16 + 3] = std::byte{200};  // the length of the third message
-        wire::seal_ufh16(frame.bytes.data(), &frame.bytes[frame.bytes.size() - wire::kCrcSize], psn);
+        wire::finish_ufh16(frame.bytes.data(), &frame.bytes[frame.bytes.size() - wire::kCrcSize], psn);
         return true;
     };
     for (std::size_t i = 0; i < 3; ++i) pod.network.post(transfer(SPINDRIFT_WRITE, data, pod.key, 8 * i));

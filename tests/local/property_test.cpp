@@ -141,7 +141,7 @@ TEST(LocalProperties, NoFrameReachesOutsideARegionOrKeepsMemory) {
             if (!view || !random.chance(0.2)) return true;
             const auto psn = view->type() == wire::kRodlRequest ? std::optional{view->hidden_psn({})} : std::nullopt;
             frame.bytes[random.below(56)] ^= std::byte{1} << random.below(8);
-            wire::seal_ufh16(frame.bytes.data(), &frame.bytes[frame.bytes.size() - wire::kCrcSize], psn);
+            wire::finish_ufh16(frame.bytes.data(), &frame.bytes[frame.bytes.size() - wire::kCrcSize], psn);
             return true;
         };
         Buffer guarded(3 * 2048);

@@ -1,6 +1,6 @@
 #include "tests/model/cluster.hpp"
 
-#include "runtime/api.hpp"
+#include "api/api.hpp"
 #include "tests/model/oracle.hpp"
 #include "tss/keygen.hpp"
 
@@ -20,9 +20,9 @@ void must(spindrift_status status) {
 void open_node(Model& model, Host& host) {
     host.address = static_cast<std::uint8_t>(host.index == kVisitor ? kFirstVisitor + host.life % kVisitorAddresses
                                                                     : host.index + 1);
-    runtime::Settings settings;
+    settings::Settings settings;
     settings.address = IpPrefix::parse(address_text(host.address) + "/24");
-    settings.progress = runtime::Progress::in_line;
+    settings.progress = settings::Progress::in_line;
     settings.telemetry = false;
     settings.endpoints = host.has_doorman ? 2 : 1;
     settings.payload_mtu = model.plan.payload_mtu;
@@ -35,7 +35,7 @@ void open_node(Model& model, Host& host) {
     engine.security.keys = model.domain;
     engine.security.draw_secret = tss::draw_secret;
     // A node that has crashed must still be closed. Its own time then races, so that nobody else's passes.
-    const runtime::Clock clock{[&model, &host, gone = std::make_shared<Duration>()] {
+    const Clock clock{[&model, &host, gone = std::make_shared<Duration>()] {
         return model.now() + (host.node == nullptr && host.closing ? *gone += 1s : 0s);
     }};
     host.node = new spindrift_node{settings, model.network.plug(host.address), clock};

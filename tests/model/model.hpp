@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+
+#include "engine/config.hpp"
 #include "spindrift/messages.h"
 #include "tests/model/memory.hpp"
 #include "tests/model/network.hpp"
@@ -10,9 +13,6 @@ namespace spindrift::model {
 
 using namespace std::chrono_literals;
 
-// By number, so that the test also builds against release 0.1.0.
-inline constexpr int kDependencyFailed = 34;
-inline constexpr int kPeerBusy = 57;
 // The test's own, for operations that have no completion.
 inline constexpr int kUnderWay = -1;
 inline constexpr int kNotPosted = -2;

@@ -1,6 +1,6 @@
 #include "tests/model/network.hpp"
 
-#include "runtime/frames.hpp"
+#include "port/frames.hpp"
 #include "wire/ufh.hpp"
 
 namespace spindrift::model {
@@ -13,12 +13,12 @@ constexpr std::uint32_t kForwardingBytes = 34;  // no CRC of UET's covers the DS
 
 }  // namespace
 
-class Network::Port final : public runtime::Port {
+class Network::Port final : public port::Port {
 public:
     Port(Network& network, Socket& socket) : network_{network}, socket_{socket} { socket.plugged = true; }
     ~Port() override { socket_ = {}; }
 
-    std::span<const runtime::RxPacket> receive(Time now) override {
+    std::span<const port::RxPacket> receive(Time now) override {
         if (socket_.on_receive) socket_.on_receive();
         taken_ = 0;
         for (const Frame& frame : socket_.frames) {
@@ -34,27 +34,27 @@ public:
             socket_.frames.pop_front();
         }
     }
-    std::span<runtime::TxSlot> lend() override { return slots_.first(room()); }
+    std::span<port::TxSlot> lend() override { return slots_.first(room()); }
     void transmit(std::size_t count, Time /*now*/) override {
         if (count == room()) network_.stir();  // it has more to send
         if (socket_.cut) return;
-        for (const runtime::TxSlot& slot : slots_.first(count)) network_.send(runtime::frame_in(slot));
+        for (const port::TxSlot& slot : slots_.first(count)) network_.send(port::frame_in(slot));
     }
     bool drained() const override { return true; }
 
 private:
     // More than a burst can ask for in ACKs, or a busy host would never send anything else.
-    std::size_t room() const { return std::min(socket_.burst + 2, runtime::kBurst); }
+    std::size_t room() const { return std::min(socket_.burst + 2, port::kBurst); }
 
     Network& network_;
     Socket& socket_;
-    runtime::ScratchSlots slots_{kMtu + runtime::kLinkHeaderBytes};
-    std::array<runtime::RxPacket, runtime::kBurst> burst_{};
+    port::ScratchSlots slots_{kMtu + port::kLinkHeaderBytes};
+    std::array<port::RxPacket, port::kBurst> burst_{};
     std::size_t taken_ = 0;
 };
 
-runtime::Link Network::plug(std::uint8_t address) {
-    runtime::Link link(1);
+port::Link Network::plug(std::uint8_t address) {
+    port::Link link(1);
     link[0].info = {
         .description = "model", .peer_mac = MacAddress{}, .mtu = kMtu, .link_gbps = 25, .base_rtt = 6 * kLatency};
     link[0].queues.push_back(std::make_unique<Port>(*this, socket(address)));

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/random.hpp"
-#include "runtime/port.hpp"
+#include "port/port.hpp"
 
 namespace spindrift::model {
 
@@ -27,14 +27,14 @@ public:
     struct Socket {
         bool plugged = false;
         bool cut = false;
-        std::size_t burst = runtime::kBurst;
+        std::size_t burst = port::kBurst;
         std::function<void()> on_receive;  // lets the world go on while a call loops on the clock
         std::deque<Frame> frames;
     };
 
     explicit Network(std::uint64_t seed) : random_{seed} {}
 
-    runtime::Link plug(std::uint8_t address);
+    port::Link plug(std::uint8_t address);
     Socket& socket(std::uint8_t address) { return sockets_[address]; }
 
     Time now() const { return now_; }

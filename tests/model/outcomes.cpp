@@ -21,7 +21,7 @@ bool has_cause(const Model& model, const Op& op) {
     const bool matched = op.is(SPINDRIFT_MESSAGE_RECEIVE) && !op.hopeless;  // then its send is judged instead
     switch (op.status) {
         case SPINDRIFT_OK: return true;
-        case kDependencyFailed: return !op.is_receive();
+        case SPINDRIFT_DEPENDENCY_FAILED: return !op.is_receive();
         case SPINDRIFT_NOT_FOUND: return op.has(SPINDRIFT_PEEK);
         case SPINDRIFT_BAD_KEY:
             return op.is_rma() && op.to < kHosts && (!kept_its_region(op) || model.hosts[op.to].closing);
@@ -47,7 +47,7 @@ bool has_cause(const Model& model, const Op& op) {
             if (op.hopeless) return op.to < kHosts && model.hosts[op.to].down_at >= op.posted;
             // A receiver whose receipt is refused forgets the message.
             return matched || troubled(model, op) || (op.is(SPINDRIFT_MESSAGE_SEND) && may_be_refused(model, op));
-        case kPeerBusy: return matched || may_be_refused(model, op);
+        case SPINDRIFT_PEER_BUSY: return matched || may_be_refused(model, op);
         default: return op.status == op.refusal;
     }
 }
@@ -61,7 +61,7 @@ void check_not_applied(Model& model, const Op& op) {
 
 // All that follows the root on its path was posted before the program could know.
 void spread_failure(Model& model, const Op& root) {
-    if (root.status == kDependencyFailed || (root.is(SPINDRIFT_FENCE) && !root.unconfirmed())) return;
+    if (root.status == SPINDRIFT_DEPENDENCY_FAILED || (root.is(SPINDRIFT_FENCE) && !root.unconfirmed())) return;
     const bool may_have_landed = root.unconfirmed() || met_restart(model, root);
     for (Op* op = root.next_on_path; op != nullptr; op = op->next_on_path) {
         if (op->failed_root != nullptr || !depends(*op, root)) continue;
@@ -116,7 +116,7 @@ void end(Model& model, Op& op, const spindrift_completion& completion) {
         if (op.is_rma()) check_access(model, op, completion);
         if (op.is_send() && op.touched && op.status != SPINDRIFT_OK && !op.unconfirmed() && !troubled(model, op))
             violate(model, "failed_yet_delivered", &op, op.match);
-        if (op.status == kDependencyFailed && op.touched && !(op.in_order() && met_restart(model, op)))
+        if (op.status == SPINDRIFT_DEPENDENCY_FAILED && op.touched && !(op.in_order() && met_restart(model, op)))
             violate(model, "ran_after_failure", &op);
         if (op.failed_root != nullptr) check_not_applied(model, op);
         if (op.status != SPINDRIFT_OK) spread_failure(model, op);
@@ -197,7 +197,7 @@ void check_completion(Model& model, Host& host, const spindrift_completion& comp
         (completion.length != op.length || completion.peer != op.request.peer)) {
         violate(model, "wrong_completion", &op);
     }
-    if (op.is(SPINDRIFT_FENCE) && (op.status == SPINDRIFT_OK || op.status == kDependencyFailed) &&
+    if (op.is(SPINDRIFT_FENCE) && (op.status == SPINDRIFT_OK || op.status == SPINDRIFT_DEPENDENCY_FAILED) &&
         std::min(op.cancelled, op.deadline) > op.ended) {
         host.ended_fences.push_back(&op);
     }
@@ -232,7 +232,8 @@ void check_flags(Model& model, Host& target) {
 
 void check_roots(Model& model) {
     for (const Op& op : model.ops) {
-        if (op.status == kDependencyFailed && !op.may_fail_with_root) violate(model, "failed_without_root", &op);
+        if (op.status == SPINDRIFT_DEPENDENCY_FAILED && !op.may_fail_with_root)
+            violate(model, "failed_without_root", &op);
     }
 }
 

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "runtime/snapshot.hpp"
+#include "telemetry/snapshot.hpp"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/process.hpp"
 
@@ -136,7 +136,7 @@ TEST(Statistics, AQueueThatTakesNothingIsAnAnomalyAndASlowOneIsNot) {
         cable->room = 0;
         ASSERT_EQ(pair.initiator.post(op::atomic(pair.remote, 0, SPINDRIFT_ADD, 1)), SPINDRIFT_OK);
         for (int turn = 0; turn < turns; ++turn) pair.initiator.poll({});
-        cable->room = runtime::kBurst;
+        cable->room = port::kBurst;
         ASSERT_EQ(pair.next().status, SPINDRIFT_OK);
     };
     for (int i = 0; i < 10; ++i) block_for(300);
@@ -166,7 +166,7 @@ TEST(Statistics, TheManualHasARowForEveryCounter) {
             << "docs/operating.md lacks:\n| `" << counter.name << "` | " << counter.meaning << " |";
     };
     std::ranges::for_each(kCounters, check);
-    std::ranges::for_each(runtime::kPortCounters, check);
+    std::ranges::for_each(port::kPortCounters, check);
 }
 
 }  // namespace

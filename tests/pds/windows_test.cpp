@@ -77,9 +77,9 @@ TEST(SendWindow, SettlesEachPacketOnceAndCountsEachByteOnce) {
     std::set<std::uint32_t> lost;
     std::int64_t in_flight = 0;
     std::uint32_t next = 0;
-    const auto settled = [&](const Cargo& cargo) {
-        EXPECT_EQ(open.erase(cargo.piece), 1U);
-        lost.erase(cargo.piece);
+    const auto settled = [&](const PacketDescriptor& descriptor) {
+        EXPECT_EQ(open.erase(descriptor.piece), 1U);
+        lost.erase(descriptor.piece);
     };
 
     for (int step = 0; step < kSteps && !HasFailure(); ++step) {
@@ -88,7 +88,7 @@ TEST(SendWindow, SettlesEachPacketOnceAndCountsEachByteOnce) {
             ++in_flight;
         } else if (window.has_room()) {
             Sent& sent = window.add({});
-            sent.cargo.piece = *open.insert(next++).first;
+            sent.descriptor.piece = *open.insert(next++).first;
             sent.size = 1;
             ++in_flight;
         }

@@ -13,18 +13,18 @@ protected:
     static constexpr int kMessages = 500;
 
     void open(const Node::Options& options = {}, std::size_t messages = kMessages) {
-        runtime::Link link = link_over({std::make_shared<Cable>()});
-        const auto open_end = [&](std::size_t end, Node::Options all, const runtime::Clock& clock) {
-            runtime::Link own(1);
+        port::Link link = link_over({std::make_shared<Cable>()});
+        const auto open_end = [&](std::size_t end, Node::Options all, const Clock& clock) {
+            port::Link own(1);
             own[0] = std::move(link[end]);
             all.insert(all.end(), {{"progress", "inline"},
                                    {"idle", "spin"},
                                    {"unexpected-memory", "128KiB"},
                                    {"address", "198.18.0." + std::to_string(end + 1)}});
-            return Node{std::make_shared<spindrift_node>(runtime::load_settings(all), std::move(own), clock)};
+            return Node{std::make_shared<spindrift_node>(settings::load_settings(all), std::move(own), clock)};
         };
-        receiver = open_end(1, {{"linger", "0"}}, runtime::Clock{[this] { return now; }}).open_endpoint();
-        node = open_end(0, options, runtime::Clock{[this] { return tick(); }});
+        receiver = open_end(1, {{"linger", "0"}}, Clock{[this] { return now; }}).open_endpoint();
+        node = open_end(0, options, Clock{[this] { return tick(); }});
         Error::unless_ok(spindrift_endpoint_open(node->get(), &sender));
 
         Op send = op::send_message({}, bytes);

@@ -3,16 +3,16 @@
 namespace spindrift::testing {
 namespace {
 
-class CablePort final : public runtime::Port {
+class CablePort final : public port::Port {
 public:
     CablePort(std::shared_ptr<Cable> cable, std::size_t end) : cable_{std::move(cable)}, end_{end} {}
 
-    std::span<const runtime::RxPacket> receive(Time /*now*/) override { return cable_->towards.at(end_).receive(); }
+    std::span<const port::RxPacket> receive(Time /*now*/) override { return cable_->towards.at(end_).receive(); }
     void release() override { cable_->towards.at(end_).release(); }
-    std::span<runtime::TxSlot> lend() override { return slots_.first(cable_->room); }
+    std::span<port::TxSlot> lend() override { return slots_.first(cable_->room); }
     void transmit(std::size_t count, Time now) override {
         if (!cable_->up || cable_->swallows) return;
-        for (const auto& slot : slots_.first(count)) cable_->towards.at(1 - end_).push({runtime::frame_in(slot), now});
+        for (const auto& slot : slots_.first(count)) cable_->towards.at(1 - end_).push({port::frame_in(slot), now});
         cable_->carried += count;
     }
     bool drained() const override { return true; }
@@ -21,17 +21,17 @@ public:
 private:
     std::shared_ptr<Cable> cable_;
     std::size_t end_;
-    runtime::ScratchSlots slots_{Cable::kMtu + runtime::kLinkHeaderBytes};
+    port::ScratchSlots slots_{Cable::kMtu + port::kLinkHeaderBytes};
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end) {
+std::unique_ptr<port::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end) {
     return std::make_unique<CablePort>(cable, end);
 }
 
-runtime::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_queue) {
-    runtime::Link link(2);
+port::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_queue) {
+    port::Link link(2);
     for (std::size_t end = 0; end < 2; ++end) {
         link[end].info = {.description = "cable", .peer_mac = MacAddress{}, .mtu = Cable::kMtu};
         for (const auto& cable : cable_of_each_queue) link[end].queues.push_back(plug(cable, end));
@@ -39,13 +39,12 @@ runtime::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each
     return link;
 }
 
-Node open_node(runtime::Link link, const Node::Options& options, Duration step) {
+Node open_node(port::Link link, const Node::Options& options, Duration step) {
     // A loaded machine may keep a thread from its core for seconds.
-    const runtime::Settings settings =
-        runtime::load_settings(options, {.engine = {.peer_timeout = 60s}, .linger = 2ms});
+    const settings::Settings settings =
+        settings::load_settings(options, {.engine = {.peer_timeout = 60s}, .linger = 2ms});
     const auto time = std::make_shared<std::atomic<std::int64_t>>(1);
-    const runtime::Clock clock =
-        step == 0s ? runtime::Clock{} : runtime::Clock{[=] { return time_at(*time += step.count()); }};
+    const Clock clock = step == 0s ? Clock{} : Clock{[=] { return time_at(*time += step.count()); }};
     return Node{std::make_shared<spindrift_node>(settings, std::move(link), clock)};
 }
 

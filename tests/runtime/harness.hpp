@@ -3,9 +3,9 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "runtime/api.hpp"
-#include "runtime/frames.hpp"
-#include "runtime/inbox.hpp"
+#include "api/api.hpp"
+#include "port/frames.hpp"
+#include "port/handoff_ring.hpp"
 #include "spindrift/spindrift.hpp"
 
 namespace spindrift::testing {
@@ -16,18 +16,18 @@ using namespace std::chrono_literals;
 struct Cable {
     static constexpr std::uint32_t kMtu = 4352;
 
-    std::array<runtime::Inbox, 2> towards;
+    std::array<port::HandoffRing, 2> towards;
     std::atomic<bool> up = true;
-    std::atomic<bool> swallows = false;               // loses everything while claiming to be up
-    std::atomic<std::size_t> room = runtime::kBurst;  // of each burst
+    std::atomic<bool> swallows = false;            // loses everything while claiming to be up
+    std::atomic<std::size_t> room = port::kBurst;  // of each burst
     std::atomic<std::uint64_t> carried = 0;
 };
 
-std::unique_ptr<runtime::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end);
-runtime::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_queue);
+std::unique_ptr<port::Port> plug(const std::shared_ptr<Cable>& cable, std::size_t end);
+port::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_queue);
 
 // On a clock that advances by `step` with each reading, if one is given.
-Node open_node(runtime::Link link, const Node::Options& options, Duration step = {});
+Node open_node(port::Link link, const Node::Options& options, Duration step = {});
 
 std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed);
 

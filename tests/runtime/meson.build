@@ -1,5 +1,5 @@
-harness_lib = static_library('runtime_harness', 'harness.cpp', dependencies: node_dep, override_options: ['optimization=1'])
-runtime_test_deps = [declare_dependency(link_with: harness_lib), node_dep, process_dep, gtest_dep]
+harness_lib = static_library('runtime_harness', 'harness.cpp', dependencies: api_dep, override_options: ['optimization=1'])
+runtime_test_deps = [declare_dependency(link_with: harness_lib), api_dep, process_dep, gtest_dep]
 
 runtime_tests = executable('runtime_tests', 'close_test.cpp', 'node_test.cpp', 'settings_test.cpp', 'threads_test.cpp',
   dependencies: runtime_test_deps,

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "runtime/faults.hpp"
-#include "runtime/rails.hpp"
+#include "port/faults.hpp"
+#include "port/rails.hpp"
 #include "runtime/worker.hpp"
 #include "spindrift/messages.h"
 #include "tests/runtime/harness.hpp"
@@ -14,7 +14,7 @@
 namespace spindrift::testing {
 namespace {
 
-using runtime::Link;
+using port::Link;
 
 Node stepped_node(Link link, Node::Options options = {}) {
     options.insert(options.begin(), {{"progress", "inline"}, {"linger", "20us"}});
@@ -194,7 +194,7 @@ TEST_F(Runtime, AHelperStepsInOnlyAfterAMillisecondWithoutPolls) {
     Pair& pair = open();
     Time time = time_at(1);
     const std::array charges{&pair.target.get()->endpoint};
-    runtime::Worker helper{runtime::Worker::Role::helper, charges, {}, runtime::Clock{[&] { return time; }}};
+    runtime::Worker helper{runtime::Worker::Role::helper, charges, {}, Clock{[&] { return time; }}};
     EXPECT_FALSE(helper.turn());
     time += 999us;
     EXPECT_FALSE(helper.turn());
@@ -257,14 +257,14 @@ TEST(Sharing, EndpointsAtOneAddressReachEachOtherAndThemselves) {
 }
 
 TEST(Inbox, KeepsFramesWholeAndInOrderAcrossItsEndAndRefusesWhenFull) {
-    const auto inbox = std::make_unique<runtime::Inbox>();
+    const auto inbox = std::make_unique<port::HandoffRing>();
     const std::vector<std::byte> bytes = pattern(9000, 1);
     const auto frame = [&](std::int64_t number) { return std::span{bytes}.subspan(number * 997 % 8999); };
     std::int64_t pushed = 0;
     for (std::int64_t taken = 0; taken < 3000; inbox->release()) {
         while (inbox->push({frame(pushed), time_at(pushed)})) ++pushed;
         ASSERT_GT(pushed - taken, 400);
-        for (const runtime::RxPacket& packet : inbox->receive()) {
+        for (const port::RxPacket& packet : inbox->receive()) {
             ASSERT_EQ(packet.arrived, time_at(taken));
             ASSERT_EQ(packet.frame.size(), frame(taken).size());
             ASSERT_EQ(std::memcmp(packet.frame.data(), frame(taken++).data(), packet.frame.size()), 0);
@@ -277,7 +277,7 @@ protected:
     Link joined() const {
         std::vector<Link> rails;
         for (const auto& cable : cables) rails.push_back(link_over({cable}));
-        return runtime::join_rails(std::move(rails));
+        return port::join_rails(std::move(rails));
     }
     // The second rail's share of the frames of some verified traffic.
     double second_share() {
@@ -316,15 +316,15 @@ TEST_F(Rails, OneThatFailsSilentlyOrJamsIsSurvived) {
 TEST(Faults, StrikeAtTheirStatedRates) {
     constexpr std::uint32_t kFrames = 20000;
     const auto cable = std::make_shared<Cable>();
-    const auto near = runtime::with_faults(plug(cable, 0), {.loss = 0.1, .duplicate = 0.2, .reorder = 0.3}, 64);
+    const auto near = port::with_faults(plug(cable, 0), {.loss = 0.1, .duplicate = 0.2, .reorder = 0.3}, 64);
     const auto far = plug(cable, 1);
     std::vector<std::uint32_t> arrived;
     for (std::uint32_t number = 0; number < kFrames; ++number) {
-        runtime::TxSlot& slot = near->lend().front();
+        port::TxSlot& slot = near->lend().front();
         store_be(slot.data, number);
         slot.length = 4;
         near->transmit(1, time_at(number + 1 == kFrames ? 1'000'000 : 0));
-        for (const runtime::RxPacket& packet : far->receive({}))
+        for (const port::RxPacket& packet : far->receive({}))
             arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
         far->release();
     }
@@ -338,22 +338,21 @@ TEST(Faults, LossAloneStrikesEachWayAtItsRateAndCountsEveryFrame) {
     constexpr std::size_t kEachBurst = 7;
     for (const double loss : {0.0, 0.01, 0.5, 1.0}) {
         const auto cable = std::make_shared<Cable>();
-        const auto near = runtime::with_faults(plug(cable, 0), {.loss = loss, .seed = 1}, 64);
-        const auto far = runtime::with_faults(plug(cable, 1), {.loss = loss, .seed = 2}, 64);
+        const auto near = port::with_faults(plug(cable, 0), {.loss = loss, .seed = 1}, 64);
+        const auto far = port::with_faults(plug(cable, 1), {.loss = loss, .seed = 2}, 64);
         std::vector<std::uint32_t> arrived;
         for (std::uint32_t number = 0; number < kFrames;) {
-            for (runtime::TxSlot& slot : near->lend().first(kEachBurst)) {
+            for (port::TxSlot& slot : near->lend().first(kEachBurst)) {
                 store_be(slot.data, number++);
                 slot.length = 4;
             }
             near->transmit(kEachBurst, {});
-            const std::span<const runtime::RxPacket> burst = far->receive({});
-            for (const runtime::RxPacket& packet : burst)
-                arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
+            const std::span<const port::RxPacket> burst = far->receive({});
+            for (const port::RxPacket& packet : burst) arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
             if (!burst.empty()) far->release();
         }
-        runtime::PortCounters out;
-        runtime::PortCounters in;
+        port::PortCounters out;
+        port::PortCounters in;
         near->add_counters(out);
         far->add_counters(in);
         const double spread = 4 * std::sqrt(kFrames * loss * (1 - loss));

@@ -1,4 +1,4 @@
-#include "runtime/settings.hpp"
+#include "settings/settings.hpp"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -7,16 +7,16 @@
 
 #include "base/text.hpp"
 #include "base/text_file.hpp"
-#include "runtime/cpus.hpp"
 #include "runtime/plan.hpp"
+#include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/process.hpp"
 
 namespace spindrift::testing {
 namespace {
 
-using runtime::load_settings;
-using runtime::Settings;
+using settings::load_settings;
+using settings::Settings;
 
 class Variable {
 public:
@@ -58,7 +58,7 @@ TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
         const Settings settings = load_file(text);
         EXPECT_EQ(settings.engine.peer_timeout, 2s) << text;
         EXPECT_EQ(settings.faults.loss, 0.05) << text;
-        EXPECT_EQ(settings.progress, runtime::Progress::worker) << text;
+        EXPECT_EQ(settings.progress, settings::Progress::worker) << text;
     }
 }
 
@@ -109,7 +109,7 @@ TEST(Settings, AnEmptyProtectionIsRefusedInEverySpelling) {
 
 TEST(Settings, AWrongNameForAProtectionIsRefusedUnlessThatIsInForce) {
     const TemporaryFolder folder;
-    const runtime::GivenSettings protections{
+    const settings::GivenSettings protections{
         {"key-file", "job.key"}, {"allow-peers", "198.18.0.1"}, {"config", folder.write("s.toml", "")}};
     for (const auto& [meant, names] :
          {std::pair{"set SPINDRIFT_KEY_FILE",
@@ -134,7 +134,7 @@ TEST(Settings, ARelativeKeyFileMustNameOneFile) {
     const TemporaryFolder working;
     const TemporaryFolder other;
     const std::string file = other.write("s.toml", "key-file = 'job.key'");
-    const auto key_file = [&](runtime::GivenSettings given = {}) {
+    const auto key_file = [&](settings::GivenSettings given = {}) {
         given.emplace_back("config", file);
         return load_settings(given).key_file;
     };
@@ -199,7 +199,7 @@ TEST(Settings, AnEngineOpensAtBothEndsOfARangeAndNothingBeyondIsTaken) {
 
 TEST(Settings, EalArgumentsSurviveBeingJoined) {
     const std::vector<std::string> words{"-l", "0-1", "--vdev=net_pcap0,rx_pcap=my \"file\".pcap"};
-    EXPECT_EQ(load_settings({{"eal", runtime::join_arguments(words)}}).eal, words);
+    EXPECT_EQ(load_settings({{"eal", settings::join_arguments(words)}}).eal, words);
 }
 
 TEST(Settings, TheSamplesLoad) {
@@ -217,7 +217,7 @@ TEST(Settings, TheSamplesLoad) {
 TEST(Settings, TheReferenceHoldsEveryRowOfTheTable) {
     std::string page = read_text_file(source_path("docs/settings.md"), 1 << 20);
     std::erase(page, '\\');
-    for (const runtime::Setting& setting : runtime::setting_table()) {
+    for (const settings::Setting& setting : settings::setting_table()) {
         const std::string row =
             fmt::format("| `{}` | {} | {} | {} |", setting.name, setting.value, setting.fallback, setting.help);
         EXPECT_NE(page.find(row), std::string::npos) << "docs/settings.md lacks\n" << row;
@@ -246,21 +246,21 @@ TEST(Plan, TheUsersRateAndDelayBeatThePorts) {
 }
 
 TEST(Cpus, StayInsideTheCallersMask) {
-    const std::vector<unsigned> ours = runtime::caller_cpus();
+    const std::vector<unsigned> ours = settings::caller_cpus();
     const std::string last = std::to_string(ours.back());
-    EXPECT_EQ(runtime::polling_cpus({}), ours);
-    EXPECT_EQ(runtime::polling_cpus({.eal = {"-l", last + ",1023"}}), std::vector{ours.back()});
-    EXPECT_REFUSED(runtime::polling_cpus({.cpus = {1023}}), "none of the CPUs");
+    EXPECT_EQ(settings::polling_cpus({}), ours);
+    EXPECT_EQ(settings::polling_cpus({.eal = {"-l", last + ",1023"}}), std::vector{ours.back()});
+    EXPECT_REFUSED(settings::polling_cpus({.cpus = {1023}}), "none of the CPUs");
 }
 
 TEST(Cpus, TwoThreadsNeverHoldTheSameOne) {
     const std::array<unsigned, 1> cpu{1022};  // that no other test claims
     std::jthread{[&] {
-        std::optional<runtime::CpuClaim> first{std::in_place, cpu};
+        std::optional<settings::CpuClaim> first{std::in_place, cpu};
         EXPECT_TRUE(first->pinned());
-        EXPECT_FALSE(runtime::CpuClaim{cpu}.pinned());
+        EXPECT_FALSE(settings::CpuClaim{cpu}.pinned());
         first.reset();
-        EXPECT_TRUE(runtime::CpuClaim{cpu}.pinned());
+        EXPECT_TRUE(settings::CpuClaim{cpu}.pinned());
     }};
 }
 

@@ -11,8 +11,8 @@ inline void translate(engine::TxSlot& slot, const engine::Config& receiver) {
     wire::Envelope envelope{};
     if (parse_envelope({slot.data, slot.length}, receiver.format, envelope) != wire::Reject::none) return;
     const wire::Framer framer{{.source = envelope.destination(), .destination = receiver.address}, receiver.format};
-    framer.seal(slot.data, framer.body(slot.data) + envelope.body.size(),
-                {envelope.entropy(), envelope.dscp(), envelope.ecn()});
+    framer.finish(slot.data, framer.body(slot.data) + envelope.body.size(),
+                  {envelope.entropy(), envelope.dscp(), envelope.ecn()});
 }
 
 }  // namespace spindrift::testing

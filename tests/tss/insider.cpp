@@ -35,7 +35,7 @@ void Insider::replace_body(Frame& frame, Bytes body) {
     if (!body_of(frame) || parse_envelope(frame.bytes, format_, old) != wire::Reject::none) return;
     const wire::Framer framer{{.source = old.source(), .destination = old.destination()}, format_};
     Buffer bytes(wire::Framer::kMaxOverhead + body.size());
-    bytes.resize(framer.seal(bytes.data(), framer.body(bytes.data()), body, {old.entropy(), old.dscp(), old.ecn()}));
+    bytes.resize(framer.finish(bytes.data(), framer.body(bytes.data()), body, {old.entropy(), old.dscp(), old.ecn()}));
     if (opener_) {
         tss::Sealer{*keyring_, old.source(), {opener_->header().source_id, opener_->header().sequence}}.seal(bytes,
                                                                                                              body);

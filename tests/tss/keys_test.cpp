@@ -140,7 +140,7 @@ protected:
     Buffer seal(Sealer& sealer, const Buffer& body) const {
         const wire::Framer framer{{.source = source_, .destination = source_}, kFormat};
         Buffer frame(framer.overhead() + body.size());
-        framer.seal(frame.data(), framer.body(frame.data()), body, {});
+        framer.finish(frame.data(), framer.body(frame.data()), body, {});
         sealer.seal(frame, body);
         return frame;
     }

@@ -36,7 +36,7 @@ Route route(const char* source = "192.0.2.2", const char* destination = "192.0.2
 Frame sealed(Bytes body, const Format& format = {}) {
     const Framer framer{route(), format};
     Frame frame(kMinFrame + body.size());
-    frame.resize(framer.seal(frame.data(), framer.body(frame.data()), body, {}));
+    frame.resize(framer.finish(frame.data(), framer.body(frame.data()), body, {}));
     return frame;
 }
 

@@ -32,7 +32,7 @@ Frame framed(const wire::Format& format, WriteBody write_body, Bytes payload = {
              wire::Stamp stamp = kDataStamp) {
     const wire::Framer framer{route, format};
     Frame frame(256 + payload.size(), std::byte{0xee});
-    frame.resize(framer.seal(frame.data(), write_body(framer.body(frame.data())), payload, stamp));
+    frame.resize(framer.finish(frame.data(), write_body(framer.body(frame.data())), payload, stamp));
     return frame;
 }
 
@@ -75,7 +75,7 @@ inline std::vector<Frame> other_scale_up_frames() {
                      .dpdcid = 0xabc};
     const auto short_frame = [](auto write_body) {
         Frame frame(256);
-        frame.resize(seal_ufh16(frame.data(), write_body(frame.data())));
+        frame.resize(finish_ufh16(frame.data(), write_body(frame.data())));
         return frame;
     };
     return {

@@ -276,7 +276,7 @@ TEST(Vectors, EveryFrameEncodesBackToItsBytes) {
         const Bytes payload = Bytes{expected}.subspan(vector["payload_at"].count(), vector["payload_len"].count());
         const Stamp stamp{Value{fields.at(udp ? "udp.src_port" : "pds.entropy")}, Value{fields.at("ip.dscp")},
                           Value{fields.at("ip.ecn")}};
-        EXPECT_EQ(framer.seal(frame.data(), end, payload, stamp), expected.size());
+        EXPECT_EQ(framer.finish(frame.data(), end, payload, stamp), expected.size());
         EXPECT_EQ(frame, expected);
     }
 }

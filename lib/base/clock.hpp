@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "base/time.hpp"
+
+#if defined(__x86_64__)
+#include <x86gprintrin.h>
+#endif
+
+namespace spindrift {
+
+// The CPU's time-stamp counter where it ticks steadily, and CLOCK_MONOTONIC elsewhere. All default clocks of a
+// process agree; readings taken on different cores may be out of order by some nanoseconds.
+class Clock {
+public:
+    Clock();  // the first in a process takes 2 ms to calibrate
+    explicit Clock(std::function<Time()> source) : source_{std::move(source)} {}
+
+    Time now() const {
+#if defined(__x86_64__)
+        if (tick_ != 0) [[likely]] {
+            return time_at(static_cast<std::int64_t>(static_cast<__uint128_t>(__rdtsc()) * tick_ >> 32));
+        }
+#endif
+        return source_();
+    }
+
+private:
+    std::uint64_t tick_ = 0;  // in units of 2^-32 ns
+    std::function<Time()> source_;
+};
+
+}  // namespace spindrift
