@@ -17,6 +17,7 @@ constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this si
 constexpr std::uint32_t kInboundPerPeer = 32;
 constexpr std::uint32_t kUnconfirmedPerPeer = 2 * SPINDRIFT_TRAFFIC_CLASSES;
 constexpr std::uint8_t kHellosAlone = 3;
+constexpr std::uint8_t kAnswersToBlameUfh = 6;
 
 void start_at(Pdc& pdc, Psn start, Time now) {
     pdc.start = start;
@@ -109,7 +110,7 @@ void begin_opening(Pod& pod, Pdc& pdc, Time now) {
     pdc.peer_id = 0;
     pdc.peer_origin.reset();
     pdc.asked_to_close = false;
-    pdc.peer_had_profile.reset();
+    pdc.answers_over_ip = 0;
     pdc.nonce = pod.random.next();
     ++pod.counters.connections_opened;
     send_hello(pod, pdc);
@@ -239,7 +240,7 @@ void time_out(Pod& pod, Pdc& pdc, Time now) {
     const bool opening = pdc.state == State::opening;
     if (pdc.last_refused - pdc.last_progress > half || (opening && pdc.last_refused > pdc.last_request))
         return abort(pod, pdc, SPINDRIFT_PEER_BUSY, now);
-    if (opening && pdc.peer_had_profile && now - *pdc.peer_had_profile < half)
+    if (opening && pdc.answers_over_ip >= kAnswersToBlameUfh && now - pdc.answered_over_ip < half)
         return give_up(pod, pdc, SPINDRIFT_PROFILE_MISMATCH);
     if (pdc.last_heard - std::max(pdc.last_progress, pdc.last_silent) > half) {
         // A peer that answers probes and never gets a large packet sits behind a path that drops them.
@@ -425,7 +426,10 @@ void take_refusal(Pod& pod, Pdc& pdc, wire::NackView nack, Time now) {
             return;
         }
         // Its answer to a hello over IP: the fault, if the other hellos stay unanswered, lies with their header.
-        pdc.peer_had_profile = nack.code() == NackCode::invalid_syn ? std::optional{now} : std::nullopt;
+        if (nack.code() == NackCode::invalid_syn) {
+            pdc.answers_over_ip = std::min<std::uint8_t>(pdc.answers_over_ip + 1, kAnswersToBlameUfh);
+            pdc.answered_over_ip = now;
+        }
         if (nack.code() != NackCode::no_pdc_available) return;
         pdc.last_heard = pdc.last_refused = now;
         // It needs peer-timeout to find out that some of its PDCs are dead.

@@ -130,7 +130,8 @@ struct Pdc {
     bool retired = false;  // it takes no more operations, and closes once neither end has any
     bool bulk_first = false;
     bool asked_to_close = false;
-    std::uint8_t probes = 0;  // since the last progress
+    std::uint8_t answers_over_ip = 0;  // while opening: that say that the peer has this profile
+    std::uint8_t probes = 0;           // since the last progress
     std::uint16_t id = 0;
     std::uint16_t peer_id = 0;
     Psn start{};
@@ -148,7 +149,7 @@ struct Pdc {
     Time last_refused{};
     Time last_silent{};  // we had then heard nothing for a quarter of peer-timeout
     Time last_sample{};
-    std::optional<Time> peer_had_profile;  // while opening: when it last said so over IP
+    Time answered_over_ip{};
     pds::RoundTrip round_trip;
     std::uint64_t nonce = 0;
     std::uint64_t cookie = 0;

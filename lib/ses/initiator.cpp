@@ -1,5 +1,6 @@
 #include "ses/initiator.hpp"
 
+#include "base/random.hpp"
 namespace spindrift::ses {
 namespace {
 
@@ -316,13 +317,15 @@ void Initiator::retry(Operation& operation, Time now) {
 
     ++counters_.sends_retried;
     last_retry_ = now;
-    Duration wait = kFirstRetry * (1 << operation.retries);
+    Duration wait = std::min(kFirstRetry * (1 << operation.retries), settings_.peer_timeout / 64);
     if (operation.retries < kMostRetryDoublings) {
         ++operation.retries;
     } else {
         wait = std::max(wait, std::min(kRetrySpacing * operation.ordering->under_way, settings_.peer_timeout / 8));
     }
-    back_off(operation, now + wait);
+    // Senders that were refused together would otherwise come back together, and the same one would win each time.
+    const std::uint64_t jitter = mix_bits(nanoseconds_of(now) + operation.request.context + index_of(operation)) % 256;
+    back_off(operation, now + wait - wait * static_cast<int>(jitter) / 512 + 1ns);
     operation.unusual = true;
     operation.error = SPINDRIFT_OK;
     operation.whole = false;

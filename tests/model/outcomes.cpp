@@ -91,7 +91,9 @@ bool may_linger(const Model& model, const Op& op) {
     const std::vector<Op*>& live = model.hosts[op.from].paths[op.to].live;
     if (stopped && !live.empty() && live.front()->id < op.id) return true;
     const bool prompt = !model.plan.few_connections && !troubled(model, op);
-    return model.now() < op.ended + (prompt ? kPeerTimeout / 4 : 3 * kPeerTimeout);
+    // Time for which its host was not polled does not count towards a timeout.
+    return model.now() <
+           std::max(op.ended, model.hosts[op.from].frozen_at) + (prompt ? kPeerTimeout / 4 : 3 * kPeerTimeout);
 }
 
 void end(Model& model, Op& op, const spindrift_completion& completion) {
