@@ -17,7 +17,8 @@ public:
         put(field.name, static_cast<std::uint64_t>(value), std::is_signed_v<T>);
         return *this;
     }
-    void put(std::string_view name, std::uint64_t value, bool is_signed = false) {
+    // Inlined many times over, this makes GCC 14 warn of an overflow that cannot happen.
+    [[gnu::noinline]] void put(std::string_view name, std::uint64_t value, bool is_signed = false) {
         fields_.push_back({name, value, is_signed});
     }
     std::vector<ListedField> take() { return std::move(fields_); }
