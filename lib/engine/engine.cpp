@@ -225,6 +225,7 @@ void Engine::shut_down(Time now) {
     abort_initiated(*core_, now);
     core_->pdcs.for_each([&](Pdc& pdc) {
         if (pdc.initiates()) return;
+        core_->target.free_notifications(pdc.target_state);
         core_->messages.abandon(pdc.target_state, SPINDRIFT_CLOSED);
         ask_to_leave(*core_, pdc, now);
     });

@@ -274,7 +274,7 @@ Pdc* accept_pdc(Core& core, const wire::Envelope& envelope, const wire::Packet& 
     pdc.state = State::open;
     pdc.peer_id = header.spdcid();
     pdc.target_state.peer = peer->id;
-    peer->first_heard = std::min(peer->first_heard, now);
+    peer->alive_by = std::min(peer->alive_by, now);
     pdc.target_state.traffic_class = traffic_class;
     pdc.target_state.ordered = pdc.ordered = is_ordered(packet.type);
     core.by_opening.insert(hash, pdc);

@@ -142,15 +142,13 @@ void on_recovery_timer(Core& core, Pdc& pdc, Time deadline, Time now) {
     inspect(core, pdc, now);
     if (pdc.paused_until <= now || !pdc.waiting()) pdc.paused_until = {};
     if (pdc.waiting()) {
-        if (now - deadline > kNotPolling) pdc.last_progress = std::min(now, pdc.last_progress + (now - deadline));
+        // An opening gets no such allowance: the target may have executed it and forgotten, and would execute it again.
+        if (now - deadline > kNotPolling && pdc.state != State::opening)
+            pdc.last_progress = std::min(now, pdc.last_progress + (now - deadline));
         if (now - deadline > core.config.peer_timeout / 16 ||
             now - std::max(pdc.last_heard, pdc.last_progress) > core.config.peer_timeout / 4)
             pdc.last_silent = now;
-        // By now the target may have forgotten an opening packet that it executed, so that one must not go again.
-        const bool stale = pdc.state == State::opening && now - pdc.last_sent >= core.config.peer_timeout;
-        if (stale || now - pdc.last_progress >= core.config.peer_timeout) {
-            return fail_pdc(core, pdc, diagnose(core, pdc), now);
-        }
+        if (now - pdc.last_progress >= core.config.peer_timeout) return fail_pdc(core, pdc, diagnose(core, pdc), now);
         if (is_behind_narrow_hop(core, pdc, now)) return fail_pdc(core, pdc, SPINDRIFT_MTU_MISMATCH, now);
         find_losses(core, pdc, now);
         if (probe_time(core, pdc) <= now) probe(core, pdc, now);

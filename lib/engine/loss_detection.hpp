@@ -15,7 +15,7 @@ inline void hear(Pdc& pdc, std::uint16_t peer_id, Time now) {
         return;
     pdc.state = Pdc::State::open;
     pdc.peer_id = peer_id;
-    pdc.ccc.peer.first_heard = std::min(pdc.ccc.peer.first_heard, now);
+    pdc.ccc.peer.alive_by = std::min(pdc.ccc.peer.alive_by, now);
 }
 
 // Arms the timer of a PDC that is waiting().

@@ -25,7 +25,7 @@ struct Peer {
     Known known = Known::no;
     bool has_our_key = false;  // it has sent an authentic packet, and has not timed out since
     spindrift_peer id = 0;
-    Time first_heard = kNever;
+    Time alive_by = kNever;  // the earliest time at which we know it to have run
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
     std::array<Ccc*, SPINDRIFT_TRAFFIC_CLASSES> cccs{};

@@ -64,17 +64,22 @@ template <Profile With>
     return SPINDRIFT_OK;
 }
 
-void end_internal(Core& core, const ses::Initiator::EndedInternal& internal) {
+void end_internal(Core& core, const ses::Initiator::EndedInternal& internal, Time now) {
     core.messages.internal_ended(internal.context, internal.status);
     const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(internal.context);
     if (!asked || internal.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
     // A peer that has never been heard may just be late to start.
-    const Time first_heard = core.peers.find(*asked)->first_heard;
-    const Duration grace = first_heard < internal.posted ? Duration{0} : core.config.peer_timeout / 4;
+    Time& alive_by = core.peers.find(*asked)->alive_by;
+    const Duration grace = alive_by < internal.posted ? Duration{0} : core.config.peer_timeout / 4;
     if (internal.status != SPINDRIFT_OK)
         return core.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
-    const Time start = ses::Messages::start_of_life(internal.posted, internal.answer);
-    if (first_heard < start) core.messages.fail_watchers(*asked, start, SPINDRIFT_PEER_RESET);
+    if (internal.answer == 0) return;  // it does not tell its age
+    // The age is rounded up, and the two clocks may differ in pace by a thousandth.
+    const Duration most = std::chrono::milliseconds{internal.answer};
+    const Duration least = most - std::chrono::milliseconds{1};
+    const Time earliest_start = internal.posted - most - most / 1000;
+    if (alive_by < earliest_start) core.messages.fail_watchers(*asked, earliest_start, SPINDRIFT_PEER_RESET);
+    alive_by = std::min(alive_by, now - least + least / 1000);
 }
 
 // Gives whether there was one that need not wait.
@@ -82,7 +87,7 @@ bool post_internal(Core& core, Time now) {
     const std::optional<spindrift_op> internal = core.messages.take_internal(core.initiator.free_internals());
     if (!internal) return false;
     if (core.shut || is_stopped(core)) {
-        end_internal(core, {internal->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now});
+        end_internal(core, {internal->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now}, now);
     } else {
         core.initiator.post_internal(*internal, core.peers.find(internal->peer)->ordering, now);
     }
@@ -137,7 +142,7 @@ void refuse_operation(Core& core, const spindrift_op& request, spindrift_status 
 
 void start_pending(Core& core, Time now) {
     do {
-        while (core.initiator.has_ended_internal()) end_internal(core, core.initiator.take_ended_internal());
+        while (core.initiator.has_ended_internal()) end_internal(core, core.initiator.take_ended_internal(), now);
         while (core.messages.has_internal() && post_internal(core, now)) {
         }
         while (ses::Backlog* backlog = core.initiator.take_woken_backlog()) start_waiting(core, *backlog, now);

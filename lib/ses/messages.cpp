@@ -375,12 +375,6 @@ std::optional<spindrift_peer> Messages::asked_peer(std::uint64_t context) {
     return (context & kAsksPeer) != 0 ? std::optional{static_cast<spindrift_peer>(context)} : std::nullopt;
 }
 
-// The two clocks may differ in pace by a thousandth.
-Time Messages::start_of_life(Time asked, std::uint64_t answer) {
-    const Duration age = std::chrono::milliseconds{answer};
-    return answer == 0 ? Time::min() : asked - age - age / 1000;
-}
-
 void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status status) {
     receives_.stop_if(status, [&](const MessageReceive& receive) {
         return (receive.request.flags & SPINDRIFT_WATCH) != 0 && receive.request.peer == peer && receive.posted < time;

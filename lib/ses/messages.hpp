@@ -66,8 +66,6 @@ public:
 
     // The peer that an internal operation has asked whether it lives, if it was of that kind.
     static std::optional<spindrift_peer> asked_peer(std::uint64_t context);
-    // The earliest that the life of a peer can have begun, by its answer to such a question.
-    static Time start_of_life(Time asked, std::uint64_t answer);
     // Fails the receives that have watched a peer since before `time`.
     void fail_watchers(spindrift_peer peer, Time time, spindrift_status status);
 

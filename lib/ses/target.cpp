@@ -314,6 +314,14 @@ void Target::free_receives(TargetState& target_state) {
     }
 }
 
+void Target::free_notifications(TargetState& target_state) {
+    for (Message* message = target_state.messages.front(); message != nullptr; message = message->link.next) {
+        if (!std::exchange(message->notifies, false)) continue;
+        completions_.release_notification();
+        message->error = Code::bad_pid;
+    }
+}
+
 void Target::abandon(TargetState& target_state) {
     while (!target_state.messages.empty()) close(target_state, *target_state.messages.front());
     while (!target_state.unsent.empty()) {

@@ -103,6 +103,8 @@ public:
 
     // The peer has fallen silent, so others get the receives that it began to fill. If it returns, it sends again.
     void free_receives(TargetState& target_state);
+    // Fails the notifying writes that have begun, so that the room they hold can serve a receive that must end.
+    void free_notifications(TargetState& target_state);
     // The PDC has ended. Replies that were sent are the caller's to settle.
     void abandon(TargetState& target_state);
 

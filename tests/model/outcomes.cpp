@@ -90,7 +90,9 @@ bool may_linger(const Model& model, const Op& op) {
     if (!stopped && !op.is(SPINDRIFT_MESSAGE_SEND)) return false;
     const std::vector<Op*>& live = model.hosts[op.from].paths[op.to].live;
     if (stopped && !live.empty() && live.front()->id < op.id) return true;
-    const bool prompt = !model.plan.few_connections && !troubled(model, op);
+    // Its packets stay unanswered for as long as the target refuses the ordered connection that carries them.
+    const bool refused = op.unconfirmed() && may_be_refused(model, op);
+    const bool prompt = !model.plan.few_connections && !troubled(model, op) && !refused;
     // Time for which its host was not polled does not count towards a timeout.
     return model.now() <
            std::max(op.ended, model.hosts[op.from].frozen_at) + (prompt ? kPeerTimeout / 4 : 3 * kPeerTimeout);

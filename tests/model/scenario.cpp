@@ -127,6 +127,7 @@ void take_turn(Model& model, Host& host, const Episode& episode) {
     if (host.frozen) return;
     if (random.chance(episode.hoard)) {
         host.reaps = one_of<std::size_t>(random, {0, 0, 1, 64});
+        if (host.reaps == 0) host.hoarded_at = model.now();
         trace(model, host.reaps == 0 ? "stops reaping" : "reaps", host.index);
     }
     if (random.chance(0.5)) tend_keys(model, host);
