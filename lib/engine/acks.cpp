@@ -279,6 +279,7 @@ void take_nack(Core& core, const wire::Envelope& envelope, wire::NackView nack, 
     // A refusal is no progress. But a message may wait for its receiver for as long as that lives, and a peer whose
     // PDCs are all taken needs peer-timeout to find out that some are dead.
     if (!asks_for_resend(code)) pdc.last_refused = now;
+    if (code == NackCode::no_pdc_available) pdc.ccc.peer.alive_by = std::min(pdc.ccc.peer.alive_by, now);
     if ((code == NackCode::no_ses_message_available && pdc.ordered) ||
         (code == NackCode::no_pdc_available && now - pdc.opened < core.config.peer_timeout)) {
         pdc.last_progress = now;

@@ -106,6 +106,23 @@ TEST_F(Delivery, OurOwnLongStallDoesNotCountAgainstThePeer) {
     EXPECT_EQ(net.await().status, SPINDRIFT_OK);
 }
 
+TEST(Opening, TimesOutBeforeItsTargetCanForgetItEvenIfWeStall) {
+    engine::Config config = Network::small_config();
+    config.idle_timeout = 1s;
+    Network net{config};
+    Buffer memory(8);
+    net.filter = [&](Frame& frame) { return frame.from == 0 && word_at(memory) == 0; };
+    net.post(fetch_add(net.expose(memory)));
+    for (int stalls = 0; stalls < 8; ++stalls) {
+        net.run_for(10ms);
+        net[0].stalled_until = net.now() + 4s;
+        net.run_for(4s);
+    }
+    net.filter = {};
+    EXPECT_EQ(net.await().status, SPINDRIFT_PEER_TIMEOUT);
+    EXPECT_EQ(word_at(memory), 1U);
+}
+
 TEST_F(Delivery, ASmallOperationPassesBulk) {
     for (int count = 0; count < 8; ++count) net.post(write());
     net.run_for(5us);
