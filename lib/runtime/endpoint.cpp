@@ -34,6 +34,11 @@ private:
 
 }  // namespace
 
+[[gnu::always_inline]] inline void Endpoint::run_timers() {
+    timers_put_off_ = kNever;
+    engine_->expire(now_);
+}
+
 // Gives whether a frame came or went.
 [[gnu::always_inline]] inline bool Endpoint::turn() {
     deferred_calls_.attend();
@@ -41,7 +46,7 @@ private:
     if (burst.empty()) {
         if (now_ < quiet_until_) [[likely]]
             return false;
-        engine_->expire(now_);
+        run_timers();
         const bool sent = transmit();
         quiet_until_ = sent || engine_->wants_transmit() ? Time{} : engine_->next_deadline();
         if (counters_->program_faults != program_faults_seen_) [[unlikely]]
@@ -57,8 +62,15 @@ private:
     if (!has_news || !engine_->may_put_off_transmit()) transmit();
     // Timers wait, for a few bursts at most, behind a completion that the application wants now, and behind frames that
     // have waited long: after those there may be answers that would stop a timer.
-    const bool can_wait = has_news || now_ - burst.back().arrived >= kLongWait;
-    if (!can_wait || ++late_bursts_ % kBurstsInAQueue == 0) engine_->expire(now_);
+    const Time arrived = burst.back().arrived;
+    const bool can_wait = has_news || now_ - arrived >= kLongWait;
+    // A program that polls seldom would always find such frames.
+    const bool has_waited = arrived >= timers_put_off_ && now_ - timers_put_off_ >= kLongWait;
+    if (!can_wait || (has_waited && burst.size() < port::kBurst) || ++late_bursts_ % kBurstsInAQueue == 0) {
+        run_timers();
+    } else {
+        timers_put_off_ = std::min(timers_put_off_, now_);
+    }
     port_->release();
     return true;
 }

@@ -93,6 +93,7 @@ private:
     Time read_clock() { return now_ = std::max(now_, clock_.now()); }
     Time take_silence();
     bool turn();
+    void run_timers();
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
     void submit_waiting();
@@ -106,6 +107,7 @@ private:
     Time now_{};
     Time quiet_until_{};  // until then the engine has nothing to do, unless a frame or a call comes
     unsigned late_bursts_ = 0;
+    Time timers_put_off_ = kNever;
     std::uint64_t program_faults_seen_ = 0;
     const Counters* counters_ = nullptr;
     std::optional<engine::Engine> engine_;
