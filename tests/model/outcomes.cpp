@@ -118,7 +118,11 @@ void end(Model& model, Op& op, const spindrift_completion& completion) {
             path.answered_life = op.target_life;
         if (op.is(SPINDRIFT_WRITE_NOTIFY) && op.in_order()) path.ordered_notify_ended = op.ended;
         if (op.is_rma()) check_access(model, op, completion);
-        if (op.is_send() && op.touched && op.status != SPINDRIFT_OK && !op.unconfirmed() && !troubled(model, op))
+        // A claim shows only the header, and the fetch of the bytes may still fail.
+        const bool only_claimed =
+            op.status == SPINDRIFT_REMOTE_ERROR && op.match != nullptr && op.match->has(SPINDRIFT_PEEK);
+        if (op.is_send() && op.touched && op.status != SPINDRIFT_OK && !op.unconfirmed() && !troubled(model, op) &&
+            !only_claimed)
             violate(model, "failed_yet_delivered", &op, op.match);
         if (op.status == SPINDRIFT_DEPENDENCY_FAILED && op.touched && !(op.in_order() && met_restart(model, op)))
             violate(model, "ran_after_failure", &op);
