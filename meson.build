@@ -62,7 +62,8 @@ spindrift_shared = shared_library('spindrift',
   install: true)
 spindrift_static = static_library('spindrift', link_with: api_lib, install: true)
 spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
-spindrift_static_dep = declare_dependency(link_with: spindrift_static, include_directories: public_includes)
+# Newer Meson forgets what an installed static library needs, so api_lib is named to bring that in.
+spindrift_static_dep = declare_dependency(link_with: [spindrift_static, api_lib], include_directories: public_includes)
 # The first to be named also answers a parent that asks for neither kind.
 foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
   meson.override_dependency('spindrift', static ? spindrift_static_dep : spindrift_dep, static: static)
