@@ -72,6 +72,25 @@ TEST_F(Runtime, ASilentPeerFailsAtThePeerTimeout) {
     EXPECT_EQ(pair.finish(op::write(pair.remote, 0, {})).status, SPINDRIFT_PEER_TIMEOUT);
 }
 
+TEST_F(Runtime, ADeadlineHoldsForAProgramThatPollsSeldomAndAlwaysFindsAFrame) {
+    node.emplace(open_node(link_over({cable}), {{"progress", "inline"}}, 100us));
+    Pair& pair = opened.emplace(*node);
+    ASSERT_TRUE(pair.round_trip(8));
+    Op receive = op::receive_message({});
+    receive.timeout_ns = 1000;
+    ASSERT_EQ(pair.initiator.post(receive), SPINDRIFT_OK);
+    int timed_out = 0;
+    for (int polls = 0; polls < 3; ++polls) {
+        ASSERT_EQ(pair.initiator.post(op::write(pair.remote, 0, {})), SPINDRIFT_OK);
+        pair.target.poll({});
+        pair.target.poll({});
+        std::array<Completion, 4> done{};
+        for (const Completion& each : std::span{done}.first(pair.initiator.poll(done)))
+            timed_out += each.status == SPINDRIFT_TIMED_OUT ? 1 : 0;
+    }
+    EXPECT_EQ(timed_out, 1);
+}
+
 TEST_F(Runtime, AClassKeepsToItsRateLimit) {
     Pair& pair = open({{"class-gbps", "0,0.5"}});
     Op write = op::write(pair.remote, 0, std::span{pair.memory}.last(1 << 18));
