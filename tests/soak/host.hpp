@@ -30,6 +30,7 @@ struct Host {
     std::vector<Op> outbox;            // posted together, so that operations can share a packet
     // Until then, others may still hold a connection to an earlier life, and operations on it fail.
     Time settled_at{};
+    std::uint64_t failures = 0;  // of requests, so far
 };
 
 }  // namespace spindrift::soak

@@ -93,6 +93,7 @@ void Lane::start(Time now) {
     under_way_ = true;
     cancelled_ = false;
     began_ = now;
+    failures_before_ = from_.failures;
     step_ = kMix.at(random_.below(kMix.size()));
     if (sends_ && random_.chance(0.3)) step_ = send;
     if (random_.chance(0.005)) step_ = fence;
@@ -242,7 +243,10 @@ void Lane::check_arrival(const Completion& done, Part part) {
 void Lane::fail(const Completion& done, Part part) {
     const bool asked_for =
         cancelled_ && (done.status == SPINDRIFT_CANCELLED || done.status == SPINDRIFT_CANCELLED_UNCONFIRMED);
-    if (!asked_for && began_ >= std::max(from_.settled_at, to_.settled_at)) {
+    // Lanes share a peer, so what keeps order may depend on a request of another lane.
+    const bool dependent = done.status == SPINDRIFT_DEPENDENCY_FAILED && from_.failures != failures_before_;
+    if (part == kRequest) ++from_.failures;
+    if (!asked_for && !dependent && began_ >= std::max(from_.settled_at, to_.settled_at)) {
         require(false, fmt::format("a failure of the {} with no restart to blame ({})",
                                    part == kRequest ? "request" : "receive", status_text(done)));
     }

@@ -71,6 +71,7 @@ private:
     bool under_way_ = false;
     Step step_ = Step::write;
     Time began_{};
+    std::uint64_t failures_before_ = 0;
     std::size_t offset_ = 0;
     std::size_t length_ = 0;
     std::array<spindrift_piece, 2> pieces_{};
