@@ -35,8 +35,13 @@ tool_deps += traffic_dep
 tool_sources += files('keygen.cpp')
 tool_deps += tss_dep
 
+flow_list_lib = static_library('tool_flow_list', 'flow_list.cpp',
+  dependencies: [fabric_dep, dependency('icu-uc', include_type: 'system'),
+                 meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h')],
+  override_options: ['optimization=2'])
+flow_list_dep = declare_dependency(link_with: flow_list_lib, dependencies: fabric_dep)
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
-tool_deps += [fabric_dep, link_dep]
+tool_deps += [flow_list_dep, link_dep]
 
 collective_tool_deps = [traffic_dep, fabric_dep]
 collective_tool_lib = static_library('tool_collective',

@@ -10,7 +10,8 @@
 #include "apps/report/sim_page.hpp"
 #include "apps/sim_report.hpp"
 #include "base/error.hpp"
-#include "base/text_file.hpp"
+#include "apps/flow_list.hpp"
+#include "base/file.hpp"
 #include "fabric/options.hpp"
 #include "fabric/simulate_collective.hpp"
 #include "fabric/traffic.hpp"
@@ -79,7 +80,7 @@ public:
             .default_text = "1MiB";
         flags.count("--senders", senders_, 1, fabric::kMaxHosts, "The hosts that send in a pattern; by default all");
         flags.custom(
-            "--verb", "VERB", [this](const std::string& text) { verb_ = fabric::parse_verb(text); },
+            "--verb", "VERB", [this](const std::string& text) { verb_ = parse_verb(text); },
             "What a pattern's flows do: write, read, send, add, fetch-add, swap or cswap");
         flags
             .custom(
@@ -176,7 +177,7 @@ private:
             if (sizes_ != Sizes{kUsualSize} || senders_ != 0 || verb_ != fabric::Verb::write) {
                 throw InputError{"--size, --senders and --verb shape a --pattern; a flow list has columns for them"};
             }
-            return fabric::parse_flow_list(read_text_file(flows_file_, kLargestFlowList), flows_file_, network.hosts);
+            return parse_flow_list(read_file(flows_file_, kLargestFlowList), flows_file_, network.hosts);
         }
         if (sizes_.size() != 1 || sizes_[0] > fabric::kMaxFlowBytes)
             throw InputError{"--size: a pattern takes one size, under 4GiB"};

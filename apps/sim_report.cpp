@@ -6,7 +6,7 @@
 
 #include "apps/frame/json.hpp"
 #include "apps/frame/table.hpp"
-#include "fabric/traffic.hpp"
+#include "apps/flow_list.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -62,7 +62,7 @@ constexpr auto kFigures = std::to_array<Figure>({
 Json flow_json(std::size_t index, const fabric::Flow& flow, const fabric::FlowResult& result) {
     Json json;
     json.set("flow", index + 1).set("src", flow.source).set("dst", flow.destination).set("bytes", flow.bytes);
-    json.set("start_us", in_microseconds(flow.start)).set("class", flow.traffic_class).set("verb", name_of(flow.verb));
+    json.set("start_us", in_microseconds(flow.start)).set("class", flow.traffic_class).set("verb", verb_name(flow.verb));
     if (!result.completion_time) return json.set("failure", result.failure);
     return json.set("fct_us", in_microseconds(*result.completion_time)).set("mismatch", result.mismatch);
 }
@@ -94,7 +94,7 @@ void print_flows(std::span<const fabric::Flow> flows, const Trial& trial, const 
     for (std::size_t index = 0; index < flows.size(); ++index) {
         const fabric::Flow& flow = flows[index];
         const auto& time = run.result.flows[index].completion_time;
-        table.add({std::to_string(index + 1), std::string{name_of(flow.verb)}, std::to_string(flow.source),
+        table.add({std::to_string(index + 1), std::string{verb_name(flow.verb)}, std::to_string(flow.source),
                    std::to_string(flow.destination), std::to_string(flow.bytes), std::to_string(flow.traffic_class),
                    fmt::format("{:.2f}", in_microseconds(flow.start)),
                    time ? fmt::format("{:.2f}", in_microseconds(*time)) : "-"});
@@ -158,7 +158,7 @@ bool report_failures(std::span<const fabric::Flow> flows, const Trial& trial, co
         const fabric::FlowResult& outcome = result.flows[index];
         if ((outcome.completion_time && !outcome.mismatch) || ++failed > kMostFlowsNamed) continue;
         fmt::print(stderr, "  flow {}, host {} to host {}, {} of {} bytes: {}\n", index + 1, flow.source,
-                   flow.destination, name_of(flow.verb), flow.bytes,
+                   flow.destination, verb_name(flow.verb), flow.bytes,
                    outcome.mismatch ? "wrong bytes" : outcome.failure);
     }
     if (failed > kMostFlowsNamed) fmt::print(stderr, "  and {} more; --json lists all\n", failed - kMostFlowsNamed);

@@ -10,7 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "base/text_file.hpp"
+#include "base/file.hpp"
 
 namespace spindrift {
 namespace {
@@ -79,14 +79,15 @@ void flatten(const toml::table& table, const std::string& prefix, const std::str
 }  // namespace
 
 std::vector<TomlEntry> read_toml(const std::string& path) {
-    const std::string text = read_text_file(path, kLargestFile);
+    const std::string text = read_file(path, kLargestFile);
     require_few_names(text, path);
     EntriesByLine by_line;
     try {
         flatten(toml::parse(text), "", path, by_line);
     } catch (const toml::parse_error& error) {
         throw InputError{
-            fmt::format(R"({}:{}: {}. Each line is key = value, with text and units in quotes: base-rtt = "50us")",
+            fmt::format(R"({}:{}: {}. Save the file as UTF-8, with LF or CRLF line ends. )"
+ R"(Each line is key = value, with text and units in quotes: base-rtt = "50us")",
                         path, error.source().begin.line, error.description())};
     }
     std::vector<TomlEntry> entries;

@@ -11,7 +11,7 @@ struct TomlEntry {
     std::string where;  // "FILE:LINE", for messages
 };
 
-// Every value of a TOML file of at most 1 MiB, in the file's order. Takes UTF-8 or UTF-16 and any line ending.
+// Every value of a TOML file of at most 1 MiB, in the file's order.
 // Throws InputError, also for far more keys, or far longer ones, than any file of ours needs.
 std::vector<TomlEntry> read_toml(const std::string& path);
 

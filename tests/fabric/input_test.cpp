@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "apps/flow_list.hpp"
 #include "base/error.hpp"
 #include "fabric/dimensions.hpp"
 #include "fabric/options.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::vector<Flow> parse(std::string_view text) { return parse_flow_list(text, "flows.csv", 128); }
+std::vector<Flow> parse(std::string_view text) { return apps::parse_flow_list(text, "flows.csv", 128); }
 
 template <typename Action>
 void expect_refusal(Action action, std::string_view part) {
@@ -38,9 +39,22 @@ TEST(FlowList, ReadsAsSpreadsheetsSaveIt) {
              "sep=\t\nbytes\tnote\tdst\tsrc\tstart_us\n2E+06\t\"a\nb\"\t2\t1\t0\n4096.0\t5\" disk\t4\t3\t1.5\n",
              "src  dst  bytes    start_us\n# the large one\n1    2    2000000  0\n3    4    4096     1.5\n",
              ",src,dst,bytes,start_us,\n,1,2,2000000,0,\n,src,dst,bytes,start_us,\n,3,4,4096,1.5,\n",
+             "\xef\xbb\xbf\"src\"|dst|bytes|start_us\r1|2|2000000|0\r3|4|4096|1.5\r",
+             "\"Run 7\nsrc,dst,bytes,start_us\n# the two,\"big\" ones\n1,2,2000000,0\n# or,\"small\n3,4,4096,1.5\n",
+             "src,dst,bytes,start_us,note\n1,2,2000000,0,caf\xe9\n3,4,4096,1.5,\"a \"\"b\"\", c\"",
          }) {
         EXPECT_EQ(parse(text), clean) << text;
     }
+}
+
+TEST(FlowList, ReadsUtf16InEitherByteOrder) {
+    std::string little = "\xff\xfe";
+    std::string big = "\xfe\xff";
+    for (const char letter : std::string_view{"src\tdst\tbytes\tstart_\xb5s\r\n1\t2\t4\xa0" "096\t3\r\n"}) {
+        little += {letter, '\0'};
+        big += {'\0', letter};
+    }
+    for (const std::string& text : {little, big}) EXPECT_EQ(parse(text), (std::vector<Flow>{{1, 2, 4096, 3us}}));
 }
 
 TEST(FlowList, TakesClassAndVerb) {
@@ -63,6 +77,8 @@ TEST(FlowList, NamesTheLineAndTheFault) {
          }) {
         expect_refusal([&text = row] { parse("src;dst;bytes;start_us\n0;1;1;0\n\n" + text); }, message);
     }
+    expect_refusal([] { parse("src,dst,bytes,note\r\n0,1,8,\"a\r\nb\"\r\n0,1,8,\"big\" one\r\n0,1,8,\"c\"\r\n"); },
+                   "line 4: a quotation mark");
     expect_refusal([] { parse("0,1,2,0\n"); }, "has no header");
     expect_refusal([] { parse("src,dst,bytes\n"); }, "no flows");
     expect_refusal([] { parse("src,dst,bytes,start_ms\n0,1,2,3\n"); }, "start_us");

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
-#include "base/text_file.hpp"
+#include "base/file.hpp"
 #include "runtime/plan.hpp"
 #include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
@@ -48,17 +48,23 @@ TEST(Settings, GivenBeatsVariableBeatsFileBeatsDefault) {
 
 TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
     const std::string clean = "peer-timeout = \"2s\"\nloss = 0.05\nprogress = \"worker\"\n";
-    std::string utf16 = "\xff\xfe";
-    for (const char letter : clean) utf16 += {letter, '\0'};
     for (const std::string& text :
-         {clean, utf16, "\xef\xbb\xbf" + clean,
+         {clean, "\xef\xbb\xbf" + clean,
           std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
-          std::string{"peer-timeout = '2s'\rloss = 5e-2\rprogress = 'worker'\r"},
+          std::string{"peer-timeout = '2s'\nloss = 5e-2\nprogress = 'worker'\n"},
           std::string{"# Mine\n[Spindrift]\nPeer_Timeout = ' 2 S'\nLOSS = '5%'\nProgress = 'Worker'"}}) {
         const Settings settings = load_file(text);
         EXPECT_EQ(settings.engine.peer_timeout, 2s) << text;
         EXPECT_EQ(settings.faults.loss, 0.05) << text;
         EXPECT_EQ(settings.progress, settings::Progress::worker) << text;
+    }
+}
+
+TEST(Settings, AFileThatTomlForbidsIsRefusedWithTheFix) {
+    std::string utf16 = "\xff\xfe";
+    for (const char letter : std::string_view{"job = 1\n"}) utf16 += {letter, '\0'};
+    for (const std::string& text : {utf16, std::string{"job = 1\rseed = 2\r"}, std::string{"# Mine\rjob = 1\r"}}) {
+        EXPECT_REFUSED(load_file(text), "Save the file as UTF-8, with LF or CRLF line ends");
     }
 }
 
@@ -215,7 +221,7 @@ TEST(Settings, TheSamplesLoad) {
 }
 
 TEST(Settings, TheReferenceHoldsEveryRowOfTheTable) {
-    std::string page = read_text_file(source_path("docs/settings.md"), 1 << 20);
+    std::string page = read_file(source_path("docs/settings.md"), 1 << 20);
     std::erase(page, '\\');
     for (const settings::Setting& setting : settings::setting_table()) {
         const std::string row =

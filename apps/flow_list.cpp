@@ -1,17 +1,24 @@
+#include "apps/flow_list.hpp"
+
+#include <csv.h>
 #include <fmt/core.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "fabric/traffic.hpp"
 
-namespace spindrift::fabric {
+namespace spindrift::apps {
 namespace {
 
+using namespace fabric;
 using Row = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 7> kVerbs{"write", "read", "send", "add", "fetch-add", "swap", "cswap"};
@@ -38,34 +45,15 @@ std::string letters_of(std::string_view name) {
     return letters;
 }
 
-// A record ends at LF, CRLF or CR, unless that is inside a quoted cell.
-class Records {
-public:
-    explicit Records(std::string_view text) : rest_{text} {}
-
-    std::size_t line() const { return line_; }
-
-    std::optional<std::string_view> next(bool heed_quotes) {
-        if (rest_.empty()) return std::nullopt;
-        line_ = next_line_++;
-        bool quoted = false;
-        std::size_t end = 0;
-        for (; end < rest_.size() && (quoted || (rest_[end] != '\n' && rest_[end] != '\r')); ++end) {
-            const bool opens_cell = end == 0 || std::string_view{",;\t| \""}.find(rest_[end - 1]) != std::string::npos;
-            if (heed_quotes && rest_[end] == '"' && (quoted || opens_cell)) quoted = !quoted;
-            if (rest_[end] == '\n') ++next_line_;
-        }
-        if (quoted) throw InputError{"a quotation mark is never closed"};
-        const std::string_view record = rest_.substr(0, end);
-        rest_.remove_prefix(std::min(rest_.size(), end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1)));
-        return record;
-    }
-
-private:
-    std::string_view rest_;
-    std::size_t line_ = 0;
-    std::size_t next_line_ = 1;
-};
+std::string to_utf8(std::string_view file) {
+    const auto size = static_cast<std::int32_t>(file.size());
+    UErrorCode status = U_ZERO_ERROR;
+    std::int32_t mark = 0;
+    const char* const charset = ucnv_detectUnicodeSignature(file.data(), size, &mark, &status);
+    std::string text;
+    icu::UnicodeString{file.data() + mark, size - mark, charset != nullptr ? charset : "UTF-8"}.toUTF8String(text);
+    return text;
+}
 
 std::string tidied(std::string cell) {
     for (const std::string_view space : {"\xc2\xa0", "\xe2\x80\xaf"}) {  // no-break spaces
@@ -76,22 +64,36 @@ std::string tidied(std::string cell) {
     return std::string{trimmed(cell)};
 }
 
-Row cells_of(std::string_view record, char separator) {
-    Row cells(1);
-    bool quoted = false;
-    for (const char letter : record) {
-        if (letter == '"' && (quoted || trimmed(cells.back()).empty())) {
-            quoted = !quoted;
-        } else if (letter != separator || quoted) {
-            cells.back() += letter;
-        } else if (separator != ' ' || !cells.back().empty()) {
-            if (cells.size() == kMostCells) throw InputError{fmt::format("it has over {} cells", kMostCells)};
-            cells.emplace_back();
-        }
+struct Record {
+    Row cells;  // without the empty ones at the end
+    std::string_view text;
+    bool ended = false;
+};
+
+// The record that starts the text. It has not `ended` if a quoted cell is left open, or text follows its closing mark.
+Record first_record(std::string_view text, char separator) {
+    csv_parser parser{};
+    csv_init(&parser, 0);
+    const std::unique_ptr<csv_parser, decltype(&csv_free)> owner{&parser, csv_free};
+    csv_set_delim(&parser, separator);
+    const auto on_cell = [](void* cell, std::size_t size, void* record) {
+        static_cast<Record*>(record)->cells.push_back(tidied({static_cast<const char*>(cell), size}));
+    };
+    const auto on_end = [](int, void* record) { static_cast<Record*>(record)->ended = true; };
+
+    Record record;
+    std::size_t at = 0;
+    for (; at <= text.size() && !record.ended; ++at) {
+        // A lenient parser would run a badly quoted cell on over the rows below, and a strict one refuses 5" disk.
+        csv_set_opts(&parser, CSV_REPALL_NL | (parser.quoted != 0 ? CSV_STRICT : 0));
+        if (csv_parse(&parser, at < text.size() ? &text[at] : "\n", 1, on_cell, on_end, &record) != 1) break;
+        if (record.cells.size() > kMostCells) throw InputError{fmt::format("it has over {} cells", kMostCells)};
+        // Columns may be lined up with any number of spaces.
+        if (separator == ' ' && !record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
     }
-    for (std::string& cell : cells) cell = tidied(std::move(cell));
-    while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    return cells;
+    record.text = text.substr(0, at);
+    while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
+    return record;
 }
 
 std::optional<Column> column_named(std::string_view cell) {
@@ -104,9 +106,9 @@ std::optional<Column> column_named(std::string_view cell) {
     return std::nullopt;
 }
 
-std::optional<Layout> as_header(std::string_view record) {
+std::optional<Layout> as_header(std::string_view line) {
     for (const char separator : {',', ';', '\t', '|', ' '}) {
-        const Row cells = cells_of(record, separator);
+        const Row cells = first_record(line, separator).cells;
         Layout layout{.separator = separator, .width = cells.size()};
         std::string complaint;
         for (std::size_t at = 0; at < cells.size(); ++at) {
@@ -146,6 +148,14 @@ bool is_comment(const Row& cells, const Layout& layout) {
         return place < cells.size() && (is_digit(cells[place][0]) || cells[place].starts_with('#'));
     };
     return !(one_word_in_capitals && holds_data(kSource) && holds_data(kDestination) && holds_data(kBytes));
+}
+
+bool holds_flow(const Record& record, const Layout& layout) {
+    const Row& cells = record.cells;
+    if (cells.empty() || is_comment(cells, layout) || cells[0] == "\x1a") return false;
+    const std::size_t source = *layout.place[kSource];
+    const bool repeats_header = source < cells.size() && !is_digit(cells[source][0]) && as_header(record.text);
+    return !repeats_header;
 }
 
 // Whether the text is digits in groups of three, as in 2,000,000.
@@ -235,7 +245,7 @@ Flow read_row(Row cells, const Layout& layout) {
 
 }  // namespace
 
-std::string_view name_of(Verb verb) { return kVerbs[static_cast<std::size_t>(verb)]; }
+std::string_view verb_name(Verb verb) { return kVerbs[static_cast<std::size_t>(verb)]; }
 
 Verb parse_verb(std::string_view text) {
     const auto* found = std::ranges::find(kVerbs, letters_of(text), letters_of);
@@ -243,27 +253,34 @@ Verb parse_verb(std::string_view text) {
     throw InputError{fmt::format("'{}' is not write, read, send, add, fetch-add, swap or cswap", text)};
 }
 
-std::vector<Flow> parse_flow_list(std::string_view text, std::string_view name, std::uint32_t hosts) {
+std::vector<Flow> parse_flow_list(std::string_view file, std::string_view name, std::uint32_t hosts) {
     constexpr std::size_t kMostTitleLines = 1000;
-    Records records{text};
+    const std::string text = to_utf8(file);
+    std::string_view rest = text;
+    std::size_t line = 1;
     std::optional<Layout> layout;
     std::vector<Flow> flows;
     try {
-        while (const auto record = records.next(layout.has_value())) {
+        while (!rest.empty() && (layout || line <= kMostTitleLines)) {
+            // Titles and comments are free text, whose quotation marks need not pair up.
+            std::string_view taken = rest.substr(0, rest.find_first_of("\r\n"));
             if (!layout) {
-                if (records.line() > kMostTitleLines) break;
-                layout = as_header(*record);
-                continue;
+                layout = as_header(taken);
+            } else if (Record record = first_record(rest, layout->separator); record.ended) {
+                taken = record.text.substr(0, record.text.find_last_not_of("\r\n") + 1);
+                if (holds_flow(record, *layout)) {
+                    if (flows.size() == kMaxFlows) throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
+                    validate(flows.emplace_back(read_row(std::move(record.cells), *layout)), hosts);
+                }
+            } else if (record.cells.empty() || !is_comment(record.cells, *layout)) {
+                throw InputError{R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
             }
-            Row cells = cells_of(*record, layout->separator);
-            const bool repeats_header = cells.size() > *layout->place[kSource] &&
-                                        !is_digit(cells[*layout->place[kSource]][0]) && as_header(*record);
-            if (cells.empty() || is_comment(cells, *layout) || cells[0] == "\x1a" || repeats_header) continue;
-            if (flows.size() == kMaxFlows) throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
-            validate(flows.emplace_back(read_row(std::move(cells), *layout)), hosts);
+            line += 1 + std::ranges::count(taken, '\n');
+            rest.remove_prefix(taken.size());
+            rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, rest.size()));
         }
     } catch (const InputError& error) {
-        throw InputError{fmt::format("{}, line {}: {}", name, records.line(), error.what())};
+        throw InputError{fmt::format("{}, line {}: {}", name, line, error.what())};
     }
     if (!layout) throw InputError{fmt::format("{} has no header; start it with the line src,dst,bytes,start_us", name)};
     if (flows.empty())
@@ -271,4 +288,4 @@ std::vector<Flow> parse_flow_list(std::string_view text, std::string_view name, 
     return flows;
 }
 
-}  // namespace spindrift::fabric
+}  // namespace spindrift::apps

@@ -1,0 +1,28 @@
+#include "base/file.hpp"
+
+#include <fmt/core.h>
+#include <array>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "base/error.hpp"
+
+namespace spindrift {
+
+std::string read_file(const std::string& path, std::size_t most) {
+    const std::unique_ptr<FILE, int (*)(FILE*)> file{std::fopen(path.c_str(), "rbe"), std::fclose};
+    std::string text;
+    for (std::array<char, 16384> block; file && text.size() <= most;) {
+        const std::size_t size = std::fread(block.data(), 1, block.size(), file.get());
+        text.append(block.data(), size);
+        if (size < block.size()) break;
+    }
+    if (!file || std::ferror(file.get()) != 0) {
+        throw InputError{fmt::format("cannot read {}: {}", path, std::generic_category().message(errno))};
+    }
+    if (text.size() > most) throw InputError{fmt::format("{} is over {} MiB: is it the right file?", path, most >> 20)};
+    return text;
+}
+
+}  // namespace spindrift
