@@ -17,9 +17,11 @@ frame_dep = declare_dependency(link_with: frame_lib, dependencies: [output_dep, 
 tool_sources = files('main.cpp', 'version.cpp')
 tool_deps = [frame_dep]
 
+listing_lib = static_library('tool_listing', 'decode/listing.cpp', 'decode/local_packet.cpp', dependencies: wire_dep)
+listing_dep = declare_dependency(link_with: listing_lib, dependencies: wire_dep)
 decode_lib = static_library('tool_decode', 'decode/capture_file.cpp', 'decode/decoder.cpp', 'decode/summary.cpp',
-  dependencies: [tss_dep, dependency('libpcap')])
-decode_dep = declare_dependency(link_with: decode_lib, dependencies: tss_dep)
+  dependencies: [listing_dep, tss_dep, dependency('libpcap')])
+decode_dep = declare_dependency(link_with: decode_lib, dependencies: [listing_dep, tss_dep])
 tool_sources += files('decode/decode.cpp')
 tool_deps += decode_dep
 

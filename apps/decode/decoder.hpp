@@ -5,7 +5,7 @@
 
 #include "apps/decode/capture_file.hpp"
 #include "tss/opener.hpp"
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 
 namespace spindrift::apps {
 

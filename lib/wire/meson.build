@@ -1,8 +1,8 @@
 isal_dep = dependency('libisal')
 
 wire_lib = static_library('spindrift_wire',
-  'cnp.cpp', 'crc.cpp', 'csig.cpp', 'discovery.cpp', 'envelope.cpp', 'framer.cpp', 'listing.cpp',
-  'local_packet.cpp', 'packet.cpp', 'reject.cpp', 'transit.cpp', 'ufh.cpp',
+  'cnp.cpp', 'crc.cpp', 'csig.cpp', 'discovery.cpp', 'envelope.cpp', 'framer.cpp',
+  'packet.cpp', 'reject.cpp', 'transit.cpp', 'ufh.cpp',
   dependencies: [base_dep, isal_dep],
 )
 wire_dep = declare_dependency(link_with: wire_lib, dependencies: base_dep)

@@ -3,7 +3,7 @@
 #include "tests/fuzz/support.hpp"
 #include "tests/tss/insider.hpp"
 #include "tss/opener.hpp"
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::fuzz {

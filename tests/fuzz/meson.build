@@ -1,7 +1,7 @@
 fuzz_targets = {
   'capture': [decode_dep, insider_dep],
   'flow_list': [flow_list_dep],
-  'frame': [insider_dep],
+  'frame': [insider_dep, listing_dep],
   'key_file': [tss_dep],
   'settings': [settings_dep, fabric_dep],
   'whole_engine': [insider_dep],

@@ -12,7 +12,7 @@
 #include "tss/keygen.hpp"
 #include "tss/sealer.hpp"
 #include "wire/framer.hpp"
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 
 namespace spindrift::tss {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "tests/wire/vectors.hpp"
 #include "wire/cnp.hpp"
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::wire {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "wire/framer.hpp"
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 
 namespace spindrift::wire {
 namespace {

@@ -1,4 +1,4 @@
-#include "wire/listing.hpp"
+#include "apps/decode/listing.hpp"
 
 #include "wire/cnp.hpp"
 #include "wire/csig.hpp"

@@ -1,4 +1,4 @@
-#include "wire/local_packet.hpp"
+#include "apps/decode/local_packet.hpp"
 
 namespace spindrift::wire {
 namespace {

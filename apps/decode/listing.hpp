@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "wire/local_packet.hpp"
+#include "apps/decode/local_packet.hpp"
 #include "wire/packet.hpp"
 
 // A parsed frame as named numbers, for tools and tests.
