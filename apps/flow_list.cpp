@@ -262,7 +262,7 @@ std::vector<Flow> parse_flow_list(std::string_view file, std::string_view name, 
     std::vector<Flow> flows;
     try {
         while (!rest.empty() && (layout || line <= kMostTitleLines)) {
-            // Titles and comments are free text, whose quotation marks need not pair up.
+            // Titles and comments are free text, so a badly quoted word in one is no error.
             std::string_view taken = rest.substr(0, rest.find_first_of("\r\n"));
             if (!layout) {
                 layout = as_header(taken);
@@ -272,7 +272,7 @@ std::vector<Flow> parse_flow_list(std::string_view file, std::string_view name, 
                     if (flows.size() == kMaxFlows) throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
                     validate(flows.emplace_back(read_row(std::move(record.cells), *layout)), hosts);
                 }
-            } else if (record.cells.empty() || !is_comment(record.cells, *layout)) {
+            } else if (record.text.size() > taken.size() || record.cells.empty() || !is_comment(record.cells, *layout)) {
                 throw InputError{R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
             }
             line += 1 + std::ranges::count(taken, '\n');

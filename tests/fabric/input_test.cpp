@@ -40,7 +40,7 @@ TEST(FlowList, ReadsAsSpreadsheetsSaveIt) {
              "src  dst  bytes    start_us\n# the large one\n1    2    2000000  0\n3    4    4096     1.5\n",
              ",src,dst,bytes,start_us,\n,1,2,2000000,0,\n,src,dst,bytes,start_us,\n,3,4,4096,1.5,\n",
              "\xef\xbb\xbf\"src\"|dst|bytes|start_us\r1|2|2000000|0\r3|4|4096|1.5\r",
-             "\"Run 7\nsrc,dst,bytes,start_us\n# the two,\"big\" ones\n1,2,2000000,0\n# or,\"small\n3,4,4096,1.5\n",
+             "\"Run 7\nsrc,dst,bytes,start_us\n# the two,\"big\" ones\n1,2,2000000,0\n3,4,4096,1.5\n",
              "src,dst,bytes,start_us,note\n1,2,2000000,0,caf\xe9\n3,4,4096,1.5,\"a \"\"b\"\", c\"",
          }) {
         EXPECT_EQ(parse(text), clean) << text;
