@@ -28,7 +28,7 @@ tool_deps += decode_dep
 traffic_lib = static_library('tool_traffic',
   'traffic/buffer.cpp', 'traffic/checker.cpp', 'traffic/client.cpp', 'traffic/control.cpp', 'traffic/inbox.cpp',
   'traffic/loads.cpp', 'traffic/polling.cpp', 'traffic/raw.cpp', 'traffic/report.cpp', 'traffic/server.cpp',
-  'traffic/breakdown.cpp', 'traffic/port_statistics.cpp', 'traffic/station.cpp', 'traffic/testbed.cpp',
+  'traffic/breakdown.cpp', 'traffic/port_statistics.cpp', 'traffic/tool_node.cpp', 'traffic/testbed.cpp',
   dependencies: [frame_dep, api_dep])
 traffic_dep = declare_dependency(link_with: traffic_lib, dependencies: [frame_dep, api_dep])
 tool_sources += files('loopback.cpp', 'perf.cpp', 'perf_serve.cpp')

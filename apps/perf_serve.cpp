@@ -5,7 +5,7 @@
 #include "apps/traffic/raw.hpp"
 #include "apps/traffic/report.hpp"
 #include "apps/traffic/server.hpp"
-#include "apps/traffic/station.hpp"
+#include "apps/traffic/tool_node.hpp"
 #include "base/error.hpp"
 
 namespace spindrift::apps {
@@ -16,9 +16,9 @@ using namespace std::chrono_literals;
 // One endpoint, served by one thread.
 class Desk {
 public:
-    Desk(Station& station, std::uint64_t max_memory)
-        : endpoint_{station.open_endpoint()}, server_{endpoint_, options(station, max_memory)} {
-        thread_.emplace(station.chosen_cpus(), [this](const std::atomic<bool>& stop) {
+    Desk(ToolNode& node, std::uint64_t max_memory)
+        : endpoint_{node.open_endpoint()}, server_{endpoint_, options(node, max_memory)} {
+        thread_.emplace(node.chosen_cpus(), [this](const std::atomic<bool>& stop) {
             stop_ = &stop;
             server_.turn(kServerTurn);
         });
@@ -37,12 +37,12 @@ public:
     }
 
 private:
-    Server::Options options(const Station& station, std::uint64_t max_memory) {
-        Server::Options options{.max_memory = max_memory, .mac = station.port_info().mac};
+    Server::Options options(const ToolNode& node, std::uint64_t max_memory) {
+        Server::Options options{.max_memory = max_memory, .mac = node.port_info().mac};
         options.log = [](const std::string& line) { fmt::print(stderr, "{}\n", line); };
-        if (station.settings().progress == settings::Progress::in_line && station.info().endpoints == 1) {
-            options.serve_raw = [this, &station](const Work& work) {
-                RawTarget{station.bare_port(), station.settings().engine.format, work}.serve(*stop_);
+        if (node.settings().progress == settings::Progress::in_line && node.info().endpoints == 1) {
+            options.serve_raw = [this, &node](const Work& work) {
+                RawTarget{node.bare_port(), node.settings().engine.format, work}.serve(*stop_);
             };
         }
         return options;
@@ -64,14 +64,14 @@ public:
 
     int run(const Invocation& invocation) override {
         catch_interrupts();
-        Station station{tool_settings(invocation)};
-        if (station.has_both_ends()) {
+        ToolNode node{tool_settings(invocation)};
+        if (node.has_both_ends()) {
             throw InputError{"serving needs a port with one end here, such as --port udp or --port af_xdp:IFACE."};
         }
         std::list<Desk> desks;
-        while (desks.size() < station.info().endpoints) desks.emplace_back(station, max_memory_);
+        while (desks.size() < node.info().endpoints) desks.emplace_back(node, max_memory_);
         for (const Desk& desk : desks) {
-            fmt::print(stderr, "Serving at {} on {}\n", desk.address(), station.info().description);
+            fmt::print(stderr, "Serving at {} on {}\n", desk.address(), node.info().description);
         }
 
         const Clock clock;

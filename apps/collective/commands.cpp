@@ -6,7 +6,7 @@
 #include "apps/frame/interrupt.hpp"
 
 #include "api/api.hpp"
-#include "apps/traffic/station.hpp"
+#include "apps/traffic/tool_node.hpp"
 #include "fabric/payloads.hpp"
 #include "settings/cpus.hpp"
 
@@ -21,9 +21,9 @@ void serve(const settings::Settings& settings, const collective::Reducer::Option
            const std::function<void(const char* address)>& greet,
            const std::function<void(ReducingEndpoint&)>& report) {
     catch_interrupts();
-    Station station{settings};
-    if (station.has_both_ends()) throw InputError{"a reducer needs a port with one end here, such as --port udp"};
-    const Endpoint endpoint = station.open_endpoint();
+    ToolNode node{settings};
+    if (node.has_both_ends()) throw InputError{"a reducer needs a port with one end here, such as --port udp"};
+    const Endpoint endpoint = node.open_endpoint();
     ReducingEndpoint reducer{endpoint.get()->endpoint, options};
     greet(endpoint.address().c_str());
     const Clock clock;

@@ -1,7 +1,7 @@
 #include "apps/collective/rank.hpp"
 
 #include "apps/frame/interrupt.hpp"
-#include "apps/traffic/station.hpp"
+#include "apps/traffic/tool_node.hpp"
 #include "fabric/payloads.hpp"
 
 namespace spindrift::apps {
@@ -11,8 +11,8 @@ using Clock = std::chrono::steady_clock;
 
 class Rank {
 public:
-    Rank(Station& station, const RankPlan& plan)
-        : plan_{plan}, endpoint_{station.open_endpoint()}, group_{endpoint_, plan.group} {}
+    Rank(ToolNode& node, const RankPlan& plan)
+        : plan_{plan}, endpoint_{node.open_endpoint()}, group_{endpoint_, plan.group} {}
 
     // As in nccl-tests: timed runs one after another, and then one on fresh buffers that is checked.
     Measurement measure(const collective::Workload& workload) {
@@ -70,10 +70,10 @@ private:
 
 int run_rank(const settings::Settings& settings, const RankPlan& plan) {
     catch_interrupts();
-    Station station{settings};
-    if (station.has_both_ends()) throw InputError{"a rank needs a port with one end here, such as --port udp"};
-    Rank rank{station, plan};
-    Sweep sweep{static_cast<std::uint32_t>(plan.group.addresses.size()), plan.json, station.info().description};
+    ToolNode node{settings};
+    if (node.has_both_ends()) throw InputError{"a rank needs a port with one end here, such as --port udp"};
+    Rank rank{node, plan};
+    Sweep sweep{static_cast<std::uint32_t>(plan.group.addresses.size()), plan.json, node.info().description};
     bool succeeded = true;
     for (const collective::Workload& workload : plan.workloads) {
         const Measurement measured = rank.measure(workload);

@@ -20,31 +20,31 @@ IpAddress ip_of(std::string_view endpoint_address) {
 }  // namespace
 
 Testbed::Testbed(settings::Settings settings, const std::string& peer, Duration stall)
-    : station_{std::move(settings)}, far_address_{peer} {
-    if (station_.has_both_ends() && !peer.empty()) {
+    : node_{std::move(settings)}, far_address_{peer} {
+    if (node_.has_both_ends() && !peer.empty()) {
         throw InputError{"--peer needs a port with one end here, such as --port udp or --port af_xdp:IFACE."};
     }
-    if (!station_.has_both_ends() && peer.empty()) {
+    if (!node_.has_both_ends() && peer.empty()) {
         throw InputError{
             "this port is one end of a link. Run `spindrift perf serve` at the other end and `spindrift perf OP "
             "--peer ADDRESS` here, or take --port ring or --port tap."};
     }
-    endpoints_.push_back(station_.open_endpoint());
-    if (station_.has_both_ends()) {
-        endpoints_.push_back(station_.open_endpoint());
+    endpoints_.push_back(node_.open_endpoint());
+    if (node_.has_both_ends()) {
+        endpoints_.push_back(node_.open_endpoint());
         far_address_ = endpoints_[1].address();
         server_ = std::make_unique<Server>(endpoints_[1], Server::Options{.single_client = true, .stall = stall});
     }
 
     try {
         client_.emplace(endpoints_[0], Client::Options{.server_address = far_address_,
-                                                       .peer_timeout = station_.settings().engine.peer_timeout,
+                                                       .peer_timeout = node_.settings().engine.peer_timeout,
                                                        .in_process = server_.get(),
                                                        .drives_server = server_ && one_thread()});
     } catch (const Error& error) {
         throw InputError{fmt::format("--peer: {}", error.what())};
     }
-    const std::vector<unsigned> cpus = server_ ? station_.cpus() : station_.chosen_cpus();
+    const std::vector<unsigned> cpus = server_ ? node_.cpus() : node_.chosen_cpus();
     if (!cpus.empty()) claim_.emplace(cpus);
 }
 
@@ -58,14 +58,12 @@ Testbed::~Testbed() {
 }
 
 // Workers do the polling themselves, and need the cores.
-bool Testbed::one_thread() const {
-    return station_.cpus().size() < 2 || station_.settings().progress == Progress::worker;
-}
+bool Testbed::one_thread() const { return node_.cpus().size() < 2 || node_.settings().progress == Progress::worker; }
 
 void Testbed::run(const Run& run, Tally& tally) {
     if (run.work.operation == Operation::raw) return run_raw(run, tally);
     if (server_ && !one_thread() && !server_thread_) {
-        server_thread_.emplace(station_.cpus(), [this](const auto& /*stop*/) { server_->turn(kServerTurn); });
+        server_thread_.emplace(node_.cpus(), [this](const auto& /*stop*/) { server_->turn(kServerTurn); });
     }
     run_over_transport(*client_, run, tally);
 }
@@ -77,28 +75,28 @@ void Testbed::idle() {
 }
 
 void Testbed::run_raw(const Run& run, Tally& tally) {
-    const settings::Settings& settings = station_.settings();
-    const port::PortInfo& port = station_.port_info();
+    const settings::Settings& settings = node_.settings();
+    const port::PortInfo& port = node_.port_info();
     const Clock clock;
     const auto room = static_cast<std::uint32_t>(port.mtu + wire::kEthernetSize - kRawHeaderBytes);
-    RawInitiator::Link link{.port = station_.bare_port(0),
+    RawInitiator::Link link{.port = node_.bare_port(0),
                             .route = {.source_mac = port.mac,
                                       .vlan = settings.engine.vlan,
                                       .source = ip_of(endpoints_[0].address()),
                                       .destination = ip_of(far_address_)},
                             .format = settings.engine.format,
-                            .payload_mtu = std::min(station_.info().payload_mtu, room),
+                            .payload_mtu = std::min(node_.info().payload_mtu, room),
                             .peer_timeout = settings.engine.peer_timeout};
 
     std::optional<RawTarget> target;
     std::optional<PollingThread> target_thread;
     if (server_) {
-        link.route.destination_mac = station_.port_info(1).mac;
-        target.emplace(station_.bare_port(1), link.format, run.work);
+        link.route.destination_mac = node_.port_info(1).mac;
+        target.emplace(node_.bare_port(1), link.format, run.work);
         if (one_thread()) {
             link.same_thread = &*target;
         } else {
-            target_thread.emplace(station_.cpus(), [&](const std::atomic<bool>& stop) { target->serve(stop); });
+            target_thread.emplace(node_.cpus(), [&](const std::atomic<bool>& stop) { target->serve(stop); });
         }
     } else {
         const std::optional<Control> offer = client_->open(run.work, tally);
@@ -114,10 +112,10 @@ void Testbed::run_raw(const Run& run, Tally& tally) {
 }
 
 std::string Testbed::description() const {
-    const settings::Settings& settings = station_.settings();
+    const settings::Settings& settings = node_.settings();
     std::string_view cores = server_ && one_thread() ? "both ends on one thread" : "one thread per end";
     if (settings.progress == Progress::worker) cores = "worker threads";
-    return fmt::format("{}; to {}; {}", station_.info().description, far_address_, cores);
+    return fmt::format("{}; to {}; {}", node_.info().description, far_address_, cores);
 }
 
 }  // namespace spindrift::apps

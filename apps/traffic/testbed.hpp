@@ -1,7 +1,7 @@
 #pragma once
 
 #include "apps/traffic/loads.hpp"
-#include "apps/traffic/station.hpp"
+#include "apps/traffic/tool_node.hpp"
 #include "settings/cpus.hpp"
 
 namespace spindrift::apps {
@@ -30,7 +30,7 @@ private:
     bool one_thread() const;
     void run_raw(const Run& run, Tally& tally);
 
-    Station station_;
+    ToolNode node_;
     std::vector<Endpoint> endpoints_;
     std::string far_address_;
     std::unique_ptr<Server> server_;

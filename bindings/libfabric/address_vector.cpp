@@ -47,7 +47,7 @@ AddressVector::AddressVector(Domain& domain, fi_av_attr& attributes, void* conte
 }
 
 AddressVector::~AddressVector() {
-    const auto locked = domain_->station().lock();
+    const auto locked = domain_->shared().lock();
     while (!by_route_.empty()) vacate(by_route_.begin()->second);
 }
 
@@ -69,14 +69,14 @@ fi_addr_t AddressVector::address_of(Route route) const {
 }
 
 fi_addr_t AddressVector::add(const Name& name) {
-    Station& station = domain_->station();
+    SharedEndpoint& shared = domain_->shared();
     Route route{.queue = name.queue()};
-    check(spindrift_peer_add(station.transport(), station.placement().address_of(name).c_str(), &route.peer));
-    const bool is_of_another = name.life() != 0 && name.life() != station.name().life();
-    if (is_of_another) station.poll();  // an unread greeting from an earlier life would seem to replace this one
+    check(spindrift_peer_add(shared.transport(), shared.placement().address_of(name).c_str(), &route.peer));
+    const bool is_of_another = name.life() != 0 && name.life() != shared.name().life();
+    if (is_of_another) shared.poll();  // an unread greeting from an earlier life would seem to replace this one
 
-    const auto locked = station.lock();
-    if (is_of_another) station.start_courier();
+    const auto locked = shared.lock();
+    if (is_of_another) shared.start_courier();
     // A name without a life shares an index with one that has, unless that life is over.
     fi_addr_t address = FI_ADDR_NOTAVAIL;
     for (auto [each, last] = by_route_.equal_range(key_of(route)); each != last; ++each) {
@@ -96,7 +96,7 @@ fi_addr_t AddressVector::add(const Name& name) {
     }
     Entry& entry = entries_[address];
     if (is_of_another && entry.route.life == nullptr) {
-        entry.route.life = &station.lives().use(route.peer, name.life());
+        entry.route.life = &shared.lives().use(route.peer, name.life());
         entry.name = name;
     }
     ++entry.insertions;
@@ -108,7 +108,7 @@ void AddressVector::vacate(fi_addr_t address) {
     auto each = by_route_.lower_bound(key_of(route));
     while (each->second != address) ++each;
     by_route_.erase(each);
-    if (route.life != nullptr) domain_->station().lives().release(*route.life);
+    if (route.life != nullptr) domain_->shared().lives().release(*route.life);
 }
 
 template <typename NameAt>
@@ -170,7 +170,7 @@ int AddressVector::insert_range(const char* node, std::size_t nodes, const char*
 
 int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t flags) {
     require_flags_within(flags, 0, "fi_av_remove");
-    const auto locked = domain_->station().lock();
+    const auto locked = domain_->shared().lock();
     int result = 0;
     for (const fi_addr_t address : std::span{addresses, count}) {
         if (route(address) == nullptr) {
@@ -184,7 +184,7 @@ int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t
 }
 
 int AddressVector::look_up(fi_addr_t address, void* name, std::size_t* size) {
-    const auto locked = domain_->station().lock();
+    const auto locked = domain_->shared().lock();
     if (route(address) == nullptr) return -FI_EINVAL;
     entries_[address].name.copy_to(name, required(size));
     return 0;

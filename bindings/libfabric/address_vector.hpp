@@ -25,7 +25,7 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // These two need the station's lock.
+    // These two need the shared endpoint's lock.
     const Route* route(fi_addr_t address) const {
         return address < entries_.size() && entries_[address].insertions != 0 ? &entries_[address].route : nullptr;
     }
@@ -46,7 +46,7 @@ private:
         Name name;
     };
 
-    int family() const { return domain_->station().name().family(); }
+    int family() const { return domain_->shared().name().family(); }
     template <typename NameAt>
     int insert_each(std::size_t count, NameAt name_at, fi_addr_t* addresses, std::uint64_t flags, void* context);
     fi_addr_t add(const Name& name);

@@ -54,7 +54,7 @@ CompletionQueue::CompletionQueue(Domain& domain, fi_cq_attr& attributes, void* c
     : fid_cq{{FI_CLASS_CQ, context, &fid_calls}, &calls},
       Waitable{attributes.wait_obj, attributes.wait_set},
       domain_{domain},
-      station_{domain.station()},
+      shared_{domain.shared()},
       entry_size_{entry_size_of(attributes.format)},
       backlog_limit_{std::max(attributes.size, kLeastBacklog)},
       ring_(kFirstCapacity) {
@@ -89,7 +89,7 @@ void CompletionQueue::pop() {
 
 ssize_t CompletionQueue::take(void* entries, std::size_t count, fi_addr_t* sources) {
     if (size() == 0) return -FI_EAGAIN;
-    const auto locked = station_.lock();
+    const auto locked = shared_.lock();
     std::size_t taken = 0;
     for (; taken < count && size() != 0 && ring_[oldest_].error == 0; ++taken) {
         std::memcpy(static_cast<std::byte*>(entries) + taken * entry_size_, &ring_[oldest_].entry, entry_size_);
@@ -102,7 +102,7 @@ ssize_t CompletionQueue::take(void* entries, std::size_t count, fi_addr_t* sourc
 }
 
 ssize_t CompletionQueue::read(void* entries, std::size_t count, fi_addr_t* sources) {
-    if (size() == 0 || count == 0) station_.poll();
+    if (size() == 0 || count == 0) shared_.poll();
     return take(entries, count, sources);
 }
 
@@ -110,7 +110,7 @@ ssize_t CompletionQueue::read_blocking(void* entries, std::size_t count, fi_addr
                                        int timeout_ms) {
     require_blocking();
     ssize_t result = -FI_EAGAIN;
-    station_.await(timeout_ms, [&] {
+    shared_.await(timeout_ms, [&] {
         result = take(entries, count, sources);
         return result != -FI_EAGAIN || signalled_.exchange(false);
     });
@@ -118,7 +118,7 @@ ssize_t CompletionQueue::read_blocking(void* entries, std::size_t count, fi_addr
 }
 
 ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flags*/) {
-    const auto locked = station_.lock();
+    const auto locked = shared_.lock();
     const Completion& oldest = ring_[oldest_];
     if (size() == 0 || oldest.error == 0) return -FI_EAGAIN;
     std::memcpy(&required(error), &oldest.entry, sizeof oldest.entry);
@@ -143,8 +143,8 @@ int CompletionQueue::signal() {
 }
 
 bool CompletionQueue::has_news() {
-    if (size() == 0) station_.poll();
-    const auto locked = station_.lock();
+    if (size() == 0) shared_.poll();
+    const auto locked = shared_.lock();
     return size() != 0;
 }
 

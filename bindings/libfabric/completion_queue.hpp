@@ -25,7 +25,7 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // These four need the station's lock. Posts wait for the reader once a queue is backed up.
+    // These four need the shared endpoint's lock. Posts wait for the reader once a queue is backed up.
     bool is_backed_up() const { return size() >= backlog_limit_; }
     std::uint64_t popped() const { return popped_; }
     std::uint64_t pushed() const { return popped_ + size(); }
@@ -53,7 +53,7 @@ private:
     void pop();
 
     Use<Domain> domain_;
-    Station& station_;
+    SharedEndpoint& shared_;
     std::size_t entry_size_;
     std::size_t backlog_limit_;
     std::vector<Completion> ring_;

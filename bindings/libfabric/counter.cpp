@@ -30,15 +30,15 @@ Counter::Counter(Domain& domain, const fi_cntr_attr& attributes, void* context)
 }
 
 spindrift_counts Counter::current(bool shows_failures) {
-    const auto locked = domain_->station().lock();
+    const auto locked = domain_->shared().lock();
     if (shows_failures) ++looks_at_failures_;
     domain_->collect_remote();
     return counts_;
 }
 
 bool Counter::has_news() {
-    domain_->station().poll();
-    const auto locked = domain_->station().lock();
+    domain_->shared().poll();
+    const auto locked = domain_->shared().lock();
     domain_->collect_remote();
     return std::exchange(changed_, false);
 }
@@ -55,7 +55,7 @@ int Counter::control(int command, void* argument) {
 int Counter::wait(std::uint64_t threshold, int timeout_ms) {
     const std::uint64_t failures = current().failures;
     spindrift_counts counts{};
-    const bool ended = domain_->station().await(timeout_ms, [&] {
+    const bool ended = domain_->shared().await(timeout_ms, [&] {
         counts = current();
         return counts.successes >= threshold || counts.failures != failures;
     });

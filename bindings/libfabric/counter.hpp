@@ -15,7 +15,7 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // These two need the station's lock.
+    // These two need the shared endpoint's lock.
     std::uint64_t looks_at_failures() const { return looks_at_failures_; }
     void count(std::uint64_t successes, std::uint64_t failures) {
         counts_.successes += successes;
@@ -30,13 +30,13 @@ public:
 
     template <std::uint64_t spindrift_counts::*which>
     std::uint64_t read() {
-        domain_->station().poll();
+        domain_->shared().poll();
         return current(which == &spindrift_counts::failures).*which;
     }
 
     template <std::uint64_t spindrift_counts::*which, bool adds>
     int change(std::uint64_t value) {
-        const auto locked = domain_->station().lock();
+        const auto locked = domain_->shared().lock();
         domain_->collect_remote();
         counts_.*which = value + (adds ? counts_.*which : 0);
         announce();

@@ -48,10 +48,10 @@ fi_ops Domain::fid_calls = fid_calls_of<Domain>();
 Domain::Domain(Fabric& fabric, const fi_info& info, void* context)
     : fid_domain{{FI_CLASS_DOMAIN, context, &fid_calls}, &calls, &registration_calls},
       fabric_{fabric},
-      station_{Station::join(info)},
+      shared_{SharedEndpoint::join(info)},
       draws_keys_{(required(info.domain_attr).mr_mode & (FI_MR_PROV_KEY | kBasicRegistration)) != 0},
       class_label_{info.domain_attr->tclass} {
-    if (const Name& name = station_->name(); name.family() != configured_name().family()) {
+    if (const Name& name = shared_->name(); name.family() != configured_name().family()) {
         const Failure failure{
             FI_EINVAL,
             "names must have their size before a domain opens: give this process's address, {}, in its "
@@ -74,12 +74,12 @@ int Domain::bind(struct fid* other, std::uint64_t flags) {
 }
 
 void Domain::start_pump() {
-    const auto locked = station_->lock();
+    const auto locked = shared_->lock();
     if (pump_.joinable()) return;
     pump_ = std::jthread{[this](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), "spindrift-pump");
-        station_->await(-1, [&] {
-            const auto collecting = station_->lock();
+        shared_->await(-1, [&] {
+            const auto collecting = shared_->lock();
             collect_remote();
             return stop.stop_requested();
         });

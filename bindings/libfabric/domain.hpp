@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "fabric.hpp"
-#include "station.hpp"
+#include "shared_endpoint.hpp"
 
 namespace spindrift::libfabric {
 
@@ -12,7 +12,7 @@ class EventQueue;
 
 // What peers do to regions in one way, by writing or by reading, and the counter that is bound to those regions.
 struct RemoteAccesses {
-    RemoteAccesses(Station& station, std::uint64_t access_flag) : tally{station}, access{access_flag} {}
+    RemoteAccesses(SharedEndpoint& shared, std::uint64_t access_flag) : tally{shared}, access{access_flag} {}
 
     Tally tally;
     std::uint64_t access;  // FI_REMOTE_WRITE or FI_REMOTE_READ
@@ -27,7 +27,7 @@ public:
     Domain(Fabric& fabric, const fi_info& info, void* context);
     ~Domain();
 
-    Station& station() const { return *station_; }
+    SharedEndpoint& shared() const { return *shared_; }
     std::uint32_t api_version() const { return fabric_->api_version; }
     bool draws_keys() const { return draws_keys_; }
     std::uint32_t class_label() const { return class_label_; }
@@ -38,8 +38,8 @@ public:
     // From now on a thread moves completions, for a program that sleeps on a descriptor.
     void start_pump();
 
-    // The rest needs the station's lock. Regions belong to the domain and not to an endpoint, so the counter of any
-    // endpoint counts the accesses to all of them.
+    // The rest needs the shared endpoint's lock. Regions belong to the domain and not to an endpoint, so the counter of
+    // any endpoint counts the accesses to all of them.
     const RemoteAccesses& unbound(std::uint64_t access) const { return access == FI_REMOTE_WRITE ? writes_ : reads_; }
     void watch(RemoteAccesses& accesses) { watched_.push_back(&accesses); }
     void forget(RemoteAccesses& accesses);
@@ -55,14 +55,14 @@ private:
     };
 
     Use<Fabric> fabric_;
-    Station::Seat station_;
+    SharedEndpoint::Seat shared_;
     bool draws_keys_;
     std::uint32_t class_label_;
     Use<EventQueue> events_;
     bool reports_registrations_ = false;
 
-    RemoteAccesses writes_{*station_, FI_REMOTE_WRITE};
-    RemoteAccesses reads_{*station_, FI_REMOTE_READ};
+    RemoteAccesses writes_{*shared_, FI_REMOTE_WRITE};
+    RemoteAccesses reads_{*shared_, FI_REMOTE_READ};
     std::vector<RemoteAccesses*> watched_;  // of regions that have a counter
     std::vector<Subscriber> subscribers_;
     std::jthread pump_;

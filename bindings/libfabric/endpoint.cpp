@@ -68,7 +68,7 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
              &atomic_calls,
              &collective_calls},
       domain_{domain},
-      station_{domain.station()},
+      shared_{domain.shared()},
       caps_{with_directions(info.caps != 0 ? info.caps : kCaps)},
       orders_writes_{(required(info.tx_attr).msg_order & kWriteOrders) != 0},
       traffic_class_{
@@ -85,7 +85,7 @@ Endpoint::~Endpoint() = default;
 
 void Endpoint::close() {
     {
-        const auto locked = station_.lock();
+        const auto locked = shared_.lock();
         enabled_ = false;  // from here on, nothing is reported
     }
     finish_unreported();
@@ -93,9 +93,9 @@ void Endpoint::close() {
     discard_waiting(FI_MSG);
     discard_waiting(FI_TAGGED);
 
-    const Use<Domain> domain = std::move(domain_);  // keeps the station open
-    const auto locked = station_.lock();
-    station_.endpoint_at(queue_) = nullptr;
+    const Use<Domain> domain = std::move(domain_);  // keeps the shared endpoint open
+    const auto locked = shared_.lock();
+    shared_.endpoint_at(queue_) = nullptr;
     for (const std::uint64_t access : {FI_REMOTE_WRITE, FI_REMOTE_READ}) {
         if (const Use<Counter>& counter = counter_for(access)) domain->stop_counting_remote(access, *counter);
     }
@@ -104,7 +104,7 @@ void Endpoint::close() {
     transmit_ = {};
     receive_ = {};
     counters_ = {};
-    station_.adopt(this);
+    shared_.adopt(this);
 }
 
 bool Endpoint::is_idle() {
@@ -115,7 +115,7 @@ bool Endpoint::is_idle() {
 // The program cannot know when these have arrived, so it cannot have waited for them. We do, while they keep arriving.
 void Endpoint::finish_unreported() {
     const auto unfinished = [this] {
-        const auto locked = station_.lock();
+        const auto locked = shared_.lock();
         quiet_ -= quiet_successes_.take_successes();
         return quiet_ + std::ranges::count_if(operations_, [](const Operation& operation) {
                    return operation.state == Operation::State::posted && (operation.flags & FI_RECV) == 0 &&
@@ -123,20 +123,20 @@ void Endpoint::finish_unreported() {
                });
     };
     for (std::uint64_t left = unfinished(); left != 0; left = unfinished()) {
-        if (!station_.await(kFlushMs, [&] { return unfinished() < left; })) return;
+        if (!shared_.await(kFlushMs, [&] { return unfinished() < left; })) return;
     }
 }
 
 // Buffers are lent until their completions. What was injected has none, and goes on after the endpoint has closed.
 void Endpoint::abandon_operations() {
     {
-        const auto locked = station_.lock();
+        const auto locked = shared_.lock();
         for (Operation& operation : operations_) {
             if (!operation.is_injected) cancel_one(operation);
         }
     }
-    station_.await(-1, [this] {
-        const auto locked = station_.lock();
+    shared_.await(-1, [this] {
+        const auto locked = shared_.lock();
         while (!claims_.empty()) {
             spindrift_op op{.verb = SPINDRIFT_MESSAGE_RECEIVE,
                             .flags = SPINDRIFT_TAGGED | SPINDRIFT_CLAIM | SPINDRIFT_DISCARD};
@@ -161,12 +161,12 @@ void Endpoint::discard_waiting(std::uint64_t kind) {
             op.flags |= SPINDRIFT_TAGGED;
             op.ignore = ~std::uint64_t{0};
         }
-        auto locked = station_.lock();
+        auto locked = shared_.lock();
         Operation& operation = record(op, {.kind = kind | FI_RECV}, receive_);
         if (post(op, operation) != SPINDRIFT_OK) return operations_.give_back(operation);
         locked.unlock();
-        station_.await(-1, [&] {
-            const auto looking = station_.lock();
+        shared_.await(-1, [&] {
+            const auto looking = shared_.lock();
             return operation.state == Operation::State::free;
         });
         if (operation.status != SPINDRIFT_OK) return;
@@ -174,19 +174,19 @@ void Endpoint::discard_waiting(std::uint64_t kind) {
 }
 
 void Endpoint::take_name(const Name& wanted) {
-    Name name = station_.name();
+    Name name = shared_.name();
     if (!wanted.is_wildcard() && !wanted.is_loopback() && wanted.host() != name.host()) {
         throw Failure{FI_EADDRNOTAVAIL, "this process is at {}, so none of its endpoints can be at {}", name.host(),
                       wanted.host()};
     }
-    const auto locked = station_.lock();
-    name.set_port(wanted.port() != 0 ? wanted.port() : station_.free_port());
-    Endpoint*& holder = station_.endpoint_at(name.queue());
+    const auto locked = shared_.lock();
+    name.set_port(wanted.port() != 0 ? wanted.port() : shared_.free_port());
+    Endpoint*& holder = shared_.endpoint_at(name.queue());
     if (holder != nullptr && holder != this) {
         throw Failure{FI_EADDRINUSE, "another endpoint of this process has port {}, or one that is equal modulo {}",
                       name.port(), unsigned{SPINDRIFT_QUEUES}};
     }
-    if (name_.port() != 0) station_.endpoint_at(queue_) = nullptr;
+    if (name_.port() != 0) shared_.endpoint_at(queue_) = nullptr;
     holder = this;
     name_ = name;
     queue_ = name.queue();
@@ -203,7 +203,7 @@ int Endpoint::set_name(void* name, std::size_t size) {
 }
 
 int Endpoint::bind(struct fid* other, std::uint64_t flags) {
-    const auto locked = station_.lock();
+    const auto locked = shared_.lock();
     if (enabled_) throw Failure{FI_EOPBADSTATE, "bind to an endpoint before enabling it"};
     if (auto* const queue = try_object_of<CompletionQueue>(other)) {
         bind_queue(*queue, flags);
@@ -255,7 +255,7 @@ void Endpoint::enable() {
     if (!transmit_.queue && !receive_.queue && !counts && (caps_ & (FI_SEND | FI_RECV | FI_READ | FI_WRITE)) != 0) {
         throw Failure{FI_ENOCQ, "bind a completion queue before enabling an endpoint"};
     }
-    const auto locked = station_.lock();
+    const auto locked = shared_.lock();
     enabled_ = true;
 }
 

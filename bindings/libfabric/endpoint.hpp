@@ -23,7 +23,7 @@ struct Request {
     void* context;
 };
 
-// A reliable-datagram endpoint: one message queue of the station.
+// A reliable-datagram endpoint: one message queue of the shared endpoint.
 class Endpoint final : public fid_ep {
 public:
     using Handle = fid_ep;
@@ -34,7 +34,7 @@ public:
     Endpoint& operator=(const Endpoint&) = delete;
     ~Endpoint();
 
-    void close();  // hands the object to the station
+    void close();  // hands the object to the shared endpoint
 
     // The flags of calls that take none.
     std::uint64_t transmit_flags() const { return transmit_.flags; }
@@ -44,7 +44,7 @@ public:
     ssize_t transmit(spindrift_op& op, const Request& request);
     ssize_t receive(spindrift_op& op, const Request& request);
 
-    // From the station, under its lock.
+    // From the shared endpoint, under its lock.
     void complete(Operation& operation, const spindrift_completion& completion) noexcept;
     void notify(const spindrift_completion& notification) noexcept;
     static void end_unposted(const spindrift_op& op, spindrift_status status) noexcept;
@@ -99,7 +99,7 @@ private:
     fi_addr_t source_of(const spindrift_completion& completion) const;
 
     Use<Domain> domain_;
-    Station& station_;
+    SharedEndpoint& shared_;
     std::uint64_t caps_;
     bool orders_writes_;
     std::uint8_t traffic_class_;
@@ -119,7 +119,7 @@ private:
     std::size_t posted_ = 0;
     std::vector<Operation*> claims_;
     std::array<Operation, 4> standing_;  // by FI_MSG, FI_RMA, FI_TAGGED and FI_ATOMIC
-    Tally quiet_successes_{station_};
+    Tally quiet_successes_{shared_};
     std::uint64_t quiet_ = 0;  // posted, and not known to have ended
 };
 

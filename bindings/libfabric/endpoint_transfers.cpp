@@ -75,9 +75,9 @@ spindrift_status Endpoint::post(spindrift_op& op, Operation& operation, Life* to
     if (op.verb != SPINDRIFT_MESSAGE_RECEIVE && unread_failures_.stop(op)) [[unlikely]] {
         end_unposted(op, SPINDRIFT_DEPENDENCY_FAILED);
     } else if (to != nullptr) {
-        status = station_.lives().post(*to, op);
+        status = shared_.lives().post(*to, op);
     } else {
-        spindrift_post(station_.transport(), &op, 1, &status);
+        spindrift_post(shared_.transport(), &op, 1, &status);
     }
     if (status == SPINDRIFT_OK) ++(quiet ? quiet_ : posted_);
     return status;
@@ -92,7 +92,7 @@ void Endpoint::end_unposted(const spindrift_op& op, spindrift_status status) noe
 // A program may retry without reading a queue, so room is made here.
 ssize_t Endpoint::refuse(spindrift_status status, std::unique_lock<BriefLock>& locked) {
     locked.unlock();
-    if (status == SPINDRIFT_TRY_AGAIN) station_.poll();
+    if (status == SPINDRIFT_TRY_AGAIN) shared_.poll();
     return -error_of(status);
 }
 
@@ -113,7 +113,7 @@ ssize_t Endpoint::transmit(spindrift_op& op, const Request& request) {
         op.flags |= SPINDRIFT_ORDERED;
     }
 
-    auto locked = station_.lock();
+    auto locked = shared_.lock();
     if (const ssize_t error = admit(transmit_, request, op.length)) return error;
     const Route* const route = addresses_->route(request.address);
     if (route == nullptr) return -FI_EINVAL;
@@ -145,7 +145,7 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
     if ((flags & FI_MULTI_RECV) != 0) op.offset = least_multi_receive_;
     op.length = std::min(op.length, kLargestTransfer);  // no message is longer
 
-    auto locked = station_.lock();
+    auto locked = shared_.lock();
     if (const ssize_t error = admit(receive_, request, op.length)) return error;
     Life* source = nullptr;
     if ((caps_ & FI_DIRECTED_RECV) != 0 && request.address != FI_ADDR_UNSPEC && !takes_claim) {
@@ -191,7 +191,7 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
     if (source != nullptr && !peeks) {
         operation.source = source;
         ++source->users;
-        station_.lives().refresh(*source);
+        shared_.lives().refresh(*source);
         if (source->ended) cancel_one(operation);  // unless a message has waited for it
     }
     return 0;
@@ -258,7 +258,7 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
         claims_.push_back(&operation);
     } else if (is_last) {
         --posted_;
-        if (operation.source != nullptr) station_.lives().release(*operation.source);
+        if (operation.source != nullptr) shared_.lives().release(*operation.source);
         operations_.give_back(operation);
     }
 }
@@ -270,7 +270,7 @@ void Endpoint::note_failure(const Operation& operation, const spindrift_completi
         const bool was_ordered =
             orders_writes_ && completion.verb != SPINDRIFT_READ && completion.verb != SPINDRIFT_MESSAGE_SEND;
         if (enabled_) unread_failures_.add(completion.peer, was_ordered, transmit_.queue.get(), operation.counter);
-        station_.lives().take_failure(completion.peer, was_ordered);
+        shared_.lives().take_failure(completion.peer, was_ordered);
     }
 }
 
@@ -285,7 +285,7 @@ void Endpoint::notify(const spindrift_completion& notification) noexcept {
 bool Endpoint::cancel_one(Operation& operation) {
     const auto context = reinterpret_cast<std::uint64_t>(&operation);
     if (operation.state != State::posted) return false;
-    return spindrift_cancel(station_.transport(), context) == SPINDRIFT_OK || station_.lives().cancel(context);
+    return spindrift_cancel(shared_.transport(), context) == SPINDRIFT_OK || shared_.lives().cancel(context);
 }
 
 void Endpoint::cancel_receives_from(const Life& life) {
@@ -296,7 +296,7 @@ void Endpoint::cancel_receives_from(const Life& life) {
 
 // Only one is cancelled, and none that has ended. Either way, the queue tells.
 ssize_t Endpoint::cancel(void* context) {
-    const auto locked = station_.lock();
+    const auto locked = shared_.lock();
     if (context != nullptr) operations_.find(context, [this](Operation& operation) { return cancel_one(operation); });
     return 0;
 }

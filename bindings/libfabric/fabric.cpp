@@ -67,7 +67,7 @@ fi_provider provider{.version = FI_VERSION(SPINDRIFT_MAJOR, SPINDRIFT_MINOR),
                      .name = kProviderName,
                      .getinfo = get_info,
                      .fabric = open_fabric,
-                     .cleanup = Station::close_at_exit};
+                     .cleanup = SharedEndpoint::close_at_exit};
 
 }  // namespace spindrift::libfabric
 

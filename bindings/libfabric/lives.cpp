@@ -10,9 +10,9 @@ using Clock = Life::Clock;
 
 constexpr unsigned kMostRepeats = 8;
 
-spindrift_status post_one(const Station& station, const spindrift_op& op) {
+spindrift_status post_one(const SharedEndpoint& shared, const spindrift_op& op) {
     spindrift_status status = SPINDRIFT_OK;
-    return spindrift_post(station.transport(), &op, 1, &status) == 1 ? SPINDRIFT_OK : status;
+    return spindrift_post(shared.transport(), &op, 1, &status) == 1 ? SPINDRIFT_OK : status;
 }
 
 }  // namespace
@@ -42,13 +42,13 @@ spindrift_status Lives::post(Life& life, const spindrift_op& op) {
     renew(life, now);
     if (now < life.trusted_until) [[likely]] {
         send_held(life);
-        return life.held.empty() ? post_one(station_, op) : SPINDRIFT_TRY_AGAIN;
+        return life.held.empty() ? post_one(shared_, op) : SPINDRIFT_TRY_AGAIN;
     }
     if (life.held.size() >= kQueueDepth) return SPINDRIFT_TRY_AGAIN;
     const bool injects = (op.flags & SPINDRIFT_INJECT) != 0 && op.buffer != nullptr;
     life.held.push_back({op, now, injects ? std::string{static_cast<const char*>(op.buffer), op.length} : ""});
     if (injects) life.held.back().op.buffer = life.held.back().injected.data();
-    if (held_++ == 0) station_.wake_courier();
+    if (held_++ == 0) shared_.wake_courier();
     return SPINDRIFT_OK;
 }
 
@@ -67,9 +67,9 @@ void Lives::ask(Life& life, Clock::time_point now) {
         .flags = ordered ? std::uint16_t{SPINDRIFT_ORDERED} : std::uint16_t{},
         .peer = life.peer,
         .key = life.number,
-        .value = station_.name().life(),
+        .value = shared_.name().life(),
         .context = reinterpret_cast<std::uint64_t>(&life) | kQuestion};
-    if (post_one(station_, question) != SPINDRIFT_OK) return;
+    if (post_one(shared_, question) != SPINDRIFT_OK) return;
     life.asking = true;
     life.asked_at = now;
     ++life.users;
@@ -93,7 +93,7 @@ void Lives::take_answer(const spindrift_completion& answer) {
     } else if (status == SPINDRIFT_BAD_KEY) {
         life.ended = true;
         end_held(life, SPINDRIFT_PEER_RESET, [](const Life::Held&) { return true; });
-        station_.cancel_receives_from(life);
+        shared_.cancel_receives_from(life);
     } else if ((status == SPINDRIFT_PEER_RESET || status == SPINDRIFT_DEPENDENCY_FAILED) &&
                life.repeats < kMostRepeats) {
         if (status == SPINDRIFT_PEER_RESET) life.trusted_until = {};
@@ -113,14 +113,14 @@ void Lives::take_greeting(spindrift_peer peer, std::uint64_t number) {
         const bool was_replaced = std::exchange(life.replaced, life.number != number);
         if (was_replaced || !life.replaced) continue;
         life.trusted_until = {};
-        station_.cancel_receives_from(life);
+        shared_.cancel_receives_from(life);
     }
 }
 
 void Lives::send_held(Life& life) {
     while (!life.held.empty() && life.held.front().since < life.trusted_until) {
         const spindrift_op op = life.held.front().op;
-        const spindrift_status status = post_one(station_, op);
+        const spindrift_status status = post_one(shared_, op);
         if (status == SPINDRIFT_TRY_AGAIN) return;
         life.held.pop_front();
         --held_;

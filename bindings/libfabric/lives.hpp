@@ -13,7 +13,7 @@
 
 namespace spindrift::libfabric {
 
-class Station;
+class SharedEndpoint;
 
 inline constexpr std::chrono::milliseconds kLease{20};
 
@@ -40,10 +40,10 @@ struct Life {
     std::list<Held> held;          // until the answer
 };
 
-// All but held() needs the station's lock.
+// All but held() needs the shared endpoint's lock.
 class Lives {
 public:
-    explicit Lives(Station& station) : station_{station} {}
+    explicit Lives(SharedEndpoint& shared) : shared_{shared} {}
 
     Life& use(spindrift_peer peer, std::uint64_t number);
     void release(Life& life);
@@ -71,7 +71,7 @@ private:
     template <typename Choose>
     std::size_t end_held(Life& life, spindrift_status status, Choose choose);
 
-    Station& station_;
+    SharedEndpoint& shared_;
     std::map<std::pair<spindrift_peer, std::uint64_t>, Life> lives_;
     std::atomic<std::size_t> held_{0};
 };

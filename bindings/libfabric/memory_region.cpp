@@ -55,18 +55,18 @@ MemoryRegion::MemoryRegion(Domain& domain, const fi_mr_attr& attributes, std::ui
 }
 
 MemoryRegion::~MemoryRegion() {
-    if (exposed_) spindrift_region_revoke(domain_->station().transport(), flip_key(key));
-    const auto locked = domain_->station().lock();
+    if (exposed_) spindrift_region_revoke(domain_->shared().transport(), flip_key(key));
+    const auto locked = domain_->shared().lock();
     for (Binding& binding : bindings_) domain_->forget(binding.accesses);
 }
 
-MemoryRegion::Binding::Binding(Station& station, std::uint64_t access, Use<Counter> bound)
-    : counter{std::move(bound)}, accesses{station, access} {
+MemoryRegion::Binding::Binding(SharedEndpoint& shared, std::uint64_t access, Use<Counter> bound)
+    : counter{std::move(bound)}, accesses{shared, access} {
     accesses.counter = counter.get();
 }
 
 void MemoryRegion::expose(const iovec& memory, unsigned rights) {
-    spindrift_endpoint* const transport = domain_->station().transport();
+    spindrift_endpoint* const transport = domain_->shared().transport();
     if (!domain_->draws_keys()) {
         if (key >= flip_key(0)) throw Failure{FI_EKEYREJECTED, "a key must be less than {:#x}", flip_key(0)};
         const spindrift_status status =
@@ -82,7 +82,7 @@ void MemoryRegion::expose(const iovec& memory, unsigned rights) {
 
 void MemoryRegion::count_on(const RemoteAccesses& accesses) {
     if (!exposed_) return;
-    spindrift_region_count(domain_->station().transport(), flip_key(key), rights_of(accesses.access),
+    spindrift_region_count(domain_->shared().transport(), flip_key(key), rights_of(accesses.access),
                            accesses.tally.counter());
 }
 
@@ -92,13 +92,13 @@ int MemoryRegion::bind(struct fid* other, std::uint64_t flags) {
     if (counter == nullptr) throw Failure{FI_EINVAL, "a region takes a counter or an endpoint"};
     require_flags_within(flags, FI_REMOTE_WRITE | FI_REMOTE_READ, "fi_mr_bind");
 
-    const auto locked = domain_->station().lock();
+    const auto locked = domain_->shared().lock();
     if (std::ranges::any_of(bindings_, [&](const Binding& each) { return (each.accesses.access & flags) != 0; })) {
         throw Failure{FI_EINVAL, "this region has a counter for those accesses already"};
     }
     for (const std::uint64_t access : {FI_REMOTE_WRITE, FI_REMOTE_READ}) {
         if ((flags & access) == 0) continue;
-        Binding& binding = bindings_.emplace_back(domain_->station(), access, use_within(*domain_, *counter));
+        Binding& binding = bindings_.emplace_back(domain_->shared(), access, use_within(*domain_, *counter));
         domain_->watch(binding.accesses);
         count_on(binding.accesses);
     }

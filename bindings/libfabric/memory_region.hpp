@@ -24,7 +24,7 @@ public:
 
 private:
     struct Binding {
-        Binding(Station& station, std::uint64_t access, Use<Counter> bound);
+        Binding(SharedEndpoint& shared, std::uint64_t access, Use<Counter> bound);
 
         Use<Counter> counter;
         RemoteAccesses accesses;

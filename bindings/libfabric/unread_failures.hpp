@@ -7,8 +7,8 @@
 
 namespace spindrift::libfabric {
 
-// Spindrift stops what depends on a failure only until the station has polled that. These are the failures that have
-// been polled and that the program has not read, from a queue or a counter. All needs the station's lock.
+// Spindrift stops what depends on a failure only until the shared endpoint has polled that. These are the failures that
+// have been polled and that the program has not read, from a queue or a counter. All needs the shared endpoint's lock.
 class UnreadFailures {
 public:
     // After the queue and the counter, either of which may be null, have been given it.

@@ -32,7 +32,7 @@ TEST(Threads, ShareAnEndpointAndItsQueue) {
     }
 }
 
-// Each has domains of its own, which share the process's station and so deliver each other's completions.
+// Each has domains of its own, which all use the process's shared endpoint and so deliver each other's completions.
 TEST(Threads, OpenUseAndCloseTheirOwnObjects) {
     std::vector<std::jthread> threads;
     for (const fi_wait_obj wait : {FI_WAIT_UNSPEC, FI_WAIT_FD, FI_WAIT_YIELD}) {

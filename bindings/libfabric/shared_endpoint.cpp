@@ -1,4 +1,4 @@
-#include "station.hpp"
+#include "shared_endpoint.hpp"
 
 #include <cstdio>
 #include <span>
@@ -14,7 +14,7 @@ constexpr unsigned kPollsBeforeYield = 256;
 constexpr int kLongestStallMs = 30'000;
 
 constinit std::mutex seating;
-constinit Station* shared_station = nullptr;
+constinit SharedEndpoint* instance = nullptr;
 constinit unsigned seats = 0;
 
 spindrift_status open_node(const char* address, spindrift_node*& node) {
@@ -70,20 +70,20 @@ void tell_user(std::string_view line) {
     std::fprintf(stderr, "spindrift: %.*s\n", static_cast<int>(line.size()), line.data());
 }
 
-Station::Seat Station::join(const fi_info& info) {
+SharedEndpoint::Seat SharedEndpoint::join(const fi_info& info) {
     const std::scoped_lock lock{seating};
-    if (seats == 0) shared_station = new Station{info};
+    if (seats == 0) instance = new SharedEndpoint{info};
     ++seats;
-    return Seat{shared_station};
+    return Seat{instance};
 }
 
-void Station::Leave::operator()(Station* station) const {
+void SharedEndpoint::Leave::operator()(SharedEndpoint* shared) const {
     const std::scoped_lock lock{seating};
-    if (--seats == 0) delete station;
+    if (--seats == 0) delete shared;
 }
 
 // Exit may come from a signal handler inside one of our calls, so no lock is waited for long.
-bool Station::seize() {
+bool SharedEndpoint::seize() {
     constexpr int kAttempts = 100;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
         const bool has_state = state_.try_lock();
@@ -96,20 +96,20 @@ bool Station::seize() {
 }
 
 // The locks are not given back, which keeps other threads away from the closed endpoint.
-void Station::close_at_exit() noexcept {
+void SharedEndpoint::close_at_exit() noexcept {
     const std::unique_lock seated{seating, std::try_to_lock};
-    if (!seated || seats == 0 || shared_station->process_ != getpid() || !shared_station->seize()) return;
-    if (shared_station->lives_.held() != 0) {
-        shared_station->polling_.unlock();
-        shared_station->state_.unlock();
-        shared_station->finish_held();
-        if (!shared_station->seize()) return;
+    if (!seated || seats == 0 || instance->process_ != getpid() || !instance->seize()) return;
+    if (instance->lives_.held() != 0) {
+        instance->polling_.unlock();
+        instance->state_.unlock();
+        instance->finish_held();
+        if (!instance->seize()) return;
     }
-    spindrift_endpoint_close(shared_station->transport_);
+    spindrift_endpoint_close(instance->transport_);
     std::this_thread::sleep_for(kLease);
 }
 
-Station::Station(const fi_info& info) {
+SharedEndpoint::SharedEndpoint(const fi_info& info) {
     const std::optional<Placement::Wish> wish = placement_.wish_of(info);
     spindrift_node* node = nullptr;
     spindrift_status status = open_node(wish ? wish->address.c_str() : nullptr, node);
@@ -132,7 +132,7 @@ Station::Station(const fi_info& info) {
 }
 
 // The address stays ours until no peer trusts it any more. Closing the node alone would not wait for injected messages.
-Station::~Station() {
+SharedEndpoint::~SharedEndpoint() {
     finish_held();
     if (courier_.request_stop()) {
         wake_courier();
@@ -148,29 +148,29 @@ Station::~Station() {
 }
 
 // Spindrift's own close waits only for what it has been given.
-void Station::finish_held() {
+void SharedEndpoint::finish_held() {
     for (std::size_t left = lives_.held(); left != 0; left = lives_.held()) {
         if (!await(kLongestStallMs, [&] { return lives_.held() != left; })) return;
     }
 }
 
-void Station::adopt(Endpoint* closed) {
+void SharedEndpoint::adopt(Endpoint* closed) {
     closed_.emplace_back(closed);
     std::erase_if(closed_, [](const std::unique_ptr<Endpoint>& endpoint) { return endpoint->is_idle(); });
 }
 
-void Station::cancel_receives_from(const Life& life) {
+void SharedEndpoint::cancel_receives_from(const Life& life) {
     for (Endpoint* const endpoint : endpoints_) {
         if (endpoint != nullptr) endpoint->cancel_receives_from(life);
     }
 }
 
-void Station::start_courier() {
+void SharedEndpoint::start_courier() {
     if (!courier_.joinable()) courier_ = std::jthread{[this](const std::stop_token& stop) { run_courier(stop); }};
 }
 
 // It naps between polls, so that it keeps no other thread from polling.
-void Station::run_courier(const std::stop_token& stop) {
+void SharedEndpoint::run_courier(const std::stop_token& stop) {
     using namespace std::chrono_literals;
     pthread_setname_np(pthread_self(), "spindrift-names");
     for (std::uint32_t calls = courier_calls_; !stop.stop_requested(); calls = courier_calls_) {
@@ -185,7 +185,7 @@ void Station::run_courier(const std::stop_token& stop) {
 }
 
 // Queues are taken in turn, so that a late message for a closed endpoint does not reach the next one.
-std::uint16_t Station::free_port() {
+std::uint16_t SharedEndpoint::free_port() {
     for (unsigned tried = 0; tried < SPINDRIFT_QUEUES; ++tried) {
         const auto queue = static_cast<std::uint16_t>(next_queue_++ % SPINDRIFT_QUEUES);
         if (endpoint_at(queue) == nullptr) return Name::kFirstAutomaticPort + queue;
@@ -193,7 +193,7 @@ std::uint16_t Station::free_port() {
     throw Failure{FI_ENOSPC, "this process has {} endpoints open, which is the most", unsigned{SPINDRIFT_QUEUES}};
 }
 
-void Station::poll() {
+void SharedEndpoint::poll() {
     if (!polling_.try_lock()) return;
     const std::size_t count = spindrift_poll(transport_, completions_.data(), completions_.size());
     if (count != 0) deliver(count);
@@ -202,14 +202,14 @@ void Station::poll() {
     if (idle) std::this_thread::yield();
 }
 
-void Station::wait(std::chrono::nanoseconds longest) {
+void SharedEndpoint::wait(std::chrono::nanoseconds longest) {
     if (!polling_.try_lock()) return std::this_thread::sleep_for(longest);
     const std::size_t count = spindrift_wait(transport_, completions_.data(), completions_.size(), longest.count());
     if (count != 0) deliver(count);
     polling_.unlock();
 }
 
-void Station::deliver(std::size_t count) {
+void SharedEndpoint::deliver(std::size_t count) {
     empty_polls_ = 0;
     const auto locked = lock();
     for (const spindrift_completion& completion : std::span{completions_}.first(count)) {

@@ -11,9 +11,9 @@ namespace spindrift::apps {
 settings::Settings tool_settings(const Invocation& invocation, settings::Settings defaults = {});
 
 // The node that a command works on, and what the public interface does not tell of it.
-class Station {
+class ToolNode {
 public:
-    explicit Station(settings::Settings settings);  // throws InputError
+    explicit ToolNode(settings::Settings settings);  // throws InputError
 
     const settings::Settings& settings() const { return settings_; }
     const spindrift_node_info& info() const { return info_; }

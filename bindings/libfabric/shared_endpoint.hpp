@@ -37,20 +37,20 @@ void check(spindrift_status status);    // throws Failure, with Spindrift's last
 
 // The process's one Spindrift endpoint, which all domains share. Each libfabric endpoint is a message queue of it.
 // Polling it hands each completion to the endpoint that it belongs to, so any queue's reader serves all.
-class Station {
+class SharedEndpoint {
 public:
     struct Leave {
-        void operator()(Station* station) const;
+        void operator()(SharedEndpoint* shared) const;
     };
-    using Seat = std::unique_ptr<Station, Leave>;
+    using Seat = std::unique_ptr<SharedEndpoint, Leave>;
     // The first domain opens the node, and the last one to leave closes it. Throws Failure.
     static Seat join(const fi_info& info);
     // For a program that exits with a domain open: its peers still get their ACKs, and stats-dir its counts.
     static void close_at_exit() noexcept;
 
-    Station(const Station&) = delete;
-    Station& operator=(const Station&) = delete;
-    ~Station();
+    SharedEndpoint(const SharedEndpoint&) = delete;
+    SharedEndpoint& operator=(const SharedEndpoint&) = delete;
+    ~SharedEndpoint();
 
     spindrift_endpoint* transport() const { return transport_; }
     const Placement& placement() const { return placement_; }
@@ -89,7 +89,7 @@ public:
     }
 
 private:
-    explicit Station(const fi_info& info);
+    explicit SharedEndpoint(const fi_info& info);
     void deliver(std::size_t count);
     void run_courier(const std::stop_token& stop);
     void finish_held();
@@ -115,25 +115,25 @@ private:
 // One of Spindrift's counters.
 class Tally {
 public:
-    explicit Tally(Station& station) : station_{station} {
-        check(spindrift_op_counter_open(station.transport(), &counter_));
+    explicit Tally(SharedEndpoint& shared) : shared_{shared} {
+        check(spindrift_op_counter_open(shared.transport(), &counter_));
     }
     Tally(const Tally&) = delete;
     Tally& operator=(const Tally&) = delete;
     ~Tally() {
-        if (station_.transport() != nullptr) spindrift_op_counter_close(station_.transport(), counter_);
+        if (shared_.transport() != nullptr) spindrift_op_counter_close(shared_.transport(), counter_);
     }
 
     spindrift_op_counter counter() const { return counter_; }
 
     std::uint64_t take_successes() {
         spindrift_counts counts{};
-        spindrift_op_counter_read(station_.transport(), counter_, &counts);
+        spindrift_op_counter_read(shared_.transport(), counter_, &counts);
         return counts.successes - std::exchange(taken_, counts.successes);
     }
 
 private:
-    Station& station_;
+    SharedEndpoint& shared_;
     spindrift_op_counter counter_ = 0;
     std::uint64_t taken_ = 0;
 };

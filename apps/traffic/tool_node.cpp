@@ -1,4 +1,4 @@
-#include "apps/traffic/station.hpp"
+#include "apps/traffic/tool_node.hpp"
 
 #include "api/open.hpp"
 #include "settings/cpus.hpp"
@@ -10,18 +10,18 @@ settings::Settings tool_settings(const Invocation& invocation, settings::Setting
     return settings::load_settings(invocation.settings, std::move(defaults));
 }
 
-Station::Station(settings::Settings settings)
+ToolNode::ToolNode(settings::Settings settings)
     : settings_{std::move(settings)},
       node_{api::open_node(settings_)},
       cpus_{settings::polling_cpus(settings_, port_info().numa_node)},
       info_{node_.info()} {}
 
-std::vector<unsigned> Station::chosen_cpus() const {
+std::vector<unsigned> ToolNode::chosen_cpus() const {
     return cpus_.size() < settings::caller_cpus().size() ? cpus_ : std::vector<unsigned>{};
 }
 
-const port::PortInfo& Station::port_info(std::size_t end) const { return node_.get()->port_info(end); }
+const port::PortInfo& ToolNode::port_info(std::size_t end) const { return node_.get()->port_info(end); }
 
-port::Port& Station::bare_port(std::size_t end) const { return node_.get()->bare_port(end); }
+port::Port& ToolNode::bare_port(std::size_t end) const { return node_.get()->bare_port(end); }
 
 }  // namespace spindrift::apps
