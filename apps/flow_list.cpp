@@ -269,11 +269,14 @@ std::vector<Flow> parse_flow_list(std::string_view file, std::string_view name, 
             } else if (Record record = first_record(rest, layout->separator); record.ended) {
                 taken = record.text.substr(0, record.text.find_last_not_of("\r\n") + 1);
                 if (holds_flow(record, *layout)) {
-                    if (flows.size() == kMaxFlows) throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
+                    if (flows.size() == kMaxFlows)
+                        throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
                     validate(flows.emplace_back(read_row(std::move(record.cells), *layout)), hosts);
                 }
-            } else if (record.text.size() > taken.size() || record.cells.empty() || !is_comment(record.cells, *layout)) {
-                throw InputError{R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
+            } else if (record.text.size() > taken.size() || record.cells.empty() ||
+                       !is_comment(record.cells, *layout)) {
+                throw InputError{
+                    R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
             }
             line += 1 + std::ranges::count(taken, '\n');
             rest.remove_prefix(taken.size());

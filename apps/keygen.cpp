@@ -15,7 +15,7 @@ public:
     void declare(Flags& flags) override {
         flags.text("FILE", path_, "FILE", "The key file to write");
         flags.choice("--mode", mode_, {"cluster", "direct"},
-                     "Whether each sender derives a key of its own (the default), or all use the file's");
+                     "Whether each sender derives a key of its own (the default), or all use the key in the file");
         flags.toggle("--force", force_, "Replace FILE if it exists");
         flags.choice("--rotate", step_, {"add", "use", "retire"},
                      "Take the next step of a rotation in FILE: add a key, use it, retire the old one");

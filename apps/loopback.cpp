@@ -35,7 +35,7 @@ int interact(const Invocation& invocation) {
 class Loopback final : public Command {
 public:
     void declare(Flags& flags) override {
-        flags.seconds("--seconds", duration_, "How long to run, unless interactive");
+        flags.seconds("--seconds", duration_, "How long to run; ignored with --interactive");
         flags.toggle("-i,--interactive", interactive_, "Take commands at a prompt, or from a pipe");
         flags.settings();
     }

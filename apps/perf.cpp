@@ -57,7 +57,7 @@ constexpr std::string_view kRow = "{:>8} {:>11} {:>11} {:>8} {:>10} {:>10} {:>10
 void print_heading(const Run& run, const std::string& setup) {
     fmt::print("{}, depth {}{}\n{}\nLatency is a round trip in microseconds, from {} to its completion.\n\n",
                run.work.name(), run.work.depth, run.work.verify ? ", verified" : "", setup,
-               run.rate > 0 ? fmt::format("when each of {} operations a second is due", run.rate) : "each post");
+               run.rate > 0 ? fmt::format("each operation's scheduled start ({} a second)", run.rate) : "each post");
     fmt::print(kRow, "size", "count", "ops/s", "Gb/s", "p50", "p99", "p999", "max", "resent", "errors", "wrong");
     std::fflush(stdout);
 }
@@ -77,7 +77,7 @@ void say_rate_was_missed(const Run& run, const Tally& tally) {
     std::fflush(stdout);
     fmt::print(
         stderr,
-        "spindrift: --rate {:.0f} was not reached at size {}: {:.0f} operations a second ended, so the latencies "
+        "spindrift: --rate {:.0f} was not reached at size {}: {:.0f} operations a second completed, so the latencies "
         "are mostly time spent waiting to be posted. Lower --rate, or raise --depth.\n",
         run.rate, format_size(run.work.size), tally.per_second());
 }
@@ -100,18 +100,22 @@ public:
     void declare(Flags& flags) override {
         flags.choice("OP", operation_, {kOperationNames.begin(), kOperationNames.end()}, "What to measure");
         const auto read_sizes = [this](const std::string& text) { sizes_ = parse_sizes(text, Work::kMaxSize); };
-        flags.custom("--size", "SIZE", read_sizes, "Bytes in an operation; 8,64,4K or 8..1MiB sweeps").default_text =
-            format_size(Work{}.size);
+        flags
+            .custom("--size", "SIZE", read_sizes,
+                    "Bytes in an operation; give a list (8,64,4K) or a range (8..1MiB) to measure several sizes")
+            .default_text = format_size(Work{}.size);
         flags.toggle("--sweep", sweep_, "Without --size, double from 8 bytes to 1MiB");
         flags.count("--depth", run_.work.depth, 1, Work::kMaxDepth, "Operations in flight");
         flags.seconds("--seconds", run_.duration, "How long to measure each size");
-        flags.time("--warm-up", run_.warm_up, "How long to run before that");
+        flags.time("--warm-up", run_.warm_up, "How long to run each size before measuring it");
         flags.number("--rate", run_.rate, 1, 1e9,
-                     "Start this many operations a second, and time each from when it is due");
+                     "Start this many operations a second, and measure latency from each one's scheduled start");
         flags.toggle("--verify", run_.work.verify, "Check every byte and every returned value");
-        flags.text("--peer", peer_, "ADDRESS", "Where `spindrift perf serve` runs; without it, both ends are here");
+        flags.text("--peer", peer_, "ADDRESS",
+                   "The address of a `spindrift perf serve`; by default both ends run in this process");
         flags.toggle("--explain", explain_, "Say where the median and the slowest operations spent their time");
-        flags.time("--stall-target", stall_, "A fault: the target stops polling for this long, a tenth of the time");
+        flags.time("--stall-target", stall_,
+                   "Make the target stop polling for this long, repeatedly, for a tenth of the run");
         flags.text("--report", report_path_, "FILE.html", "Also write the results as one page with charts");
         flags.settings();
     }
@@ -161,13 +165,15 @@ private:
         settings::Settings settings = tool_settings(invocation);
         settings.engine.explain = explain_;
         if (stall_ > 0s && (!peer_.empty() || settings.progress != settings::Progress::in_line || stall_ > 1min)) {
-            throw InputError{"--stall-target takes at most 1min, and needs both ends here, with progress inline."};
+            throw InputError{
+                "--stall-target takes at most 1min, and needs both ends in this process, with progress inline."};
         }
         if (run_.work.operation != Operation::raw) return settings;
         if (explain_ || stall_ > 0s)
-            throw InputError{"--explain and --stall-target need the transport, which raw leaves out."};
+            throw InputError{"--explain and --stall-target do not work with raw, which bypasses the transport."};
         if (settings.faults.any() || !settings.capture.empty()) {
-            throw InputError{"raw measures the bare port, below link faults and capture. Leave those settings out."};
+            throw InputError{
+                "raw measures the bare port, so link faults and capture do not apply. Leave those settings out."};
         }
         // No thread of the runtime's may touch the port, and every frame must reach the first queue.
         settings.progress = settings::Progress::in_line;

@@ -58,7 +58,8 @@ class PerfServe final : public Command {
 public:
     void declare(Flags& flags) override {
         flags.seconds("--seconds", duration_, "Stop after this long; without it, serve until signalled");
-        flags.size("--max-memory", max_memory_, 1ULL << 40, "The most that the clients of one endpoint may ask for");
+        flags.size("--max-memory", max_memory_, 1ULL << 40,
+                   "The most memory that the clients of one endpoint may ask for");
         flags.settings();
     }
 

@@ -5,12 +5,12 @@
 #include <chrono>
 
 #include "apps/collective/model.hpp"
+#include "apps/flow_list.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/interrupt.hpp"
 #include "apps/report/sim_page.hpp"
 #include "apps/sim_report.hpp"
 #include "base/error.hpp"
-#include "apps/flow_list.hpp"
 #include "base/file.hpp"
 #include "fabric/options.hpp"
 #include "fabric/simulate_collective.hpp"
@@ -75,8 +75,8 @@ public:
         flags
             .custom(
                 "--size", "SIZE", [this](const std::string& text) { sizes_ = parse_sizes(text, kLargestCollective); },
-                "The bytes of each flow of a pattern; or of a collective, where a list or a range such as 8..1MiB "
-                "sweeps")
+                "Bytes in each flow of a pattern, or in a collective; a collective also takes a list, or a range such "
+                "as 8..1MiB")
             .default_text = "1MiB";
         flags.count("--senders", senders_, 1, fabric::kMaxHosts, "The hosts that send in a pattern; by default all");
         flags.custom(
@@ -85,23 +85,25 @@ public:
         flags
             .custom(
                 "--cc", "NAME", [this](const std::string& text) { add_choices(controllers_, text); },
-                "A controller or an eBPF object; several are compared")
+                "A built-in controller or an eBPF object; give several to compare them")
             .repeats = true;
         flags
             .custom(
                 "--paths", "NAME", [this](const std::string& text) { add_choices(policies_, text); },
-                "A path policy or an eBPF object; several are compared")
+                "A built-in path policy or an eBPF object; give several to compare them")
             .repeats = true;
         flags.toggle("--compare", compare_, "Compare with the built-in controllers");
-        flags.count("--seed", scenario_.seed, 0, ~std::uint64_t{0}, "One seed gives one run, bit for bit");
+        flags.count("--seed", scenario_.seed, 0, ~std::uint64_t{0},
+                    "The random seed; the same seed repeats a run exactly");
         flags.count("--seeds", seeds_, 1, 1000, "Run this many seeds in a row; the table shows means");
         flags.toggle("--per-flow", per_flow_, "Also give each flow's completion time");
         flags.text("--report", report_path_, "FILE.html",
                    "Also write one page with queues, windows and path use over time");
-        flags.time("--peer-timeout", scenario_.peer_timeout, "How long a flow's peer may be silent");
+        flags.time("--peer-timeout", scenario_.peer_timeout,
+                   "A flow fails once its peer has been silent for this long");
         flags.time("--time-limit", time_limit_, "Stop at this virtual time");
         flags.text("--fabric,--config", fabric_file_, "FILE",
-                   "A TOML file whose keys are the flags below; flags beat it");
+                   "A TOML file whose keys are the flags below; flags override it");
         for (const fabric::Option& option : fabric::options()) declare_option(flags, option);
         collective_.declare(flags, "--collective", "Collectives");
         flags.count("--ranks", ranks_, 2, fabric::kMaxRanks, "The hosts of a collective; by default --hosts, or 16")
@@ -175,7 +177,8 @@ private:
         }
         if (!flows_file_.empty()) {
             if (sizes_ != Sizes{kUsualSize} || senders_ != 0 || verb_ != fabric::Verb::write) {
-                throw InputError{"--size, --senders and --verb shape a --pattern; a flow list has columns for them"};
+                throw InputError{
+                    "--size, --senders and --verb apply only to a --pattern; a flow list has columns for them"};
             }
             return parse_flow_list(read_file(flows_file_, kLargestFlowList), flows_file_, network.hosts);
         }

@@ -4,9 +4,9 @@
 
 #include <array>
 
+#include "apps/flow_list.hpp"
 #include "apps/frame/json.hpp"
 #include "apps/frame/table.hpp"
-#include "apps/flow_list.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -62,7 +62,9 @@ constexpr auto kFigures = std::to_array<Figure>({
 Json flow_json(std::size_t index, const fabric::Flow& flow, const fabric::FlowResult& result) {
     Json json;
     json.set("flow", index + 1).set("src", flow.source).set("dst", flow.destination).set("bytes", flow.bytes);
-    json.set("start_us", in_microseconds(flow.start)).set("class", flow.traffic_class).set("verb", verb_name(flow.verb));
+    json.set("start_us", in_microseconds(flow.start))
+        .set("class", flow.traffic_class)
+        .set("verb", verb_name(flow.verb));
     if (!result.completion_time) return json.set("failure", result.failure);
     return json.set("fct_us", in_microseconds(*result.completion_time)).set("mismatch", result.mismatch);
 }
@@ -151,7 +153,7 @@ bool report_failures(std::span<const fabric::Flow> flows, const Trial& trial, co
                trial.controller_name, trial.paths_name, run.seed, flows.size() - result.completed, flows.size(),
                result.mismatches);
     if (!result.fault.empty())
-        fmt::print(stderr, "  {} faulted or stalled, and the default took its place\n", result.fault);
+        fmt::print(stderr, "  {} faulted or stalled, and was replaced by the default\n", result.fault);
     std::size_t failed = 0;
     for (std::size_t index = 0; index < flows.size(); ++index) {
         const fabric::Flow& flow = flows[index];

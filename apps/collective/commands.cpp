@@ -62,18 +62,22 @@ public:
     void declare(Flags& flags) override {
         workload_.declare(flags, "KIND");
         const auto read_sizes = [this](const std::string& text) { sizes_ = parse_sizes(text, kLargestCollective); };
-        flags.custom("--size", "SIZE", read_sizes, "Of the larger buffer; a list or a range such as 8..1MiB sweeps")
+        flags
+            .custom("--size", "SIZE", read_sizes,
+                    "Bytes in the larger buffer; give a list, or a range such as 8..1MiB, to measure several sizes")
             .default_text = "8..1MiB";
         flags.count("--iterations", plan_.iterations, 1, 1'000'000'000, "Timed runs of each size");
-        flags.count("--warm-up", plan_.warm_up, 0, 1'000'000'000, "Runs before those");
+        flags.count("--warm-up", plan_.warm_up, 0, 1'000'000'000, "Untimed runs before the timed ones");
         flags.time("--timeout", plan_.timeout, "The deadline of each run");
         flags.count("--ranks", ranks_, 1, kMostProcesses, "Start this many processes here, on the udp port")
             .default_text = std::to_string(kUsualRanks);
         const auto read_peers = [this](const std::string& text) {
             for (const std::string_view address : split(text, ", ")) plan_.group.addresses.emplace_back(address);
         };
-        flags.custom("--peers", "ADDRESSES", read_peers, "Or be one rank, that of --address among these");
-        flags.text("--reducer", plan_.group.reducer, "ADDRESS", "Of `switch --reducer` or `collective serve`");
+        flags.custom("--peers", "ADDRESSES", read_peers,
+                     "The addresses of all ranks, in order; this process is the rank at --address");
+        flags.text("--reducer", plan_.group.reducer, "ADDRESS",
+                   "The address of a `switch --reducer` or a `collective serve`");
         flags.settings();
     }
 
@@ -101,7 +105,8 @@ private:
         const auto own = std::ranges::find_if(all, [&](const std::string& address) {
             return settings.address && IpAddress::parse(address) == settings.address->address;
         });
-        if (own == all.end()) throw InputError{"--address must be one of --peers: its place there is this rank"};
+        if (own == all.end())
+            throw InputError{"--address must be one of --peers: its position in that list is this process's rank"};
         return static_cast<std::uint32_t>(own - all.begin());
     }
 

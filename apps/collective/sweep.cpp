@@ -57,10 +57,11 @@ void WorkloadFlags::declare(Flags& flags, const std::string& kind_flag, const st
             [&target, names](const std::string& text) { target = static_cast<Target>(number_of(text, names)); });
     };
     add_choice(kind_flag, workload_.kind, collective::kind_names(), "The collective");
-    add_choice("--algorithm", workload_.algorithm, collective::algorithm_names(), "How it is done");
-    add_choice("--type", workload_.reduction.type, collective::type_names(), "Of the elements");
-    add_choice("--reduction", workload_.reduction.operation, collective::reduction_names(), "How they are combined");
-    add("--root", "RANK", "0", "Of a broadcast", [this](const std::string& text) {
+    add_choice("--algorithm", workload_.algorithm, collective::algorithm_names(), "The algorithm");
+    add_choice("--type", workload_.reduction.type, collective::type_names(), "The type of the elements");
+    add_choice("--reduction", workload_.reduction.operation, collective::reduction_names(),
+               "How elements are combined");
+    add("--root", "RANK", "0", "The rank that sends in a broadcast", [this](const std::string& text) {
         workload_.root = static_cast<std::uint32_t>(parse_count(text, 0, SPINDRIFT_MAX_RANKS - 1));
     });
     add("--in-place", "", "", "Use one buffer for input and output",

@@ -59,7 +59,7 @@ public:
         flags.count("--ip-protocol", format_.ip_protocol, 0, 255, "The protocol number of UET directly over IP");
         flags.count("--trimmed-dscp", format_.trimmed_dscp, 0, 63, "The DSCP of a trimmed packet");
         flags.count("--trimmed-last-hop-dscp", format_.trimmed_last_hop_dscp, 0, 63,
-                    "The DSCP of one that the last switch trimmed");
+                    "The DSCP of a packet that the last switch trimmed");
     }
 
     int run(const Invocation& invocation) override {

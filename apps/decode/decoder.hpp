@@ -4,8 +4,8 @@
 #include <string>
 
 #include "apps/decode/capture_file.hpp"
-#include "tss/opener.hpp"
 #include "apps/decode/listing.hpp"
+#include "tss/opener.hpp"
 
 namespace spindrift::apps {
 

@@ -38,7 +38,7 @@ public:
     std::vector<Finding> run() {
         const std::size_t cpus = machine_.cpus.size();
         advise("cores", cpus >= 2, fmt::format("{} usable", cpus),
-               "Allow two or more, with taskset or the container's CPU set: each polling end takes one");
+               "Allow two or more, with taskset or the container's CPU set: each polling thread needs a core");
         for (const std::string& port : settings_.ports) examine_port(port);
         if (settings_.ports.empty()) examine_everything();
         return std::move(findings_);
@@ -61,7 +61,8 @@ private:
     void examine_kind(const std::string& kind) {
         if (kind == "udp") {
             const std::uint64_t most = number("/proc/sys/net/core/rmem_max").value_or(kSocketBytesWanted);
-            advise("socket buffers", most >= kSocketBytesWanted, fmt::format("port udp may hold {} KiB", most / 1024),
+            advise("socket buffers", most >= kSocketBytesWanted,
+                   fmt::format("a UDP socket can buffer {} KiB", most / 1024),
                    fmt::format("sysctl -w net.core.rmem_max={}", kSocketBytesWanted));
         } else if (kind == "af-xdp") {
             privilege("af_xdp", can(CAP_NET_RAW) && can(CAP_NET_ADMIN) && (can(CAP_BPF) || can(CAP_SYS_ADMIN)),
@@ -117,7 +118,7 @@ private:
             const std::uint32_t payload =
                 runtime::engine_config(settings_, {.mtu = static_cast<std::uint32_t>(*mtu)}, address).payload_mtu;
             advise("MTU", payload >= kFullPayload || settings_.payload_mtu,
-                   fmt::format("{} has {}, for payloads of {} bytes", name, *mtu, payload), raise);
+                   fmt::format("{} has an MTU of {}, which allows payloads of {} bytes", name, *mtu, payload), raise);
         } catch (const InputError& error) {
             require("MTU", false, fmt::format("{}: {}", name, error.what()), raise);
         }
@@ -137,7 +138,7 @@ private:
         const bool uio = driver == "igb_uio" || driver == "uio_pci_generic";
         require("NIC", shared || uio || driver == "vfio-pci",
                 fmt::format("{}, driver {}", address, driver.empty() ? "none" : driver),
-                fmt::format("dpdk-devbind.py --bind=vfio-pci {}; this takes it from the kernel", address));
+                fmt::format("dpdk-devbind.py --bind=vfio-pci {}; the kernel then no longer has this NIC", address));
         if (shared || uio) return;
         iommu();
         vfio();
@@ -158,7 +159,7 @@ private:
             free += page * number(path + "/free_hugepages").value_or(0);
         }
         require("hugepages", free >= kHugeBytesWanted,
-                fmt::format("{} MiB free; a PCI port wants {}", free / kMebibyte, kHugeBytesWanted / kMebibyte),
+                fmt::format("{} MiB free; a PCI port needs {} MiB", free / kMebibyte, kHugeBytesWanted / kMebibyte),
                 fmt::format("echo 512 > {}/hugepages-2048kB/nr_hugepages", folder));
     }
 
@@ -169,7 +170,7 @@ private:
             on && !waived ? Status::ok
             : waived      ? Status::advice
                           : shortfall_,
-            waived ? "VFIO may run without it, unprotected"
+            waived ? "no-IOMMU mode is enabled, so DMA may be unprotected"
             : on   ? "on"
                    : "off; a PCI port needs it",
             "Enable VT-d or AMD-Vi in the firmware, and boot with intel_iommu=on iommu=pt");
@@ -187,21 +188,22 @@ private:
         const std::vector<unsigned> local = settings::parse_cpus(text);
         const std::vector<unsigned>& chosen = settings_.cpus.empty() ? machine_.cpus : settings_.cpus;
         const bool near = std::ranges::find_first_of(chosen, local) != chosen.end();
-        advise("NUMA", near,
-               fmt::format("{} is on node {}, with {} of the usable CPUs", device, node, near ? "some" : "none"),
-               fmt::format("Run under `taskset -c {0}`, with --cpus {0}", text));
+        advise(
+            "NUMA", near,
+            fmt::format("{} is on NUMA node {}, which has {} of the usable CPUs", device, node, near ? "some" : "none"),
+            fmt::format("Run under `taskset -c {0}`, with --cpus {0}", text));
     }
 
     void locked_memory() {
         const bool enough = can(CAP_IPC_LOCK) || machine_.lockable_bytes >= kLockedBytesWanted;
-        advise(
-            "locked memory", enough,
-            enough ? "enough may be locked" : fmt::format("only {} KiB may be locked", machine_.lockable_bytes / 1024),
-            "ulimit -l unlimited, or grant cap_ipc_lock");
+        advise("locked memory", enough,
+               enough ? "the limit is high enough"
+                      : fmt::format("the limit is only {} KiB", machine_.lockable_bytes / 1024),
+               "ulimit -l unlimited, or grant cap_ipc_lock");
     }
 
     void privilege(Text port, bool held, Text capabilities) {
-        require("privileges", held, fmt::format("{} for port {}", held ? "enough" : "too few", port),
+        require("privileges", held, fmt::format("{} for port {}", held ? "sufficient" : "insufficient", port),
                 fmt::format("Run as root, or: setcap {}+ep PROGRAM", capabilities));
     }
 

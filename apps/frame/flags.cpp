@@ -77,7 +77,8 @@ Flags::Flag& Flags::seconds(std::string name, Duration& target, std::string help
         target = text.ends_with('s') || text.ends_with("min") || text.ends_with('h')
                      ? parse_duration(text)
                      : std::chrono::round<Duration>(Seconds{parse_number(text, 0, 1e9)});
-        if (target == Duration{0}) throw InputError{fmt::format("'{}' is no time at all; give one such as 0.5", text)};
+        if (target == Duration{0})
+            throw InputError{fmt::format("'{}' is too short; give a time above zero, such as 0.5", text)};
     };
     Flag& flag = custom(std::move(name), "SECONDS", read, std::move(help));
     if (target > Duration{0}) flag.default_text = fmt::format("{}", Seconds{target}.count());

@@ -30,7 +30,8 @@ struct Listener {
         if (bracketed) host = host.substr(1, host.size() - 2);
         const std::optional<IpAddress> address = IpAddress::parse(host);
         if (!address || address->is_v4() == bracketed) {
-            throw InputError{fmt::format("'{}' is not such as 9479, 0.0.0.0:9479 or [::1]:9479", printable(text))};
+            throw InputError{fmt::format("'{}' is not a port or an address such as 9479, 0.0.0.0:9479 or [::1]:9479",
+                                         printable(text))};
         }
         listener.host = bracketed ? fmt::format("[{}]", address->to_string()) : address->to_string();
         return listener;
@@ -64,7 +65,7 @@ public:
             .default_text = listener_.to_string();
         selection_.declare(flags);
         flags.count("--max-peers", most_peers_, 0, 1024, "How many of the slowest peers get series of their own");
-        flags.toggle("--once", once_, "Print the metrics and end, as for a textfile collector");
+        flags.toggle("--once", once_, "Print the metrics once and exit, for a textfile collector");
     }
 
     int run(const Invocation& invocation) override {

@@ -33,13 +33,13 @@ constexpr auto kPeerFigures = std::to_array<PeerFigure>({
     {"min_rtt_ns", "peer_min_rtt_seconds", "The shortest round trip to a peer"},
     {"window", "peer_window_bytes", "The congestion window towards a peer"},
     {"in_flight", "peer_in_flight_bytes", "Bytes that a peer has yet to acknowledge"},
-    {"packets", "peer_packets_total", "Packets sent to a peer, resends included"},
-    {"bytes", "peer_bytes_total", "Payload bytes sent to a peer, resends included"},
-    {"retransmits", "peer_retransmits_total", "Packets sent to a peer again"},
+    {"packets", "peer_packets_total", "Packets sent to a peer, retransmissions included"},
+    {"bytes", "peer_bytes_total", "Payload bytes sent to a peer, retransmissions included"},
+    {"retransmits", "peer_retransmits_total", "Packets retransmitted to a peer"},
     {"marks", "peer_marks_total", "Packets to a peer that arrived with an ECN mark"},
     {"trims", "peer_trims_total", "Packets to a peer that arrived trimmed"},
-    {"losses", "peer_losses_total", "Packets to a peer that were taken for lost"},
-    {"cnps", "peer_cnps_total", "CNPs from a peer that were obeyed"},
+    {"losses", "peer_losses_total", "Packets to a peer that were declared lost"},
+    {"cnps", "peer_cnps_total", "CNPs accepted from a peer"},
 });
 
 Labels with(Labels labels, std::string name, std::string_view value) {
@@ -88,8 +88,8 @@ void add_counters(Families& families, const Labels& queue, const Counts& counts)
 
 void add_latency(Families& families, const Labels& port, const Latency& latency) {
     ClientMetric& metric =
-        families.add("operation_duration_seconds", "From post to completion, of a sample of successful operations",
-                     MetricType::Histogram);
+        families.add("operation_duration_seconds",
+                     "Latency from post to completion, for a sample of successful operations", MetricType::Histogram);
     metric.label = port;
     metric.histogram = {latency.samples, static_cast<double>(latency.sum_ns) * kNanosecond};
     std::uint64_t so_far = 0;
@@ -105,7 +105,7 @@ void add_summaries(Families& families, const Labels& port, const PortReading& re
     Labels info = port;
     for (const char* key : {"program", "address", "version"}) info = with(info, key, reading.info[key].text());
     families.add("port_info", "What runs on a port", info, 1);
-    families.add("peers", "Pairs of a peer and a traffic class with congestion state", port,
+    families.add("peers", "Congestion control contexts, one for each active peer and traffic class", port,
                  static_cast<double>(reading.peers.total));
     families.add("paths", "Paths in use, to all peers", port, static_cast<double>(reading.paths.total));
     if (!reading.peers.first.empty() && reading.peers.first[0]["rtt_ns"].number() != 0) {

@@ -75,9 +75,9 @@ class Top final : public Command {
 public:
     void declare(Flags& flags) override {
         selection_.declare(flags);
-        flags.time("--interval", interval_, "The time between two views");
-        flags.count("--count", count_, 1, UINT32_MAX, "Stop after this many views").default_text =
-            "no end on a terminal, otherwise 1";
+        flags.time("--interval", interval_, "The time between updates");
+        flags.count("--count", count_, 1, UINT32_MAX, "Stop after this many updates").default_text =
+            "unlimited on a terminal, otherwise 1";
     }
 
     int run(const Invocation& invocation) override {

@@ -91,7 +91,7 @@ std::string traffic(std::span<const PortReading> before, std::span<const PortRea
                     readable_time(interval.latency(0.999)), per_second("retransmits"), per_second("marks_echoed"),
                     per_second("trims_echoed"), per_second("cnps_received"), readable_count(drops)});
     }
-    return fmt::format("Rates\n{}\nLatency from post to completion, and trouble\n{}{}", rates.to_string(),
+    return fmt::format("Rates\n{}\nLatency from post to completion, congestion and loss\n{}{}", rates.to_string(),
                        health.to_string(), reasons);
 }
 

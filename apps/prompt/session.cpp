@@ -38,11 +38,12 @@ public:
     Session(Generator& traffic, const settings::Settings& settings, std::FILE* output)
         : traffic_{traffic}, endpoints_{traffic.endpoints()}, faults_{settings.faults}, output_{output} {
         add("start", "Start verified traffic", [this](Text) { start(); });
-        add("stop", "Stop it, and give its totals", [this](Text) { stop(); });
+        add("stop", "Stop the traffic, and print its totals", [this](Text) { stop(); });
         add_reports();
         add_traffic_settings();
         add_link_settings();
-        add("sleep TIME", "Let traffic run, in a script", [](Text time) { sleep(parse_duration(time)); });
+        add("sleep TIME", "Wait while traffic runs, for use in scripts",
+            [](Text time) { sleep(parse_duration(time)); });
         add("help", "This list", [this](Text) { say(grammar_.help()); });
         for (const char* word : {"quit", "exit"}) add(word, "Stop and leave", [this](Text) { done_ = true; });
     }
@@ -82,16 +83,16 @@ private:
             statistics_.clear(port);
             return fmt::format("  Statistics for port {} cleared\n", port);
         };
-        add_for_ports("show port stats PORT|all", "Packets, bytes, and rates since the last time",
+        add_for_ports("show port stats PORT|all", "Packets, bytes, and rates since this command last ran",
                       [this](std::size_t port) { return statistics_.summary(port); });
         add_for_ports("show port xstats PORT|all", "Every counter",
                       [this](std::size_t port) { return statistics_.every_counter(port); });
-        add_for_ports("clear port stats PORT|all", "Count from zero again", clear);
-        add_for_ports("clear port xstats PORT|all", "The same", clear);
-        add("show peers", "Round trip, window and trouble, by peer", [this](Text) { show_peers(); });
-        add("show paths", "The same for each port's worst paths", [this](Text) { show_paths(); });
-        add("show anomalies", "What a healthy fabric would not do", [this](Text) { show_anomalies(); });
-        add("show config", "What has been set", [this](Text) { show_config(); });
+        add_for_ports("clear port stats PORT|all", "Reset the counters", clear);
+        add_for_ports("clear port xstats PORT|all", "Reset the counters", clear);
+        add("show peers", "Round trip, window, congestion and loss for each peer", [this](Text) { show_peers(); });
+        add("show paths", "Round trip, congestion and loss on each port's worst paths", [this](Text) { show_paths(); });
+        add("show anomalies", "Signs of a faulty or misconfigured fabric", [this](Text) { show_anomalies(); });
+        add("show config", "The settings that were given", [this](Text) { show_config(); });
     }
 
     void add_traffic_settings() {

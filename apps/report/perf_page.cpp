@@ -45,7 +45,7 @@ Chart by_percentile(Sweep sweep) {
 }
 
 Chart distribution(const Measurement& one) {
-    Chart chart{"Operations that had ended",
+    Chart chart{"Cumulative distribution of round trips",
                 {Unit::nanoseconds, Scale::logarithmic, "round trip"},
                 {Unit::share},
                 {{name_of(one)}}};
@@ -134,13 +134,16 @@ void write_perf_page(ReportFile& file, Sweep sweep, const std::string& setup, co
     for (const Measurement& one : sweep) add_breakdown(page, one);
     add_results(page, sweep);
 
-    Facts facts{{"set-up", setup},
-                {"latency", run.rate > 0
-                                ? fmt::format("a round trip, from when each of {} operations a second is due", run.rate)
-                                : "a round trip, from each post to its completion"},
-                {"each size",
-                 fmt::format("{}, after a warm-up of {}", format_duration(run.duration), format_duration(run.warm_up))},
-                {"bytes verified", run.work.verify ? "yes" : "no"}};
+    Facts facts{
+        {"set-up", setup},
+        {"latency",
+         run.rate > 0
+             ? fmt::format("a round trip, from each operation's scheduled start ({} a second) to its completion",
+                           run.rate)
+             : "a round trip, from each post to its completion"},
+        {"each size",
+         fmt::format("{}, after a warm-up of {}", format_duration(run.duration), format_duration(run.warm_up))},
+        {"bytes verified", run.work.verify ? "yes" : "no"}};
     std::map<std::string, std::string> chosen = settings.chosen;
     chosen.try_emplace("cc", cc::controller("")->name);
     chosen.try_emplace("paths", cc::path_policy("")->name);

@@ -152,10 +152,12 @@ void write_sim_page(ReportFile& file, const fabric::Scenario& scenario, std::spa
     }
     page.charts(comparison(trials));
     page.heading("Path use");
-    page.paragraph("What each spine carries, one above the other. Bands of equal height mean an even spread.");
+    page.paragraph("Each band is the traffic through one spine. Bands of equal height mean that the load is balanced.");
     page.charts(paths);
     page.heading("Congestion windows");
-    page.paragraph("Of flows with packets in flight. A narrow spread means fair shares.");
+    page.paragraph(
+        "These are the windows of the flows that have packets in flight. The closer they are to each other, the more "
+        "fairly the flows share the fabric.");
     page.charts(spreads);
 
     file.write(std::move(page), describe(scenario, first));

@@ -79,12 +79,13 @@ std::size_t Breakdown::commonest_cause() const { return largest(slowest().times_
 
 std::string Breakdown::sentence() const {
     const Group tail = slowest();
-    std::string text = fmt::format("The main cause of the tail is time {}: {:.0f} % of what the slowest 1 % took.",
-                                   kNames.at(cause()), 100 * tail.parts.at(cause()) / std::max(tail.total, 1.0));
+    std::string text = fmt::format("The slowest 1 % of operations spent {:.0f} % of their time {}.",
+                                   100 * tail.parts.at(cause()) / std::max(tail.total, 1.0), kNames.at(cause()));
     if (commonest_cause() == cause()) return text;
-    return text + fmt::format(" That is down to a few of them; {:.0f} % spent longest {}.",
-                              100 * tail.times_largest.at(commonest_cause()) / tail.count,
-                              kNames.at(commonest_cause()));
+    return text + fmt::format(
+                      " A few long delays cause that figure: {:.0f} % of these operations spent more time {} than on "
+                      "any other step.",
+                      100 * tail.times_largest.at(commonest_cause()) / tail.count, kNames.at(commonest_cause()));
 }
 
 }  // namespace spindrift::apps

@@ -27,7 +27,7 @@ Testbed::Testbed(settings::Settings settings, const std::string& peer, Duration 
     if (!node_.has_both_ends() && peer.empty()) {
         throw InputError{
             "this port is one end of a link. Run `spindrift perf serve` at the other end and `spindrift perf OP "
-            "--peer ADDRESS` here, or take --port ring or --port tap."};
+            "--peer ADDRESS` here, or use --port ring or --port tap."};
     }
     endpoints_.push_back(node_.open_endpoint());
     if (node_.has_both_ends()) {

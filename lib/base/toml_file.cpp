@@ -9,8 +9,8 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 
 namespace spindrift {
 namespace {
@@ -85,10 +85,9 @@ std::vector<TomlEntry> read_toml(const std::string& path) {
     try {
         flatten(toml::parse(text), "", path, by_line);
     } catch (const toml::parse_error& error) {
-        throw InputError{
-            fmt::format(R"({}:{}: {}. Save the file as UTF-8, with LF or CRLF line ends. )"
- R"(Each line is key = value, with text and units in quotes: base-rtt = "50us")",
-                        path, error.source().begin.line, error.description())};
+        throw InputError{fmt::format(R"({}:{}: {}. Save the file as UTF-8, with LF or CRLF line ends. )"
+                                     R"(Each line is key = value, with text and units in quotes: base-rtt = "50us")",
+                                     path, error.source().begin.line, error.description())};
     }
     std::vector<TomlEntry> entries;
     std::set<std::string> seen;

@@ -50,7 +50,8 @@ TEST(FlowList, ReadsAsSpreadsheetsSaveIt) {
 TEST(FlowList, ReadsUtf16InEitherByteOrder) {
     std::string little = "\xff\xfe";
     std::string big = "\xfe\xff";
-    for (const char letter : std::string_view{"src\tdst\tbytes\tstart_\xb5s\r\n1\t2\t4\xa0" "096\t3\r\n"}) {
+    for (const char letter : std::string_view{"src\tdst\tbytes\tstart_\xb5s\r\n1\t2\t4\xa0"
+                                              "096\t3\r\n"}) {
         little += {letter, '\0'};
         big += {'\0', letter};
     }

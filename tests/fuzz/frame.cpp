@@ -1,9 +1,9 @@
 #include <vector>
 
+#include "apps/decode/listing.hpp"
 #include "tests/fuzz/support.hpp"
 #include "tests/tss/insider.hpp"
 #include "tss/opener.hpp"
-#include "apps/decode/listing.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::fuzz {

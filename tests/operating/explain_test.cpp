@@ -90,8 +90,8 @@ TEST(Breakdown, AddsWhatOnlyTheCallerKnowsAndTellsAFewFromMost) {
     EXPECT_EQ(breakdown.splits().at(0).total, 100);
     EXPECT_EQ(breakdown.splits().at(1).parts[0], 800);
     EXPECT_EQ(breakdown.sentence(),
-              "The main cause of the tail is time not being polled: 99 % of what the slowest 1 % took. That is down to "
-              "a few of them; 91 % spent longest queued locally.");
+              "The slowest 1 % of operations spent 99 % of their time not being polled. A few long delays cause that "
+              "figure: 91 % of these operations spent more time queued locally than on any other step.");
 }
 
 TEST(Breakdown, OnePauseOfTheMachineDoesNotDecideALongRun) {
@@ -125,7 +125,8 @@ TEST(PerfExplain, ThePartsAddUpUnderEachFault) {
 
 TEST(PerfExplain, SpeaksInASentenceAndOnlyWhenAsked) {
     const Outcome run = run_tool("perf send --seconds 0.02 --depth 8 --progress worker --explain");
-    EXPECT_TRUE(run.status == 0 && run.prints("held by the window") && run.prints("The main cause of the tail is"))
+    EXPECT_TRUE(run.status == 0 && run.prints("held by the window") &&
+                run.prints("The slowest 1 % of operations spent"))
         << run;
     EXPECT_FALSE(run_tool("perf write --seconds 0.01 --json").json().has("explain"));
     EXPECT_TRUE(is_refused(run_tool("perf raw --explain"), {"--explain"}));

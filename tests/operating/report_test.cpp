@@ -45,8 +45,8 @@ TEST(Report, OfASweepRendersWithItsSettingsAndMachine) {
                              Words{"--config", config})));
     const std::string page = rendered(path);
     EXPECT_EQ(occurrences(page, "<svg"), 4U);
-    for (const char* part :
-         {"Round trip by percentile", "Payload rate", "main cause", "<dd>swift</dd>", "processor", "&lt;img src=x"}) {
+    for (const char* part : {"Round trip by percentile", "Payload rate", "of operations spent", "<dd>swift</dd>",
+                             "processor", "&lt;img src=x"}) {
         EXPECT_GT(occurrences(page, part), 0U) << part;
     }
     EXPECT_EQ(occurrences(page, "~~"), 0U) << "of the longer file that was there";

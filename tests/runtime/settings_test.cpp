@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include "base/text.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "runtime/plan.hpp"
 #include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
@@ -49,8 +49,7 @@ TEST(Settings, GivenBeatsVariableBeatsFileBeatsDefault) {
 TEST(Settings, AFileReadsTheSameHoweverItWasSaved) {
     const std::string clean = "peer-timeout = \"2s\"\nloss = 0.05\nprogress = \"worker\"\n";
     for (const std::string& text :
-         {clean, "\xef\xbb\xbf" + clean,
-          std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
+         {clean, "\xef\xbb\xbf" + clean, std::string{"peer-timeout = '2s'\r\n\r\nloss = 0.05\r\nprogress = 'worker'"},
           std::string{"peer-timeout = '2s'\nloss = 5e-2\nprogress = 'worker'\n"},
           std::string{"# Mine\n[Spindrift]\nPeer_Timeout = ' 2 S'\nLOSS = '5%'\nProgress = 'Worker'"}}) {
         const Settings settings = load_file(text);

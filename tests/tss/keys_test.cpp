@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "apps/decode/listing.hpp"
 #include "base/error.hpp"
 #include "tests/tss/insider.hpp"
 #include "tests/wire/vectors.hpp"
@@ -12,7 +13,6 @@
 #include "tss/keygen.hpp"
 #include "tss/sealer.hpp"
 #include "wire/framer.hpp"
-#include "apps/decode/listing.hpp"
 
 namespace spindrift::tss {
 namespace {

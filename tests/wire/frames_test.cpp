@@ -3,9 +3,9 @@
 
 #include <set>
 
+#include "apps/decode/listing.hpp"
 #include "tests/wire/vectors.hpp"
 #include "wire/cnp.hpp"
-#include "apps/decode/listing.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::wire {

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "wire/framer.hpp"
 #include "apps/decode/listing.hpp"
+#include "wire/framer.hpp"
 
 namespace spindrift::wire {
 namespace {
