@@ -1,6 +1,7 @@
 #include "base/file.hpp"
 
 #include <fmt/core.h>
+
 #include <array>
 #include <cstdio>
 #include <memory>
