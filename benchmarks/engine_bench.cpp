@@ -107,7 +107,7 @@ void windows(benchmark::State& state) {
     constexpr std::int64_t kPackets = 32;
     const std::int64_t scramble = state.range(0) * (kPackets - 1);
     pds::PagePool<pds::SentPage> sent_pages{1, 128};
-    pds::PagePool<pds::ResponsePage> response_pages{1, 128};
+    pds::ReceivePool response_pages{1, 128};
     pds::SendWindow out{sent_pages, {0}};
     pds::ReceiveWindow in{response_pages, {0}};
     while (state.KeepRunningBatch(kPackets)) {

@@ -7,6 +7,13 @@
 
 namespace spindrift {
 
+// By value, which compiles to two instructions for each.
+template <typename... Times>
+constexpr Time earliest(Time first, Times... others) {
+    ((first = others < first ? others : first), ...);
+    return first;
+}
+
 struct Timer {
     static constexpr std::uint32_t kUnarmed = ~std::uint32_t{0};
     std::uint32_t position = kUnarmed;

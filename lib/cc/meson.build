@@ -36,4 +36,6 @@ cc_lib = static_library('spindrift_cc',
   dependencies: [base_dep, cc_host_deps],
   # Only the programs run for each packet.
   override_options: ['optimization=1'])
-cc_dep = declare_dependency(link_with: cc_lib, dependencies: base_dep)
+contexts_lib = static_library('spindrift_cc_contexts', 'anomalies.cpp', 'congestion.cpp', 'credit_pacer.cpp',
+  dependencies: base_dep)
+cc_dep = declare_dependency(link_with: [contexts_lib, cc_lib], dependencies: base_dep)

@@ -8,7 +8,7 @@
 #include "base/address.hpp"
 #include "base/time.hpp"
 #include "cc/program.hpp"
-#include "spindrift/verbs.h"
+#include "pds/settings.hpp"
 #include "tss/domain.hpp"
 #include "wire/format.hpp"
 
@@ -31,7 +31,7 @@ struct TrafficClass {
     double max_gbps = 0;  // zero for no limit
 };
 
-enum class CnpMode : std::uint8_t { as_controller_asks, on, off };
+using pds::CnpMode;
 
 enum class Profile : std::uint8_t { ip, local };
 
@@ -85,8 +85,9 @@ struct Config {
     Limits limits;
     Time opened{};  // by which a watching peer tells a restart
     std::uint64_t seed = 1;
-    std::function<std::uint64_t()>
-        draw_key;  // the source of region keys and of first PSNs under TSS; if empty, the seed is
+    // The source of region keys, and of first PSNs under TSS. If it is empty, the seed is.
+    std::function<std::uint64_t()> draw_key;
+    bool fast_paths = true;  // off, every packet takes the general path, for a test that compares the two
 };
 
 // With its defaults filled in. Throws InputError.

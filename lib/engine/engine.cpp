@@ -1,306 +1,338 @@
 #include "engine/engine.hpp"
 
-#include "engine/cnp.hpp"
+#include "base/error.hpp"
 #include "engine/inbound.hpp"
-#include "engine/lifecycle.hpp"
-#include "engine/loss_detection.hpp"
-#include "engine/mismatch.hpp"
 #include "engine/outbound.hpp"
-#include "engine/pod.hpp"
 #include "engine/posting.hpp"
-#include "engine/replies.hpp"
-#include "engine/security.hpp"
 
 namespace spindrift::engine {
 namespace {
 
-void abort_initiated(Core& core, Time now) {
-    core.pdcs.for_each([&](Pdc& pdc) {
-        if (pdc.initiates() && !pdc.awaits_close()) abort_pdc(core, pdc, SPINDRIFT_CLOSED, true, now);
-    });
-    if (core.pod != nullptr) abort_operations(*core.pod, SPINDRIFT_CLOSED, now);
-    core.initiator.fail_without_pdc(SPINDRIFT_CLOSED);
-    reschedule_woken(core, now);
+ses::Settings ses_settings_of(const Config& config) {
+    // A read takes a round trip to ask and another to be acknowledged, behind a window that is already queued.
+    const double packets_per_rtt =
+        config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
+    const std::uint32_t reserve = std::max(config.limits.operations / 8, 64U);
+    return {.job = config.job,
+            .endpoint = config.endpoint,
+            .payload_mtu = config.payload_mtu,
+            .operations = config.limits.operations + reserve,
+            .reserve = reserve,
+            .notifications = config.limits.notifications,
+            .regions = config.limits.regions,
+            .peers = config.limits.peers,
+            .connections = config.limits.connections,
+            .packets = config.limits.packets,
+            .reads_per_pdc =
+                static_cast<std::uint32_t>(std::clamp<double>(4 * packets_per_rtt, 256, pds::kWindowPsns / 2.0)),
+            .cancel_grace = config.cancel_grace,
+            .peer_timeout = config.peer_timeout,
+            .unexpected_bytes = config.limits.unexpected_bytes,
+            .opened = config.opened,
+            .explain = config.explain};
 }
 
-// Changes the table, and restarts each CCC for which it now names another program.
-template <typename Restart>
-cc::ProgramPtr change_program(Core& core, ProgramTable& table, const IpPrefix& peers, cc::ProgramPtr program, Time now,
-                              Restart restart) {
-    const ProgramTable before = table;
-    cc::ProgramPtr replaced = table.set(peers, std::move(program));
-    core.cccs.for_each([&](Ccc& ccc) {
-        const cc::ProgramPtr& chosen = table.find(ccc.peer.address.ip);
-        if (chosen == before.find(ccc.peer.address.ip)) return;
-        (ccc.congestion.*restart)(chosen, now);
-        reschedule(core, ccc, now);
-    });
-    return replaced;
+pds::Settings pds_settings_of(const Config& config, const Security* security) {
+    pds::Settings settings{.address = config.address,
+                           .mac = config.mac,
+                           .next_hop = config.next_hop,
+                           .vlan = config.vlan,
+                           .format = config.format,
+                           .local = config.profile == Profile::local,
+                           .pod = config.pod,
+                           .port_carries_ufh = config.port_carries_ufh,
+                           .endpoint = config.endpoint,
+                           .endpoints = config.endpoints,
+                           .job = config.job,
+                           .link_gbps = config.link_gbps,
+                           .base_rtt = config.base_rtt,
+                           .min_rtt = config.min_rtt,
+                           .trimming = config.trimming,
+                           .header_bytes = config.header_bytes,
+                           .control_dscp = config.control_dscp,
+                           .cnp_dscp = config.cnp_dscp,
+                           .cnp = config.cnp,
+                           .cnp_interval = config.cnp_interval,
+                           .peer_timeout = config.peer_timeout,
+                           .idle_timeout = config.idle_timeout,
+                           .explain = config.explain,
+                           .psns_per_connection = config.security.psns_per_connection,
+                           .allowed_peers = config.security.allowed_peers,
+                           .connections = config.limits.connections,
+                           .packets = config.limits.packets,
+                           .signer = security != nullptr ? security->signer() : pds::Signer{}};
+    std::ranges::transform(config.classes, settings.dscps.begin(), &TrafficClass::dscp);
+    return settings;
 }
 
-FlowReport report_on(const Ccc& ccc) {
-    const pds::Congestion& congestion = ccc.congestion;
-    return {.peer = ccc.peer.address,
-            .traffic_class = ccc.traffic_class,
-            .controller = congestion.controller(),
-            .paths = congestion.paths(),
-            .window = congestion.window(),
-            .rate = congestion.pacer().rate(),
-            .in_flight = congestion.in_flight(),
-            .min_rtt = congestion.round_trip().least(),
-            .smoothed_rtt = congestion.round_trip().smoothed(),
-            .observed_rtt = congestion.round_trip().observed(),
-            .controller_exports = std::to_array(congestion.sender_view().exports),
-            .path_exports = std::to_array(congestion.path_view().exports),
-            .counters = ccc.counters,
-            .first_port = ccc.first_port,
-            .by_path = ccc.by_path != nullptr ? *ccc.by_path : PathTable{}};
+cc::Scheduler::Settings cc_settings_of(const Config& config) {
+    const wire::Framer framer{{.source = config.address, .destination = config.address}, config.format};
+    const std::uint32_t headers = framer.nominal_size(wire::Request::kSize + wire::StandardRequest::kSize);
+    cc::Scheduler::Settings settings{.link = {.rate = static_cast<std::uint64_t>(config.link_gbps * 1e9 / 8),
+                                              .base_rtt = static_cast<std::uint64_t>(config.base_rtt.count()),
+                                              .mtu = config.payload_mtu + config.header_bytes.value_or(headers),
+                                              .payload = config.payload_mtu,
+                                              .trimming = config.trimming ? 1U : 0U},
+                                     .controller = config.controller,
+                                     .paths = config.paths,
+                                     .contexts = config.limits.connections,
+                                     .path_tables = config.limits.path_tables,
+                                     .explain = config.explain};
+    std::ranges::transform(config.classes, settings.max_gbps.begin(), &TrafficClass::max_gbps);
+    return settings;
+}
+
+FlowReport report_on(const pds::Ccc& ccc, std::uint32_t payload_mtu) {
+    const cc::Congestion& congestion = ccc.congestion;
+    FlowReport report{.peer = ccc.peer.address,
+                      .traffic_class = ccc.traffic_class,
+                      .min_rtt = congestion.round_trip().least(),
+                      .smoothed_rtt = congestion.round_trip().smoothed(),
+                      .observed_rtt = congestion.round_trip().observed(),
+                      .counters = ccc.counters,
+                      .profile = ccc.local ? Profile::local : Profile::ip};
+    if (ccc.local) {
+        const Pdc& latest = *ccc.pdcs.back();
+        report.window = std::uint64_t{latest.rodl().window()} * payload_mtu;
+        latest.send_window().for_each_open(
+            [&](const pds::Sent& sent, bool in_flight) { report.in_flight += in_flight ? sent.size : 0; });
+        return report;
+    }
+    report.controller = congestion.controller();
+    report.paths = congestion.paths();
+    report.window = congestion.window();
+    report.rate = congestion.pacer().rate();
+    report.in_flight = congestion.in_flight();
+    report.controller_exports = std::to_array(congestion.sender_view().exports);
+    report.path_exports = std::to_array(congestion.path_view().exports);
+    report.first_port = ccc.first_port;
+    if (ccc.by_path != nullptr) report.by_path = *ccc.by_path;
+    return report;
 }
 
 }  // namespace
 
-Engine::Engine(Config config) : core_{std::make_unique<Core>(std::move(config))} {}
+// Each part is given those that it needs, and no other way to them.
+struct Engine::Parts {
+    explicit Parts(Config chosen) : config{checked(std::move(chosen))} {}
+
+    pds::Peer* find_peer(const PeerAddress& address, pds::PdcTable::Lookup lookup) {
+        using enum pds::PdcTable::Lookup;
+        return lookup == existing ? peers.find(address)
+               : lookup == add    ? peers.find_or_add(address)
+                                  : &peers.find_or_add_caller(address);
+    }
+
+    const Config config;
+    Counters counters;
+    const std::unique_ptr<Security> security = config.security.keys ? std::make_unique<Security>(config) : nullptr;
+    pds::PdcTable pdcs{pds_settings_of(config, security.get()), cc_settings_of(config), counters, config.seed,
+                       std::bind_front(&Parts::find_peer, this)};
+    ses::Sublayer ses{ses_settings_of(config), config.draw_key, counters, mix_bits(config.seed + 2)};
+    Peers peers{pdcs.settings(), ses, mix_bits(config.seed + 3)};
+    PdcMap map{config, pdcs, ses, peers};
+    Posting posting{config, ses, peers, map, security.get()};
+    Inbound inbound{config, pdcs, ses, peers, map, security.get(), counters};
+    Outbound outbound{pdcs, ses, map, security.get(), counters};
+    Time internals_at = kNever;  // set when an internal operation arises in a call that does not know the time
+};
+
+Engine::Engine(Config config) : parts_{std::make_unique<Parts>(std::move(config))} {}
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
 void Engine::receive(std::span<const RxPacket> burst, Time now) {
-    core_->pod == nullptr ? take_frames(*core_, burst, now) : take_shared_frames(*core_, burst, now);
-    start_pending_if_any(*core_, now);
+    parts_->inbound.take(burst, now);
+    parts_->posting.catch_up(now);
+}
+
+Time Engine::next_deadline() const {
+    const Parts& parts = *parts_;
+    return earliest(parts.pdcs.next_deadline(), parts.ses.next_deadline(), parts.map.next_deadline(),
+                    parts.internals_at);
 }
 
 void Engine::expire(Time now) {
     if (now < next_deadline()) [[likely]]
         return;
-    Core& core = *core_;
-    core.idle_timers.expire(now, [&](Pdc& pdc, Time) { on_idle_timer(core, pdc, now); });
-    core.recovery_timers.expire(now, [&](Pdc& pdc, Time due) { on_recovery_timer(core, pdc, due, now); });
-    core.cnp_timers.expire(now, [&](Pdc& pdc, Time) { send_cnp(core, pdc, now); });
-    core.ccc_timers.expire(now, [&](Ccc& ccc, Time) {
-        update_demand(core, ccc);
-        ccc.congestion.expire(now);
-        reschedule(core, ccc, now);
-    });
-    while (core.credit.next_turn() <= now) {
-        if (pds::CreditAccount* account = core.credit.take_turn(now)) queue_credit(core, static_cast<Ccc&>(*account));
-    }
-    core.scheduler.expire(now);
-    if (core.pod != nullptr) local::expire(*core.pod, now);
-    core.receives.expire(now);
-    core.messages.expire(now);
-    core.initiator.expire(now);
-    core.backlog_timers.expire(now, [&](ses::Backlog& backlog, Time) { core.initiator.wake(backlog); });
-    core.internals_at = kNever;
-    start_pending_if_any(core, now);
-    reschedule_woken(core, now);
+    parts_->map.expire(now);
+    parts_->ses.expire(now);
+    parts_->internals_at = kNever;
+    parts_->posting.catch_up(now);
 }
 
-Time Engine::next_deadline() const {
-    const Core& core = *core_;
-    const Time of_pdcs =
-        std::min(std::min(core.idle_timers.next(), core.recovery_timers.next()), core.cnp_timers.next());
-    const Time of_cccs =
-        std::min(std::min(core.ccc_timers.next(), core.credit.next_turn()), core.scheduler.next_deadline());
-    const Time of_operations = std::min(std::min(core.receives.next_deadline(), core.initiator.next_deadline()),
-                                        std::min(core.messages.next_deadline(), core.internals_at));
-    const Time earliest = std::min(std::min(of_pdcs, of_cccs), std::min(of_operations, core.backlog_timers.next()));
-    return core.pod == nullptr ? earliest : std::min(earliest, core.pod->next_deadline());
-}
-
-bool Engine::wants_transmit() const {
-    return wants_ordinary_slot(*core_) || (core_->pod != nullptr && core_->pod->wants_transmit());
-}
-
+bool Engine::wants_transmit() const { return parts_->pdcs.wants_transmit(); }
 bool Engine::may_put_off_transmit() const {
-    return has_only_delayed_ack(*core_) && !core_->scheduler.has_ccc() &&
-           (core_->pod == nullptr || !core_->pod->wants_transmit());
+    return parts_->pdcs.has_only_delayed_ack() && !parts_->pdcs.scheduler().has_context();
 }
-
-std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) {
-    return core_->pod == nullptr ? fill_slots(*core_, slots, now) : fill_shared_slots(*core_, slots, now);
-}
+std::size_t Engine::transmit(std::span<TxSlot> slots, Time now) { return parts_->outbound.fill(slots, now); }
+std::span<const TxRun> Engine::runs() const { return parts_->outbound.runs(); }
 
 std::size_t Engine::max_frame() const {
-    const Config& config = core_->config;
-    const wire::Framer framer{core_->route_to(config.address), config.format};
+    const wire::Framer framer{route_to(parts_->pdcs.settings(), config().address), config().format};
     return framer.overhead() + wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize +
-           config.payload_mtu;
+           config().payload_mtu;
+}
+
+std::optional<std::uint16_t> Engine::owner_of(Bytes frame) {
+    const std::uint32_t endpoint = parts_->inbound.named_endpoint(frame).value_or(config().endpoints);
+    return endpoint < config().endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
 }
 
 std::optional<spindrift_peer> Engine::add_peer(const PeerAddress& address) {
-    if (address.ip.is_v4() != core_->config.address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
-    Peer* peer = find_or_add_peer(*core_, address, core_->config.limits.peers);
+    if (address.ip.is_v4() != config().address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
+    Peer* peer = parts_->peers.find_or_add(address, UINT32_MAX);
     if (peer == nullptr) return std::nullopt;
     peer->know(Peer::Known::named);
     return peer->id;
 }
 
 std::optional<PeerAddress> Engine::address_of(spindrift_peer peer) const {
-    const Peer* found = core_->peers.find(peer);
+    const Peer* found = parts_->peers.find(peer);
     return found != nullptr ? std::optional{found->address} : std::nullopt;
 }
 
 std::optional<std::uint64_t> Engine::add_region(MutableBytes memory, unsigned rights) {
-    return core_->shut ? std::nullopt : core_->regions.add(memory, rights);
+    return parts_->posting.is_shut() ? std::nullopt : parts_->ses.regions.add(memory, rights);
 }
-
 spindrift_status Engine::add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights) {
-    return core_->shut ? SPINDRIFT_LIMIT_REACHED : core_->regions.add_as(key, memory, rights);
+    return parts_->posting.is_shut() ? SPINDRIFT_LIMIT_REACHED : parts_->ses.regions.add_as(key, memory, rights);
 }
+bool Engine::revoke(std::uint64_t key) { return key <= memory::kKeyBits && parts_->ses.regions.revoke(key); }
 
-bool Engine::revoke(std::uint64_t key) { return key <= ses::kKeyBits && core_->regions.revoke(key); }
-
-Posted Engine::post(std::span<const spindrift_op> operations, Time now) {
-    return post_operations(*core_, operations, {core_->completions.polled()}, now);
-}
-
+Posted Engine::post(std::span<const spindrift_op> operations, Time now) { return post(operations, {polled()}, now); }
 Posted Engine::post(std::span<const spindrift_op> operations, Poster poster, Time now) {
-    return post_operations(*core_, operations, poster, now);
+    return parts_->posting.post(operations, poster, now);
 }
-
 void Engine::refuse(const spindrift_op& operation, spindrift_status status, Time now) {
-    refuse_operation(*core_, operation, status, now);
+    parts_->posting.refuse(operation, status, now);
 }
 
 bool Engine::cancel(std::uint64_t context, Time now) {
-    bool found = core_->receives.cancel(context);
-    found |= core_->messages.cancel(context);
-    found |= core_->initiator.cancel(context, now);
-    start_pending_if_any(*core_, now);
-    reschedule_woken(*core_, now);
+    bool found = parts_->ses.matcher.cancel(context);
+    found |= parts_->ses.initiator.cancel(context, now);
+    parts_->posting.catch_up(now);
     return found;
 }
 
-std::uint64_t Engine::polled() const { return core_->completions.polled(); }
-
-bool Engine::has_completion() const { return core_->completions.size() != 0; }
+std::uint64_t Engine::polled() const { return parts_->ses.completions.polled(); }
+bool Engine::has_completion() const { return parts_->ses.completions.size() != 0; }
 
 std::size_t Engine::poll(std::span<spindrift_completion> completions) {
-    const std::size_t count = core_->completions.poll(completions);
-    if (core_->messages.has_backlog()) [[unlikely]] {
-        core_->messages.report_backlog();
-        if (core_->messages.has_internal()) core_->internals_at = Time{};
+    ses::Sublayer& ses = parts_->ses;
+    const std::size_t count = ses.completions.poll(completions);
+    if (ses.messages.has_backlog()) [[unlikely]] {
+        ses.messages.report_backlog();
+        if (ses.messages.has_internal()) parts_->internals_at = Time{};
     }
     return count;
 }
 
-std::uint64_t Engine::ended_quietly() const { return core_->completions.ended_quietly(); }
-
-std::uint32_t Engine::lingering() const { return core_->initiator.lingering(); }
-
-spindrift_op_counter Engine::open_counter() { return core_->completions.open_counter(); }
+std::uint64_t Engine::ended_quietly() const { return parts_->ses.completions.ended_quietly(); }
+std::uint32_t Engine::lingering() const { return parts_->ses.initiator.lingering(); }
+spindrift_op_counter Engine::open_counter() { return parts_->ses.completions.open_counter(); }
 
 bool Engine::close_counter(spindrift_op_counter counter) {
-    spindrift_counts* counts = core_->completions.find_counter(counter);
-    if (counts != nullptr) core_->completions.close_counter(*counts);
+    spindrift_counts* counts = parts_->ses.completions.find_counter(counter);
+    if (counts != nullptr) parts_->ses.completions.close_counter(*counts);
     return counts != nullptr;
 }
 
 std::optional<spindrift_counts> Engine::read_counter(spindrift_op_counter counter) const {
-    const spindrift_counts* counts = core_->completions.find_counter(counter);
+    const spindrift_counts* counts = parts_->ses.completions.find_counter(counter);
     return counts != nullptr ? std::optional{*counts} : std::nullopt;
 }
 
 bool Engine::count_region(std::uint64_t key, unsigned accesses, spindrift_op_counter counter) {
-    return (counter == 0 || read_counter(counter)) && core_->regions.set_counter(key, accesses, counter);
+    return (counter == 0 || read_counter(counter)) && parts_->ses.regions.set_counter(key, accesses, counter);
 }
 
-bool Engine::has_unseen_work() const { return core_->initiator.unawaited() + core_->messages.receipts_owed() != 0; }
+bool Engine::has_unseen_work() const {
+    return parts_->ses.initiator.unawaited() + parts_->ses.messages.receipts_owed() != 0;
+}
 
 std::int64_t Engine::remaining_work() const {
-    return core_->initiator.remaining_work() + core_->messages.receipts_owed() - core_->target.message_packets_read();
+    const ses::Sublayer& ses = parts_->ses;
+    return ses.initiator.remaining_work() + ses.messages.receipts_owed() - ses.target.message_packets_read();
 }
 
 void Engine::note_too_big(const IpAddress& address, std::uint32_t mtu, Time now) {
-    engine::note_too_big(*core_, address, mtu, now);
+    parts_->pdcs.note_too_big(address, mtu, now);
 }
 
 void Engine::shut_down(Time now) {
-    core_->shut = true;
-    core_->shut_at = now;
-    if (core_->pod != nullptr) core_->pod->shut = true;
-    core_->regions.revoke_all();
-    core_->receives.fail_all(SPINDRIFT_CLOSED);
-    core_->messages.shut_down();
-    abort_initiated(*core_, now);
-    core_->pdcs.for_each([&](Pdc& pdc) {
-        if (pdc.initiates()) return;
-        core_->target.free_notifications(pdc.target_state);
-        core_->messages.abandon(pdc.target_state, SPINDRIFT_CLOSED);
-        ask_to_leave(*core_, pdc, now);
+    ses::Sublayer& ses = parts_->ses;
+    parts_->posting.shut();
+    ses.regions.revoke_all();
+    ses.messages.shut_down();
+    parts_->pdcs.shut_down(now);
+    parts_->map.carry_out_fates(now);
+    ses.initiator.fail_without_pdc(SPINDRIFT_CLOSED);
+    parts_->pdcs.pdcs().for_each([&](const Pdc& pdc) {
+        ses.target.free_notifications(PdcMap::state_of(pdc).target);
+        ses.messages.abandon(PdcMap::state_of(pdc).target, SPINDRIFT_CLOSED);
     });
-    start_pending_if_any(*core_, now);
+    parts_->posting.catch_up(now);
 }
 
 bool Engine::closing() const {
     bool unanswered = false;
-    core_->pdcs.for_each([&](const Pdc& pdc) { unanswered |= pdc.awaits_close(); });
-    return unanswered || (core_->pod != nullptr && is_closing(*core_->pod));
+    parts_->pdcs.pdcs().for_each([&](const Pdc& pdc) { unanswered |= pdc.is_closing(); });
+    return unanswered;
 }
 
 cc::ProgramPtr Engine::set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
-    // There is one credit pacer, for all peers.
-    if (peers.length == 0) core_->credit.set_program(program != nullptr ? program : core_->config.controller);
-    return change_program(*core_, core_->controllers, peers, std::move(program), now, &pds::Congestion::set_controller);
+    return parts_->pdcs.set_program(false, peers, std::move(program), now);
 }
-
 cc::ProgramPtr Engine::set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
-    return change_program(*core_, core_->path_policies, peers, std::move(program), now, &pds::Congestion::set_paths);
+    return parts_->pdcs.set_program(true, peers, std::move(program), now);
+}
+cc::ProgramPtr Engine::last_faulted_program() const { return parts_->pdcs.scheduler().host().last_faulted; }
+
+void Engine::set_keys(const tss::Domain& keys) {
+    if (!parts_->security)
+        throw InputError{"encryption cannot be turned on while running: open the node with key-file"};
+    parts_->security->set_keys(keys);
 }
 
-cc::ProgramPtr Engine::last_faulted_program() const { return core_->congestion.last_faulted; }
-
-void Engine::set_keys(const tss::Domain& keys) { change_keys(*core_, keys); }
-
-const Config& Engine::config() const { return core_->config; }
-const Counters& Engine::counters() const { return core_->counters; }
-
-const Histogram& Engine::latency() const { return core_->initiator.latency(); }
+const Config& Engine::config() const { return parts_->config; }
+const Counters& Engine::counters() const { return parts_->counters; }
+const Histogram& Engine::latency() const { return parts_->ses.initiator.latency(); }
 
 std::vector<FlowReport> Engine::flows() const {
-    std::vector<FlowReport> reports;
-    core_->cccs.for_each([&](const Ccc& ccc) { reports.push_back(report_on(ccc)); });
-    if (core_->pod == nullptr) return reports;
-    core_->pod->pdcs.for_each([&](const local::Pdc& each) { reports.push_back(report_on(*core_, each)); });
+    std::vector<FlowReport> reports(parts_->pdcs.cccs().size());
+    std::size_t cursor = 0;
+    flows(reports, cursor);
     return reports;
 }
 
 std::size_t Engine::flows(std::span<FlowReport> into, std::size_t& cursor) const {
+    const Pool<pds::Ccc>& cccs = parts_->pdcs.cccs();
     std::size_t count = 0;
-    for (; count < into.size() && cursor < core_->cccs.extent(); ++cursor) {
-        if (const Ccc* ccc = core_->cccs.find(static_cast<std::uint32_t>(cursor))) into[count++] = report_on(*ccc);
-    }
-    if (core_->pod == nullptr || count == into.size()) return count;
-    // The pod's PDCs are numbered from past every CCC that there can be.
-    const std::size_t first = core_->cccs.capacity();
-    const Pool<local::Pdc>& pdcs = core_->pod->pdcs;
-    for (cursor = std::max(cursor, first); count < into.size() && cursor - first < pdcs.extent(); ++cursor) {
-        if (const auto* each = pdcs.find(static_cast<std::uint32_t>(cursor - first)))
-            into[count++] = report_on(*core_, *each);
+    for (; count < into.size() && cursor < cccs.extent(); ++cursor) {
+        if (const pds::Ccc* ccc = cccs.find(static_cast<std::uint32_t>(cursor)))
+            into[count++] = report_on(*ccc, config().payload_mtu);
     }
     return count;
 }
 
 std::size_t Engine::explain(std::span<ses::Explanation> explanations) {
-    return core_->timelines ? core_->timelines->poll(explanations) : 0;
+    return parts_->ses.timelines ? parts_->ses.timelines->poll(explanations) : 0;
 }
 
-std::vector<Anomaly> Engine::anomalies() const { return core_->anomalies.list(); }
-const Anomalies& Engine::anomaly_log() const { return core_->anomalies; }
+std::vector<Anomaly> Engine::anomalies() const { return anomaly_log().list(); }
+const Anomalies& Engine::anomaly_log() const { return parts_->pdcs.anomalies(); }
 
 Usage Engine::usage() const {
-    const Core& core = *core_;
-    Usage usage{.operations = core.initiator.operations() + core.receives.size() + core.messages.receives() +
-                              core.completions.size(),
-                .connections = core.pdcs.size(),
-                .flows = core.cccs.size(),
-                .window_pages = std::size_t{core.sent_pages.pages.size()} + core.response_pages.pages.size(),
-                .messages = core.target.messages() + core.messages.arrivals(),
-                .reads = core.initiator.reads() + core.target.replies()};
-    if (core.pod == nullptr) return usage;
-    usage.connections += core.pod->pdcs.size();
-    usage.window_pages += std::size_t{core.pod->sent.size()} + core.pod->answers.size();
-    return usage;
+    const ses::Sublayer& ses = parts_->ses;
+    const pds::PdcTable& pdcs = parts_->pdcs;
+    return {.operations = ses.initiator.operations() + ses.matcher.size() + ses.completions.size(),
+            .connections = pdcs.pdcs().size(),
+            .flows = pdcs.cccs().size(),
+            .window_pages = pdcs.pages() + ses.packer.size(),
+            .messages = ses.target.messages() + ses.messages.arrivals(),
+            .reads = ses.initiator.reads() + ses.target.replies()};
 }
 
 spindrift_status check(const spindrift_op& operation) {

@@ -7,25 +7,26 @@
 
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
-#include "engine/anomalies.hpp"
+#include "cc/anomalies.hpp"
+#include "cc/flow_statistics.hpp"
+#include "cc/round_trip.hpp"
 #include "engine/config.hpp"
-#include "engine/flow_statistics.hpp"
-#include "pds/round_trip.hpp"
+#include "pds/peer.hpp"
 #include "ses/timelines.hpp"
 #include "spindrift/messages.h"
 #include "wire/frame.hpp"
 
 namespace spindrift::engine {
 
+using cc::Anomalies;
+using cc::Anomaly;
+using cc::FlowCounters;
+using cc::PathCounters;
+using cc::PathTable;
+using pds::PeerAddress;
 using wire::RxPacket;
+using wire::TxRun;
 using wire::TxSlot;
-
-struct PeerAddress {
-    IpAddress ip;
-    std::uint16_t endpoint = 0;  // 12 bits
-
-    friend bool operator==(const PeerAddress&, const PeerAddress&) = default;
-};
 
 struct Posted {
     std::size_t accepted;
@@ -50,13 +51,13 @@ struct FlowReport {
     std::uint64_t in_flight;
     Duration min_rtt;
     Duration smoothed_rtt;
-    pds::RoundTrip::Observed observed_rtt;  // the two above are what the sender acts on
+    cc::RoundTrip::Observed observed_rtt;  // the two above are what the sender acts on
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
     FlowCounters counters;
     std::uint16_t first_port;       // entropy n travels as this source port plus n
     PathTable by_path;              // by entropy; all zero for a CCC beyond Limits::path_tables
-    Profile profile = Profile::ip;  // a local one is a PDC, and has no programs and no paths
+    Profile profile = Profile::ip;  // a local one has no programs and no paths
 };
 
 // How much of each pool is taken. All zero once every completion is polled and every PDC has closed.
@@ -65,8 +66,6 @@ struct Usage {
 
     friend bool operator==(const Usage&, const Usage&) = default;
 };
-
-struct Core;
 
 // One endpoint's protocol. Frames and the time go in; frames, completions and the next deadline come out.
 // It has no I/O, clock, thread or lock: one caller at a time, with a time that never goes back.
@@ -85,6 +84,7 @@ public:
     // Whether all that waits is an ACK which had better follow the application's answer. It is due on the next turn.
     bool may_put_off_transmit() const;
     std::size_t transmit(std::span<TxSlot> slots, Time now);  // replies first, then data
+    std::span<const TxRun> runs() const;                      // the frames of the last transmit(), in order
     Time next_deadline() const;                               // when expire() next has work, or kNever
     std::size_t max_frame() const;
     // Which of the engines at this address a frame belongs to; nothing if any of them can deal with it.
@@ -145,7 +145,8 @@ public:
     Usage usage() const;
 
 private:
-    std::unique_ptr<Core> core_;
+    struct Parts;
+    std::unique_ptr<Parts> parts_;
 };
 
 // What post() would say of the operation's own fields. Safe on any thread.

@@ -1,510 +1,286 @@
 #include "engine/inbound.hpp"
 
-#include "engine/acks.hpp"
-#include "engine/cnp.hpp"
-#include "engine/lifecycle.hpp"
-#include "engine/loss_detection.hpp"
-#include "engine/mismatch.hpp"
-#include "engine/outbound.hpp"
-#include "engine/pod.hpp"
-#include "engine/replies.hpp"
-#include "engine/rod.hpp"
-#include "engine/security.hpp"
-#include "wire/csig.hpp"
-
 namespace spindrift::engine {
 namespace {
 
-using wire::ControlType;
 using wire::NackCode;
+using wire::NextHeader;
 using wire::PdsType;
-using State = Pdc::State;
-
-pds::Trigger trigger_of(const wire::Envelope& envelope, wire::SequencedView header, Time arrived) {
-    return {.psn = header.psn(),
-            .entropy = envelope.entropy(),
-            .arrived = arrived,
-            .marked = envelope.marked(),
-            .retx = header.retx()};
-}
-
-// The PDC of a request or control packet, if it has one already.
-[[gnu::always_inline]] inline Pdc* find_pdc(const Core& core, const wire::Envelope& envelope,
-                                            wire::SequencedView header) {
-    if (header.syn()) [[unlikely]]
-        return find_opened(core, envelope.source(), header);
-    Pdc* pdc = core.pdc_for(header.dpdcid(), envelope);
-    if (pdc == nullptr) return nullptr;
-    if (pdc->state != State::opening) [[likely]]
-        return pdc->peer_id == header.spdcid() ? pdc : nullptr;
-    // The target's packet has overtaken the ACK that would have told us its id, so its PSN must vouch for it.
-    return header.spdcid() != 0 && header.psn().raw - pdc->in.cack().raw <= pds::kWindowPsns ? pdc : nullptr;
-}
-
-void refuse_stray(Core& core, const wire::Envelope& envelope, wire::SequencedView header, Time now) {
-    if (header.dpdcid() != 0) ++core.counters.drop_no_connection;  // without an id it is a ping, and this is its answer
-    const bool id_in_use = core.pdcs.find(core.ids.slot_of(header.dpdcid())) != nullptr;
-    queue_stray_nack(core, envelope, header, id_in_use ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid, now);
-}
-
-void ask_credit(Core& core, Pdc& pdc, std::uint8_t ccc_id, std::uint32_t target, const pds::Signal& signal, Time now) {
-    Ccc& ccc = pdc.ccc;
-    ccc.credit_route = &pdc;
-    if (core.credit.on_request(ccc, ccc_id, target, signal, now)) queue_credit(core, ccc);
-}
-
-void take_credit_target(Core& core, Pdc& pdc, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
-    const pds::Signal signal{.kind = SPINDRIFT_CC_DATA,
-                             .flags = pds::flag_if(envelope.marked(), SPINDRIFT_CC_MARKED) |
-                                      pds::flag_if(envelope.trimmed(), SPINDRIFT_CC_TRIMMED) |
-                                      pds::flag_if(envelope.trimmed_at_last_hop(), SPINDRIFT_CC_LAST_HOP),
-                             .bytes = core.charge_for(envelope.nominal_size(), packet.payload.size())};
-    ask_credit(core, pdc, packet.request_credit().ccc_id(), packet.request_credit().credit_target(), signal, now);
-}
-
-// Nothing has verified a trimmed packet, so it opens nothing and marks nothing as received.
-[[gnu::noinline]] void take_trimmed(Core& core, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
-    ++core.counters.trims_received;
-    const wire::RequestView header = packet.request();
-    const NackCode code = envelope.trimmed_at_last_hop() ? NackCode::trimmed_last_hop : NackCode::trimmed;
-    Pdc* pdc = find_pdc(core, envelope, header);
-    if (pdc == nullptr || pdc->state == State::opening) {
-        if (header.syn() || !core.security) return queue_stray_nack(core, envelope, header, code, now);
-        ++core.counters.drop_no_connection;
-        return;
-    }
-    const pds::Arrival arrival = pdc->in.classify(header.psn());
-    if (arrival == pds::Arrival::beyond_window || arrival == pds::Arrival::cleared) {
-        ++core.counters.drop_out_of_window;
-        return;
-    }
-    if (!pdc->ccc.trim_replies.take(now)) {
-        ++core.counters.replies_suppressed;
-        return;
-    }
-    // It may be the packet that asked for an ACK, and its resend may be waiting for the room that this gives.
-    if (!pdc->unreported.empty()) queue_ack(core, *pdc, now);
-    queue_nack(core, *pdc, code, trigger_of(envelope, header, now), wire::reflection_of(envelope));
-    // A credit target lasts, so under TSS it is taken only from a packet that proves it.
-    if (asks_credit(packet.type) && !core.security) take_credit_target(core, *pdc, envelope, packet, now);
-}
-
-// Answers a PSN that was executed before, with the response that it had then.
-void repeat_ack(Core& core, Pdc& pdc, const pds::Trigger& trigger, Time now) {
-    if (!pdc.unreported.empty()) queue_ack(core, pdc, now);
-    pdc.unreported.add(trigger, 0, true, pdc.in);
-    queue_ack(core, pdc, now, pdc.in.stored(trigger.psn));
-}
-
-// Gives whether the PSN is new, and deals with it if it is not.
-[[gnu::always_inline]] inline bool screen(Core& core, Pdc& pdc, const pds::Trigger& trigger, Time now) {
-    const pds::Arrival arrival = pdc.in.classify(trigger.psn);
-    if (arrival == pds::Arrival::fresh) [[likely]] {
-        if (pdc.ordered) return arrives_in_order(core, pdc, trigger);
-        if (!pdc.unreported.can_add(trigger.psn, pdc.in)) queue_ack(core, pdc, now);
-        return true;
-    }
-    ++(arrival == pds::Arrival::beyond_window ? core.counters.drop_out_of_window : core.counters.duplicates);
-    if (arrival == pds::Arrival::duplicate) repeat_ack(core, pdc, trigger, now);
-    return false;
-}
-
-[[gnu::always_inline]] inline void acknowledge(Core& core, Pdc& pdc, const pds::Trigger& trigger, std::uint32_t size,
-                                               bool asked, const pds::Response* guaranteed, Time now) {
-    if (guaranteed != nullptr) {
-        pdc.in.accept(trigger.psn, *guaranteed);
-    } else {
-        pdc.in.accept(trigger.psn);
-    }
-    pdc.received_bytes += size;
-    const bool due = pdc.unreported.add(trigger, size, asked, pdc.in);
-    // While a stored response holds CACK back, only an ACK of its own can settle a packet.
-    if (trigger.marked || trigger.retx || pdc.in.stores_responses()) {
-        queue_ack(core, pdc, now, guaranteed);
-    } else if (due) {
-        core.ack_pending.ensure(pdc);
-    }
-}
-
-[[gnu::always_inline]] inline bool try_fast_path(Core& core, Pdc& pdc, const wire::Packet& packet, Time now) {
-    if (pdc.throttled || !core.target.try_fast_path(pdc.target_state, packet)) return false;
-    if (!pdc.target_state.unsent.empty() && !pdc.ready.linked()) reschedule(core, pdc, now);
-    return true;
-}
-
-// A read or a receipt under such a key may overtake the ACK that says that the message was deferred.
-void note_deferral(Core& core, const Peer& peer, std::uint64_t key) {
-    const Pdc* ours = core.pdcs.find(core.ids.slot_of(static_cast<std::uint16_t>(key >> 32)));
-    const Psn psn{static_cast<std::uint32_t>(key)};
-    if (ours != nullptr && &ours->ccc.peer == &peer && ours->initiates() && ours->out.is_open(psn))
-        core.initiator.defer(ours->out[psn].descriptor, ses::deferred_key(ours->id, psn));
-}
-
-// Gives whether the packet was accepted.
-[[gnu::noinline]] bool execute(Core& core, Pdc& pdc, const wire::Packet& packet, pds::Trigger& trigger,
-                               std::uint32_t size, Time now) {
-    const Ccc& ccc = pdc.ccc;
-    if (pdc.throttled && !core.admission.may_try_key(ccc.peer.address.ip, now)) [[unlikely]] {
-        ++core.counters.requests_throttled;
-        queue_nack(core, pdc, NackCode::no_resource, trigger);
-        return false;
-    }
-    // A receipt for a rendezvous is a no-op on whichever PDC its sender has at hand.
-    const bool of_message =
-        pdc.ordered ? ses::Messages::owns(pdc.target_state, packet) : ses::Messages::is_signal(packet);
-    if (!pdc.ordered && packet.next_header == wire::NextHeader::request_standard &&
-        ses::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
-        note_deferral(core, ccc.peer, packet.standard_request().match_bits());
-    }
-    pds::Response response;
-    const bool oldest = trigger.psn == pdc.in.cack() + 1;
-    const bool can_store = pdc.in.can_store(trigger.psn);
-    const ses::Verdict verdict = !can_store   ? ses::Verdict::busy
-                                 : of_message ? core.messages.execute(pdc.target_state, packet, response, now)
-                                              : core.target.execute(pdc.target_state, packet, oldest, response);
-    if (verdict == ses::Verdict::busy) [[unlikely]] {
-        ++core.counters.drop_no_resource;
-        const NackCode code = !can_store   ? NackCode::no_guaranteed_delivery_available
-                              : of_message ? NackCode::no_ses_message_available
-                                           : NackCode::no_resource;
-        queue_nack(core, pdc, code, trigger);
-        return false;
-    }
-    if (response.code != wire::ReturnCode::ok) [[unlikely]] {
-        using enum wire::ReturnCode;
-        const bool mere_retry = wire::is_one_of<no_match, initiator_error, cancelled>(response.code);
-        core.counters.requests_refused += mere_retry ? 0 : 1;
-        if (response.code == wire::ReturnCode::bad_key) {
-            pdc.throttled = true;
-            core.admission.note_bad_key(ccc.peer.address.ip, now);
-        }
-    }
-    if (of_message && core.ack_pending.empty() && !packet.ses_request().delivery_complete())
-        core.delayed_ack = trigger.psn;
-    const bool asked = packet.request().ack_requested() || packet.request().syn();
-    acknowledge(core, pdc, trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
-    if (!pdc.target_state.unsent.empty() && !pdc.ready.linked()) reschedule(core, pdc, now);
-    if (of_message) reschedule_woken(core, now);
-    return true;
-}
-
-void take_read_data(Core& core, Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size,
-                    Time now) {
-    if (core.timelines) [[unlikely]] {
-        const Duration least = pdc.ccc.congestion.round_trip().least();
-        const Duration unpolled = now - trigger.arrived;
-        core.timelines->set_answer({now, least + unpolled, least, {}, unpolled, trigger.retx});
-    }
-    if (core.initiator.place(pdc, packet, now)) {
-        pdc.last_progress = now;
-    } else {
-        ++core.counters.drop_malformed;
-    }
-    acknowledge(core, pdc, trigger, size, packet.request().ack_requested(), nullptr, now);
-    reschedule_woken(core, now);
-}
-
-// The PDC of a packet that takes a PSN. An opening packet makes one.
-[[gnu::always_inline]] inline Pdc* pdc_of(Core& core, const wire::Envelope& envelope, const wire::Packet& packet,
-                                          Time now) {
-    const wire::SequencedView header = packet.sequenced();
-    if (Pdc* pdc = find_pdc(core, envelope, header)) [[likely]]
-        return pdc;
-    if (header.syn()) return accept_pdc(core, envelope, packet, now);
-    refuse_stray(core, envelope, header, now);
-    return nullptr;
-}
-
-[[gnu::noinline]] void take_request(Core& core, const wire::Envelope& envelope, const wire::Packet& packet,
-                                    Time arrived, Time now) {
-    const wire::RequestView header = packet.request();
-    const bool forward = wire::is_ses_request(packet.next_header);
-    // Requests go from initiator to target, and may open a PDC. Read data goes the other way, and may not.
-    if (!forward && header.syn()) [[unlikely]] {
-        ++core.counters.drop_malformed;
-        return;
-    }
-    Pdc* pdc = pdc_of(core, envelope, packet, now);
-    if (pdc == nullptr) [[unlikely]]
-        return;
-    if (pdc->initiates() == forward) [[unlikely]] {
-        ++core.counters.drop_malformed;
-        return;
-    }
-    if (pdc->ordered != is_ordered(packet.type)) [[unlikely]] {
-        ++core.counters.drop_malformed;
-        return queue_stray_nack(core, envelope, header, NackCode::pdc_mode_mismatch, now);
-    }
-    hear(*pdc, header.spdcid(), now);
-
-    pds::Trigger trigger = trigger_of(envelope, header, arrived);
-    if (packet.next_header == wire::NextHeader::request_standard)
-        trigger.message_id = packet.standard_request().message_id();
-    if (!screen(core, *pdc, trigger, now)) return;
-    pdc->in.clear_through(header.clear_psn());
-    if (envelope.csig_size != 0) [[unlikely]]
-        pdc->reflection = wire::reflection_of(envelope);
-    if (!forward) {
-        take_read_data(core, *pdc, packet, trigger, envelope.nominal_size(), now);
-    } else if (!pdc->target_state.failed && try_fast_path(core, *pdc, packet, now)) {
-        acknowledge(core, *pdc, trigger, envelope.nominal_size(), header.ack_requested() || header.syn(), nullptr, now);
-    } else if (!execute(core, *pdc, packet, trigger, envelope.nominal_size(), now)) {
-        return;
-    }
-    if (trigger.marked) [[unlikely]]
-        note_mark(core, *pdc, trigger.psn, now);
-    if (asks_credit(packet.type)) take_credit_target(core, *pdc, envelope, packet, now);
-}
-
-void take_ack_request(Core& core, Pdc& pdc, const pds::Trigger& trigger, Time now) {
-    const pds::Arrival arrival = pdc.in.classify(trigger.psn);
-    if (arrival == pds::Arrival::duplicate) repeat_ack(core, pdc, trigger, now);
-    if (arrival == pds::Arrival::fresh) queue_nack(core, pdc, NackCode::packet_not_received, trigger);
-}
-
-void take_close(Core& core, Pdc& pdc, const pds::Trigger& trigger, Time now) {
-    if (pdc.initiates() || pdc.in.classify(trigger.psn) != pds::Arrival::fresh) {
-        ++core.counters.drop_out_of_window;
-        return;
-    }
-    repeat_ack(core, pdc, trigger, now);
-    release_closed(core, pdc, now);
-}
-
-[[gnu::noinline]] void take_control(Core& core, const wire::Envelope& envelope, const wire::Packet& packet,
-                                    Time arrived, Time now) {
-    using enum ControlType;
-    const wire::ControlView header = packet.control();
-    const ControlType type = header.control_type();
-    const bool may_open = type == noop || type == negotiation;
-    if (may_open ? header.is_rod() : header.syn()) {
-        ++core.counters.drop_unsupported;
-        return;
-    }
-    const bool has_psn = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
-    Pdc* found = has_psn ? pdc_of(core, envelope, packet, now) : core.pdc_for(header.dpdcid(), envelope);
-    if (!has_psn && found != nullptr && found->state == State::opening) {
-        // The first credit often overtakes the first ACK. It is taken, but without a PSN it cannot vouch for an id.
-        if (type == credit) take_credit(core, found->ccc, header.payload() >> 8, now);
-        return;
-    }
-    if (!has_psn && (found == nullptr || found->peer_id != header.spdcid())) {
-        ++core.counters.drop_no_connection;
-        return;
-    }
-    if (found == nullptr) return;
-    Pdc& pdc = *found;
-    hear(pdc, header.spdcid(), now);
-    pds::Trigger trigger = trigger_of(envelope, header, arrived);
-    trigger.has_response = type == ack_request;
-
-    switch (type) {
-        case noop:
-        case negotiation:
-        case close_request:
-            if (screen(core, pdc, trigger, now)) acknowledge(core, pdc, trigger, 0, true, nullptr, now);
-            if (type == close_request) retire(core, pdc, now);
-            return;
-        case ack_request:
-            trigger.message_id = static_cast<std::uint16_t>(header.payload() | header.payload() >> 16);
-            return take_ack_request(core, pdc, trigger, now);
-        case clear_command:
-            // The sender may be waiting for the CACK that this frees.
-            pdc.in.clear_through(Psn{header.payload()});
-            return queue_status(core, pdc, wire::AckRequest::none);
-        case clear_request: return send_clear(core, pdc);
-        case close_command: return take_close(core, pdc, trigger, now);
-        case probe: return queue_probe_answer(core, pdc, header, trigger.entropy, now);
-        case credit: return take_credit(core, pdc.ccc, header.payload() >> 8, now);
-        case credit_request:
-            return ask_credit(core, pdc, static_cast<std::uint8_t>(header.payload() >> 24),
-                              header.payload() & 0xff'ffff, {.kind = SPINDRIFT_CC_DATA}, now);
-    }
-}
-
-[[gnu::noinline]] void take_frame(Core& core, const RxPacket& frame, Time now) {
-    const Config& config = core.config;
-    wire::Envelope envelope;
-    wire::Packet packet;
-    wire::Reject reject = parse_envelope(frame.frame, config.format, envelope);
-    if (reject == wire::Reject::none) reject = verify(envelope, config.format);
-    if (reject != wire::Reject::none) [[unlikely]] {
-        if (reject == wire::Reject::bad_crc) answer_if_without_crc(core, envelope, now);
-        return refuse_frame(core, envelope, reject, now);
-    }
-    if (envelope.destination() != config.address || envelope.v6 == envelope.source().is_v4()) [[unlikely]] {
-        ++core.counters.drop_other_address;
-        return;
-    }
-    if (envelope.is_cnp()) [[unlikely]]
-        return take_cnp(core, envelope, now);
-    if (config.format.protection == wire::Protection::none && refuse_opening_with_crc(core, envelope, now)) return;
-    if (core.security) {
-        if (!open_packet(core, envelope, packet, frame.arrived, now)) return;
-    } else if (reject = parse_packet(envelope, packet); reject != wire::Reject::none) [[unlikely]] {
-        return refuse_packet(core, envelope, reject, frame.arrived, now);
-    }
-
-    if (is_request(packet.type)) {
-        if (envelope.trimmed()) [[unlikely]]
-            return take_trimmed(core, envelope, packet, now);
-        return take_request(core, envelope, packet, frame.arrived, now);
-    }
-    if (envelope.trimmed()) [[unlikely]] {
-        ++core.counters.drop_truncated;
-        return;
-    }
-    if (packet.type != PdsType::ack_cc && core.pod != nullptr && take_local_packet(core, envelope, frame.arrived, now))
-        return;
-    switch (packet.type) {
-        case PdsType::ack:
-        case PdsType::ack_cc:
-        case PdsType::ack_ccx: return take_ack(core, envelope.source(), packet, frame.arrived, now);
-        case PdsType::nack:
-        case PdsType::nack_ccx: return take_nack(core, envelope, packet.nack(), frame.arrived, now);
-        case PdsType::control: return take_control(core, envelope, packet, frame.arrived, now);
-        default: ++core.counters.drop_unsupported;  // RUDI and UUD have no way to be told
-    }
-}
-
-// An open, unordered PDC on which the packet goes the right way, or null.
-[[gnu::always_inline]] inline Pdc* fast_path_pdc(const Core& core, const wire::Envelope& envelope,
-                                                 wire::RequestView header, bool forward) {
-    Pdc* pdc = core.pdc_for(header.dpdcid(), envelope);
-    if (pdc == nullptr || pdc->peer_id != header.spdcid() || pdc->state != State::open || pdc->initiates() == forward ||
-        pdc->ordered) [[unlikely]] {
-        return nullptr;
-    }
-    return pdc;
-}
-
-// Nearly every request or piece of read data is new, succeeds, and can share its ACK with others. Then most of
-// take_request() has nothing to decide. Gives false, having done nothing, for any other.
-template <wire::NextHeader Next>
-[[gnu::always_inline]] inline bool take_on_fast_path(Core& core, const wire::Envelope& envelope, Time arrived,
-                                                     Time now) {
-    constexpr bool kForward = wire::is_ses_request(Next);
-    constexpr std::size_t kHeaders =
-        wire::Request::kSize + (kForward ? wire::StandardRequest::kSize : wire::DataResponse::kSize);
-    const std::byte* const pds = envelope.body.data();
-    if (envelope.body.size() < kHeaders) return false;
-    const wire::Packet packet{PdsType::rud_request,       Next,           pds,
-                              pds + wire::Request::kSize, pds + kHeaders, envelope.body.subspan(kHeaders)};
-    const wire::RequestView header = packet.request();
-    Pdc* pdc = fast_path_pdc(core, envelope, header, kForward);
-    if (pdc == nullptr) [[unlikely]]
-        return false;
-    pds::ReceiveWindow& window = pdc->in;
-    const bool is_next = window.is_next(header.psn());
-    if (!is_next && (window.classify(header.psn()) != pds::Arrival::fresh || window.stores_responses() ||
-                     !pdc->unreported.can_add(header.psn(), window))) [[unlikely]] {
-        return false;
-    }
-    std::uint16_t message_id = 0;
-    if constexpr (kForward) {
-        if (!try_fast_path(core, *pdc, packet, now)) [[unlikely]]
-            return false;
-        message_id = packet.standard_request().message_id();
-    } else {
-        if (core.timelines || !core.initiator.place(*pdc, packet, now)) [[unlikely]]
-            return false;
-        pdc->last_progress = now;
-    }
-    pdc->last_heard = now;
-    pdc->received_bytes += envelope.nominal_size();
-    const pds::Trigger trigger{header.psn(), envelope.entropy(), message_id, arrived};
-    bool due = false;
-    if (is_next) [[likely]] {
-        window.accept_next(header.clear_psn());
-        due = pdc->unreported.add_next(trigger, envelope.nominal_size(), header.ack_requested());
-    } else {
-        window.clear_through(header.clear_psn());
-        window.accept(trigger.psn);
-        due = pdc->unreported.add(trigger, envelope.nominal_size(), header.ack_requested(), window);
-    }
-    if (due) core.ack_pending.ensure(*pdc);
-    if constexpr (!kForward) reschedule_woken(core, now);
-    return true;
-}
-
-// The same for a request whose ACK carries data, and so must be stored until the sender has it.
-[[gnu::always_inline]] inline bool answer_on_fast_path(Core& core, const wire::Envelope& envelope, Time arrived,
-                                                       Time now) {
-    wire::Packet packet;
-    if (parse_body(envelope.body, false, packet) != wire::Reject::none) [[unlikely]]
-        return false;
-    const wire::RequestView header = packet.request();
-    Pdc* pdc = fast_path_pdc(core, envelope, header, true);
-    if (pdc == nullptr || pdc->throttled) [[unlikely]]
-        return false;
-    const pds::Response* response = pdc->in.try_accept_last(
-        header.psn(), [&](pds::Response& into) { return core.target.try_answer(packet, into); });
-    if (response == nullptr) [[unlikely]]
-        return false;
-    pdc->last_heard = now;
-    // A sender cannot have the result of this very packet.
-    if (header.psn() - header.clear_psn() > 0) pdc->in.clear_through(header.clear_psn());
-    pdc->received_bytes += envelope.nominal_size();
-    pdc->unreported.add_next({header.psn(), envelope.entropy(), response->message_id, arrived}, envelope.nominal_size(),
-                             header.ack_requested());
-    queue_ack(core, *pdc, now, response);
-    return true;
-}
-
-[[gnu::always_inline]] inline bool may_want_answer(Bytes body) {
-    if (body.size() < wire::Request::kSize + wire::StandardRequest::kSize) [[unlikely]]
-        return false;
-    const wire::StandardRequestView header{body.data() + wire::Request::kSize};
-    return header.opcode() == wire::Opcode::fetching_atomic ||
-           (header.opcode() == wire::Opcode::read && header.request_length() <= pds::kMaxAckData);
-}
-
-// For a whole, unmarked packet without a CSIG tag. Gives false, having done nothing, if it needs take_request().
-[[gnu::always_inline]] inline bool take_fast_path_request(Core& core, const wire::Envelope& envelope, Time arrived,
-                                                          Time now) {
-    using namespace wire::pds_field;
-    using enum wire::NextHeader;
-    constexpr wire::Field<std::uint16_t, 0> kLead{};  // the type, the next header and the flags
-    constexpr auto kLeadOf = [](PdsType type, wire::NextHeader next) {
-        return static_cast<unsigned>(type) << 11 | static_cast<unsigned>(next) << 7;
-    };
-    constexpr unsigned kAskedBit = 1U << (16 - kAckRequested.kEnd);
-
-    const unsigned lead = kLead.read(envelope.body.data()) & ~kAskedBit;  // the CRC follows even an empty body
-    if (lead == kLeadOf(PdsType::rud_request, request_standard)) {
-        if (may_want_answer(envelope.body)) return answer_on_fast_path(core, envelope, arrived, now);
-        return take_on_fast_path<request_standard>(core, envelope, arrived, now);
-    }
-    return lead == kLeadOf(PdsType::rud_request, response_data) &&
-           take_on_fast_path<response_data>(core, envelope, arrived, now);
-}
-
-// The short way for a frame of the default format.
-[[gnu::always_inline]] inline void take_default_frame(Core& core, const RxPacket& frame, Time now) {
-    wire::Envelope envelope;
-    if (!wire::parse_default_envelope(frame.frame, core.config.format, envelope) || envelope.marked() ||
-        envelope.destination() != core.config.address || !envelope.checksum_holds() ||
-        !wire::default_crc_holds(envelope)) [[unlikely]] {
-        return take_frame(core, frame, now);
-    }
-    if (take_fast_path_request(core, envelope, frame.arrived, now)) return;
-    wire::Packet packet;
-    if (parse_body(envelope.body, false, packet) == wire::Reject::none) [[likely]] {
-        if (packet.type == PdsType::ack_cc) return take_ack(core, envelope.source(), packet, frame.arrived, now);
-        // A copy, so that the envelope can stay in registers on the ways above.
-        if (is_request(packet.type)) return take_request(core, wire::Envelope{envelope}, packet, frame.arrived, now);
-    }
-    take_frame(core, frame, now);
-}
+using wire::Reject;
 
 }  // namespace
 
-void take_frames(Core& core, std::span<const RxPacket> burst, Time now) {
-    core.counters.rx_packets += burst.size();
-    const bool has_crc = core.config.format.protection == wire::Protection::crc;
+// Counts a frame that is dropped, and notes what points at a key.
+void Inbound::refuse(const wire::Envelope& envelope, Reject reason, Time now) {
+    using enum Reject;
+    if (reason == bad_crc && !envelope.is_cnp() && wire::starts_with_tss(envelope.body)) reason = encrypted;
+    if (reason == encrypted && security_ != nullptr) reason = unknown_pds_type;
+    ++(counters_.*wire::counter_of(reason));
+    if (wire::is_one_of<encrypted, cleartext, unknown_key, bad_tag>(reason) && envelope.destination() == address_)
+        pdcs_.anomalies().note(Anomaly::Kind::key_mismatch, envelope.source(), {wire::describe(reason)}, now);
+}
+
+// Gives whether the packet is to be acted on.
+bool Inbound::decrypt(wire::Envelope& envelope, Time now) {
+    if (security_->is_stopped()) [[unlikely]] {
+        ++counters_.drop_domain_stopped;
+        return false;
+    }
+    const Reject reject = security_->open(envelope);
+    if (reject == Reject::none) [[likely]] {
+        pdcs_.set_origin(security_->origin());
+        return true;
+    }
+    refuse(envelope, reject, now);
+    if (reject == Reject::cleartext) pdcs_.replies().hint_at_key(envelope, now);
+    if (security_->is_stopped()) {
+        pdcs_.pdcs().for_each([](Pdc& pdc) { pdc.give_up(SPINDRIFT_DOMAIN_STOPPED); });
+        map_.carry_out_fates(now);
+        ses_.initiator.fail_without_pdc(SPINDRIFT_DOMAIN_STOPPED);
+    }
+    return false;
+}
+
+// A read or a receipt under such a key may overtake the ACK that says that the message was deferred.
+void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
+    const Pdc* ours = pdcs_.find(static_cast<std::uint16_t>(key >> 32), pdc.ccc().peer.address.ip);
+    const wire::Psn psn{static_cast<std::uint32_t>(key)};
+    if (ours != nullptr && &ours->ccc().peer == &pdc.ccc().peer && ours->initiates() &&
+        ours->send_window().is_open(psn))
+        ses_.initiator.defer(ours->send_window()[psn].descriptor, ses::deferred_key(ours->id(), psn));
+}
+
+// Any request whose PSN is new. Gives whether it was accepted.
+[[gnu::noinline]] bool Inbound::execute(Pdc& pdc, wire::Packet packet, pds::Trigger trigger, std::uint32_t size,
+                                        Time now) {
+    ses::TargetState& state = PdcMap::state_of(pdc).target;
+    const auto put_off = [&](NackCode code) {
+        pdc.refuse(code, trigger);
+        return false;
+    };
+    if (pdc.is_throttled() && !pdc.may_try_key(now)) return put_off(NackCode::no_resource);
+    // Asked before executing, since any packet may turn out to have a response that must be kept.
+    if (!pdc.can_store(trigger.psn)) {
+        ++counters_.drop_no_resource;
+        return put_off(NackCode::no_guaranteed_delivery_available);
+    }
+
+    pds::Response response;
+    ses::Verdict verdict = ses::Verdict::done;
+    if (fast_paths_ && ses::Target::may_be_answered(packet) && ses_.target.try_answer(state, packet, response)) {
+        if (response.header != NextHeader::response) verdict = ses::Verdict::guaranteed;
+    } else {
+        // A receipt for a rendezvous is a no-op on whichever PDC its sender has at hand.
+        const bool of_message = state.ordered ? ses::Messages::owns(state, packet) : ses::Messages::is_signal(packet);
+        if (!state.ordered && packet.next_header == NextHeader::request_standard &&
+            memory::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
+            note_deferral(pdc, packet.standard_request().match_bits());
+        }
+        verdict = of_message ? ses_.messages.execute(state, packet, response, now)
+                             : ses_.target.execute(state, packet, pdc.is_oldest(trigger.psn), response);
+        if (verdict == ses::Verdict::busy) [[unlikely]] {
+            ++counters_.drop_no_resource;
+            return put_off(of_message ? NackCode::no_ses_message_available : NackCode::no_resource);
+        }
+        if (response.code == wire::ReturnCode::bad_key) pdc.note_bad_key(now);
+        if (of_message && !packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
+    }
+    const bool asked = packet.request().ack_requested() || packet.request().syn();
+    pdc.accept(trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
+    if (!state.unsent.empty() && !pdc.is_scheduled()) map_.reschedule(pdc, now);
+    return true;
+}
+
+// A request, or read data, on its own PDC. `Common` promises that it is not marked, resent or opening, which lets the
+// compiler drop those tests. Gives whether it was accepted.
+template <bool Common>
+[[gnu::always_inline]] inline bool Inbound::take_request(Pdc& pdc, const wire::Envelope& envelope,
+                                                         const wire::Packet& packet, Time arrived, Time now) {
+    const wire::RequestView header = packet.request();
+    const bool standard = packet.next_header == NextHeader::request_standard;
+    const pds::Trigger trigger{.psn = header.psn(),
+                               .entropy = envelope.entropy(),
+                               .message_id = standard ? packet.standard_request().message_id() : std::uint16_t{0},
+                               .arrived = arrived,
+                               .marked = !Common && envelope.marked(),
+                               .retx = !Common && header.retx()};
+    if (!pdc.admit(header, trigger, now)) [[unlikely]]
+        return false;
+    if (envelope.csig_size != 0) pdc.reflect(envelope);
+
+    ses::Sublayer& ses = ses_;
+    ses::PdcState& state = PdcMap::state_of(pdc);
+    if (!wire::is_ses_request(packet.next_header)) {
+        if (ses.timelines) [[unlikely]] {
+            const Duration least = pdc.ccc().congestion.round_trip().least();
+            ses.timelines->set_answer({now, least + (now - arrived), least, {}, now - arrived, trigger.retx});
+        }
+        const bool asked_for = packet.next_header == NextHeader::response_data &&
+                               ses.initiator.place(state, packet.data_response(), packet.payload, now);
+        asked_for ? pdc.note_progress(now) : static_cast<void>(++counters_.drop_malformed);
+    } else if (!standard || pdc.is_throttled() || !(Common || fast_paths_)) {
+        return execute(pdc, packet, trigger, envelope.nominal_size(), now);
+    } else if (is_ordered(packet.type) && ses.messages.try_fast_path(state.target, packet)) {
+        if (!packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
+    } else if (ses.target.try_fast_path(state.target, packet)) {
+        if (!state.target.unsent.empty() && !pdc.is_scheduled()) map_.reschedule(pdc, now);
+    } else {
+        return execute(pdc, packet, trigger, envelope.nominal_size(), now);
+    }
+    pdc.accept(trigger, envelope.nominal_size(), header.ack_requested() || (!Common && header.syn()), now);
+    return true;
+}
+
+void Inbound::take_any_request(const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
+    // Read data may not open a PDC.
+    if (packet.request().syn() && !wire::is_ses_request(packet.next_header)) {
+        ++counters_.drop_malformed;
+        return;
+    }
+    Pdc* pdc = pdcs_.find_or_accept(envelope, packet, ses::sending_endpoint(packet), now);
+    map_.adopt(pdc);
+    if (pdc != nullptr && pdcs_.fits(*pdc, envelope, packet, now) &&
+        take_request<false>(*pdc, envelope, packet, arrived, now))
+        pdc->take_signals(envelope, packet, now);
+    map_.carry_out_fates(now);
+}
+
+// Gives false, having done nothing, unless the packet names an open PDC of its own mode and direction.
+template <PdsType Type, NextHeader Next>
+[[gnu::always_inline]] inline bool Inbound::try_common_request(const wire::Envelope& envelope, Time arrived, Time now) {
+    wire::Packet packet;
+    if (!wire::parse_request<Type, Next>(envelope.body, packet)) [[unlikely]]
+        return false;
+    Pdc* pdc = pdcs_.find(packet.request().dpdcid(), envelope.source());
+    if (pdc == nullptr ||
+        !pdc->is_open_to(packet.request().spdcid(), is_ordered(Type) ? pds::Mode::rod : pds::Mode::rud,
+                         wire::is_ses_request(Next) ? Pdc::Role::target : Pdc::Role::initiator) ||
+        (security_ != nullptr && !pdc->is_from_bound_sender())) [[unlikely]] {
+        return false;
+    }
+    take_request<true>(*pdc, envelope, packet, arrived, now);
+    return true;
+}
+
+[[gnu::noinline]] void Inbound::take_ack(IpAddress source, const wire::Packet& packet, Time arrived, Time now) {
+    Pdc* pdc = pdcs_.find_answered(source, packet.ack(), false);
+    if (pdc == nullptr) [[unlikely]]
+        return;
+    const pds::Settled settled = pdc->take_ack(packet, arrived, now);
+    ses::Sublayer& ses = ses_;
+    if (ses.timelines) [[unlikely]]
+        ses.timelines->set_answer(pdcs_.timing());
+    if (pdc->initiates()) {
+        for (const pds::PacketDescriptor& each : settled.packets)
+            &each == settled.answered ? ses.initiator.settle(each, packet, now) : ses.initiator.settle(each, now);
+    } else {
+        for (const pds::PacketDescriptor& each : settled.packets)
+            ses.target.settle(PdcMap::state_of(*pdc).target, each);
+    }
+    map_.follow_ack(*pdc, now);
+}
+
+// Any packet whose CRC or tag holds, or that was trimmed.
+[[gnu::noinline]] void Inbound::take_packet(wire::Envelope envelope, Time arrived, Time now) {
+    wire::Packet packet;
+    const Reject reject = parse_packet(envelope, packet);
+    // What is not UET 1.0 may yet be Unified Local.
+    if ((reject != Reject::none || pdcs_.settings().local) && take_local_packet(envelope, arrived, now)) return;
+    if (reject != Reject::none) return refuse(envelope, reject, now);
+    if (envelope.trimmed()) {
+        return is_request(packet.type) ? pdcs_.take_trimmed(envelope, packet, now)
+                                       : static_cast<void>(++counters_.drop_truncated);
+    }
+    if (security_ != nullptr && !pdcs_.is_current(envelope.source(), packet)) return;
+
+    if (is_request(packet.type)) {
+        take_any_request(envelope, packet, arrived, now);
+    } else if (is_ack(packet.type)) {
+        take_ack(envelope.source(), packet, arrived, now);
+    } else if (is_nack(packet.type)) {
+        if (packet.nack().spdcid() == 0) map_.take_ping_answer(envelope.source(), packet.nack().psn(), now);
+        map_.update(pdcs_.take_nack(envelope, packet.nack(), arrived, now), now);
+    } else if (packet.type == PdsType::control) {
+        map_.update(pdcs_.take_control(envelope, packet, arrived, now), now);
+    } else {
+        ++counters_.drop_unsupported;  // RUDI and UUD have no way to be told
+    }
+}
+
+// Gives whether it is whole and for us.
+bool Inbound::open_frame(Bytes frame, const wire::Format& format, wire::Envelope& envelope, Time now) {
+    Reject reject = parse_envelope(frame, format, envelope);
+    if (reject == Reject::none) reject = verify(envelope, format);
+    if (reject != Reject::none) {
+        if (reject == Reject::bad_crc) pdcs_.replies().answer_if_without_crc(envelope, now);
+        refuse(envelope, reject, now);
+        return false;
+    }
+    if (envelope.destination() == address_ && envelope.v6 != envelope.source().is_v4()) return true;
+    ++counters_.drop_other_address;
+    return false;
+}
+
+// Any frame at all.
+[[gnu::noinline]] void Inbound::take_frame(const RxPacket& frame, Time now) {
+    wire::Envelope envelope;
+    if (!open_frame(frame.frame, format_, envelope, now)) return;
+    if (envelope.is_cnp()) return pdcs_.take_cnp(envelope, now);
+    if (format_.protection == wire::Protection::none && pdcs_.replies().refuse_opening_with_crc(envelope, now)) return;
+    if (security_ == nullptr || decrypt(envelope, now)) take_packet(envelope, frame.arrived, now);
+}
+
+// The same steps, compiled for the envelope and the headers that nearly every frame has. Any other leaves the loop at
+// the first step that finds it out.
+template <bool V6>
+[[gnu::noinline]] void Inbound::take_burst(std::span<const RxPacket> burst, Time now) {
+    using enum PdsType;
+    using enum NextHeader;
     for (const RxPacket& frame : burst) {
-        core.counters.rx_bytes += frame.frame.size();
-        has_crc ? take_default_frame(core, frame, now) : take_frame(core, frame, now);
+        counters_.rx_bytes += frame.frame.size();
+        wire::Envelope envelope;
+        if (!wire::parse_udp_envelope<V6>(frame.frame, format_, envelope) || envelope.marked() ||
+            envelope.destination() != address_ || (V6 && envelope.source().is_v4()) || !envelope.checksum_holds() ||
+            (security_ == nullptr && !wire::ip_crc_holds(envelope))) [[unlikely]] {
+            take_frame(frame, now);
+            continue;
+        }
+        if (security_ != nullptr) {
+            wire::Envelope opened = envelope;  // a copy, so that the envelope can stay in registers
+            if (!decrypt(opened, now)) continue;
+            envelope.body = opened.body;
+        }
+
+        const unsigned lead = wire::lead_of(envelope.body);  // a trailer follows even an empty body
+        bool taken = false;
+        if (lead == lead_of(rud_request, request_standard)) {
+            taken = try_common_request<rud_request, request_standard>(envelope, frame.arrived, now);
+        } else if (lead >> 11 == static_cast<unsigned>(ack_cc)) {
+            wire::Packet packet;
+            taken = parse_body(envelope.body, false, packet) == Reject::none;
+            if (taken && (security_ == nullptr || pdcs_.is_current(envelope.source(), packet)))
+                take_ack(envelope.source(), packet, frame.arrived, now);
+        } else if (lead == lead_of(rod_request, request_standard)) {
+            taken = try_common_request<rod_request, request_standard>(envelope, frame.arrived, now);
+        } else if (lead == lead_of(rud_request, response_data)) {
+            taken = try_common_request<rud_request, response_data>(envelope, frame.arrived, now);
+        }
+        if (!taken) [[unlikely]]
+            take_packet(envelope, frame.arrived, now);
+    }
+}
+
+void Inbound::take(std::span<const RxPacket> burst, Time now) {
+    counters_.rx_packets += burst.size();
+    if (!takes_ufh_ && has_fixed_offsets_) return v4_ ? take_burst<false>(burst, now) : take_burst<true>(burst, now);
+    for (const RxPacket& frame : burst) {
+        const std::size_t ufh_at = ufh_header_size(frame.frame);
+        if (has_fixed_offsets_ && ufh_at == 0) {
+            v4_ ? take_burst<false>({&frame, 1}, now) : take_burst<true>({&frame, 1}, now);
+            continue;
+        }
+        counters_.rx_bytes += frame.frame.size();
+        ufh_at != 0 ? take_ufh_frame(frame, ufh_at, now) : take_frame(frame, now);
     }
 }
 

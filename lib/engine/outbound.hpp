@@ -1,72 +1,45 @@
 #pragma once
 
-#include "engine/rod.hpp"
-#include "local/outbound.hpp"
+#include "engine/engine.hpp"
+#include "engine/pdc_map.hpp"
+#include "engine/security.hpp"
 
-// Deciding what may be sent, and writing it into the port's buffers.
 namespace spindrift::engine {
 
-inline bool has_packet(const Core& core, const Pdc& pdc) {
-    if (pdc.paused_until != Time{} || waits_for_oldest(pdc)) [[unlikely]]
-        return false;
-    if (pdc.out.lost_count() > 0) return true;
-    if (pdc.paused != 0 && !pdc.mid_message()) [[unlikely]]
-        return false;
-    const bool queued = pdc.initiates() ? core.initiator.has_packet(pdc) : !pdc.target_state.unsent.empty();
-    return queued && pdc.out.has_room();
-}
+// Writes what may be sent into the port's buffers: replies first, and then the data of each PDC in its turn.
+class Outbound {
+public:
+    Outbound(pds::PdcTable& pdcs, ses::Sublayer& ses, PdcMap& map, Security* security, Counters& counters)
+        : pdcs_{pdcs}, ses_{ses}, map_{map}, security_{security}, counters_{counters} {}
 
-// Gives the CCC a place in the scheduler if it has a packet and its controller allows one, and takes it away if not.
-// Call it after anything that may have changed either.
-inline void reschedule(Core& core, Ccc& ccc, Time now) {
-    pds::Congestion& congestion = ccc.congestion;
-    Time wake = kNever;
-    if (ccc.ready.empty()) {
-        core.scheduler.remove(ccc);
-    } else if (!congestion.window_allows(ccc.ready.front()->last_size)) {
-        core.scheduler.remove(ccc);
-        congestion.note_blocked(now);
-    } else if (!congestion.pacer().ready(now)) {
-        core.scheduler.remove(ccc);
-        wake = congestion.pacer().ready_at();
-    } else {
-        core.scheduler.add(ccc);
+    std::size_t fill(std::span<TxSlot> slots, Time now);
+    std::span<const TxRun> runs() const { return {runs_.data(), run_count_}; }
+
+private:
+    Pdc* next_sender(Time now);
+    std::size_t send_data(Pdc& pdc, std::span<TxSlot> slots, Time now);
+    template <wire::Shape Known>
+    std::size_t send_steadily(Pdc& pdc, std::span<TxSlot> slots, Time now);
+    template <typename Source, wire::Shape Known, bool Steady = true>
+    std::size_t send_run(Pdc& pdc, std::span<TxSlot> slots, Time now);
+    template <wire::Shape Known>
+    void finish(const wire::Framer& framer, TxSlot& slot, std::byte* header, const ses::Body& body, wire::Stamp stamp);
+    void finish_any(const wire::Framer& framer, TxSlot& slot, std::byte* end, Bytes payload, wire::Stamp stamp);
+    void send_pack(Pdc& pdc, TxSlot& slot, Time now);
+    void send_ack(Pdc& pdc, TxSlot& slot, Time now);
+    void send_reply(TxSlot& slot);
+    void add_run(const PeerAddress& to, std::span<TxSlot> frames) {
+        runs_[run_count_++] = {{to.ip, to.endpoint}, frames};
     }
-    if (core.timelines) [[unlikely]]
-        ccc.set_held(!ccc.ready.empty() && !ccc.turn.linked(), now);
-    wake = std::min(wake, congestion.next_timer());
-    if (wake != kNever) core.ccc_timers.arm_by(ccc, wake);
-}
 
-inline void reschedule(Core& core, Pdc& pdc, Time now) {
-    if (has_packet(core, pdc)) {
-        pdc.ccc.ready.ensure(pdc);
-    } else {
-        pdc.ccc.ready.discard(pdc);
-    }
-    reschedule(core, pdc.ccc, now);
-}
-
-// The same for every PDC on which operations have been queued meanwhile.
-inline void reschedule_woken(Core& core, Time now) {
-    while (ses::SendQueue* send_queue = core.initiator.take_woken()) {
-        send_queue->unified ? local::wake(*core.pod, *send_queue)
-                            : reschedule(core, static_cast<Pdc&>(*send_queue), now);
-    }
-}
-
-// Tells the controller how much is waiting, ahead of an event.
-void update_demand(const Core& core, Ccc& ccc);
-
-// Whether all that is owed is an ACK that nobody waits for.
-inline bool has_only_delayed_ack(const Core& core) {
-    return core.delayed_ack && core.replies.empty() && !core.ack_pending.empty() && !core.ack_pending.has_several() &&
-           core.ack_pending.front()->unreported.latest().psn == *core.delayed_ack;
-}
-
-inline bool wants_ordinary_slot(const Core& core) {
-    return core.scheduler.has_ccc() || !core.ack_pending.empty() || !core.replies.empty();
-}
-std::size_t fill_slots(Core& core, std::span<TxSlot> slots, Time now);
+    pds::PdcTable& pdcs_;
+    ses::Sublayer& ses_;
+    PdcMap& map_;
+    Security* security_;  // null without keys
+    Counters& counters_;
+    bool answers_next_ = true;
+    std::size_t run_count_ = 0;
+    std::array<TxRun, 64> runs_{};
+};
 
 }  // namespace spindrift::engine

@@ -1,100 +1,115 @@
 #pragma once
 
 #include "base/hash_index.hpp"
-#include "base/pool.hpp"
-#include "engine/engine.hpp"
-#include "ses/operation.hpp"
+#include "pds/peer.hpp"
+#include "pds/settings.hpp"
+#include "ses/sublayer.hpp"
 
 namespace spindrift::engine {
 
-struct Ccc;
-
 // All that an idle peer costs.
-struct Peer {
-    // What the program has had to do with it, which decides how long it is kept.
-    enum class Known : std::uint8_t {
-        no,     // it called us, and is forgotten with its last PDC
-        shown,  // in a completion: it gives way when the table is full
-        used,   // in a post: the same, but after those that were only shown
-        named,  // by its address or in a receive: for good
-    };
-
-    void know(Known how) { known = std::max(known, how); }
-
-    [[no_unique_address]] PeerAddress address;  // so that the next three fill its padding
-    Known known = Known::no;
-    bool has_our_key = false;  // it has sent an authentic packet, and has not timed out since
+struct Peer : pds::Peer {
     spindrift_peer id = 0;
-    Time alive_by = kNever;  // the earliest time at which we know it to have run
+    bool counted = false;  // against max-peers. One that has only said hello is not, and has no id for the program.
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
-    std::array<Ccc*, SPINDRIFT_TRAFFIC_CLASSES> cccs{};
 };
-static_assert(sizeof(Peer) <= 96);
+static_assert(sizeof(Peer) <= 72);
 
 // An id is a slot, and above it how often that slot has changed hands. So an old id never leads to another peer.
 class Peers {
 public:
-    Peers(std::uint32_t capacity, std::uint64_t salt)
-        : pool_{capacity}, slot_mask_{std::bit_ceil(capacity) - 1}, index_{capacity}, salt_{salt} {}
+    Peers(const pds::Settings& settings, ses::Sublayer& ses, std::uint64_t salt)
+        : pool_{ses.settings.peers + (settings.local ? settings.connections : 0)},
+          slot_mask_{std::bit_ceil(pool_.capacity()) - 1},
+          room_{ses.settings.peers},
+          ids_{std::make_unique_for_overwrite<spindrift_peer[]>(pool_.capacity())},
+          index_{pool_.capacity()},
+          salt_{salt},
+          settings_{settings},
+          ses_{ses} {}
 
     Peer* find(spindrift_peer id) const {
         Peer* peer = pool_.find(id & slot_mask_);
-        return peer != nullptr && peer->id == id ? peer : nullptr;
+        return peer != nullptr && peer->id == id && peer->counted ? peer : nullptr;
     }
-
-    Peer* find(const PeerAddress& address) const {
+    Peer* find(const pds::PeerAddress& address) const {
         return index_.find(hash(address), [&](const Peer& other) { return other.address == address; });
     }
 
-    // Null if it is new and there is no room. For that, up to `effort` peers are asked whether they are `idle`.
-    template <typename Idle>
-    Peer* find_or_add(const PeerAddress& address, std::uint32_t effort, Idle idle) {
-        if (Peer* known = find(address)) return known;
-        spindrift_peer id = pool_.next_index();
-        if (pool_.full()) {
-            Peer* victim = find_victim(effort, idle);
-            if (victim == nullptr) return nullptr;
-            id = victim->id + slot_mask_ + 1;
-            remove(*victim);
-        }
-        Peer* peer = pool_.acquire(address);
-        peer->id = id;
-        index_.insert(hash(address), *peer);
+    // Null if it is new and there is no room. For that, up to `effort` peers are asked whether they are idle.
+    Peer* find_or_add(const pds::PeerAddress& address, std::uint32_t effort = kUsualEffort) {
+        Peer* peer = find(address);
+        if (peer != nullptr && peer->counted) return peer;
+        if (!make_room(effort)) return nullptr;
+        if (peer == nullptr) peer = &find_or_add_caller(address);
+        peer->counted = true;
+        --room_;
         return peer;
     }
 
-    // A slot that has changed hands stays taken, to keep its count.
+    // There is room for as many as there can be PDCs.
+    Peer& find_or_add_caller(const pds::PeerAddress& address) {
+        if (Peer* known = find(address)) return *known;
+        const std::uint32_t slot = pool_.next_index();
+        if (slot == pool_.extent()) ids_[slot] = slot;
+        Peer& peer = *pool_.acquire();
+        peer.address = address;
+        peer.in_pod = settings_.is_in_pod(address.ip);
+        peer.id = ids_[slot];
+        index_.insert(hash(address), peer);
+        return peer;
+    }
+
+    bool has_room() const { return room_ != 0; }
+    bool make_room(std::uint32_t effort = kUsualEffort) {
+        if (has_room()) return true;
+        Peer* victim = nullptr;
+        for (std::uint32_t looked = 0; looked < std::min(effort, pool_.extent()); ++looked) {
+            Peer* peer = pool_.find(hand_ = (hand_ + 1) % pool_.extent());
+            if (peer != nullptr && peer->known < (victim != nullptr ? victim->known : Peer::Known::named) &&
+                is_idle(*peer))
+                victim = peer;
+            if (victim != nullptr && (victim->known < Peer::Known::used || looked >= kCandidates)) break;
+        }
+        if (victim == nullptr) return false;
+        ids_[victim->id & slot_mask_] += slot_mask_ + 1;
+        remove(*victim);
+        return true;
+    }
+
     void forget_if_unused(Peer& peer) {
-        if (peer.known == Peer::Known::no && peer.cccs == decltype(peer.cccs){} && peer.id <= slot_mask_) remove(peer);
+        if (peer.known == Peer::Known::no && peer.cccs == nullptr) remove(peer);
     }
 
 private:
+    static constexpr std::uint32_t kUsualEffort = 256;
     static constexpr std::uint32_t kCandidates = 64;
 
-    std::uint64_t hash(const PeerAddress& address) const { return address.ip.hash(salt_ + address.endpoint); }
+    std::uint64_t hash(const pds::PeerAddress& address) const { return address.ip.hash(salt_ + address.endpoint); }
+
+    bool is_idle(const Peer& peer) const {
+        const ses::Ordering& ordering = peer.ordering;
+        return peer.cccs == nullptr && ordering.under_way + ordering.inactive == 0 &&
+               !ses_.messages.has_message_from(peer.id) &&
+               (ordering.backlog == nullptr || ses_.initiator.release_if_empty(*ordering.backlog));
+    }
 
     void remove(Peer& peer) {
+        room_ += peer.counted ? 1 : 0;
         index_.remove(hash(peer.address), peer);
         pool_.release(peer);
     }
 
-    template <typename Idle>
-    Peer* find_victim(std::uint32_t effort, Idle idle) {
-        Peer* victim = nullptr;
-        for (std::uint32_t looked = 0; looked < std::min(effort, pool_.capacity()); ++looked) {
-            Peer& peer = pool_[hand_ = (hand_ + 1) % pool_.capacity()];
-            if (peer.known < (victim != nullptr ? victim->known : Peer::Known::named) && idle(peer)) victim = &peer;
-            if (victim != nullptr && (victim->known < Peer::Known::used || looked >= kCandidates)) break;
-        }
-        return victim;
-    }
-
     Pool<Peer> pool_;
     std::uint32_t slot_mask_;
+    std::uint32_t room_;
     std::uint32_t hand_ = 0;
+    std::unique_ptr<spindrift_peer[]> ids_;  // that each slot has or will have
     HashIndex<Peer, &Peer::next_in_bucket> index_;
     std::uint64_t salt_;
+    const pds::Settings& settings_;
+    ses::Sublayer& ses_;
 };
 
 }  // namespace spindrift::engine

@@ -1,153 +1,146 @@
 #include "engine/posting.hpp"
 
-#include "engine/backlog.hpp"
-#include "engine/lifecycle.hpp"
-#include "engine/outbound.hpp"
-#include "engine/pod.hpp"
-#include "engine/security.hpp"
-
 namespace spindrift::engine {
-namespace {
-
-bool is_receive(const spindrift_op& request) {
-    return request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE;
-}
-
-spindrift_status post_receive(Core& core, const spindrift_op& request, std::uint32_t size, Time now) {
-    if ((request.flags & SPINDRIFT_FROM_PEER) != 0) {
-        Peer* peer = core.peers.find(request.peer);
-        if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-        peer->know(Peer::Known::named);
-    }
-    core.completions.claim_operation();
-    request.verb == SPINDRIFT_RECEIVE ? core.receives.post(request, size, now)
-                                      : core.messages.post_receive(request, now);
-    return SPINDRIFT_OK;
-}
 
 // `room` is how many more operations max-operations allows, and is negative while the reserve is in use.
-template <Profile With>
-[[gnu::always_inline]] inline spindrift_status post_one(Core& core, const spindrift_op& request, std::int64_t room,
-                                                        ses::SendQueue*& send_queue, Time now) {
-    const std::optional<std::uint32_t> size = ses::validated_size(request);
-    if (!size || (request.counter != 0 && core.completions.find_counter(request.counter) == nullptr))
-        return SPINDRIFT_INVALID_ARGUMENT;
-    if (core.shut) return SPINDRIFT_CLOSED;
-    const auto has_room = [&](const ses::Ordering* ordering) {
-        return room > 0 || core.initiator.reserve_admits(
-                               ordering, static_cast<std::uint32_t>(core.config.limits.operations - room));
-    };
-    if (is_receive(request)) return has_room(nullptr) ? post_receive(core, request, *size, now) : SPINDRIFT_TRY_AGAIN;
-
-    Peer* peer = core.peers.find(request.peer);
-    if (peer == nullptr) return SPINDRIFT_INVALID_ARGUMENT;
-    if (!has_room(&peer->ordering)) [[unlikely]]
-        return SPINDRIFT_TRY_AGAIN;
-
-    Pdc* pdc = nullptr;
-    if (peer->ordering.backlog == nullptr && request.verb != SPINDRIFT_FENCE) [[likely]] {
-        if constexpr (With == Profile::local)
-            send_queue = is_stopped(core) ? nullptr : local_send_queue_for(core, request, *peer, *size, now);
-        if (send_queue == nullptr)
-            send_queue = pdc = current_pdc_for(core, *peer, request.traffic_class, kind_of(core, request, *size), now);
-    }
-    if (send_queue == nullptr) [[unlikely]] {
-        if (is_stopped(core)) return SPINDRIFT_DOMAIN_STOPPED;
-        peer->know(Peer::Known::used);
-    }
-    core.completions.claim_operation();
-    if (core.timelines) [[unlikely]] {
-        const Duration held = pdc != nullptr ? pdc->ccc.time_held(now) : Duration{0};
-        core.timelines->posted(core.initiator.next_index(), held, now);
-    }
-    core.initiator.post(request, *size, send_queue, peer->ordering, now);
-    return SPINDRIFT_OK;
+bool Posting::reserve_admits(const ses::Ordering* ordering, std::int64_t room) const {
+    return ses_.initiator.reserve_admits(ordering, static_cast<std::uint32_t>(most_operations_ - room));
 }
 
-void end_internal(Core& core, const ses::Initiator::EndedInternal& internal, Time now) {
-    core.messages.internal_ended(internal.context, internal.status);
+[[gnu::noinline]] Posted Posting::post_receives(std::span<const spindrift_op> requests, std::uint32_t size,
+                                                std::int64_t room, Time now) {
+    const spindrift_op& first = requests.front();
+    if (room <= 0 && !reserve_admits(nullptr, room)) return {0, SPINDRIFT_TRY_AGAIN};
+    if ((first.flags & SPINDRIFT_FROM_PEER) != 0) {
+        Peer* peer = peers_.find(first.peer);
+        if (peer == nullptr) return {0, SPINDRIFT_INVALID_ARGUMENT};
+        peer->know(Peer::Known::named);
+    }
+    ses::Sublayer& ses = ses_;
+    if (first.verb == SPINDRIFT_RECEIVE) {
+        ses.completions.claim_operation();
+        ses.matcher.post(first, size, now);
+        return {1, SPINDRIFT_OK};
+    }
+    const auto most = std::min(requests.size(), static_cast<std::size_t>(std::max<std::int64_t>(room, 1)));
+    std::size_t count = 0;
+    do {
+        ses.completions.claim_operation();
+        ses.messages.post_receive(requests[count], now);
+    } while (++count < most && ses::is_alike(requests[count], first));
+    return {count, SPINDRIFT_OK};
+}
+
+[[gnu::always_inline]] inline Posted Posting::post_requests(std::span<const spindrift_op> requests, std::uint32_t size,
+                                                            std::int64_t room, Time now) {
+    const spindrift_op& first = requests.front();
+    Peer* peer = peers_.find(first.peer);
+    if (peer == nullptr) return {0, SPINDRIFT_INVALID_ARGUMENT};
+    if (room <= 0 && !reserve_admits(&peer->ordering, room)) [[unlikely]]
+        return {0, SPINDRIFT_TRY_AGAIN};
+
+    const bool waits = peer->ordering.backlog != nullptr || first.verb == SPINDRIFT_FENCE;
+    ses::SendQueue* const send_queue = waits ? nullptr : map_.find_queue(*peer, first, size, now);
+    if (send_queue == nullptr) [[unlikely]] {
+        if (is_stopped()) return {0, SPINDRIFT_DOMAIN_STOPPED};
+        peer->know(Peer::Known::used);
+    }
+    ses::Sublayer& ses = ses_;
+    if (ses.timelines) [[unlikely]] {
+        const Duration held = send_queue != nullptr ? send_queue->pdc->ccc().time_held(now) : Duration{0};
+        ses.timelines->posted(ses.initiator.next_index(), held, now);
+    }
+    ses.completions.claim_operation();
+    ses.initiator.post(first, size, send_queue, peer->ordering, now);
+    if (requests.size() == 1 || send_queue == nullptr || room <= 1) return {1, SPINDRIFT_OK};
+
+    const std::size_t alike = ses.initiator.post_alike(requests, static_cast<std::size_t>(room - 1), *send_queue, now);
+    ses.completions.claim_operation(static_cast<std::uint32_t>(alike));
+    return {1 + alike, SPINDRIFT_OK};
+}
+
+Posted Posting::post(std::span<const spindrift_op> operations, Poster poster, Time now) {
+    ses::Completions& completions = ses_.completions;
+    ses_.initiator.set_polled(poster.polled);
+    const std::int64_t most = poster.accepted ? UINT32_MAX : std::int64_t{most_operations_} - poster.unpolled;
+    std::span<const spindrift_op> rest = operations;
+    spindrift_status status = SPINDRIFT_OK;
+    while (!rest.empty() && status == SPINDRIFT_OK) {
+        const spindrift_op& request = rest.front();
+        const std::optional<std::uint32_t> size = ses::validated_size(request);
+        if (!size || (request.counter != 0 && completions.find_counter(request.counter) == nullptr)) [[unlikely]] {
+            status = SPINDRIFT_INVALID_ARGUMENT;
+        } else if (shut_) [[unlikely]] {
+            status = SPINDRIFT_CLOSED;
+        } else {
+            const std::int64_t room = most - completions.operations();
+            const Posted posted = ses::is_receive(request) ? post_receives(rest, *size, room, now)
+                                                           : post_requests(rest, *size, room, now);
+            rest = rest.subspan(posted.accepted);
+            status = posted.status;
+        }
+    }
+    catch_up(now);
+    return {operations.size() - rest.size(), status};
+}
+
+void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time now) {
+    ses_.messages.internal_ended(internal.context, internal.status);
     const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(internal.context);
     if (!asked || internal.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
     // A peer that has never been heard may just be late to start.
-    Time& alive_by = core.peers.find(*asked)->alive_by;
-    const Duration grace = alive_by < internal.posted ? Duration{0} : core.config.peer_timeout / 4;
+    Time& alive_by = peers_.find(*asked)->alive_by;
+    const Duration grace = alive_by < internal.posted ? Duration{0} : ses_.settings.peer_timeout / 4;
     if (internal.status != SPINDRIFT_OK)
-        return core.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
+        return ses_.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
     if (internal.answer == 0) return;  // it does not tell its age
     // The age is rounded up, and the two clocks may differ in pace by a thousandth.
     const Duration most = std::chrono::milliseconds{internal.answer};
     const Duration least = most - std::chrono::milliseconds{1};
     const Time earliest_start = internal.posted - most - most / 1000;
-    if (alive_by < earliest_start) core.messages.fail_watchers(*asked, earliest_start, SPINDRIFT_PEER_RESET);
+    if (alive_by < earliest_start) ses_.messages.fail_watchers(*asked, earliest_start, SPINDRIFT_PEER_RESET);
     alive_by = std::min(alive_by, now - least + least / 1000);
 }
 
 // Gives whether there was one that need not wait.
-bool post_internal(Core& core, Time now) {
-    const std::optional<spindrift_op> internal = core.messages.take_internal(core.initiator.free_internals());
+bool Posting::post_internal(Time now) {
+    const std::optional<spindrift_op> internal = ses_.messages.take_internal(ses_.initiator.free_internals());
     if (!internal) return false;
-    if (core.shut || is_stopped(core)) {
-        end_internal(core, {internal->context, core.shut ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now}, now);
+    if (shut_ || is_stopped()) {
+        end_internal({internal->context, shut_ ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now}, now);
     } else {
-        core.initiator.post_internal(*internal, core.peers.find(internal->peer)->ordering, now);
+        ses_.initiator.post_internal(*internal, peers_.find(internal->peer)->ordering, now);
     }
     return true;
 }
 
-template <Profile With>
-[[gnu::noinline]] Posted post_all(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now) {
-    core.initiator.set_polled(poster.polled);
-    const std::int64_t most =
-        poster.accepted ? UINT32_MAX : std::int64_t{core.config.limits.operations} - poster.unpolled;
-    const auto room = [&core, most] { return most - core.completions.operations(); };
-    Posted posted{0, SPINDRIFT_OK};
-    while (posted.accepted < operations.size()) {
-        const std::span<const spindrift_op> rest = operations.subspan(posted.accepted);
-        ses::SendQueue* send_queue = nullptr;
-        posted.status = post_one<With>(core, rest.front(), room(), send_queue, now);
-        if (posted.status != SPINDRIFT_OK) break;
-        ++posted.accepted;
-        if (rest.size() == 1 || send_queue == nullptr || room() <= 0) continue;
-        const std::size_t alike = core.initiator.post_alike(rest, static_cast<std::size_t>(room()), *send_queue, now);
-        core.completions.claim_operation(static_cast<std::uint32_t>(alike));
-        posted.accepted += alike;
-    }
-    start_pending_if_any(core, now);
-    reschedule_woken(core, now);
-    return posted;
-}
-
-}  // namespace
-
-Posted post_operations(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now) {
-    return core.pod == nullptr ? post_all<Profile::ip>(core, operations, poster, now)
-                               : post_all<Profile::local>(core, operations, poster, now);
-}
-
-void refuse_operation(Core& core, const spindrift_op& request, spindrift_status status, Time now) {
-    core.completions.claim_operation();
-    core.completions.end(request, {.context = request.context,
+void Posting::refuse(const spindrift_op& request, spindrift_status status, Time now) {
+    ses_.completions.claim_operation();
+    ses_.completions.end(request, {.context = request.context,
                                    .peer = request.peer,
                                    .status = static_cast<std::uint16_t>(status),
                                    .verb = request.verb,
                                    .flags = static_cast<std::uint8_t>(request.flags & SPINDRIFT_TAGGED),
                                    .queue = request.queue,
                                    .peer_queue = request.peer_queue});
-    Peer* peer = is_receive(request) ? nullptr : core.peers.find(request.peer);
+    Peer* peer = ses::is_receive(request) ? nullptr : peers_.find(request.peer);
     if (peer == nullptr) return;
     peer->know(Peer::Known::used);
-    core.initiator.note_refusal(request, peer->ordering, now);
-    start_pending(core, now);
+    ses_.initiator.note_refusal(request, peer->ordering, now);
+    catch_up(now);
 }
 
-void start_pending(Core& core, Time now) {
+void Posting::start_pending(Time now) {
+    ses::Initiator& initiator = ses_.initiator;
     do {
-        while (core.initiator.has_ended_internal()) end_internal(core, core.initiator.take_ended_internal(), now);
-        while (core.messages.has_internal() && post_internal(core, now)) {
+        while (initiator.has_ended_internal()) end_internal(initiator.take_ended_internal(), now);
+        while (ses_.messages.has_internal() && post_internal(now)) {
         }
-        while (ses::Backlog* backlog = core.initiator.take_woken_backlog()) start_waiting(core, *backlog, now);
-    } while (core.initiator.has_ended_internal());
-    reschedule_woken(core, now);
+        while (ses::Backlog* backlog = initiator.take_woken_backlog()) {
+            map_.start_waiting(*backlog, now);
+            map_.carry_out_fates(now);
+        }
+    } while (initiator.has_ended_internal());
 }
 
 }  // namespace spindrift::engine

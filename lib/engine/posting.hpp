@@ -1,19 +1,46 @@
 #pragma once
 
-#include "engine/core.hpp"
+#include "engine/engine.hpp"
+#include "engine/pdc_map.hpp"
+#include "engine/security.hpp"
 
-// Taking on operations: the application's, and the internal operations that messages need.
 namespace spindrift::engine {
 
-Posted post_operations(Core& core, std::span<const spindrift_op> operations, Poster poster, Time now);
-void refuse_operation(Core& core, const spindrift_op& request, spindrift_status status, Time now);
+// Takes on operations: the application's, and the internal operations that messages need.
+class Posting {
+public:
+    Posting(const Config& config, ses::Sublayer& ses, Peers& peers, PdcMap& map, const Security* security)
+        : most_operations_{config.limits.operations}, ses_{ses}, peers_{peers}, map_{map}, security_{security} {}
 
-void start_pending(Core& core, Time now);
-// Call it last in whatever may have ended an operation or given rise to an internal operation.
-inline void start_pending_if_any(Core& core, Time now) {
-    if (core.messages.has_internal() || core.initiator.has_ended_internal() || core.initiator.has_woken_backlog())
-        [[unlikely]]
-        start_pending(core, now);
-}
+    Posted post(std::span<const spindrift_op> operations, Poster poster, Time now);
+    void refuse(const spindrift_op& request, spindrift_status status, Time now);
+    void shut() { shut_ = true; }
+    bool is_shut() const { return shut_; }
+
+    // Due last in whatever may have queued or ended an operation, or given rise to an internal one.
+    [[gnu::always_inline]] void catch_up(Time now) {
+        if (ses_.messages.has_internal() || ses_.initiator.has_ended_internal() || ses_.initiator.has_woken_backlog())
+            [[unlikely]]
+            start_pending(now);
+        map_.reschedule_woken(now);
+    }
+
+private:
+    bool is_stopped() const { return security_ != nullptr && security_->is_stopped(); }
+    // Each takes the first and those after it that are alike, while there is `room`.
+    Posted post_receives(std::span<const spindrift_op> requests, std::uint32_t size, std::int64_t room, Time now);
+    Posted post_requests(std::span<const spindrift_op> requests, std::uint32_t size, std::int64_t room, Time now);
+    bool reserve_admits(const ses::Ordering* ordering, std::int64_t room) const;
+    void start_pending(Time now);
+    bool post_internal(Time now);
+    void end_internal(const ses::Initiator::EndedInternal& internal, Time now);
+
+    const std::uint32_t most_operations_;
+    bool shut_ = false;
+    ses::Sublayer& ses_;
+    Peers& peers_;
+    PdcMap& map_;
+    const Security* security_;  // null without keys
+};
 
 }  // namespace spindrift::engine

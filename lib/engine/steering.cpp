@@ -1,45 +1,62 @@
-#include "engine/pod.hpp"
-#include "engine/security.hpp"
-#include "wire/cnp.hpp"
-#include "wire/packet.hpp"
+// The part of Inbound that tells which endpoint at its address a frame is for.
+#include "engine/inbound.hpp"
 
 namespace spindrift::engine {
 namespace {
 
-constexpr std::uint32_t kNoOwner = ~std::uint32_t{0};
+using wire::PdsType;
+using wire::Reject;
 
-std::uint32_t named_endpoint(Core& core, Bytes frame) {
-    using enum wire::PdsType;
-    const Config& config = core.config;
-    const std::uint32_t reserved = core.pod != nullptr ? local::kLastId : 0;
-    if (core.pod != nullptr) {
-        if (const std::optional<std::uint32_t> owner = local_owner_of(core, frame)) return *owner;
-    }
-    wire::Envelope envelope;
-    wire::Packet packet;
-    if (parse_envelope(frame, config.format, envelope) != wire::Reject::none) return kNoOwner;
-    if (envelope.is_cnp()) {
-        return wire::PdcIds::endpoint_of(static_cast<std::uint16_t>(wire::CnpView{envelope}.destination_qp()),
-                                         config.endpoints, reserved);
-    }
-    // The owner checks the tag. A forgery can choose no more than which engine drops it.
-    if (core.security && core.security->opener.peek(envelope) != wire::Reject::none) return kNoOwner;
-    if (parse_packet(envelope, packet) != wire::Reject::none) return kNoOwner;
-    if (wire::is_one_of<rudi_request, rudi_response, uud_request>(packet.type)) return kNoOwner;
-    const bool answers = wire::is_one_of<ack, ack_cc, ack_ccx, nack, nack_ccx>(packet.type);
-    if (answers || !packet.sequenced().syn())
-        return wire::PdcIds::endpoint_of(packet.connected().dpdcid(), config.endpoints, reserved);
-    // All opening packets of a PDC must meet in one engine, even those for an endpoint that does not exist.
-    if (envelope.trimmed()) return kNoOwner;
-    const bool named = wire::is_ses_request(packet.next_header) && packet.ses_request().pid_on_fep() < config.endpoints;
-    return named ? packet.ses_request().pid_on_fep() : 0;
+std::optional<std::uint32_t> named_by_hello(Bytes messages) {
+    constexpr std::size_t kHelloAt = wire::UnifiedRequest::kSize;
+    if (messages.size() < kHelloAt + wire::extension_size(wire::Hello::kEhl)) return std::nullopt;
+    return wire::Hello::at(&messages[kHelloAt]).target_endpoint;
 }
 
 }  // namespace
 
-std::optional<std::uint16_t> Engine::owner_of(Bytes frame) {
-    const std::uint32_t endpoint = named_endpoint(*core_, frame);
-    return endpoint < config().endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
+std::optional<std::uint32_t> Inbound::named_endpoint(Bytes frame) {
+    const pds::Settings& settings = pdcs_.settings();
+    const std::uint32_t reserved = settings.local ? pds::kLastShortId : 0;
+    const auto by_id = [&](std::uint32_t id) {
+        return id <= reserved && settings.local
+                   ? (id - 1) / (reserved / settings.endpoints)
+                   : wire::PdcIds::endpoint_of(static_cast<std::uint16_t>(id), settings.endpoints, reserved);
+    };
+
+    const std::size_t ufh_at = ufh_header_size(frame);
+    if (ufh_at != 0 && wire::is_ufh16(frame, ufh_at)) {
+        wire::Ufh16View view{};
+        if (parse_ufh16(frame, ufh_at, view) != Reject::none) return std::nullopt;
+        if (view.type() == PdsType::ack) return by_id(view.ack().dpdcid);
+        if (view.type() != wire::kRodlRequest) return by_id(wire::ConnectedView{view.body.data()}.dpdcid());
+        return view.request().syn ? named_by_hello(view.body) : by_id(view.request().dpdcid);
+    }
+
+    wire::Envelope envelope{};
+    if (parse_envelope(frame, ufh_at != 0 ? format_of(settings, wire::Carrier::ufh32) : format_, envelope) !=
+        Reject::none)
+        return std::nullopt;
+    if (envelope.is_cnp()) return by_id(wire::CnpView{envelope}.destination_qp() & 0xffff);
+    // The owner checks the tag. A forgery can choose no more than which engine drops it.
+    if (security_ != nullptr && security_->peek(envelope) != Reject::none) return std::nullopt;
+    if (settings.local && envelope.is_whole() && pds::is_local(envelope.body)) {
+        return wire::is_hello(envelope.body) ? named_by_hello(envelope.body.subspan(wire::RodlRequest::kSize))
+                                             : by_id(wire::ConnectedView{envelope.body.data()}.dpdcid());
+    }
+
+    wire::Packet packet;
+    if (parse_packet(envelope, packet) != Reject::none ||
+        wire::is_one_of<PdsType::rudi_request, PdsType::rudi_response, PdsType::uud_request>(packet.type)) {
+        return std::nullopt;
+    }
+    if (is_ack(packet.type) || is_nack(packet.type) || !packet.sequenced().syn())
+        return by_id(packet.connected().dpdcid());
+    // All opening packets of a PDC must meet in one engine, even those for an endpoint that does not exist.
+    if (envelope.trimmed()) return std::nullopt;
+    const bool named =
+        wire::is_ses_request(packet.next_header) && packet.ses_request().pid_on_fep() < settings.endpoints;
+    return named ? packet.ses_request().pid_on_fep() : 0;
 }
 
 }  // namespace spindrift::engine

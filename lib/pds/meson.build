@@ -1,3 +1,6 @@
-pds_deps = [base_dep, wire_dep, cc_dep]
-pds_lib = static_library('spindrift_pds', 'congestion.cpp', 'credit_pacer.cpp', dependencies: pds_deps)
+pds_deps = [wire_dep, cc_dep]
+pds_lib = static_library('spindrift_pds', 'acks.cpp', 'cnp.cpp', 'loss_detection.cpp', 'mismatch.cpp', 'pdc.cpp',
+  'pdc_table.cpp', 'replay.cpp', 'replies.cpp', 'rod.cpp', 'rodl.cpp', 'rodl_handshake.cpp', 'rud.cpp',
+  cpp_args: packet_path_args,
+  dependencies: pds_deps)
 pds_dep = declare_dependency(link_with: pds_lib, dependencies: pds_deps)

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <cstdint>
+#include "base/time.hpp"
 
+// What passes between PDS and the layer above it.
 namespace spindrift::pds {
 
-// What the layer above needs to build a packet again. No copy of the packet is kept.
+// What that layer needs to build a packet again. No copy of the packet is kept.
 struct PacketDescriptor {
     void* owner;
     std::uint32_t piece;
@@ -12,6 +13,28 @@ struct PacketDescriptor {
     std::uint32_t length;  // of the message
     std::uint16_t message_id;
     std::uint8_t kind;
+};
+
+class Pdc;
+
+// What waits for one PDC. That layer keeps the counts, and PDS reads them.
+struct Demand {
+    Pdc* pdc = nullptr;
+    std::uint64_t unsent_bytes = 0;  // that the queued messages move, either way
+    std::uint64_t unsent_reads = 0;  // the part of those that comes back to us
+    std::uint32_t queued = 0;        // operations
+    std::uint32_t operations = 0;    // in any phase
+    std::uint32_t reads_due = 0;     // packets
+};
+
+// What is known of a frame that may complete an operation, for an endpoint that explains them.
+struct AnswerTiming {
+    Time now{};
+    Duration round_trip{0};  // of the packet that it answers
+    Duration least{0};       // the shortest round trip of this path
+    Duration service{0};     // at most this long at the target
+    Duration unpolled{0};    // at most this long in our queue
+    bool resent = false;
 };
 
 }  // namespace spindrift::pds

@@ -9,8 +9,19 @@
 namespace spindrift::pds {
 
 struct ResponsePage {
+    ResponsePage() {}  // NOLINT: leaves the responses unset, since one takes a whole page
+    void unmark() { stored = 0; }
+
     std::uint64_t stored = 0;
     std::array<Response, kPagePsns> responses;
+};
+
+struct ReceivePool : PagePool<ResponsePage> {
+    using Bitmap = std::array<std::uint64_t, kRingPages>;
+
+    ReceivePool(std::uint32_t windows, std::uint32_t shared_psns) : PagePool{windows, shared_psns}, bitmaps{windows} {}
+
+    Spares<Bitmap> bitmaps;
 };
 
 enum class [[nodiscard]] Arrival : std::uint8_t{fresh, duplicate, cleared, beyond_window};
@@ -18,11 +29,12 @@ enum class [[nodiscard]] Arrival : std::uint8_t{fresh, duplicate, cleared, beyon
 // The receiving half of a PDC: which PSNs have been executed, and the responses that must not be forgotten.
 class ReceiveWindow {
 public:
-    ReceiveWindow(PagePool<ResponsePage>& pool, Psn start) : responses_{pool} { restart(start); }
+    ReceiveWindow(ReceivePool& pool, Psn start) : responses_{pool} { restart(start); }
+    ~ReceiveWindow() { restart({}); }
 
     void restart(Psn start) {
         responses_.clear();
-        arrived_ = {};
+        if (held_ != 0) give_back(*arrived_ = {});
         cack_ = clear_ = highest_ = start - 1;
         held_ = 0;
     }
@@ -44,18 +56,12 @@ public:
     // Asked before executing, since any packet may turn out to need it.
     bool can_store(Psn psn) const { return responses_.can_hold(psn, cack_ + 1); }
 
-    // classify(), clear_through() and accept() for the PSN that follows CACK, while nothing has arrived beyond it.
+    // classify() and accept() for the PSN that follows CACK, while nothing has arrived beyond it.
     bool is_next(Psn psn) const { return held_ == 0 && psn == cack_ + 1; }
-    void accept_next(Psn clear) {
-        if (clear - clear_ > 0 && clear - cack_ <= 0) clear_ = clear;
-        highest_ = ++cack_;
-    }
+    void accept_next() { highest_ = ++cack_; }
 
     void accept(Psn psn) {
-        if (held_ == 0 && psn == cack_ + 1) [[likely]] {
-            cack_ = highest_ = psn;
-            return;
-        }
+        if (is_next(psn)) return accept_next();
         mark(psn);
         advance();
     }
@@ -67,55 +73,42 @@ public:
         mark(psn);
     }
 
-    // The same in fewer steps for the PSN that follows all others, while none of those is missing. `execute` writes the
-    // response where it is kept, or gives false, and then nothing has changed.
-    template <typename Execute>
-    [[gnu::always_inline]] const Response* try_accept_last(Psn psn, Execute execute) {
-        if (psn != highest_ + 1 || psn.raw - cack_.raw != held_ + 1 || held_ >= kWindowPsns || !can_store(psn))
-            [[unlikely]] {
-            return nullptr;
-        }
-        ResponsePage& page = responses_.hold(psn, cack_ + 1);
-        Response& response = page.responses[slot_of(psn)];
-        if (!execute(response)) [[unlikely]] {
-            if (page.stored == 0) responses_.release(psn);
-            return nullptr;
-        }
-        page.stored |= bit_of(psn);
-        mark(psn);
-        return &response;
-    }
-
     const Response* stored(Psn psn) const {
         const ResponsePage* page = psn - cack_ > 0 ? responses_.find(psn) : nullptr;
         return page != nullptr && (page->stored & bit_of(psn)) != 0 ? &page->responses[slot_of(psn)] : nullptr;
     }
 
     // The sender has every result up to `psn`. It cannot have that of a packet which never arrived.
-    void clear_through(Psn psn) {
+    [[gnu::always_inline]] void clear_through(Psn psn) {
         if (psn - clear_ <= 0 || psn - highest_ > 0) return;
-        if (psn - cack_ > 0) [[unlikely]] {
-            while (cack_ != psn && held_ > 0 && has_arrived(cack_ + 1)) forget(cack_ + 1);
-            advance();
-        }
-        clear_ = psn - cack_ > 0 ? cack_ : psn;
+        clear_ = psn - cack_ > 0 ? clear_beyond_cack(psn) : psn;
     }
 
     // Bit i says whether `first` + i has arrived. `first` is at most 63 before CACK.
     std::uint64_t sack(Psn first) const {
         const std::int32_t covered = cack_ + 1 - first;
         if (first - highest_ > 0) return 0;
-        std::uint64_t bits = arrived_[page_of(first)] >> slot_of(first);
-        if (slot_of(first) != 0) bits |= arrived_[page_of(first + kPagePsns)] << (64 - slot_of(first));
+        if (held_ == 0) return low_bits(static_cast<std::uint32_t>(covered));
+        std::uint64_t bits = (*arrived_)[page_of(first)] >> slot_of(first);
+        if (slot_of(first) != 0) bits |= (*arrived_)[page_of(first + kPagePsns)] << (64 - slot_of(first));
         return covered > 0 ? bits | low_bits(static_cast<std::uint32_t>(covered)) : bits;
     }
 
 private:
-    bool has_arrived(Psn psn) const { return (arrived_[page_of(psn)] & bit_of(psn)) != 0; }
+    bool has_arrived(Psn psn) const { return held_ != 0 && ((*arrived_)[page_of(psn)] & bit_of(psn)) != 0; }
+    Spares<ReceivePool::Bitmap>& bitmaps() const { return static_cast<ReceivePool&>(responses_.pool()).bitmaps; }
+    void give_back(ReceivePool::Bitmap& empty) const { bitmaps().give_back(empty); }
+
+    // Gives how far it got.
+    [[gnu::noinline]] Psn clear_beyond_cack(Psn psn) {
+        while (cack_ != psn && has_arrived(cack_ + 1)) forget(cack_ + 1);
+        advance();
+        return psn - cack_ > 0 ? cack_ : psn;
+    }
 
     void mark(Psn psn) {
-        arrived_[page_of(psn)] |= bit_of(psn);
-        ++held_;
+        if (held_++ == 0) arrived_ = &bitmaps().take();
+        (*arrived_)[page_of(psn)] |= bit_of(psn);
         if (psn - highest_ > 0) highest_ = psn;
     }
 
@@ -124,8 +117,8 @@ private:
             page->stored &= ~bit_of(psn);
             if (page->stored == 0) responses_.release(psn);
         }
-        arrived_[page_of(psn)] &= ~bit_of(psn);
-        --held_;
+        (*arrived_)[page_of(psn)] &= ~bit_of(psn);
+        if (--held_ == 0) give_back(*arrived_);
         cack_ = psn;
     }
 
@@ -138,7 +131,7 @@ private:
     Psn highest_{};
     std::uint32_t held_ = 0;
     PagedRing<ResponsePage> responses_;
-    std::array<std::uint64_t, kRingPages> arrived_{};  // beyond CACK only
+    ReceivePool::Bitmap* arrived_ = nullptr;  // beyond CACK; borrowed while any packet is held
 };
 
 }  // namespace spindrift::pds

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "base/bytes.hpp"
-#include "wire/codes.hpp"
+#include "base/list.hpp"
+#include "wire/unified.hpp"
 
 namespace spindrift::pds {
 
@@ -18,6 +18,34 @@ struct Response {
     wire::List list;
     std::uint8_t data_size;
     std::array<std::byte, kMaxAckData> data;
+};
+
+// The result of one message of a Unified Local packet, if it is not a plain success.
+struct Answer {
+    enum class Kind : std::uint8_t { code, element, read };
+
+    Kind kind;
+    wire::ReturnCode code;
+    std::uint16_t length;
+    std::uint64_t value;  // the element, or where the read begins
+    std::uint64_t key;    // of a read, which looks its region up for every transmission
+};
+
+// The results of one such packet. Without any, it stands for a plain ACK of that packet alone, and is not kept.
+struct Answers {
+    void set(std::size_t index, std::size_t messages, const Answer& answer) {
+        count = static_cast<std::uint8_t>(messages);
+        present = static_cast<std::uint16_t>(present | 1U << index);
+        entries[index] = answer;
+    }
+
+    Link<Answers> kept;
+    Link<Answers> unsent;
+    wire::Psn psn;
+    std::uint16_t present = 0;  // a bit for each message that has an entry
+    std::uint8_t count = 0;
+    bool retx = false;
+    std::array<Answer, wire::kMaxPacked> entries;
 };
 
 }  // namespace spindrift::pds

@@ -18,6 +18,7 @@ struct Sent {
     std::uint16_t size;    // as congestion control counts it
     std::uint8_t entropy;
     bool awaits_response : 1;  // only its own ACK will do, so a SACK does not take it out of flight
+    bool asked : 1;            // for an ACK
     bool resent : 1;
     bool resent_twice : 1;
     bool doubted : 1;     // an earlier copy was only presumed lost, and may still arrive
@@ -38,6 +39,7 @@ struct SentPage {
     };
 
     SentPage() {}
+    void unmark() { open = in_flight = lost = 0; }
 };
 
 // What one ACK changed.
@@ -45,6 +47,10 @@ struct Arrivals {
     std::uint32_t bytes = 0;     // left flight
     std::uint32_t spurious = 0;  // packets that had been taken for lost
 };
+
+constexpr bool later(std::uint32_t serial, std::uint32_t other) {
+    return static_cast<std::int32_t>(serial - other) > 0;
+}
 
 // The sending half of a PDC: which PSNs are outstanding, and which of them are lost.
 class SendWindow {
@@ -94,6 +100,7 @@ public:
     bool is_open(Psn psn) const { return contains(psn) && (page(psn).open & bit_of(psn)) != 0; }
     bool in_flight(Psn psn) const { return contains(psn) && (page(psn).in_flight & bit_of(psn)) != 0; }
     Sent& operator[](Psn psn) const { return page(psn).sent[slot_of(psn)]; }
+    std::uint32_t serial() const { return serial_; }  // of the latest transmission
     std::uint32_t lost_count() const { return lost_; }
 
     bool has_room() const { return !at_peer_limit() && ring_.can_hold(next_, oldest_); }
@@ -115,7 +122,7 @@ public:
         Sent& sent = held.sent[slot_of(next_)];
         sent.at = now;
         sent.serial = ++serial_;
-        sent.awaits_response = sent.resent = sent.resent_twice = sent.doubted = sent.renumbered = false;
+        sent.awaits_response = sent.asked = sent.resent = sent.resent_twice = sent.doubted = sent.renumbered = false;
         ++next_;
         return sent;
     }
@@ -231,7 +238,6 @@ public:
     }
 
 private:
-    static bool later(std::uint32_t a, std::uint32_t b) { return static_cast<std::int32_t>(a - b) > 0; }
     static void raise(std::uint32_t& serial, std::uint32_t candidate) {
         if (later(candidate, serial)) serial = candidate;
     }

@@ -1,6 +1,6 @@
 #include "ses/atomics.hpp"
 
-#include <atomic>
+#include "memory/access.hpp"
 
 namespace spindrift::ses {
 namespace {
@@ -30,22 +30,13 @@ Bits combine(wire::AtomicOpcode opcode, Bits old, Bits operand, Bits compare) {
 template <typename T>
 std::uint64_t update(wire::AtomicOpcode opcode, std::byte* element, std::uint64_t operand, std::uint64_t compare) {
     using Bits = wire::WordOf<sizeof(T)>;
-    const std::atomic_ref<Bits> target{*reinterpret_cast<Bits*>(element)};
-    if (std::is_integral_v<T> && opcode == sum) return target.fetch_add(static_cast<Bits>(operand));
-    Bits old = target.load(std::memory_order_relaxed);
-    while (!target.compare_exchange_weak(
-        old, combine<T>(opcode, old, static_cast<Bits>(operand), static_cast<Bits>(compare)))) {
-    }
-    return old;
+    const auto value = static_cast<Bits>(operand);
+    if (std::is_integral_v<T> && opcode == sum) return memory::atomic_add(element, value);
+    return memory::atomic<Bits>(element,
+                                [&](Bits old) { return combine<T>(opcode, old, value, static_cast<Bits>(compare)); });
 }
 
 }  // namespace
-
-bool is_served(wire::AtomicOpcode opcode, wire::Datatype datatype) {
-    if (wire::is_one_of<min, max, sum, read, write>(opcode)) return true;
-    const bool floating = datatype == wire::Datatype::float32 || datatype == wire::Datatype::float64;
-    return !floating && wire::is_one_of<bit_and, bit_or, bit_xor, swap_if_equal>(opcode);
-}
 
 std::uint64_t apply_atomic(wire::AtomicOpcode opcode, wire::Datatype datatype, std::byte* element,
                            std::uint64_t operand, std::uint64_t compare) {

@@ -33,9 +33,14 @@ inline void store_element(MutableBytes to, std::uint64_t bits) {
     store_be(to.data(), static_cast<std::uint32_t>(bits));
 }
 
-bool is_served(wire::AtomicOpcode opcode, wire::Datatype datatype);
+constexpr bool is_served(wire::AtomicOpcode opcode, wire::Datatype datatype) {
+    using enum wire::AtomicOpcode;
+    if (wire::is_one_of<min, max, sum, read, write>(opcode)) return true;
+    const bool floating = datatype == wire::Datatype::float32 || datatype == wire::Datatype::float64;
+    return !floating && wire::is_one_of<bit_and, bit_or, bit_xor, swap_if_equal>(opcode);
+}
 
-// Updates one aligned element, atomically also against other endpoints and the CPU's own atomics. Gives its old value.
+// Updates one aligned element, and gives its old value.
 std::uint64_t apply_atomic(wire::AtomicOpcode opcode, wire::Datatype datatype, std::byte* element,
                            std::uint64_t operand, std::uint64_t compare);
 

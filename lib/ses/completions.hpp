@@ -34,7 +34,7 @@ public:
     }
 
     // Ends an operation that is neither quiet nor counted. A copy of the whole would stall on its fresh fields.
-    [[gnu::always_inline]] void push(const spindrift_completion& completion) {
+    [[gnu::always_inline]] spindrift_completion& push(const spindrift_completion& completion) {
         static_assert(sizeof completion == 40);
         spindrift_completion& slot = queue_.push();
         slot.context = completion.context;
@@ -47,14 +47,18 @@ public:
         slot.flags = completion.flags;
         slot.queue = completion.queue;
         slot.peer_queue = completion.peer_queue;
+        return slot;
     }
     // Ends any operation.
     [[gnu::always_inline]] void end(const spindrift_op& request, const spindrift_completion& completion) {
         const bool success = completion.status == SPINDRIFT_OK;
-        count(request.counter, success);
-        if (!success || (request.flags & SPINDRIFT_QUIET) == 0) return push(completion);
-        release_operation();
-        ++ended_quietly_;
+        if (request.counter != 0) count(request.counter, success);
+        if (success && (request.flags & SPINDRIFT_QUIET) != 0) {
+            release_operation();
+            ++ended_quietly_;
+        } else {
+            push(completion);
+        }
     }
     std::uint64_t ended_quietly() const { return ended_quietly_; }
     std::uint32_t size() const { return queue_.size(); }

@@ -43,14 +43,14 @@ bool was_put_off(const Operation& operation) {
 
 }  // namespace
 
-Initiator::Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
+Initiator::Initiator(const Settings& settings, memory::Regions& regions, Completions& completions, Counters& counters,
                      Timelines* timelines)
     : settings_{settings},
       regions_{regions},
       completions_{completions},
       counters_{counters},
       timelines_{timelines},
-      operations_{settings.operations + internal_room(settings)},
+      operations_{capacity_for(settings)},
       by_context_{operations_},
       backlogs_{std::min(settings.peers, operations_.capacity() + 1)},
       shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
@@ -98,10 +98,7 @@ std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std:
     most = std::min(most, operations.size() - 1);
     std::uint32_t count = 0;
     for (const spindrift_op& request : operations.subspan(1, most)) {
-        if (std::memcmp(&request, &first, offsetof(spindrift_op, buffer)) != 0 || request.length != first.length ||
-            request.timeout_ns != 0 || (request.buffer == nullptr && first.buffer != nullptr)) {
-            break;
-        }
+        if (!is_alike(request, first)) break;
         add_fast_path(request, size, send_queue, ordering, now);
         ++count;
     }
@@ -121,7 +118,10 @@ void Initiator::prepare_unusual(Operation& operation) {
     spindrift_op& request = operation.request;
     operation.unusual = true;
     unawaited_ += (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
-    if (injects_bytes(request)) request.buffer = std::memcpy(injected_bytes_.acquire(), request.buffer, request.length);
+    if (injects_bytes(request)) {
+        InjectedBytes& copy = *injected_bytes_.acquire();
+        memory::copy_out(MutableBytes{copy}.first(request.length), std::exchange(request.buffer, &copy), 0);
+    }
     if (!is_rendezvous(request)) return;
     ++counters_.rendezvous_sent;
 
@@ -148,11 +148,7 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
 
         if (completion.status == SPINDRIFT_OK) completion.length = static_cast<std::uint32_t>(request.length);
     }
-    if (request.verb == SPINDRIFT_MESSAGE_SEND) {
-        completion.flags = request.flags & SPINDRIFT_TAGGED;
-        completion.queue = request.queue;
-        completion.peer_queue = request.peer_queue;
-    }
+    if (request.verb == SPINDRIFT_MESSAGE_SEND) describe_message(request, completion);
     completions_.end(request, completion);
 }
 
@@ -162,9 +158,9 @@ void Initiator::defer(const pds::PacketDescriptor& descriptor, std::uint64_t key
     if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred || descriptor.offset != 0)
         return;
     operation.deferred = true;
-    operation.whole = false;
+    operation.whole = operation.fast_path = false;
     const MutableBytes bytes{static_cast<std::byte*>(request.buffer), request.length};
-    if (!operation.reported && regions_.add_deferred(key, bytes, operation)) operation.read_key = key;
+    if (!operation.reported && regions_.add_deferred(key, bytes, &operation)) operation.read_key = key;
 }
 
 // A receive may be a long time coming, so the sender asks now and then whether the receiver still lives and knows.
@@ -184,9 +180,10 @@ void Initiator::back_off(Operation& operation, Time until) {
 }
 
 void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool received) {
-    const Region* region = regions_.find(key);
-    if (region == nullptr || region->send == nullptr || region->send->request.peer != peer) return;
-    Operation& operation = *region->send;
+    const memory::Region* region = regions_.find(key);
+    if (region == nullptr || region->send == nullptr) return;
+    Operation& operation = *static_cast<Operation*>(region->send);
+    if (operation.request.peer != peer) return;
     const spindrift_status status = received ? SPINDRIFT_OK : SPINDRIFT_REMOTE_ERROR;
     operation.stopped = SPINDRIFT_CANCELLED;  // whatever is still to be sent must not read the buffer
     halt(operation);
@@ -206,19 +203,17 @@ void Initiator::start_scattered(Operation& operation) {
     enqueue(operation, 0);
 }
 
-bool Initiator::may_read_more(const SendQueue& send_queue) const {
-    const Operation& operation = *send_queue.unsent.front();
-    if (!operation.is_read() || operation.halted()) return true;
-    return send_queue.reads_due < settings_.reads_per_pdc && (operation.offset != 0 || reads_.size() < shared_reads_);
-}
-
 void Initiator::settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    if (operation.fast_path && descriptor.kind == kAnswered && is_success(ack.ses_response().return_code()) &&
+        take_data(descriptor, ack.payload, descriptor.length) == wire::ReturnCode::ok) {
+        return finish_fast_path(operation, now);
+    }
     if (ack.ses_response().list() != kHeaderKept || ack.ses_response().return_code() != wire::ReturnCode::no_match)
         [[likely]]
         return settle(descriptor, take_response(descriptor, ack), now);
     defer(descriptor, deferred_key(ack.ack().dpdcid(), ack.ack().ack_psn()));
-    const bool deferred = static_cast<Operation*>(descriptor.owner)->deferred;
-    settle(descriptor, deferred ? wire::ReturnCode::ok : wire::ReturnCode::undeliverable, now);
+    settle(descriptor, operation.deferred ? wire::ReturnCode::ok : wire::ReturnCode::undeliverable, now);
 }
 
 void Initiator::settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode code, Time now) {
@@ -229,8 +224,7 @@ void Initiator::settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode
     }
     if (is_ordered_access(operation.request)) note_ordered_refusal(descriptor);
     // Another endpoint at that address has answered, and would go on doing so once ours is open.
-    if (code == wire::ReturnCode::bad_pid && !operation.send_queue->unified)
-        operation.send_queue->paused |= SendQueue::kRenewing;
+    if (code == wire::ReturnCode::bad_pid) operation.send_queue->paused |= SendQueue::kRenewing;
     if (code == wire::ReturnCode::initiator_error && operation.halted()) {
         operation.whole = false;
     } else {
@@ -251,23 +245,21 @@ Initiator::Read* Initiator::find_read(std::uint16_t message_id, const SendQueue&
     return read != nullptr && read->operation->send_queue == &send_queue ? read : nullptr;
 }
 
-bool Initiator::place(SendQueue& send_queue, const wire::Packet& packet, Time now) {
-    if (packet.next_header != wire::NextHeader::response_data) return false;
-    const wire::DataResponseView header = packet.data_response();
+[[gnu::flatten]] bool Initiator::place(SendQueue& send_queue, wire::DataResponseView header, Bytes payload, Time now) {
     Read* read = find_read(header.request_message_id(), send_queue);
     if (read == nullptr || read->due == 0) return false;
 
     Operation& operation = *read->operation;
     const std::uint32_t offset = header.message_offset();
-    if (const spindrift_status status = status_of(header.return_code(), operation.request); status != SPINDRIFT_OK) {
-        refuse(operation, status);
+    if (!is_success(header.return_code())) {
+        refuse(operation, status_of(header.return_code(), operation.request));
     } else if (offset >= read->length) {
         refuse(operation, SPINDRIFT_REMOTE_ERROR);
-    } else if (packet.payload.size() != std::min(read->length - offset, settings_.payload_mtu)) {
+    } else if (payload.size() != std::min(read->length - offset, settings_.payload_mtu)) {
         // A target that takes no size from the first request of a read goes by its own payload MTU.
         refuse(operation, SPINDRIFT_MTU_MISMATCH);
     } else if (!operation.reported) {
-        std::memcpy(read->buffer + offset, packet.payload.data(), packet.payload.size());
+        memory::copy_in(read->buffer, offset, payload);
     }
     close_read_packet(*read, now);
     return true;
@@ -424,8 +416,7 @@ void Initiator::fail(SendQueue& send_queue, Scope scope, spindrift_status status
             finish(operation, status);
         });
     }
-    send_queue.paused = 0;
-    send_queue.failed_message.reset();
+
     send_queue.reads_due = 0;
     woken_.discard(send_queue);
 }

@@ -3,11 +3,11 @@
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
 #include "base/pool.hpp"
+#include "memory/regions.hpp"
 #include "pds/packet_descriptor.hpp"
 #include "ses/completions.hpp"
 #include "ses/context_index.hpp"
 #include "ses/operation.hpp"
-#include "ses/regions.hpp"
 #include "ses/request.hpp"
 #include "ses/responses.hpp"
 #include "ses/settings.hpp"
@@ -26,7 +26,7 @@ public:
     // Ids of long reads name their slot, and have the top bit set to keep them apart from all others.
     static constexpr std::uint32_t kReadIds = 0x8000;
 
-    Initiator(const Settings& settings, Regions& regions, Completions& completions, Counters& counters,
+    Initiator(const Settings& settings, memory::Regions& regions, Completions& completions, Counters& counters,
               Timelines* timelines);
 
     // How many completions the program had polled before the posts that follow.
@@ -46,8 +46,8 @@ public:
     // Without a send queue it joins its peer's backlog. If the peer has one, it must come without.
     [[gnu::always_inline]] void post(const spindrift_op& request, std::uint32_t size, SendQueue* send_queue,
                                      Ordering& ordering, Time now) {
-        const bool fast_path = (request.flags | request.counter | request.timeout_ns) == 0 &&
-                               request.verb < SPINDRIFT_FENCE &&
+        constexpr unsigned kOnlyInHeader = SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_DEFERRABLE;
+        const bool fast_path = ((request.flags & ~kOnlyInHeader) | request.counter | request.timeout_ns) == 0 &&
                                size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
                                send_queue != nullptr && timelines_ == nullptr && !by_context_.active();
         if (!fast_path) return post_any(request, size, send_queue, ordering, now);
@@ -96,7 +96,11 @@ public:
         return ended;
     }
     static std::uint32_t internal_room(const Settings& settings) { return std::clamp(settings.operations, 64U, 4096U); }
+    static std::uint32_t capacity_for(const Settings& settings) {
+        return settings.operations + internal_room(settings);
+    }
     // Send queues that have gained work since they were last taken.
+    bool has_woken() const { return !woken_.empty(); }
     SendQueue* take_woken() { return woken_.pop_front(); }
     bool has_packet(const SendQueue& send_queue) const {
         return !send_queue.unsent.empty() && (send_queue.reads_due == 0 || may_read_more(send_queue));
@@ -105,43 +109,28 @@ public:
     void take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor);
 
     // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
-    static bool has_single_packet(const SendQueue& send_queue) {
-        return !send_queue.unsent.empty() && send_queue.unsent.front()->single_packet;
-    }
-    static void take_single_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor) {
-        Operation& operation = *send_queue.unsent.front();
-        send_queue.next_message_id = operation.message_id = (send_queue.next_message_id + 1) % kReadIds;
-        descriptor = {&operation,
-                      0,
-                      0,
-                      operation.size,
-                      operation.message_id,
-                      operation.awaits_answer() ? kAnswered : kDefaultResponse};
-        operation.open = 1;
-        operation.whole = !operation.rendezvous;
-        count_sent(operation, operation.size);
-        dequeue(operation);
-    }
-
-    static bool is_fast_path_write(const Operation* operation) {
-        return operation != nullptr && operation->fast_path && operation->request.verb == SPINDRIFT_WRITE;
-    }
-    static bool has_fast_path_write(const SendQueue& send_queue) {
-        return is_fast_path_write(send_queue.unsent.front());
+    template <std::uint8_t Verb = kAnyVerb>
+    static bool is_single_packet(const Operation* operation) {
+        return operation != nullptr && (Verb == kAnyVerb || operation->request.verb == Verb) &&
+               operation->single_packet && (Verb != SPINDRIFT_MESSAGE_SEND || !operation->rendezvous);
     }
     // Takes one for each descriptor. The caller has seen that so many are next, and that each has `size` bytes.
-    [[gnu::always_inline]] static void take_fast_path_writes(SendQueue& send_queue,
-                                                             std::span<pds::PacketDescriptor> descriptors,
-                                                             std::uint32_t size) {
+    template <std::uint8_t Verb = kAnyVerb>
+    [[gnu::always_inline]] static void take_single_packets(SendQueue& send_queue,
+                                                           std::span<pds::PacketDescriptor> descriptors,
+                                                           std::uint32_t size) {
         std::uint16_t id = send_queue.next_message_id;
         pds::PacketDescriptor* descriptor = descriptors.data();
         send_queue.unsent.pop_front(descriptors.size(), [&](Operation& operation) {
+            const std::uint8_t verb = Verb == kAnyVerb ? operation.request.verb : Verb;
+            const bool answered = verb == SPINDRIFT_READ || verb == SPINDRIFT_FETCH_ATOMIC;
             id = (id + 1) % kReadIds;
-            *descriptor++ = {&operation, 0, 0, size, id, kDefaultResponse};
+            *descriptor++ = {&operation, 0, 0, size, id, answered ? kAnswered : kDefaultResponse};
             operation.unsent = 0;
             operation.open = 1;
             operation.phase = Operation::Phase::draining;
-            operation.whole = true;
+            operation.whole = Verb != kAnyVerb || !operation.rendezvous;
+            if (verb == SPINDRIFT_READ) send_queue.unsent_reads -= size;
         });
         send_queue.next_message_id = id;
         send_queue.unsent_bytes -= descriptors.size() * size;
@@ -167,7 +156,7 @@ public:
     // The same, once the caller has put any data in its place.
     void settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode code, Time now);
     // A packet of read data. Gives false if nothing on this send queue asked for it.
-    bool place(SendQueue& send_queue, const wire::Packet& packet, Time now);
+    bool place(SendQueue& send_queue, wire::DataResponseView header, Bytes payload, Time now);
 
     // The send queue's PDC has ended, and none of its packets will be settled.
     enum class Scope : std::uint8_t { begun, all };
@@ -212,17 +201,24 @@ private:
         woken_.ensure(send_queue);
     }
     [[gnu::always_inline]] void finish_fast_path(Operation& operation, Time now) {
-        completions_.push({.context = operation.request.context,
-                           .value = operation.fetched,
-                           .length = operation.size,
-                           .peer = operation.request.peer,
-                           .verb = operation.request.verb});
+        const spindrift_op& request = operation.request;
+        spindrift_completion& completion = completions_.push({.context = request.context,
+                                                              .value = operation.fetched,
+                                                              .length = operation.size,
+                                                              .peer = request.peer,
+                                                              .verb = request.verb});
+        if (request.verb == SPINDRIFT_MESSAGE_SEND) describe_message(request, completion);
         if (--until_sample_ == 0) [[unlikely]]
             sample_latency(now - operation.posted);
         Ordering& ordering = *operation.ordering;
         --operation.send_queue->operations;
         operations_.release(operation);
         count_ended(ordering);
+    }
+    static void describe_message(const spindrift_op& request, spindrift_completion& completion) {
+        completion.flags = request.flags & SPINDRIFT_TAGGED;
+        completion.queue = request.queue;
+        completion.peer_queue = request.peer_queue;
     }
     [[gnu::always_inline]] void count_ended(Ordering& ordering) {
         if (--ordering.under_way == 0 && ordering.backlog != nullptr) [[unlikely]]
@@ -270,7 +266,12 @@ private:
     void end_unusual(Operation& operation, spindrift_completion completion);
     void await_receipt(Operation& operation, Time now);
     void start_scattered(Operation& operation);
-    bool may_read_more(const SendQueue& send_queue) const;
+    bool may_read_more(const SendQueue& send_queue) const {
+        const Operation& operation = *send_queue.unsent.front();
+        if (!operation.is_read() || operation.halted()) return true;
+        return send_queue.reads_due < settings_.reads_per_pdc &&
+               (operation.offset != 0 || reads_.size() < shared_reads_);
+    }
     static void note_ordered_refusal(const pds::PacketDescriptor& descriptor);
     Read* find_read(std::uint16_t message_id, const SendQueue& send_queue) const;
     static void expect_read_packet(Read& read) {
@@ -301,7 +302,7 @@ private:
     void finish(Operation& operation, spindrift_status status);
 
     const Settings& settings_;
-    Regions& regions_;
+    memory::Regions& regions_;
     Completions& completions_;
     Counters& counters_;
     Timelines* timelines_;  // null unless operations are explained
@@ -395,7 +396,7 @@ template <ReadData Data>
         .peer = operation.request.peer,
         .status = static_cast<std::uint16_t>(status),
         .verb = operation.request.verb};
-    if (operation.unusual) [[unlikely]] {
+    if (operation.unusual || operation.request.verb == SPINDRIFT_MESSAGE_SEND) [[unlikely]] {
         end_unusual(operation, completion);
     } else {
         completions_.push(completion);

@@ -1,5 +1,5 @@
-ses_lib = static_library('spindrift_ses', 'atomics.cpp', 'backlog.cpp', 'initiator.cpp', 'message_receives.cpp',
-  'messages.cpp', 'receives.cpp', 'responses.cpp', 'target.cpp',
+ses_lib = static_library('spindrift_ses', 'atomics.cpp', 'backlog.cpp', 'initiator.cpp', 'matcher.cpp', 'messages.cpp',
+  'packer.cpp', 'responses.cpp', 'target.cpp', 'target_packed.cpp',
   cpp_args: packet_path_args,
-  dependencies: pds_dep)
-ses_dep = declare_dependency(link_with: ses_lib, dependencies: pds_dep)
+  dependencies: wire_dep)
+ses_dep = declare_dependency(link_with: ses_lib, dependencies: wire_dep)

@@ -16,40 +16,20 @@ constexpr std::uint64_t kAsksPeer = std::uint64_t{1}
 // A quarter of the room is for headers, and the rest for bytes.
 std::uint64_t quarter_of_room(const Settings& settings) { return std::max(settings.unexpected_bytes, kLeastRoom) / 4; }
 
-constexpr bool is_tagged(Opcode opcode) {
-    return opcode >= Opcode::tagged_send && opcode <= Opcode::deferrable_tagged_send;
-}
-constexpr bool is_send(Opcode opcode) {
-    return opcode >= Opcode::send && opcode <= Opcode::deferrable_tagged_send && opcode != Opcode::datagram_send;
-}
-
-MatchHeader match_header_of(const TargetState& target_state, const Request& request, const wire::Packet& packet) {
-    const bool tagged = is_tagged(request.opcode);
-    return {.tag = tagged ? request.key : 0,
-            .value = request.value,
-            .length = request.length,
-            .peer = target_state.peer,
-            .queue = packet.ses_request().resource_index(),
-            .peer_queue = sending_queue(packet),
-            .flags = static_cast<std::uint8_t>((tagged ? SPINDRIFT_TAGGED : 0) |
-                                               (request.has_value ? SPINDRIFT_HAS_VALUE : 0))};
-}
-
 void copy_into(const Place& place, std::size_t offset, Bytes payload) {
     if (offset >= place.bytes.size()) return;
-    wire::copy_payload(place.bytes.data() + offset,
-                       payload.first(std::min(payload.size(), place.bytes.size() - offset)));
+    memory::copy_in(place.bytes.data(), offset, payload.first(std::min(payload.size(), place.bytes.size() - offset)));
 }
 
 }  // namespace
 
-Messages::Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
-                   std::uint64_t salt)
+Messages::Messages(const Settings& settings, Initiator& initiator, Matcher& matcher, Completions& completions,
+                   Counters& counters, std::uint64_t salt)
     : settings_{settings},
       initiator_{initiator},
       completions_{completions},
       counters_{counters},
-      receives_{settings.operations, completions, salt},
+      matcher_{matcher},
       most_whole_{static_cast<std::uint32_t>(quarter_of_room(settings) / sizeof(Arrival))},
       most_headers_{most_whole_ + 2 * std::max(settings.operations - settings.reserve, kUsualOperations)},
       arrivals_{most_headers_ + settings.operations},
@@ -61,35 +41,30 @@ Messages::Messages(const Settings& settings, Initiator& initiator, Completions& 
     unasked_.reserve(watched_.capacity());
 }
 
-bool Messages::owns(const TargetState& target_state, const wire::Packet& packet) {
-    const Opcode opcode = packet.ses_request().opcode();
-    return is_send(opcode) || is_signal(packet) || (opcode == Opcode::message_error && target_state.in_message);
-}
-
-Verdict Messages::execute(TargetState& target_state, const wire::Packet& packet, pds::Response& response, Time now) {
+Verdict Messages::execute(TargetState& state, const wire::Packet& packet, pds::Response& response, Time now) {
     const Request request = request_of(packet);
-    if (request.first) abandon(target_state, SPINDRIFT_REMOTE_ERROR);
+    if (request.first) abandon(state, SPINDRIFT_REMOTE_ERROR);
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     std::optional<Code> code = admit(packet, settings_);
     // The ACK of a later packet may be the first that the sender gets.
-    if (code == Code::ok && !request.first && target_state.in_message) code = target_state.message_error;
+    if (code == Code::ok && !request.first && state.in_message) code = state.message_error;
     if (code == Code::ok) {
         code = request.opcode == Opcode::message_error ? Code::initiator_error
-               : request.opcode == Opcode::no_op       ? take_signal(target_state, request, response, now)
-               : target_state.follows_failure(packet)  ? Code::cancelled
-               : request.first                         ? begin(target_state, request, packet)
-                                                       : go_on(target_state, request, packet.payload);
+               : request.opcode == Opcode::no_op       ? take_signal(state, request, response, now)
+               : state.follows_failure(packet)         ? Code::cancelled
+               : request.first                         ? begin(state, request, packet)
+                                                       : go_on(state, request, packet.payload);
     }
     if (!code) {
         ++counters_.messages_pushed_back;
         return Verdict::busy;
     }
-    const bool deferred = target_state.skipping && request.first;
+    const bool deferred = state.skipping && request.first;
     if (deferred) response.list = kHeaderKept;
-    if ((code != Code::ok && !deferred) || request.last) abandon(target_state, SPINDRIFT_REMOTE_ERROR);
-    target_state.in_message = !request.last;
-    target_state.message_error = deferred ? Code::ok : *code;
-    response.code = *code;
+    if ((code != Code::ok && !deferred) || request.last) abandon(state, SPINDRIFT_REMOTE_ERROR);
+    state.in_message = !request.last;
+    state.message_error = deferred ? Code::ok : *code;
+    count_refusal(counters_, response.code = *code);
     return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
 }
 
@@ -97,20 +72,17 @@ Verdict Messages::execute(TargetState& target_state, const wire::Packet& packet,
 std::uint32_t Messages::quarters_for(spindrift_peer peer) { return source_of(peer).arrivals < kFewWaiting ? 4 : 3; }
 
 // Gives nothing if the sender must try again.
-std::optional<Messages::Code> Messages::begin(TargetState& target_state, const Request& request,
-                                              const wire::Packet& packet) {
+std::optional<Messages::Code> Messages::begin(TargetState& state, const Request& request, const wire::Packet& packet) {
     if (shut_) return Code::bad_pid;
     const bool rendezvous = wire::is_rendezvous(request.opcode);
     if (rendezvous ? !request.last || packet.rendezvous().key() == 0 : !request.holds(packet.payload.size()))
         return Code::bad_address;
-    if (rendezvous && knows(target_state.peer, packet.rendezvous().key())) return Code::bad_key;
-    const MatchHeader match_header = match_header_of(target_state, request, packet);
-    target_state.peer_reported = true;
-    MessageReceive* receive = receives_.find(match_header);
-    if (receive != nullptr && request.last && !rendezvous && (receive->request.flags & SPINDRIFT_MULTI) == 0) {
-        const Place place = receives_.take(*receive, match_header.length);
-        copy_into(place, 0, packet.payload);
-        receives_.complete(place, match_header, SPINDRIFT_OK);
+    if (rendezvous && knows(state.peer, packet.rendezvous().key())) return Code::bad_key;
+    const MatchHeader match_header = match_header_of(state, request, packet);
+    state.peer_reported = true;
+    Receive* receive = matcher_.find(match_header);
+    if (receive != nullptr && request.last && !rendezvous && !receive->is_multi()) {
+        matcher_.deliver(*receive, match_header, packet.payload);
         return Code::ok;
     }
 
@@ -123,10 +95,10 @@ std::optional<Messages::Code> Messages::begin(TargetState& target_state, const R
                               : whole    ? 0
                                          : deferred_key(packet.request().spdcid(), packet.request().psn());
     if (arrivals_.full() || (receive == nullptr && unexpected_ + spare >= most_headers_)) return std::nullopt;
-    if (!rendezvous && !whole && knows(target_state.peer, key)) return std::nullopt;
+    if (!rendezvous && !whole && knows(state.peer, key)) return std::nullopt;
 
     Arrival& arrival = *arrivals_.acquire(match_header);
-    arrival.traffic_class = target_state.traffic_class;
+    arrival.traffic_class = state.traffic_class;
     ++source_of(match_header.peer).arrivals;
     if (receive == nullptr) {
         ++counters_.messages_unexpected;
@@ -142,20 +114,20 @@ std::optional<Messages::Code> Messages::begin(TargetState& target_state, const R
     if (!whole) {
         ++counters_.messages_deferred;
         keep_header(arrival, key, nullptr);
-        target_state.skipping = true;
+        state.skipping = true;
         return Code::no_match;
     }
     if (receive != nullptr) {
-        arrival.place = receives_.take(*receive, match_header.length);
+        arrival.place = matcher_.take(*receive, match_header.length);
     } else {
         ++whole_;
         buffer_.reserve(arrival.text, match_header.length);
     }
-    target_state.incoming = &arrival;
-    return go_on(target_state, request, packet.payload);
+    state.incoming = &arrival;
+    return go_on(state, request, packet.payload);
 }
 
-void Messages::keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive) {
+void Messages::keep_header(Arrival& arrival, std::uint64_t key, Receive* receive) {
     arrival.key = key;
     by_key_.insert(hash_of(arrival.match_header.peer, key), arrival);
     if (receive != nullptr) {
@@ -165,10 +137,10 @@ void Messages::keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* 
     }
 }
 
-Messages::Code Messages::go_on(TargetState& target_state, const Request& request, Bytes payload) {
-    if (target_state.skipping) return Code::ok;
-    if (target_state.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
-    Arrival& arrival = *target_state.incoming;
+Messages::Code Messages::go_on(TargetState& state, const Request& request, Bytes payload) {
+    if (state.skipping) return Code::ok;
+    if (state.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
+    Arrival& arrival = *state.incoming;
     const std::uint32_t rest = arrival.match_header.length - arrival.received;
     if (request.message_offset != arrival.received || payload.size() > rest || request.last != (payload.size() == rest))
         return Code::bad_address;
@@ -177,10 +149,10 @@ Messages::Code Messages::go_on(TargetState& target_state, const Request& request
     arrival.received += static_cast<std::uint32_t>(payload.size());
     if (!request.last) return Code::ok;
 
-    target_state.incoming = nullptr;
+    state.incoming = nullptr;
     if (!arrival.unexpected) {
         finish(arrival, SPINDRIFT_OK);
-    } else if (MessageReceive* receive = request.first ? nullptr : receives_.find(arrival.match_header)) {
+    } else if (Receive* receive = request.first ? nullptr : matcher_.find(arrival.match_header)) {
         match(arrival, *receive);
     } else {
         waiting_.add(arrival);
@@ -188,7 +160,7 @@ Messages::Code Messages::go_on(TargetState& target_state, const Request& request
     return Code::ok;
 }
 
-Messages::Code Messages::take_signal(const TargetState& target_state, const Request& request, pds::Response& response,
+Messages::Code Messages::take_signal(const TargetState& state, const Request& request, pds::Response& response,
                                      Time now) {
     if (!request.has_value) {
         // An extension: a watcher is told our age in milliseconds, rounded up, from which it can tell a restart.
@@ -197,10 +169,10 @@ Messages::Code Messages::take_signal(const TargetState& target_state, const Requ
         return shut_ ? Code::bad_pid : Code::ok;
     }
     if (request.value != kStillWaiting) {
-        initiator_.take_receipt(target_state.peer, request.key, request.value == kReceived);
+        initiator_.take_receipt(state.peer, request.key, request.value == kReceived);
         return Code::ok;
     }
-    return knows(target_state.peer, request.key) ? Code::ok : Code::no_match;
+    return knows(state.peer, request.key) ? Code::ok : Code::no_match;
 }
 
 bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
@@ -208,19 +180,19 @@ bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
     return by_key_.find(hash_of(peer, key), named) != nullptr;
 }
 
-void Messages::abandon(TargetState& target_state, spindrift_status status) {
-    target_state.skipping = false;
-    if (target_state.incoming == nullptr) [[likely]]
+void Messages::abandon(TargetState& state, spindrift_status status) {
+    state.skipping = false;
+    if (state.incoming == nullptr) [[likely]]
         return;
-    Arrival& arrival = *std::exchange(target_state.incoming, nullptr);
+    Arrival& arrival = *std::exchange(state.incoming, nullptr);
     arrival.unexpected ? discard(arrival) : finish(arrival, status);
 }
 
-void Messages::post_receive(const spindrift_op& request, Time now) {
+void Messages::post_and_search(const spindrift_op& request, Time now) {
     if ((request.flags & SPINDRIFT_PEEK) != 0) return peek(request);
     if ((request.flags & SPINDRIFT_CLAIM) != 0) return receive_claimed(request, now);
     if ((request.flags & SPINDRIFT_WATCH) != 0) next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 32);
-    MessageReceive& receive = receives_.post(request, now);
+    Receive& receive = matcher_.post(request, static_cast<std::uint32_t>(request.length), now);
     while (Arrival* arrival = waiting_.find(request)) {
         waiting_.remove(*arrival);
         if (!match(*arrival, receive)) return;
@@ -244,7 +216,7 @@ void Messages::receive_claimed(const spindrift_op& request, Time now) {
         return completions_.end(request, describe({.queue = request.queue}, request.context, SPINDRIFT_NOT_FOUND));
     Arrival* const arrival = claimed_.extract(claim).mapped();
     if ((request.flags & SPINDRIFT_DISCARD) == 0) {
-        match(*arrival, receives_.post(request, now));
+        match(*arrival, matcher_.post(request, static_cast<std::uint32_t>(request.length), now));
         return;
     }
     completions_.end(request, describe(arrival->match_header, request.context, SPINDRIFT_OK));
@@ -252,8 +224,8 @@ void Messages::receive_claimed(const spindrift_op& request, Time now) {
 }
 
 // For a message that is here in full, or is a rendezvous. Gives whether the receive takes more.
-bool Messages::match(Arrival& arrival, MessageReceive& receive) {
-    arrival.place = receives_.take(receive, arrival.match_header.length);
+bool Messages::match(Arrival& arrival, Receive& receive) {
+    arrival.place = matcher_.take(receive, arrival.match_header.length);
     const bool takes_more = receive.open;
     stop_waiting(arrival, arrival.place.bytes);
     if (arrival.key == 0 || arrival.place.bytes.empty()) {
@@ -278,15 +250,15 @@ void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
 
 void Messages::finish(Arrival& arrival, spindrift_status status) {
     arrival.status = static_cast<std::uint8_t>(status);
-    const bool must_queue = arrival.place.is_multi() && has_backlog();
-    if (must_queue || !receives_.complete(arrival.place, arrival.match_header, status))
+    const bool must_queue = arrival.place.receive->is_multi() && has_backlog();
+    if (must_queue || !matcher_.complete(arrival.place, arrival.match_header, status))
         return unreported_.push_back(arrival);
     retire(arrival);
 }
 
 void Messages::report_backlog() {
     while (Arrival* arrival = unreported_.front()) {
-        if (!receives_.complete(arrival->place, arrival->match_header, static_cast<spindrift_status>(arrival->status)))
+        if (!matcher_.complete(arrival->place, arrival->match_header, static_cast<spindrift_status>(arrival->status)))
             return;
         unreported_.remove(*arrival);
         retire(*arrival);
@@ -376,8 +348,9 @@ std::optional<spindrift_peer> Messages::asked_peer(std::uint64_t context) {
 }
 
 void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status status) {
-    receives_.stop_if(status, [&](const MessageReceive& receive) {
-        return (receive.request.flags & SPINDRIFT_WATCH) != 0 && receive.request.peer == peer && receive.posted < time;
+    matcher_.for_each_open([&](Receive& receive) {
+        if ((receive.request.flags & SPINDRIFT_WATCH) != 0 && receive.request.peer == peer && receive.posted < time)
+            matcher_.stop(receive, status);
     });
 }
 
@@ -386,7 +359,7 @@ void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status st
 void Messages::watch(Time now) {
     const Duration soon = settings_.peer_timeout / 32;
     next_watch_ = kNever;
-    receives_.for_each_open([&](const MessageReceive& receive) {
+    matcher_.for_each_open([&](const Receive& receive) {
         if ((receive.request.flags & SPINDRIFT_WATCH) == 0) return;
         const bool young = now - receive.posted < soon;
         next_watch_ = std::min(next_watch_, now + (young ? soon : settings_.peer_timeout / 4) + Duration{1});
@@ -399,14 +372,9 @@ void Messages::watch(Time now) {
     });
 }
 
-void Messages::expire(Time now) {
-    receives_.expire(now);
-    if (next_watch_ <= now) watch(now);
-}
-
 void Messages::shut_down() {
     shut_ = true;
-    receives_.stop_if(SPINDRIFT_CLOSED, [](const MessageReceive&) { return true; });
+    matcher_.for_each_open([&](Receive& receive) { matcher_.stop(receive, SPINDRIFT_CLOSED); });
     waiting_.take_all([&](Arrival& arrival) { discard(arrival); });
     for (const auto& [context, arrival] : std::exchange(claimed_, {})) discard(*arrival);
 }

@@ -6,13 +6,32 @@
 
 #include "base/hash_index.hpp"
 #include "base/random.hpp"
-#include "ses/message_receives.hpp"
+#include "ses/matcher.hpp"
 #include "ses/target.hpp"
 #include "ses/unexpected_buffer.hpp"
 
 namespace spindrift::ses {
 
 class Initiator;
+
+constexpr bool is_send(wire::Opcode opcode) {
+    using enum wire::Opcode;
+    return opcode >= send && opcode <= deferrable_tagged_send && opcode != datagram_send;
+}
+
+// Of a request that is_send().
+[[gnu::always_inline]] inline MatchHeader match_header_of(const TargetState& state, const Request& request,
+                                                          const wire::Packet& packet) {
+    const bool tagged = request.opcode >= wire::Opcode::tagged_send;
+    return {.tag = tagged ? request.key : 0,
+            .value = request.value,
+            .length = request.length,
+            .peer = state.peer,
+            .queue = packet.ses_request().resource_index(),
+            .peer_queue = sending_queue(packet),
+            .flags = static_cast<std::uint8_t>((tagged ? SPINDRIFT_TAGGED : 0) |
+                                               (request.has_value ? SPINDRIFT_HAS_VALUE : 0))};
+}
 
 // A message that has begun to arrive, and that is not yet complete in a receive's buffer.
 struct Arrival {
@@ -40,19 +59,42 @@ struct Arrival {
 // operations of our own, which the engine posts for us.
 class Messages {
 public:
-    Messages(const Settings& settings, Initiator& initiator, Completions& completions, Counters& counters,
-             std::uint64_t salt);
+    Messages(const Settings& settings, Initiator& initiator, Matcher& matcher, Completions& completions,
+             Counters& counters, std::uint64_t salt);
 
-    static bool owns(const TargetState& target_state,
-                     const wire::Packet& packet);  // asked of an ordered PDC's requests
+    // Asked of an ordered PDC's requests.
+    static bool owns(const TargetState& state, const wire::Packet& packet) {
+        const wire::Opcode opcode = packet.ses_request().opcode();
+        return is_send(opcode) || is_signal(packet) || (opcode == wire::Opcode::message_error && state.in_message);
+    }
     static bool is_signal(const wire::Packet& packet) {
         return packet.ses_request().opcode() == wire::Opcode::no_op && request_of(packet).alone();
     }
-    Verdict execute(TargetState& target_state, const wire::Packet& packet, pds::Response& response, Time now);
-    void abandon(TargetState& target_state, spindrift_status status);
+    // The common case in few steps: a message of one packet whose receive is waiting. For any other it does nothing.
+    [[gnu::always_inline]] bool try_fast_path(TargetState& state, const wire::Packet& packet) {
+        using enum wire::Opcode;
+        const Request request = request_of(packet);
+        if (!wire::is_one_of<send, tagged_send, deferrable_send, deferrable_tagged_send>(request.opcode) ||
+            !request.alone() || state.in_message || state.failed || admit(packet, settings_) != Code::ok ||
+            !request.holds(packet.payload.size())) {
+            return false;
+        }
+        const MatchHeader match_header = match_header_of(state, request, packet);
+        Receive* receive = matcher_.find(match_header);
+        if (receive == nullptr || receive->is_multi()) return false;
+        state.peer_reported = true;
+        matcher_.deliver(*receive, match_header, packet.payload);
+        return true;
+    }
+    Verdict execute(TargetState& state, const wire::Packet& packet, pds::Response& response, Time now);
+    void abandon(TargetState& state, spindrift_status status);
 
-    void post_receive(const spindrift_op& request, Time now);
-    bool cancel(std::uint64_t context) { return receives_.cancel(context); }
+    [[gnu::always_inline]] void post_receive(const spindrift_op& request, Time now) {
+        if ((request.flags & (SPINDRIFT_PEEK | SPINDRIFT_CLAIM | SPINDRIFT_WATCH)) != 0 || unexpected_ != 0)
+            return post_and_search(request, now);
+        matcher_.post(request, static_cast<std::uint32_t>(request.length), now);
+    }
+
     void shut_down();
     // Completions that found no room.
     bool has_backlog() const { return !unreported_.empty(); }
@@ -72,9 +114,11 @@ public:
     // May also be true because of another peer.
     bool has_message_from(spindrift_peer peer) const { return sources_[peer % sources_.size()].arrivals != 0; }
 
-    Time next_deadline() const { return std::min(receives_.next_deadline(), next_watch_); }
-    void expire(Time now);
-    std::size_t receives() const { return receives_.size(); }
+    Time next_deadline() const { return next_watch_; }
+    void expire(Time now) {
+        if (next_watch_ <= now) watch(now);
+    }
+
     std::size_t arrivals() const { return arrivals_.size(); }
 
 private:
@@ -89,14 +133,15 @@ private:
     };
     Source& source_of(spindrift_peer peer) { return sources_[peer % sources_.size()]; }
 
-    std::optional<Code> begin(TargetState& target_state, const Request& request, const wire::Packet& packet);
-    Code go_on(TargetState& target_state, const Request& request, Bytes payload);
-    Code take_signal(const TargetState& target_state, const Request& request, pds::Response& response, Time now);
+    std::optional<Code> begin(TargetState& state, const Request& request, const wire::Packet& packet);
+    Code go_on(TargetState& state, const Request& request, Bytes payload);
+    Code take_signal(const TargetState& state, const Request& request, pds::Response& response, Time now);
     std::uint32_t quarters_for(spindrift_peer peer);
-    void keep_header(Arrival& arrival, std::uint64_t key, MessageReceive* receive);
+    void keep_header(Arrival& arrival, std::uint64_t key, Receive* receive);
+    void post_and_search(const spindrift_op& request, Time now);
     void peek(const spindrift_op& request);
     void receive_claimed(const spindrift_op& request, Time now);
-    bool match(Arrival& arrival, MessageReceive& receive);
+    bool match(Arrival& arrival, Receive& receive);
     void discard(Arrival& arrival);
     void stop_waiting(Arrival& arrival, MutableBytes into);
     void finish(Arrival& arrival, spindrift_status status);
@@ -112,7 +157,7 @@ private:
     Initiator& initiator_;
     Completions& completions_;
     Counters& counters_;
-    MessageReceives receives_;
+    Matcher& matcher_;
     bool shut_ = false;
 
     const std::uint32_t most_whole_;    // unexpected messages that are kept with their bytes

@@ -4,15 +4,17 @@
 
 #include "base/list.hpp"
 #include "base/timers.hpp"
+#include "pds/packet_descriptor.hpp"
 #include "pds/response.hpp"
-#include "ses/pieces.hpp"
-#include "spindrift/messages.h"
+#include "ses/validate.hpp"
 
 namespace spindrift::ses {
 
 struct Backlog;
 struct SendQueue;
 struct Ordering;
+
+inline constexpr std::uint8_t kAnyVerb = 0xff;  // for code that can be compiled for one verb
 
 // A verb and a flag that only the engine's own operations have.
 inline constexpr std::uint8_t kSignal = 0x80;  // a no-op
@@ -65,12 +67,12 @@ struct Operation {
     std::uint8_t stopped = SPINDRIFT_OK;  // by a cancel or the deadline
     std::uint8_t retries = 0;
     bool single_packet = false;  // one packet, and no read data in the return direction
-    bool fast_path = false;  // single-packet, with no flag, counter or deadline, and so far neither refused nor stopped
-    bool reported = false;   // the user has its completion and buffers back; it stays until its packets are settled
-    bool rendezvous = false;  // it carries no bytes itself: first the header, and then questions
-    bool deferred = false;    // the receiver has kept only its header, so it becomes a rendezvous
-    bool unusual = false;     // its end takes more than a completion
-    PieceCursor cursor;
+    bool fast_path = false;      // single-packet, with nothing to do at its end but give a completion
+    bool reported = false;       // the user has its completion and buffers back; it stays until its packets are settled
+    bool rendezvous = false;     // it carries no bytes itself: first the header, and then questions
+    bool deferred = false;       // the receiver has kept only its header, so it becomes a rendezvous
+    bool unusual = false;        // its end takes more than a completion
+    memory::PieceCursor cursor;
     union {
         std::uint64_t polled = 0;  // how many completions the program had polled when it posted this
         std::uint64_t failure;     // once a held one is reported: see Backlog
@@ -109,7 +111,7 @@ struct Operation {
 using OperationList = List<Operation, &Operation::link>;
 
 // The operations of one PDC. Messages leave it one after another, never interleaved.
-struct SendQueue {
+struct SendQueue : pds::Demand {
     // Why it starts no more messages until it is quiet.
     enum Pause : std::uint8_t {
         kDraining = 1,  // an ordered operation has halted, and the target refuses whatever is sent beside it
@@ -118,16 +120,10 @@ struct SendQueue {
 
     OperationList unsent;
     Link<SendQueue> woken;
-    std::uint64_t unsent_bytes = 0;  // that the queued operations move, either way
-    std::uint64_t unsent_reads = 0;  // the part of those that comes back to us
-    std::uint32_t queued = 0;
-    std::uint32_t operations = 0;  // in any phase
-    std::uint32_t reads_due = 0;   // packets
     std::uint16_t next_message_id = 0;
     std::uint16_t target_endpoint = 0;
     std::optional<std::uint16_t> failed_message;  // while draining: the first ordered one that the target refused
     std::uint8_t paused = 0;
-    bool unified = false;  // of a PDC on the Unified Local profile
 
     bool mid_message() const { return !unsent.empty() && unsent.front()->offset != 0; }
 };
@@ -164,7 +160,7 @@ struct Backlog {
     bool empty() const { return held.empty() && resuming.empty(); }
 };
 
-// How the result of a packet comes back; kept in pds::Cargo::kind.
+// How the result of a packet comes back; kept in pds::PacketDescriptor::kind.
 enum PacketKind : std::uint8_t {
     kDefaultResponse,  // a default response
     kAnswered,         // data inside its own ACK

@@ -79,6 +79,14 @@ inline std::uint32_t initiator_of(const wire::Packet& packet) {
 inline std::uint16_t sending_endpoint(const wire::Packet& packet) { return initiator_of(packet) & 0xfff; }
 inline std::uint16_t sending_queue(const wire::Packet& packet) { return initiator_of(packet) >> 12 & 0xfff; }
 
+// An extension: the key of a message that its receiver has deferred, which is named by its first packet.
+constexpr std::uint64_t deferred_key(std::uint16_t pdc_id, wire::Psn psn) {
+    return std::uint64_t{1} << 63 | std::uint64_t{pdc_id} << 32 | psn.raw;
+}
+
+// An extension: the answer to an empty write or read gives the generation of its region. Unified Local has it as data.
+inline constexpr std::uint16_t kGenerationSize = 4;
+
 // An extension: with this list and NO_MATCH, the receiver has kept a message's header and will read its bytes.
 inline constexpr auto kHeaderKept = static_cast<wire::List>(2);
 

@@ -1,8 +1,7 @@
 #include "ses/responses.hpp"
 
+#include "memory/regions.hpp"
 #include "ses/atomics.hpp"
-#include "ses/regions.hpp"
-#include "wire/crc.hpp"
 
 namespace spindrift::ses {
 namespace {
@@ -69,21 +68,9 @@ Code take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& 
     return check_length(operation, descriptor.length, ack.response());
 }
 
-Code take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size) {
-    Operation& operation = *static_cast<Operation*>(descriptor.owner);
-    if (data.size() != size) return Code::undeliverable;
-    if (!operation.is_read()) {
-        operation.fetched = load_element(data);
-    } else if (!operation.reported && !data.empty()) {
-        wire::copy_payload(static_cast<std::byte*>(operation.message(descriptor.piece).buffer) + descriptor.offset,
-                           data);
-    }
-    return Code::ok;
-}
-
 void take_generation(const pds::PacketDescriptor& descriptor, std::uint32_t generation) {
     spindrift_op& request = static_cast<Operation*>(descriptor.owner)->request;
-    request.key = with_generation(request.key, generation);
+    request.key = memory::with_generation(request.key, generation);
 }
 
 }  // namespace spindrift::ses

@@ -13,7 +13,16 @@ spindrift_status status_of(wire::ReturnCode code, const spindrift_op& request);
 // Puts any data in its place. Gives the packet's result, which is a success only if the target took all of the message.
 wire::ReturnCode take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& ack);
 // The same for the data that answers a read or a fetching atomic. `size` is how much there should be.
-wire::ReturnCode take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size);
+inline wire::ReturnCode take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size) {
+    Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    if (data.size() != size) return wire::ReturnCode::undeliverable;
+    if (!operation.is_read()) {
+        operation.fetched = load_element(data);
+    } else if (!operation.reported && !data.empty()) {
+        memory::copy_in(operation.message(descriptor.piece).buffer, descriptor.offset, data);
+    }
+    return wire::ReturnCode::ok;
+}
 // From the answer to a range check.
 void take_generation(const pds::PacketDescriptor& descriptor, std::uint32_t generation);
 

@@ -12,6 +12,8 @@ struct Settings {
     std::uint32_t payload_mtu;
     std::uint32_t operations;  // the most that there can be, with the reserve
     std::uint32_t reserve;     // of those: for peers that others would otherwise shut out
+    std::uint32_t notifications;
+    std::uint32_t regions;
     std::uint32_t peers;
     std::uint32_t connections;
     std::uint32_t packets;
@@ -20,6 +22,7 @@ struct Settings {
     Duration peer_timeout;  // also how long a send without a deadline waits for a receive
     std::uint64_t unexpected_bytes;
     Time opened;
+    bool explain;
 };
 
 // The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.

@@ -13,8 +13,8 @@ constexpr std::uint32_t kMessagesPerPdc = 256;  // they are searched in a list
 // Only a message that is partly here needs an entry, which is usually one for each busy PDC.
 std::uint32_t shared_messages(const Settings& settings) { return settings.packets / 16; }
 
-Message* find_message(const TargetState& target_state, std::uint16_t id) {
-    Message* message = target_state.messages.front();
+Message* find_message(const TargetState& state, std::uint16_t id) {
+    Message* message = state.messages.front();
     while (message != nullptr && message->id != id) message = message->link.next;
     return message;
 }
@@ -27,37 +27,40 @@ void answer_with(pds::Response& response, const Request& request, std::uint32_t 
 
 }  // namespace
 
-Target::Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions)
+Target::Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
+               Counters& counters)
     : settings_{settings},
       regions_{regions},
-      receives_{receives},
+      matcher_{matcher},
       completions_{completions},
+      counters_{counters},
       messages_{shared_messages(settings) + settings.connections},
       replies_{settings.packets + settings.connections} {}
 
-Verdict Target::execute(TargetState& target_state, const wire::Packet& packet, bool oldest, pds::Response& response) {
+Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
     if (!request.alone())
-        return execute_part(target_state, find_message(target_state, request.message_id), request, packet, oldest,
-                            response);
+        return execute_part(state, find_message(state, request.message_id), request, packet, oldest, response);
     Message single_packet{.length = request.length};
-    return execute_part(target_state, &single_packet, request, packet, oldest, response);
+    return execute_part(state, &single_packet, request, packet, oldest, response);
 }
 
-[[gnu::flatten]] bool Target::try_answer(const wire::Packet& packet, pds::Response& response) const {
+[[gnu::flatten]] bool Target::try_answer(const TargetState& state, const wire::Packet& packet,
+                                         pds::Response& response) const {
+    if (packet.next_header != wire::NextHeader::request_standard) return false;
     const Request request = request_of(packet);
-    if (!request.alone() || regions_.any_counted() || admit(packet, settings_) != Code::ok) [[unlikely]]
+    if (!request.alone() || state.failed || regions_.any_counted() || admit(packet, settings_) != Code::ok) [[unlikely]]
         return false;
+    response.header = wire::NextHeader::response;
     response.code = Code::ok;
     response.message_id = request.message_id;
-    if (request.opcode == Opcode::fetching_atomic) return update(request, packet, response) == Code::ok;
-
+    if (request.opcode != Opcode::read) return update(request, packet, response) == Code::ok;
     std::byte* at = nullptr;
-    if (request.opcode != Opcode::read || request.length - 1 >= pds::kMaxAckData || is_deferred_key(request.key) ||
+    if (request.length - 1 >= pds::kMaxAckData || memory::is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
         return false;
     }
-    wire::copy_payload(response.data.data(), {at, request.length});
+    memory::copy_out({response.data.data(), request.length}, at, 0);
     answer_with(response, request, request.length);
     return true;
 }
@@ -67,51 +70,52 @@ Verdict Target::execute(TargetState& target_state, const wire::Packet& packet, b
 // A sender repeats a packet that meets `busy` before it sends any later one, so that answer is only for what no later
 // message can hold: each PDC can always track its oldest message, and owe one packet of read data. A write
 // that cannot notify is refused instead, and its sender tries again without holding up the others.
-[[gnu::flatten]] Verdict Target::execute_part(TargetState& target_state, Message* message, Request request,
+[[gnu::flatten]] Verdict Target::execute_part(TargetState& state, Message* message, Request request,
                                               const wire::Packet& packet, bool oldest, pds::Response& response) {
     Code code = admit(packet, settings_);
     // A message does not depend on itself, so its later packets repeat its own error.
     const bool has_failed = message != nullptr && message->error != Code::ok;
-    if (code == Code::ok && target_state.follows_failure(packet) && !has_failed) code = Code::cancelled;
+    if (code == Code::ok && state.follows_failure(packet) && !has_failed) code = Code::cancelled;
     if (code == Code::ok && request.notifies() && !completions_.has_notification_room()) {
-        if (target_state.ordered) return Verdict::busy;
+        if (state.ordered) return Verdict::busy;
         code = Code::no_match;
     }
     if (code == Code::ok && request.opcode == Opcode::read && request.length > pds::kMaxAckData &&
-        !has_reply_room(target_state)) {
+        !has_reply_room(state)) {
         return Verdict::busy;
     }
-    if (message == nullptr) message = open(target_state, request, oldest);
+    if (message == nullptr) message = open(state, request, oldest);
     if (message == nullptr) return Verdict::busy;
 
     if (request.opcode <= Opcode::fetching_atomic) {
-        const Region* region = message->packets == 0 ? regions_.find(request.key) : nullptr;
+        const memory::Region* region = message->packets == 0 ? regions_.find(request.key) : nullptr;
         if (region != nullptr) message->generation = region->generation;
-        request.key = with_generation(request.key, message->generation);
+        request.key = memory::with_generation(request.key, message->generation);
     }
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     if (code == Code::ok) code = message->error;
-    if (code == Code::ok) code = apply(target_state, *message, request, packet, response);
-    response.code = code = count(target_state, *message, request, packet, code);
-    if (code != Code::ok && target_state.ordered) target_state.failed = packet.request().psn();
+    if (code == Code::ok) code = apply(state, *message, request, packet, response);
+    response.code = code = count(state, *message, request, packet, code);
+    count_refusal(counters_, code);
+    if (code != Code::ok && state.ordered) state.failed = packet.request().psn();
     const bool by_default = code == Code::ok && response.header == wire::NextHeader::response && response.length == 0;
     return by_default ? Verdict::done : Verdict::guaranteed;
 }
 
-Message* Target::open(TargetState& target_state, const Request& request, bool oldest) {
-    const bool shared = target_state.message_count < kMessagesPerPdc && messages_.size() < shared_messages(settings_);
-    if (!shared && !(oldest && target_state.reserved == nullptr)) return nullptr;
+Message* Target::open(TargetState& state, const Request& request, bool oldest) {
+    const bool shared = state.message_count < kMessagesPerPdc && messages_.size() < shared_messages(settings_);
+    if (!shared && !(oldest && state.reserved == nullptr)) return nullptr;
     Message* message = messages_.acquire();
-    if (!shared) target_state.reserved = message;
+    if (!shared) state.reserved = message;
     message->id = request.message_id;
     message->length = request.length;
-    target_state.messages.push_front(*message);
-    ++target_state.message_count;
+    state.messages.push_front(*message);
+    ++state.message_count;
     return message;
 }
 
-Target::Code Target::apply(TargetState& target_state, Message& message, const Request& request,
-                           const wire::Packet& packet, pds::Response& response) {
+Target::Code Target::apply(TargetState& state, Message& message, const Request& request, const wire::Packet& packet,
+                           pds::Response& response) {
     if (request.opcode == Opcode::message_error) return Code::initiator_error;
     if (request.length != message.length) return Code::bad_address;
     switch (request.opcode) {
@@ -119,16 +123,15 @@ Target::Code Target::apply(TargetState& target_state, Message& message, const Re
         case Opcode::write:
             return request.length != 0 ? write(request, packet.payload)
                                        : write_nothing(request, packet.payload, response);
-        case Opcode::read: return read(target_state, request, packet.request().psn(), response);
+        case Opcode::read: return read(state, request, packet.request().psn(), response);
         case Opcode::atomic:
         case Opcode::fetching_atomic: return update(request, packet, response);
         case Opcode::send:
-        case Opcode::deferrable_send: return deliver(target_state, message, request, packet.payload);
+        case Opcode::deferrable_send: return deliver(state, message, request, packet.payload);
         default: return Code::unsupported_op;
     }
 }
 
-// An extension: the answer to an empty write or read gives the generation of its region.
 Target::Code Target::write_nothing(const Request& request, Bytes payload, pds::Response& response) const {
     const bool tells_length = request.notifies() && payload.size() == kScatteredLengthSize;
     const Code code = write(request, tells_length ? Bytes{} : payload);
@@ -137,14 +140,14 @@ Target::Code Target::write_nothing(const Request& request, Bytes payload, pds::R
 }
 
 // Anyone can work out the key of a deferred message, so it opens for its receiver alone.
-bool Target::may_read(const TargetState& target_state, const Request& request) const {
-    const Region* region = is_deferred_key(request.key) ? regions_.find(request.key) : nullptr;
-    return region == nullptr || region->send->request.peer == target_state.peer;
+bool Target::may_read(const TargetState& state, const Request& request) const {
+    const memory::Region* region = memory::is_deferred_key(request.key) ? regions_.find(request.key) : nullptr;
+    return region == nullptr || static_cast<const Operation*>(region->send)->request.peer == state.peer;
 }
 
-Target::Code Target::read(TargetState& target_state, const Request& request, wire::Psn psn, pds::Response& response) {
+Target::Code Target::read(TargetState& state, const Request& request, wire::Psn psn, pds::Response& response) {
     std::byte* at = nullptr;
-    if (!may_read(target_state, request)) return Code::bad_key;
+    if (!may_read(state, request)) return Code::bad_key;
     if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
     const std::uint32_t rest = request.length - request.message_offset;
     const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
@@ -152,51 +155,37 @@ Target::Code Target::read(TargetState& target_state, const Request& request, wir
     if (size > settings_.payload_mtu || (request.last && size != rest)) return Code::unsupported_size;
 
     if (request.length <= pds::kMaxAckData) {
-        wire::copy_payload(response.data.data(), {at, size});
+        memory::copy_out({response.data.data(), size}, at, 0);
         answer_with(response, request, size);
         if (request.length == 0) response.length = regions_.find(request.key)->generation;
         return Code::ok;
     }
-    owe_reply(target_state, request, size, psn);
+    owe_reply(state, request, size, psn);
     return Code::ok;
 }
 
-Body Target::write_reply(std::byte* at, const pds::PacketDescriptor& descriptor) {
-    const auto& reply = *static_cast<const ReadReply*>(descriptor.owner);
-    const Region* region = regions_.find(reply.key);
-    const bool readable = region != nullptr && region->still_gives(reply.offset, reply.size);
-    if (readable && region->send != nullptr) ++message_packets_read_;
-    const Code code = readable ? Code::ok : Code::bad_key;
-    const std::uint16_t size = readable ? reply.size : 0;
-    if (reply.standard) {
-        at = wire::write(at, wire::DataResponse{.return_code = code,
-                                                .response_message_id = reply.message_id,
-                                                .job_id = settings_.job,
-                                                .request_message_id = reply.message_id,
-                                                .payload_length = size,
-                                                .modified_length = readable ? reply.message_length : 0,
-                                                .message_offset = reply.message_offset});
-    } else {
-        at = wire::write(at, wire::SmallDataResponse{.return_code = code,
-                                                     .payload_length = size,
-                                                     .job_id = settings_.job,
-                                                     .request_psn = reply.request_psn});
-    }
-    return {at, readable ? region->memory.subspan(reply.offset, size) : Bytes{}, size,
-            reply.standard ? wire::NextHeader::response_data : wire::NextHeader::response_data_small};
+Target::Code Target::update(const Request& request, const wire::Packet& packet, pds::Response& response) const {
+    const bool swaps = wire::has_two_operands(packet.atomic().opcode());
+    const Bytes operands = swaps ? Bytes{packet.compare_swap().data(), wire::CompareSwap::kSize} : packet.payload;
+    std::uint64_t old = 0;
+    const Code code = update(request, packet.atomic(), operands, old);
+    if (code != Code::ok || request.opcode != Opcode::fetching_atomic) return code;
+    const std::uint32_t size = size_of(packet.atomic().datatype());
+    store_element({response.data.data(), size}, old);
+    answer_with(response, request, size);
+    return code;
 }
 
-Target::Code Target::update(const Request& request, const wire::Packet& packet, pds::Response& response) const {
-    const wire::AtomicOpcode opcode = packet.atomic().opcode();
-    const wire::Datatype datatype = packet.atomic().datatype();
+Target::Code Target::update(const Request& request, wire::AtomicView header, Bytes operands, std::uint64_t& old) const {
+    const wire::AtomicOpcode opcode = header.opcode();
+    const wire::Datatype datatype = header.datatype();
     const std::uint32_t size = size_of(datatype);
     const bool swaps = wire::has_two_operands(opcode);
-    const bool fetches = request.opcode == Opcode::fetching_atomic;
     if (size == 0) return Code::atomic_unsupported_datatype;
     if (!is_served(opcode, datatype)) return Code::atomic_unsupported_op;
-    const Bytes operands = swaps ? Bytes{} : packet.payload;
-    if ((swaps || fetches) && !request.alone()) return Code::atomic_unsupported_size;
-    if (!swaps && ((operands.size() & (size - 1)) != 0 || (fetches && operands.size() != size))) {
+    const bool one_element = swaps || request.opcode == Opcode::fetching_atomic;
+    if (one_element ? !request.alone() || operands.size() != (swaps ? wire::CompareSwap::kSize : size)
+                    : (operands.size() & (size - 1)) != 0) {
         return Code::atomic_unsupported_size;
     }
 
@@ -207,34 +196,32 @@ Target::Code Target::update(const Request& request, const wire::Packet& packet, 
     if (!swaps && !request.holds(operands.size())) return Code::bad_address;
     if ((reinterpret_cast<std::uintptr_t>(at) & (size - 1)) != 0) return Code::atomic_unaligned;
 
-    std::uint64_t old = 0;
-    if (swaps) old = apply_atomic(opcode, datatype, at, packet.compare_swap().swap(), packet.compare_swap().compare());
-    for (std::size_t done = 0; done < operands.size(); done += size) {
+    if (swaps) {
+        const wire::CompareSwapView both{operands.data()};
+        old = apply_atomic(opcode, datatype, at, both.swap(), both.compare());
+        return Code::ok;
+    }
+    for (std::size_t done = 0; done < operands.size(); done += size)
         old = apply_atomic(opcode, datatype, at + done, load_element(operands.subspan(done, size)), 0);
-    }
-    if (fetches) {
-        store_element({response.data.data(), size}, old);
-        answer_with(response, request, size);
-    }
     return Code::ok;
 }
 
-Target::Code Target::deliver(TargetState& target_state, Message& message, const Request& request, Bytes payload) {
+Target::Code Target::deliver(TargetState& state, Message& message, const Request& request, Bytes payload) {
     if (!request.holds(payload.size())) return Code::bad_address;
-    if (message.packets == 0) receives_.match(message.receive);
+    if (message.packets == 0) matcher_.match(message.receive);
     if (message.receive == nullptr) return Code::no_match;
-    target_state.peer_reported = true;
+    state.peer_reported = true;
     if (request.length > message.receive->capacity) {
-        receives_.complete(*message.receive,
-                           {.length = request.length, .peer = target_state.peer, .status = SPINDRIFT_TOO_LONG});
+        matcher_.complete(*message.receive,
+                          {.length = request.length, .peer = state.peer, .status = SPINDRIFT_TOO_LONG});
         return Code::too_long;
     }
-    message.receive->place(request.message_offset, payload);
+    Matcher::fill(*message.receive, request.message_offset, payload);
     return Code::ok;
 }
 
 void Target::note_value(Message& message, const Request& request, const wire::Packet& packet) {
-    message.completion = {.context = request.key & kKeyBits,
+    message.completion = {.context = request.key & memory::kKeyBits,
                           .value = request.value,
                           .offset = request.buffer_offset,
                           .queue = packet.ses_request().resource_index(),
@@ -243,15 +230,18 @@ void Target::note_value(Message& message, const Request& request, const wire::Pa
     if (!message.notifies) return;
     completions_.claim_notification();
     if (request.length != 0 || packet.payload.empty()) return;
-    // The program may trust a notification to lie within its region.
-    const std::uint64_t rest = regions_.find(request.key)->memory.size() - request.buffer_offset;
     message.completion.length =
-        static_cast<std::uint32_t>(std::min<std::uint64_t>(load_be<std::uint32_t>(packet.payload.data()), rest));
+        within_region(request.key, request.buffer_offset, load_be<std::uint32_t>(packet.payload.data()));
+}
+
+// The program may trust a notification to lie within its region.
+std::uint32_t Target::within_region(std::uint64_t key, std::uint64_t offset, std::uint32_t length) const {
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(length, regions_.find(key)->memory.size() - offset));
 }
 
 // Gives the packet's result, which the last of a message may lose to a fault of the whole.
-Target::Code Target::count(TargetState& target_state, Message& message, const Request& request,
-                           const wire::Packet& packet, Code code) {
+Target::Code Target::count(TargetState& state, Message& message, const Request& request, const wire::Packet& packet,
+                           Code code) {
     if (code != Code::ok) {
         if (message.error == Code::ok) message.error = code;
         undo(message);
@@ -269,65 +259,65 @@ Target::Code Target::count(TargetState& target_state, Message& message, const Re
     const bool has_gaps = !request.alone() && request.opcode != Opcode::read && message.placed != message.length;
     if (message.error == Code::ok && has_gaps) message.error = code = Code::bad_address;
     if (regions_.any_counted() && message.error == Code::ok) count_access(request);
-    conclude(target_state, message);
+    conclude(state, message);
     return code;
 }
 
 void Target::count_access(const Request& request) const {
-    const Region* region = regions_.find(request.key);
+    const memory::Region* region = regions_.find(request.key);
     if (region == nullptr || request.opcode == Opcode::no_op || request.opcode > Opcode::fetching_atomic) return;
     completions_.count(request.opcode == Opcode::read ? region->read_counter : region->write_counter, true);
 }
 
-void Target::conclude(TargetState& target_state, Message& message) {
+void Target::conclude(TargetState& state, Message& message) {
     if (message.error == Code::ok) {
         spindrift_completion completion = message.completion;
         completion.length = std::max(completion.length, message.length);
-        completion.peer = target_state.peer;
-        if (message.receive != nullptr) receives_.complete(*message.receive, completion);
+        completion.peer = state.peer;
+        if (message.receive != nullptr) matcher_.complete(*message.receive, completion);
         if (std::exchange(message.notifies, false)) {
             completion.verb = SPINDRIFT_NOTIFICATION;
             completions_.push(completion);
-            target_state.peer_reported = true;
+            state.peer_reported = true;
         }
     }
-    close(target_state, message);
+    close(state, message);
 }
 
 void Target::undo(Message& message) {
-    if (message.receive != nullptr) receives_.put_back(*message.receive);
+    if (message.receive != nullptr) matcher_.put_back(*message.receive);
     if (std::exchange(message.notifies, false)) completions_.release_notification();
 }
 
-void Target::close(TargetState& target_state, Message& message) {
+void Target::close(TargetState& state, Message& message) {
     undo(message);
     if (!message.link.linked()) return;
-    if (target_state.reserved == &message) target_state.reserved = nullptr;
-    target_state.messages.remove(message);
-    --target_state.message_count;
+    if (state.reserved == &message) state.reserved = nullptr;
+    state.messages.remove(message);
+    --state.message_count;
     messages_.release(message);
 }
 
-void Target::free_receives(TargetState& target_state) {
-    for (Message* message = target_state.messages.front(); message != nullptr; message = message->link.next) {
-        if (message->receive != nullptr) receives_.put_back(*message->receive);
+void Target::free_receives(TargetState& state) {
+    for (Message* message = state.messages.front(); message != nullptr; message = message->link.next) {
+        if (message->receive != nullptr) matcher_.put_back(*message->receive);
     }
 }
 
-void Target::free_notifications(TargetState& target_state) {
-    for (Message* message = target_state.messages.front(); message != nullptr; message = message->link.next) {
+void Target::free_notifications(TargetState& state) {
+    for (Message* message = state.messages.front(); message != nullptr; message = message->link.next) {
         if (!std::exchange(message->notifies, false)) continue;
         completions_.release_notification();
         message->error = Code::bad_pid;
     }
 }
 
-void Target::abandon(TargetState& target_state) {
-    while (!target_state.messages.empty()) close(target_state, *target_state.messages.front());
-    while (!target_state.unsent.empty()) {
+void Target::abandon(TargetState& state) {
+    while (!state.messages.empty()) close(state, *state.messages.front());
+    while (!state.unsent.empty()) {
         pds::PacketDescriptor descriptor{};
-        take_packet(target_state, descriptor);
-        settle(target_state, descriptor);
+        take_packet(state, descriptor);
+        settle(state, descriptor);
     }
 }
 

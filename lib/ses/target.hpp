@@ -1,13 +1,14 @@
 #pragma once
 
 #include "base/counters.hpp"
+#include "memory/regions.hpp"
 #include "pds/packet_descriptor.hpp"
 #include "pds/response.hpp"
 #include "pds/window_layout.hpp"
-#include "ses/receives.hpp"
-#include "ses/regions.hpp"
+#include "ses/matcher.hpp"
 #include "ses/request.hpp"
 #include "ses/settings.hpp"
+#include "wire/unified.hpp"
 
 namespace spindrift::ses {
 
@@ -46,7 +47,7 @@ struct ReadReply {
 };
 
 // What one PDC's peer has under way here.
-struct TargetState {
+struct TargetState : pds::Demand {
     spindrift_peer peer = 0;
     bool peer_reported = false;  // the user may have seen `peer` in a completion
     bool in_message = false;     // between the first and the last packet of an ordered message
@@ -56,10 +57,12 @@ struct TargetState {
     std::optional<wire::Psn> failed;  // the last packet of an ordered write or atomic that was not applied
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
-    std::uint64_t unsent_bytes = 0;
+
     Message* reserved = nullptr;                            // the one message that needed no room in the shared pool
-    wire::ReturnCode message_error = wire::ReturnCode::ok;  // that the rest of that ordered message gets too
+    wire::ReturnCode message_error = wire::ReturnCode::ok;  // that the rest of an ordered or split message gets too
     Arrival* incoming = nullptr;                            // that ordered message, unless it has failed
+    std::uint64_t selected = 0;          // on Unified Local: the key of the region that addresses are in
+    std::uint16_t parts_generation = 0;  // and the generation that a split operation began with
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
 
@@ -76,37 +79,56 @@ enum class [[nodiscard]] Verdict : std::uint8_t{
     busy,        // not executed: the sender must try again
 };
 
+inline void count_refusal(Counters& counters, wire::ReturnCode code) {
+    using enum wire::ReturnCode;
+    counters.requests_refused += wire::is_one_of<ok, no_match, initiator_error, cancelled>(code) ? 0 : 1;
+}
+
 // Executes requests, each packet by itself as it arrives, straight into its final place.
 class Target {
 public:
-    Target(const Settings& settings, const Regions& regions, Receives& receives, Completions& completions);
+    Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
+           Counters& counters);
 
-    // The common cases in few steps: a whole write, or a packet from the middle of a write or a read, that succeeds.
-    // For any other it does nothing, and gives false.
-    bool try_fast_path(TargetState& target_state, const wire::Packet& packet);
-    // The same for a fetching atomic or a very short read, whose data goes in `response`.
-    bool try_answer(const wire::Packet& packet, pds::Response& response) const;
+    // The common cases of a standard request in few steps: a whole write, or a packet from the middle of a write or a
+    // read, that succeeds. For any other it does nothing, and gives false.
+    bool try_fast_path(TargetState& state, const wire::Packet& packet);
+    // The same for an atomic or a very short read. Any data goes in `response`.
+    static bool may_be_answered(const wire::Packet& packet) {
+        using enum wire::Opcode;
+        return wire::is_one_of<read, atomic, fetching_atomic>(packet.ses_request().opcode());
+    }
+    bool try_answer(const TargetState& state, const wire::Packet& packet, pds::Response& response) const;
     // `oldest` says that every earlier PSN has been executed.
-    Verdict execute(TargetState& target_state, const wire::Packet& packet, bool oldest, pds::Response& response);
+    Verdict execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response);
 
-    static void take_packet(TargetState& target_state, pds::PacketDescriptor& descriptor) {
-        ReadReply& reply = *target_state.unsent.pop_front();
-        target_state.unsent_bytes -= reply.size;
+    // The same for a Unified Local packet. The caller has seen that `pool` has room.
+    struct PackResult {
+        pds::Answers* answers = nullptr;  // null if all is a plain success
+        std::uint32_t bad_keys = 0;
+    };
+    PackResult execute(TargetState& state, const wire::Packed<wire::PackedRequest>& requests, Pool<pds::Answers>& pool,
+                       bool may_notify);
+    Body write_responses(std::byte* at, const pds::Answers& answers) const;
+
+    static void take_packet(TargetState& state, pds::PacketDescriptor& descriptor) {
+        ReadReply& reply = *state.unsent.pop_front();
+        state.unsent_bytes -= reply.size;
         descriptor = {.owner = &reply};
     }
     Body write_reply(std::byte* at, const pds::PacketDescriptor& descriptor);
     std::int64_t message_packets_read() const { return message_packets_read_; }  // of the large ones that we send
-    void settle(TargetState& target_state, const pds::PacketDescriptor& descriptor) {
+    void settle(TargetState& state, const pds::PacketDescriptor& descriptor) {
         replies_.release(*static_cast<ReadReply*>(descriptor.owner));
-        --target_state.reply_count;
+        --state.reply_count;
     }
 
     // The peer has fallen silent, so others get the receives that it began to fill. If it returns, it sends again.
-    void free_receives(TargetState& target_state);
+    void free_receives(TargetState& state);
     // Fails the notifying writes that have begun, so that the room they hold can serve a receive that must end.
-    void free_notifications(TargetState& target_state);
+    void free_notifications(TargetState& state);
     // The PDC has ended. Replies that were sent are the caller's to settle.
-    void abandon(TargetState& target_state);
+    void abandon(TargetState& state);
 
     std::size_t messages() const { return messages_.size(); }
     std::size_t replies() const { return replies_.size(); }
@@ -114,44 +136,51 @@ public:
 private:
     using Code = wire::ReturnCode;
 
-    Verdict execute_part(TargetState& target_state, Message* message, Request request, const wire::Packet& packet,
-                         bool oldest, pds::Response& response);
-    Message* open(TargetState& target_state, const Request& request, bool oldest);
+    Verdict execute_part(TargetState& state, Message* message, Request request, const wire::Packet& packet, bool oldest,
+                         pds::Response& response);
+    Message* open(TargetState& state, const Request& request, bool oldest);
 
-    Code apply(TargetState& target_state, Message& message, const Request& request, const wire::Packet& packet,
+    Code apply(TargetState& state, Message& message, const Request& request, const wire::Packet& packet,
                pds::Response& response);
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
     Code write(const Request& request, Bytes payload) const;
     Code write_nothing(const Request& request, Bytes payload, pds::Response& response) const;
-    bool may_read(const TargetState& target_state, const Request& request) const;
-    Code read(TargetState& target_state, const Request& request, wire::Psn psn, pds::Response& response);
-    bool try_read(TargetState& target_state, const Request& request, wire::Psn psn);
-    bool has_reply_room(const TargetState& target_state) const {
-        return target_state.reply_count == 0 ||
-               (target_state.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
+    bool may_read(const TargetState& state, const Request& request) const;
+    Code read(TargetState& state, const Request& request, wire::Psn psn, pds::Response& response);
+    bool try_read(TargetState& state, const Request& request, wire::Psn psn);
+    bool has_reply_room(const TargetState& state) const {
+        return state.reply_count == 0 || (state.reply_count < pds::kWindowPsns && replies_.size() < settings_.packets);
     }
-    [[gnu::always_inline]] void owe_reply(TargetState& target_state, const Request& request, std::uint32_t size,
+    [[gnu::always_inline]] void owe_reply(TargetState& state, const Request& request, std::uint32_t size,
                                           wire::Psn psn) {
-        target_state.unsent.push_back(*replies_.acquire(
+        state.unsent.push_back(*replies_.acquire(
             request.key, request.buffer_offset + request.message_offset, request.message_offset, request.length,
             static_cast<std::uint16_t>(size), request.message_id, request.standard, psn));
-        target_state.unsent_bytes += size;
-        ++target_state.reply_count;
+        state.unsent_bytes += size;
+        ++state.reply_count;
     }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
-    Code deliver(TargetState& target_state, Message& message, const Request& request, Bytes payload);
-    Code count(TargetState& target_state, Message& message, const Request& request, const wire::Packet& packet,
-               Code code);
+    Code update(const Request& request, wire::AtomicView header, Bytes operands, std::uint64_t& old) const;
+    std::uint32_t within_region(std::uint64_t key, std::uint64_t offset, std::uint32_t length) const;
+    Code deliver(TargetState& state, Message& message, const Request& request, Bytes payload);
+    Code count(TargetState& state, Message& message, const Request& request, const wire::Packet& packet, Code code);
     void note_value(Message& message, const Request& request, const wire::Packet& packet);
     void count_access(const Request& request) const;
-    void conclude(TargetState& target_state, Message& message);
+    void conclude(TargetState& state, Message& message);
     void undo(Message& message);
-    void close(TargetState& target_state, Message& message);
+    void close(TargetState& state, Message& message);
+
+    MutableBytes plainly_writable(std::uint64_t key) const;
+    pds::Answer execute(TargetState& state, const wire::PackedRequest& packed, std::size_t& room, bool may_notify);
+    Code apply(const Request& request, const wire::PackedRequest& packed, std::size_t& room, bool may_notify,
+               pds::Answer& answer) const;
+    Code conclude(TargetState& state, const Request& request, const wire::PackedRequest& packed, Code code);
 
     const Settings& settings_;
-    const Regions& regions_;
-    Receives& receives_;
+    const memory::Regions& regions_;
+    Matcher& matcher_;
     Completions& completions_;
+    Counters& counters_;
     Pool<Message> messages_;
     Pool<ReadReply> replies_;
     std::int64_t message_packets_read_ = 0;
@@ -160,9 +189,9 @@ private:
 // Checks the range of the whole message, so that no packet of a bad one touches a byte.
 [[gnu::always_inline]] inline Target::Code Target::locate(const Request& request, std::uint64_t length, unsigned rights,
                                                           std::byte*& at) const {
-    const Region* region = regions_.find(request.key);
+    const memory::Region* region = regions_.find(request.key);
     if (region == nullptr) return Code::bad_key;
-    if ((region->rights & rights) != rights) return Code::op_violation;
+    if (!region->allows(rights)) return Code::op_violation;
     if (!region->spans(request.buffer_offset, length) || request.message_offset > length) return Code::bad_address;
     at = region->memory.data() + request.buffer_offset + request.message_offset;
     return Code::ok;
@@ -172,12 +201,12 @@ private:
     std::byte* at = nullptr;
     if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_WRITE, at); code != Code::ok) return code;
     if (!request.holds(payload.size())) return Code::bad_address;
-    wire::copy_payload(at, payload);
+    memory::copy_in(at, 0, payload);
     return Code::ok;
 }
 
-[[gnu::always_inline]] inline bool Target::try_fast_path(TargetState& target_state, const wire::Packet& packet) {
-    if (packet.next_header != wire::NextHeader::request_standard || admit(packet, settings_) != Code::ok) return false;
+[[gnu::always_inline]] inline bool Target::try_fast_path(TargetState& state, const wire::Packet& packet) {
+    if (state.failed || admit(packet, settings_) != Code::ok) return false;
     const wire::StandardRequestView header = packet.standard_request();
     if (header.start_of_message()) {
         return header.opcode() == wire::Opcode::write && header.end_of_message() && !header.has_header_data() &&
@@ -185,30 +214,54 @@ private:
                write(request_of(packet), packet.payload) == Code::ok;
     }
     Request request = request_of(packet);
-    Message* message = target_state.messages.front();
+    Message* message = state.messages.front();
     if (request.last || message == nullptr || message->id != request.message_id || message->has_last ||
         message->error != Code::ok || message->length != request.length) {
         return false;
     }
-    request.key = with_generation(request.key, message->generation);
-    const bool done =
-        request.opcode == wire::Opcode::write
-            ? write(request, packet.payload) == Code::ok
-            : request.opcode == wire::Opcode::read && try_read(target_state, request, packet.request().psn());
+    request.key = memory::with_generation(request.key, message->generation);
+    const bool done = request.opcode == wire::Opcode::write
+                          ? write(request, packet.payload) == Code::ok
+                          : request.opcode == wire::Opcode::read && try_read(state, request, packet.request().psn());
     if (!done) return false;
     message->placed += packet.payload.size();
     ++message->packets;
     return true;
 }
 
+[[gnu::always_inline]] inline Body Target::write_reply(std::byte* at, const pds::PacketDescriptor& descriptor) {
+    const auto& reply = *static_cast<const ReadReply*>(descriptor.owner);
+    const memory::Region* region = regions_.find_readable(reply.key, reply.offset, reply.size);
+    const bool readable = region != nullptr;
+    if (readable && region->send != nullptr) ++message_packets_read_;
+    const Code code = readable ? Code::ok : Code::bad_key;
+    const std::uint16_t size = readable ? reply.size : 0;
+    const Bytes payload = readable ? memory::view(region->memory.data(), reply.offset, size) : Bytes{};
+    if (!reply.standard) [[unlikely]] {
+        at = wire::write(at, wire::SmallDataResponse{.return_code = code,
+                                                     .payload_length = size,
+                                                     .job_id = settings_.job,
+                                                     .request_psn = reply.request_psn});
+        return {at, payload, size, wire::NextHeader::response_data_small};
+    }
+    at = wire::write(at, wire::DataResponse{.return_code = code,
+                                            .response_message_id = reply.message_id,
+                                            .job_id = settings_.job,
+                                            .request_message_id = reply.message_id,
+                                            .payload_length = size,
+                                            .modified_length = readable ? reply.message_length : 0,
+                                            .message_offset = reply.message_offset});
+    return {at, payload, size, wire::NextHeader::response_data};
+}
+
 // For a part of a long read.
-[[gnu::always_inline]] inline bool Target::try_read(TargetState& target_state, const Request& request, wire::Psn psn) {
+[[gnu::always_inline]] inline bool Target::try_read(TargetState& state, const Request& request, wire::Psn psn) {
     std::byte* at = nullptr;
-    if (!has_reply_room(target_state) || request.asked != settings_.payload_mtu || is_deferred_key(request.key) ||
+    if (!has_reply_room(state) || request.asked != settings_.payload_mtu || memory::is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok || !request.holds(request.asked)) {
         return false;
     }
-    owe_reply(target_state, request, request.asked, psn);
+    owe_reply(state, request, request.asked, psn);
     return true;
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/fifo.hpp"
-#include "base/time.hpp"
+#include "pds/packet_descriptor.hpp"
 
 namespace spindrift::ses {
 
@@ -24,16 +24,6 @@ struct Explanation {
 // Follows operations through time, for an endpoint that was asked to explain them.
 class Timelines {
 public:
-    // What is known of the frame that is being handled, which may be the one that completes an operation.
-    struct Answer {
-        Time now{};
-        Duration round_trip{0};  // of the packet that it answers
-        Duration least{0};       // the shortest round trip of this path
-        Duration service{0};     // at most this long at the target
-        Duration unpolled{0};    // at most this long in our queue
-        bool resent = false;
-    };
-
     explicit Timelines(std::uint32_t operations) : marks_(operations), finished_{operations} {}
 
     // `held` is a running total of the time for which the operation's CCC has been held back.
@@ -42,7 +32,7 @@ public:
         marks_[operation].last_sent = now;
         marks_[operation].held_when_sent = held;
     }
-    void set_answer(const Answer& answer) { answer_ = answer; }
+    void set_answer(const pds::AnswerTiming& answer) { answer_ = answer; }
 
     void completed(std::uint32_t operation, std::uint64_t context) {
         if (finished_.full()) return;
@@ -81,7 +71,7 @@ private:
 
     std::vector<Marks> marks_;
     Fifo<Explanation> finished_;
-    Answer answer_;
+    pds::AnswerTiming answer_;
 };
 
 }  // namespace spindrift::ses

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/bytes.hpp"
 #include "base/list.hpp"
 #include "base/pool.hpp"
+#include "memory/access.hpp"
 
 namespace spindrift::ses {
 
@@ -51,7 +51,7 @@ public:
     void take(Text& text, MutableBytes into) {
         while (Chunk* chunk = text.chunks_.pop_front()) {
             const std::size_t size = std::min(into.size(), kChunkBytes);
-            if (size != 0) std::memcpy(into.data(), chunk->bytes.data(), size);
+            memory::copy_in(into.data(), 0, {chunk->bytes.data(), size});
             into = into.subspan(size);
             chunks_.release(*chunk);
         }

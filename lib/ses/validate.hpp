@@ -3,17 +3,22 @@
 #include <optional>
 
 #include "base/time.hpp"
+#include "memory/pieces.hpp"
 #include "ses/atomics.hpp"
-#include "ses/pieces.hpp"
 #include "spindrift/messages.h"
 
 namespace spindrift::ses {
 
+using memory::has_pieces;
+using memory::pieces_of;
+
 inline constexpr std::uint64_t kMaxBytes = 0xffff'ffff;
 inline constexpr std::uint64_t kMaxPieces = 1 << 24;
 
-constexpr bool is_atomic(const spindrift_op& request) {
-    return request.verb == SPINDRIFT_ATOMIC || request.verb == SPINDRIFT_FETCH_ATOMIC;
+constexpr bool is_atomic(std::uint8_t verb) { return verb == SPINDRIFT_ATOMIC || verb == SPINDRIFT_FETCH_ATOMIC; }
+constexpr bool is_atomic(const spindrift_op& request) { return is_atomic(request.verb); }
+constexpr bool is_receive(const spindrift_op& request) {
+    return request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE;
 }
 
 inline std::optional<std::uint32_t> size_of_pieces(const spindrift_op& request) {
@@ -76,6 +81,12 @@ inline std::optional<std::uint32_t> validated_size(const spindrift_op& request) 
     if (request.atomic > SPINDRIFT_COMPARE_SWAP || request.type > SPINDRIFT_DOUBLE) return std::nullopt;
     if (request.type >= SPINDRIFT_FLOAT && request.atomic > SPINDRIFT_MAX) return std::nullopt;
     return size_of(atomic_header(request).datatype);
+}
+
+// Whether it differs from an operation that has been checked in nothing that has to be checked. Not for pieces.
+[[gnu::always_inline]] inline bool is_alike(const spindrift_op& request, const spindrift_op& checked) {
+    return std::memcmp(&request, &checked, offsetof(spindrift_op, buffer)) == 0 && request.length == checked.length &&
+           request.timeout_ns == 0 && (request.buffer != nullptr || checked.buffer == nullptr);
 }
 
 inline Time deadline_of(const spindrift_op& request, Time now) {

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "tss/keyring.hpp"
-#include "tss/origin.hpp"
 
 namespace spindrift::tss {
+
+using wire::Origin;
 
 // Encrypts one sender's frames. The sequence number rises with every frame, through every change of keys, and its
 // counter carries into its epoch. A sender that starts at a random origin thus needs no memory of its earlier lives.

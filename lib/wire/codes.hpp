@@ -202,6 +202,15 @@ constexpr bool is_one_of(Code code) {
     return static_cast<unsigned>(code) < 64 && (kSet >> static_cast<unsigned>(code) & 1) != 0;
 }
 
+constexpr bool is_request(PdsType type) {
+    using enum PdsType;
+    return is_one_of<rud_request, rud_cc_request, rod_request, rod_cc_request>(type);
+}
+constexpr bool is_ordered(PdsType type) { return type == PdsType::rod_request || type == PdsType::rod_cc_request; }
+constexpr bool asks_credit(PdsType type) { return type == PdsType::rud_cc_request || type == PdsType::rod_cc_request; }
+constexpr bool is_ack(PdsType type) { return is_one_of<PdsType::ack, PdsType::ack_cc, PdsType::ack_ccx>(type); }
+constexpr bool is_nack(PdsType type) { return is_one_of<PdsType::nack, PdsType::nack_ccx>(type); }
+
 constexpr bool is_ses_request(NextHeader next) {
     return next >= NextHeader::request_small && next <= NextHeader::request_standard;
 }

@@ -20,7 +20,7 @@ std::uint32_t isal_add(std::uint32_t state, const std::byte* data, std::size_t s
 }
 
 std::uint32_t isal_copy(std::uint32_t state, std::byte* to, const std::byte* from, std::size_t size) {
-    copy_payload(to, {from, size});
+    copy_bytes(to, {from, size});
     return isal_add(state, to, size);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/copy.hpp"
 #include "wire/field.hpp"
 
 namespace spindrift::wire {
@@ -14,18 +15,6 @@ struct CrcKernel {
 
 // Those that this CPU can run, the fastest last.
 std::span<const CrcKernel> crc_kernels();
-
-// memcpy without the call for one or two words, and safe for an empty span.
-[[gnu::always_inline]] inline void copy_payload(std::byte* to, Bytes from) {
-    std::size_t size = from.size();
-    if (size >= 8 && size <= 16) {
-        std::memcpy(to, from.data(), 8);
-        std::memcpy(to + size - 8, from.data() + size - 8, 8);
-    } else if (size != 0) {
-        asm("" : "+r"(size));  // GCC copies a size that it knows to be small with a slow string instruction
-        std::memcpy(to, from.data(), size);
-    }
-}
 
 namespace detail {
 
@@ -110,7 +99,7 @@ public:
         if (from.size() >= kernel_.least) {
             state_ = kernel_.copy(state_, to, from.data(), from.size());
         } else {
-            copy_payload(to, from);
+            copy_bytes(to, from);
             state_ = detail::crc_short(state_, to, from.size());
         }
         return *this;

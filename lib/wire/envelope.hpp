@@ -47,38 +47,51 @@ Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
 
 }  // namespace detail
 
-// Takes nearly every frame of the default format, a whole packet in untagged IPv4 and UDP, with fixed offsets.
-[[gnu::always_inline]] inline bool parse_default_envelope(Bytes frame, const Format& format, Envelope& out) {
+// Takes nearly every frame, with fixed offsets: a whole packet in UDP and one version of IP, on a VLAN or not.
+template <bool V6>
+[[gnu::always_inline]] inline bool parse_udp_envelope(Bytes frame, const Format& format, Envelope& out) {
     using namespace ip_field;
-    constexpr std::uint32_t kIpv4WithoutOptions = kEtherTypeIpv4 << 8 | 0x45;
-    if (frame.size() < kEthernetSize + kIpv4Size + kUdpSize || format.form != Form::udp) [[unlikely]]
+    constexpr std::size_t kIpSize = V6 ? kIpv6Size : kIpv4Size;
+    if (frame.size() < kEthernetSize + kVlanTagSize + kIpSize + kUdpSize) [[unlikely]]
         return false;
-    const std::byte* const ip = frame.data() + kEthernetSize;
-    const std::byte* const udp = ip + kIpv4Size;
-    const std::uint32_t start = load_be<std::uint32_t>(ip - sizeof kEtherTypeIpv4);
+    const std::byte* ip = frame.data() + kEthernetSize;
+    std::uint32_t start = load_be<std::uint32_t>(ip - sizeof kEtherTypeIpv4);
+    const auto is_ours = [&start] {
+        return V6 ? start >> 12 == (kEtherTypeIpv6 << 4 | 6) : start >> 8 == (kEtherTypeIpv4 << 8 | 0x45);
+    };
+    if (!is_ours()) {
+        if (start >> 16 != kEtherTypeVlan) return false;
+        ip += kVlanTagSize;
+        start = load_be<std::uint32_t>(ip - sizeof kEtherTypeIpv4);
+        if (!is_ours()) return false;
+    }
+    const std::byte* const udp = ip + kIpSize;
     const std::size_t size = kUdpLength.read(udp);
-    const auto traffic_class = static_cast<std::uint8_t>(start);
-    if (start >> 8 != kIpv4WithoutOptions || kFragment.read(ip) != 0 || kProtocol.read(ip) != kProtocolUdp ||
-        kDestinationPort.read(udp) != format.udp_port || kTotalLength.read(ip) != kIpv4Size + size ||
-        size < kUdpSize + kCrcSize || kEthernetSize + kIpv4Size + size > frame.size() ||
+    const auto traffic_class = static_cast<std::uint8_t>(V6 ? start >> 4 : start);
+    const bool is_udp =
+        V6 ? kNextProtocol.read(ip) == kProtocolUdp && kPayloadLength.read(ip) == size
+           : kFragment.read(ip) == 0 && kProtocol.read(ip) == kProtocolUdp && kTotalLength.read(ip) == kIpv4Size + size;
+    if (!is_udp || kDestinationPort.read(udp) != format.udp_port || size < kUdpSize + kCrcSize ||
+        size > static_cast<std::size_t>(frame.data() + frame.size() - udp) ||
         traffic_class >> 2 == format.trimmed_dscp || traffic_class >> 2 == format.trimmed_last_hop_dscp) [[unlikely]] {
         return false;
     }
-    out = {{ip, udp, size, traffic_class, kProtocolUdp, true, false, Ufh::none, 0, true, true},
+    out = {{ip, udp, size, traffic_class, kProtocolUdp, !V6, V6, Ufh::none, 0, true, true},
            {udp + kUdpSize, size - kUdpSize - (format.protection == Protection::crc ? kCrcSize : 0)},
            Envelope::Kind::whole};
     return true;
 }
 
 // For a whole packet over IP, in a format with a CRC. False may yet mean a UDP checksum in the way.
-[[gnu::always_inline]] inline bool default_crc_holds(const Envelope& envelope) {
+[[gnu::always_inline]] inline bool ip_crc_holds(const Envelope& envelope) {
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
     return Crc32c{}.add({envelope.addresses(), trailer}).value() == load_be<std::uint32_t>(trailer);
 }
 
 // Checks every length, but no checksum: a switch needs none, and an endpoint calls verify() next.
 [[gnu::always_inline]] inline Reject parse_envelope(Bytes frame, const Format& format, Envelope& out) {
-    return parse_default_envelope(frame, format, out) ? Reject::none : detail::parse_any_envelope(frame, format, out);
+    if (format.form == Form::udp && parse_udp_envelope<false>(frame, format, out)) return Reject::none;
+    return detail::parse_any_envelope(frame, format, out);
 }
 
 // Whether the CRC of a whole packet, or the ICRC of a CNP, is right. True if the packet carries neither.
@@ -88,7 +101,7 @@ Reject parse_any_envelope(Bytes frame, const Format& format, Envelope& out);
         return envelope.trimmed() || detail::cnp_crc_holds(envelope);
     }
     if (format.protection != Protection::crc) return true;
-    return default_crc_holds(envelope) || detail::crc_holds_without_udp_checksum(envelope);
+    return ip_crc_holds(envelope) || detail::crc_holds_without_udp_checksum(envelope);
 }
 
 // Checks the trailer, and the IPv4 header checksum, which alone guards the DSCP and the ECN mark.

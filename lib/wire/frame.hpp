@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/address.hpp"
 #include "base/bytes.hpp"
 #include "base/time.hpp"
 
@@ -13,10 +14,24 @@ struct RxPacket {
     Time arrived;
 };
 
+// The port lends `data`, which holds at least Engine::max_frame() bytes. The engine sets the rest.
 struct TxSlot {
-    std::byte* data;            // lent by the port; holds at least Engine::max_frame() bytes
-    std::uint32_t length;       // set by the engine
-    std::uint32_t payload = 0;  // set by the engine: the user's bytes among them
+    std::byte* data;
+    std::uint32_t length;
+    std::uint16_t payload = 0;  // the user's bytes among them
+    std::uint16_t entropy = 0;  // frames with the same entropy must keep to one path
+};
+
+// The endpoint that frames are for. With this and the entropy, no port has to parse a frame that it sends.
+struct Destination {
+    IpAddress address;
+    std::uint16_t endpoint = 0;
+};
+
+// Frames that follow each other to one destination.
+struct TxRun {
+    Destination to;
+    std::span<TxSlot> frames;
 };
 
 }  // namespace spindrift::wire

@@ -23,8 +23,8 @@ Framer::Framer(const Route& route, const Format& format)
         trailer_size_ = kCrcSize;
     }
 
-    is_default_ = is_plain_ipv4_ && body_at_ == kDefaultBodyAt && protocol_ == kProtocolUdp &&
-                  trailer_size_ == kCrcSize && Crc32c::has_instruction();
+    if (format.form == Form::udp && csig_ == CsigForm::off && trailer_size_ == kCrcSize && Crc32c::has_instruction())
+        shape_ = header_ == Header::ipv4 ? Shape::ipv4 : Shape::ipv6;
 
     store_be(&macs_and_tag_[12], kEtherTypeVlan);
     store_be(&macs_and_tag_[14], route.vlan.value_or(0));
@@ -55,8 +55,10 @@ std::uint32_t Framer::finish_other(std::byte* frame, std::byte* end, Bytes paylo
     if (header_ == Header::ufh32) {
         length = finish_ufh32(frame, end, payload, stamp);
     } else {
-        finish(header_ == Header::ipv4 ? write_ipv4(frame, length, stamp) : write_ipv6(frame, length, stamp), end,
-               payload);
+        std::byte* const ip_payload = frame + ip_payload_at_;
+        header_ == Header::ipv4 ? write_ipv4(frame, ip_payload, protocol_, length - ip_payload_at_, stamp)
+                                : write_ipv6(frame, ip_payload, protocol_, length - ip_payload_at_, stamp);
+        finish(ip_payload, end, payload);
     }
     if (csig_ != CsigForm::off) {
         std::byte* const ether_type = frame + ip_payload_at_ - header_size() - sizeof kEtherTypeIpv4;
@@ -71,18 +73,6 @@ std::uint32_t Framer::finish_other(std::byte* frame, std::byte* end, Bytes paylo
     return pad_frame(frame, length);
 }
 
-std::byte* Framer::write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const {
-    using namespace ip_field;
-    std::byte* const ip = frame + ip_payload_at_ - kIpv6Size;
-    const auto payload_size = static_cast<std::uint16_t>(length - ip_payload_at_);
-    write_ethernet(frame, ip, kEtherTypeIpv6);
-    store_word(ip, kVersion(6), kTrafficClass(traffic_class_of(stamp.dscp, stamp.ecn)), kPayloadLength(payload_size),
-               kNextProtocol(protocol_), kHopLimit(kHops));
-    std::memcpy(ip + kIpv6AddressesAt, addresses_.data(), 32);
-    write_entropy(ip + kIpv6Size, protocol_, stamp.entropy, udp_port_, payload_size);
-    return ip + kIpv6Size;
-}
-
 // With no length in the header the trailer must end the frame, so padding goes before it. Tags do not count, since
 // any switch may remove one. Gives the length.
 std::size_t Framer::finish_ufh32(std::byte* frame, std::byte* end, Bytes payload, Stamp stamp) const {
@@ -93,7 +83,7 @@ std::size_t Framer::finish_ufh32(std::byte* frame, std::byte* end, Bytes payload
 
     std::byte* const least_end = entropy + (kMinFrame - kEthernetSize - trailer_size_);
     if (end + payload.size() < least_end) {
-        copy_payload(end, payload);
+        copy_bytes(end, payload);
         std::fill(end + payload.size(), least_end, std::byte{0});
         end = least_end;
         payload = {};

@@ -23,6 +23,9 @@ struct Stamp {
     Ecn ecn = Ecn::not_capable;  // a CSIG tag goes on capable frames alone, since only they are reported on
 };
 
+// The envelopes for which code is specialised: UDP with a CRC and no CSIG tag, on a VLAN or not.
+enum class Shape : std::uint8_t { ipv4, ipv6, other };
+
 // The envelope of frames to one peer, worked out once. To make a frame in a port's buffer:
 //
 //     std::byte* at = write(framer.body(frame), Request{...});
@@ -38,6 +41,7 @@ public:
     Framer(const Route& route, const Format& format);
 
     std::byte* body(std::byte* frame) const { return frame + body_at_; }
+    Shape shape() const { return shape_; }
     std::size_t overhead() const { return std::size_t{body_at_} + trailer_size_; }
     // What the receiver's Envelope::nominal_size() will be.
     std::uint32_t nominal_size(std::size_t body_size) const {
@@ -51,33 +55,36 @@ public:
         if (!is_plain_ipv4_) [[unlikely]]
             return finish_other(frame, end, payload, stamp);
         const std::size_t length = length_of(frame, end, payload);
-        finish(write_ipv4(frame, length, stamp), end, payload);
+        std::byte* const ip_payload = frame + ip_payload_at_;
+        write_ipv4(frame, ip_payload, protocol_, length - ip_payload_at_, stamp);
+        finish(ip_payload, end, payload);
         return pad_frame(frame, length);
     }
 
-    // The same in a third of the steps for the default format, in which every offset is known. `Words` are the sizes of
-    // the stores that wrote the body, and add up to its size.
-    bool is_default() const { return is_default_; }
-    static constexpr std::size_t kDefaultBodyAt = kEthernetSize + kIpv4Size + kUdpSize;
-    static constexpr std::size_t default_nominal_size(std::size_t body_size) {
+    // The same in a third of the steps for a known shape. `Words` are the sizes of the stores that wrote the body, and
+    // add up to its size.
+    static constexpr std::size_t shaped_nominal_size(std::size_t body_size) {
         return kUdpSize + body_size + kCrcSize + kNominalOverhead;
     }
-    template <std::size_t... Words>
-    [[gnu::always_inline]] std::uint32_t finish_default(std::byte* frame, Bytes payload, Stamp stamp) const {
-        constexpr std::size_t kEnd = kDefaultBodyAt + (Words + ...);
-        static_assert(kEnd + kCrcSize >= kMinFrame);
-        const std::size_t length = kEnd + payload.size() + kCrcSize;
+    template <Shape Known, std::size_t... Words>
+    [[gnu::always_inline]] std::uint32_t finish_as(std::byte* frame, std::byte* body, Bytes payload,
+                                                   Stamp stamp) const {
+        static_assert(kEthernetSize + kIpv4Size + kUdpSize + (Words + ...) + kCrcSize >= kMinFrame);
+        std::byte* const udp = body - kUdpSize;
+        std::byte* const end = body + (Words + ...);
+        const std::size_t size = kUdpSize + (Words + ...) + payload.size() + kCrcSize;
         Crc32c crc = crc_of_addresses_;
-        crc.add_as_stored<kUdpSize, Words...>(
-            write_ipv4(frame, kEthernetSize + kIpv4Size, kProtocolUdp, length, stamp));
+        Known == Shape::ipv4 ? write_ipv4(frame, udp, kProtocolUdp, size, stamp)
+                             : write_ipv6(frame, udp, kProtocolUdp, size, stamp);
+        crc.add_as_stored<kUdpSize, Words...>(udp);
         if (payload.size() == sizeof(std::uint64_t)) {
-            std::memcpy(frame + kEnd, payload.data(), sizeof(std::uint64_t));
-            crc.add_as_stored<sizeof(std::uint64_t)>(frame + kEnd);
+            std::memcpy(end, payload.data(), sizeof(std::uint64_t));
+            crc.add_as_stored<sizeof(std::uint64_t)>(end);
         } else if (!payload.empty()) {
-            crc.add_and_copy(frame + kEnd, payload);
+            crc.add_and_copy(end, payload);
         }
-        store_be(frame + length - kCrcSize, crc.value());
-        return static_cast<std::uint32_t>(length);
+        store_be(end + payload.size(), crc.value());
+        return static_cast<std::uint32_t>(udp + size - frame);
     }
 
     // The same for a body that is all in place. Not inlined: for control traffic, and gathered payloads.
@@ -92,19 +99,15 @@ private:
         return static_cast<std::size_t>(end - frame) + payload.size() + trailer_size_;
     }
 
-    // Each gives the position after the IP header.
-    [[gnu::always_inline]] std::byte* write_ipv4(std::byte* frame, std::size_t length, Stamp stamp) const {
-        return write_ipv4(frame, ip_payload_at_, protocol_, length, stamp);
-    }
-    [[gnu::always_inline]] std::byte* write_ipv4(std::byte* frame, std::size_t payload_at, std::uint8_t protocol,
-                                                 std::size_t length, Stamp stamp) const {
+    // Each writes all that comes before the body. `payload` is where the IP header ends, and `size` what follows it.
+    [[gnu::always_inline]] void write_ipv4(std::byte* frame, std::byte* payload, std::uint8_t protocol,
+                                           std::size_t size, Stamp stamp) const {
         using namespace ip_field;
         // A store through std::byte may alias any member, so each is read once, first.
 
         const std::uint16_t udp_port = udp_port_;
         const std::uint8_t traffic_class = traffic_class_of(stamp.dscp, stamp.ecn);
-        const auto payload_size = static_cast<std::uint16_t>(length - payload_at);
-        std::byte* const payload = frame + payload_at;
+        const auto payload_size = static_cast<std::uint16_t>(size);
         std::byte* const ip = payload - kIpv4Size;
         const auto total = static_cast<std::uint16_t>(payload_size + kIpv4Size);
         const std::uint16_t checksum = finish_checksum(constant_sum_ + traffic_class + total);
@@ -113,9 +116,18 @@ private:
         store_word(ip, kTtl(kHops), kProtocol(protocol), kChecksum(checksum));
         std::memcpy(ip + kIpv4AddressesAt, addresses_.data(), 8);
         write_entropy(payload, protocol, stamp.entropy, udp_port, payload_size);
-        return payload;
     }
-    std::byte* write_ipv6(std::byte* frame, std::size_t length, Stamp stamp) const;
+    [[gnu::always_inline]] void write_ipv6(std::byte* frame, std::byte* payload, std::uint8_t protocol,
+                                           std::size_t size, Stamp stamp) const {
+        using namespace ip_field;
+        const auto payload_size = static_cast<std::uint16_t>(size);
+        std::byte* const ip = payload - kIpv6Size;
+        write_ethernet(frame, ip, kEtherTypeIpv6);
+        store_word(ip, kVersion(6), kTrafficClass(traffic_class_of(stamp.dscp, stamp.ecn)),
+                   kPayloadLength(payload_size), kNextProtocol(protocol), kHopLimit(kHops));
+        std::memcpy(ip + kIpv6AddressesAt, addresses_.data(), 32);
+        write_entropy(payload, protocol, stamp.entropy, udp_port_, payload_size);
+    }
 
     [[gnu::always_inline]] static void write_entropy(std::byte* at, std::uint8_t protocol, std::uint16_t entropy,
                                                      std::uint16_t udp_port, std::uint16_t size) {
@@ -132,7 +144,7 @@ private:
             Crc32c crc = crc_of_addresses_;
             store_be(end + payload.size(), crc.add_just_written({ip_payload, end}).add_and_copy(end, payload).value());
         } else if (trailer_size_ == 0) {
-            copy_payload(end, payload);
+            copy_bytes(end, payload);
         }
     }
 
@@ -154,8 +166,8 @@ private:
     std::uint8_t ip_payload_at_ = 0;
     std::uint8_t body_at_ = 0;
     std::uint8_t trailer_size_ = 0;
+    Shape shape_ = Shape::other;
     bool is_plain_ipv4_ : 1 = true;
-    bool is_default_ : 1 = false;
     Header header_ : 2 = Header::ipv4;
     CsigForm csig_ : 2 = CsigForm::off;
     CsigSignal csig_signal_ : 2 = CsigSignal::delay;

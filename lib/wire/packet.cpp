@@ -53,7 +53,7 @@ constexpr bool may_carry(PdsType type, NextHeader next) {
     }
 }
 
-constexpr Shape shape_of(PdsType type, std::uint8_t nibble) {
+constexpr Layout layout_of(PdsType type, std::uint8_t nibble) {
     if (type == PdsType::tss) return {Reject::encrypted};
     if (pds_size(type) == 0) return {Reject::unknown_pds_type};
     auto next = static_cast<NextHeader>(nibble);
@@ -69,10 +69,10 @@ constexpr Shape shape_of(PdsType type, std::uint8_t nibble) {
 
 }  // namespace
 
-constinit const std::array<Shape, 512> kShapes = [] {
-    std::array<Shape, 512> shapes{};
-    for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = shape_of(static_cast<PdsType>(i >> 4), i & 0xf);
-    return shapes;
+constinit const std::array<Layout, 512> kLayouts = [] {
+    std::array<Layout, 512> layouts{};
+    for (std::size_t i = 0; i < layouts.size(); ++i) layouts[i] = layout_of(static_cast<PdsType>(i >> 4), i & 0xf);
+    return layouts;
 }();
 
 }  // namespace spindrift::wire::detail

@@ -47,53 +47,32 @@ struct Packet {
 namespace detail {
 
 // What the first nine bits of a PDS header announce: its type, and its next header or control type.
-struct Shape {
+struct Layout {
     Reject reject;
     NextHeader next_header;
     std::uint8_t ses_at;
     std::uint8_t size;  // of the PDS header and the SES base header
 };
-inline constexpr Field<std::uint16_t, 0, 0, 9> kShapeIndex{};
-extern const std::array<Shape, 512> kShapes;
+inline constexpr Field<std::uint16_t, 0, 0, 9> kLayoutIndex{};
+extern const std::array<Layout, 512> kLayouts;
 
 constexpr PdsType type_after_trimming(PdsType type) {
     if (type == PdsType::ack_cc || type == PdsType::ack_ccx) return PdsType::ack;
     return type == PdsType::nack_ccx ? PdsType::nack : type;
 }
 
-}  // namespace detail
-
-// Takes the body alone, so that it can be one that was decrypted elsewhere. An unknown SES opcode or version is no
-// reason to reject: such a request gets an answer.
-[[gnu::always_inline]] inline Reject parse_body(Bytes body, bool trimmed, Packet& out) {
-    if (body.size() < Uud::kSize) [[unlikely]]
-        return Reject::truncated;
-    const std::byte* const pds = body.data();
-    const detail::Shape& shape = detail::kShapes[detail::kShapeIndex.read(pds)];
-    if (shape.reject != Reject::none) [[unlikely]]
-        return shape.reject;
-    out.type = pds_field::kType.read(pds);
-    out.pds = pds;
-    if (trimmed) [[unlikely]] {
-        out.type = detail::type_after_trimming(out.type);
-        const std::size_t needed = out.type == PdsType::ack    ? Ack::kSize
-                                   : out.type == PdsType::nack ? Nack::kSize
-                                                               : shape.ses_at;
-        out.next_header = NextHeader::none;
-        out.ses = out.extension = nullptr;
-        out.payload = {};
-        return body.size() < needed ? Reject::truncated : Reject::none;
-    }
-
-    std::size_t size = shape.size;
+// All that follows the PDS header of a whole packet.
+[[gnu::always_inline]] inline Reject parse_ses(Bytes body, const Layout& layout, Packet& out) {
+    std::size_t size = layout.size;
     if (body.size() < size) [[unlikely]]
         return Reject::truncated;
-    out.next_header = shape.next_header;
-    out.ses = pds + shape.ses_at;
-    out.extension = pds + size;
+    out.next_header = layout.next_header;
+    out.ses = body.data() + layout.ses_at;
+    out.extension = body.data() + size;
     if (is_ses_request(out.next_header)) {
         const Opcode opcode = out.ses_request().opcode();
-        if ((is_atomic(opcode) || is_rendezvous(opcode)) && out.ses_request().version() == 0) {
+        if (opcode != Opcode::write && (is_atomic(opcode) || is_rendezvous(opcode)) &&
+            out.ses_request().version() == 0) {
             size += is_atomic(opcode) ? Atomic::kSize : Rendezvous::kSize;
             if (body.size() < size) [[unlikely]]
                 return Reject::truncated;
@@ -104,6 +83,51 @@ constexpr PdsType type_after_trimming(PdsType type) {
     }
     out.payload = body.subspan(size);
     return Reject::none;
+}
+
+}  // namespace detail
+
+// Takes the body alone, so that it can be one that was decrypted elsewhere. An unknown SES opcode or version is no
+// reason to reject: such a request gets an answer.
+[[gnu::always_inline]] inline Reject parse_body(Bytes body, bool trimmed, Packet& out) {
+    if (body.size() < Uud::kSize) [[unlikely]]
+        return Reject::truncated;
+    const std::byte* const pds = body.data();
+    const detail::Layout& layout = detail::kLayouts[detail::kLayoutIndex.read(pds)];
+    if (layout.reject != Reject::none) [[unlikely]]
+        return layout.reject;
+    out.type = pds_field::kType.read(pds);
+    out.pds = pds;
+    if (trimmed) [[unlikely]] {
+        out.type = detail::type_after_trimming(out.type);
+        const std::size_t needed = out.type == PdsType::ack    ? Ack::kSize
+                                   : out.type == PdsType::nack ? Nack::kSize
+                                                               : layout.ses_at;
+        out.next_header = NextHeader::none;
+        out.ses = out.extension = nullptr;
+        out.payload = {};
+        return body.size() < needed ? Reject::truncated : Reject::none;
+    }
+
+    return detail::parse_ses(body, layout, out);
+}
+
+// The first sixteen bits of a PDS header say what it is. These are those of a request that has no flag but, perhaps,
+// `pds.ar`.
+constexpr unsigned lead_of(PdsType type, NextHeader next) {
+    return static_cast<unsigned>(type) << 11 | static_cast<unsigned>(next) << 7;
+}
+inline unsigned lead_of(Bytes body) {
+    return load_be<std::uint16_t>(body.data()) & ~(1U << (16 - pds_field::kAckRequested.kEnd));
+}
+
+// parse_body() for a request whose lead is known, with a standard SES request or with read data.
+template <PdsType Type, NextHeader Next>
+[[gnu::always_inline]] inline bool parse_request(Bytes body, Packet& out) {
+    constexpr std::size_t kSes = Next == NextHeader::request_standard ? StandardRequest::kSize : DataResponse::kSize;
+    out.type = Type;
+    out.pds = body.data();
+    return detail::parse_ses(body, {Reject::none, Next, Request::kSize, Request::kSize + kSes}, out) == Reject::none;
 }
 
 // Not for a CNP.

@@ -321,6 +321,19 @@ struct AckView : ConnectedView {
     Psn cack_psn() const { return get(pds_field::kCackPsn); }
     Psn ack_psn() const { return cack_psn() + get(pds_field::kAckPsnOffset); }   // without probe
     std::uint16_t probe_opaque() const { return get(pds_field::kProbeOpaque); }  // with probe
+
+    // All of an ACK that has no continuation and answers no probe.
+    Ack plain() const {
+        return {.type = PdsType::ack,
+                .next_header = get(pds_field::kNextHeader),
+                .marked = marked(),
+                .retx = retx(),
+                .request = request(),
+                .ack_psn_offset = get(pds_field::kAckPsnOffset),
+                .cack_psn = cack_psn(),
+                .spdcid = spdcid(),
+                .dpdcid = dpdcid()};
+    }
 };
 
 struct SackView : View {

@@ -28,6 +28,12 @@ struct Tss {
     std::uint64_t sequence = 0;  // the TSC: the epoch above a 48-bit counter
 };
 
+// Who sealed a packet, and how late in its life. With the key, this is the nonce.
+struct Origin {
+    std::uint32_t source_id = 0;
+    std::uint64_t sequence = 0;
+};
+
 inline std::byte* write(std::byte* at, const Tss& header) {
     using namespace tss_field;
     store_word(at, kType(PdsType::tss), kHasSourceId(header.has_source_id), kAssociation(header.association),

@@ -64,9 +64,23 @@ inline std::byte* write(std::byte* at, const RodlRequest& h) {
 
 struct RodlRequestView : RequestView {
     using RequestView::RequestView;
-    bool carries_cack() const { return get(unified_field::kCarriesCack); }
-    std::uint16_t reverse_cack() const { return get(unified_field::kReverseCack); }  // in place of clear_psn()
+    RodlRequest header() const {
+        return {.carries_cack = get(unified_field::kCarriesCack),
+                .retx = retx(),
+                .ack_requested = ack_requested(),
+                .syn = syn(),
+                .reverse_cack = get(unified_field::kReverseCack),
+                .clear_psn_offset = get(pds_field::kClearPsnOffset),
+                .psn = psn(),
+                .spdcid = spdcid(),
+                .dpdcid = dpdcid()};
+    }
 };
+
+inline bool is_hello(Bytes body) {
+    return body.size() >= RodlRequest::kSize && pds_field::kType.read(body.data()) == kRodlRequest &&
+           SequencedView{body.data()}.syn();
+}
 
 // A message is its header, an extension, an Atomic if its opcode is one, payload, and zeros up to a multiple of four.
 constexpr std::size_t extension_size(std::uint8_t ehl) { return std::size_t{2} << ehl & ~std::size_t{3}; }
@@ -131,7 +145,7 @@ struct UnifiedResponse {
 [[gnu::always_inline]] inline std::byte* write_padded(std::byte* at, Bytes payload) {
     const std::size_t size = padded(payload.size());
     if (size != payload.size()) store_be(at + size - 4, std::uint32_t{0});
-    copy_payload(at, payload);
+    copy_bytes(at, payload);
     return at + size;
 }
 

@@ -78,6 +78,10 @@ struct Notice {
     }
 };
 
+inline bool has_notice(const PackedRequest& request) {
+    return request.opcode == Opcode::write && request.ehl == Notice::kEhl;
+}
+
 inline std::byte* write(std::byte* at, const Hello& h) {
     using namespace extension_field;
     store_word(at, kJobId(h.job_id), kSourceEndpoint(h.source_endpoint), kTargetEndpoint(h.target_endpoint));

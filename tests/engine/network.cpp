@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "local/path.hpp"
+#include "wire/local_framer.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::test {
@@ -160,7 +160,7 @@ bool Network::step(Time limit) {
         for (Host& host : hosts_) {
             const IpAddress& own = host.engine.config().address;
             if (!host.dead &&
-                ip.destination() == (ip.ufh == wire::Ufh::ufh16 ? IpAddress::v4(local::short_address(own)) : own))
+                ip.destination() == (ip.ufh == wire::Ufh::ufh16 ? IpAddress::v4(wire::short_address(own)) : own))
                 host.waiting.emplace_back(*in_transit_.begin());
         }
     }

@@ -1,6 +1,6 @@
-#include "local/path.hpp"
 #include "spindrift/messages.h"
 #include "tests/local/two_in_pod.hpp"
+#include "wire/local_framer.hpp"
 #include "wire/unified_extensions.hpp"
 
 namespace spindrift::test {
@@ -157,8 +157,8 @@ TEST(LocalProfile, NotifiesOnceWhenEveryByteIsInPlace) {
 Frame refusal_of(const Frame& frame) {
     const wire::Ufh16View view = short_view(frame).value();
     const wire::Ufh16Request request = view.request();
-    const local::Path path{
-        local::Carrier::ufh16, {.source = Network::address_of(1), .destination = Network::address_of(0)}, {}, 0};
+    const wire::LocalFramer path{
+        wire::Carrier::ufh16, {.source = Network::address_of(1), .destination = Network::address_of(0)}, {}, 0};
     Frame nack{Buffer(128), 1, Network::kLatency};
     nack.bytes.resize(path.finish(nack.bytes.data(),
                                   wire::Nack{.code = wire::NackCode::no_resource,

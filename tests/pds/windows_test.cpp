@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "pds/congestion.hpp"
+#include "cc/congestion.hpp"
 #include "pds/send_window.hpp"
 #include "pds/unreported.hpp"
 
@@ -12,13 +12,16 @@ namespace spindrift::pds {
 namespace {
 
 using namespace std::chrono_literals;
+using cc::narrow_credit;
+using cc::Pacer;
+using cc::widen_credit;
 
 constexpr Psn kStart{0xffff'ff05};
 constexpr int kSteps = 60'000;
 
 TEST(ReceiveWindow, AgreesWithAnOracleAndEachAckCoversAllThatIsNew) {
     Random random{1};
-    PagePool<ResponsePage> pool{1, kWindowPsns};
+    ReceivePool pool{1, kWindowPsns};
     ReceiveWindow window{pool, kStart};
     Unreported unreported;
     std::map<int, bool> beyond;  // arrivals after `cack`, and whether each has a stored response

@@ -80,6 +80,11 @@ INLINE mask_t follows_marks(const struct state* s, const struct spindrift_cc_sen
     return below(cc->link.base_rtt, s->base) & below(s->clean, 4 * s->window + MARK_MEMORY);
 }
 
+/* A short packet that flew alone, with nothing waiting behind it, has not tried the window. */
+INLINE int is_app_limited(const struct state* s, const struct spindrift_cc_sender* cc) {
+    return !(cc->in_flight | cc->backlog) && cc->event.bytes < cc->link.mtu && s->window >= (int64_t)ONE;
+}
+
 INLINE void on_ack(struct state* s, struct spindrift_cc_sender* cc) {
     const mask_t marked = has_flag(&cc->event, SPINDRIFT_CC_MARKED);
     const uint64_t acked = packets_in(cc, cc->event.bytes);
@@ -143,7 +148,7 @@ SPINDRIFT_CC_SENDER(cc) {
     struct state* s = SPINDRIFT_CC_VIEW(struct state, cc->state);
     switch (cc->event.kind) {
         case SPINDRIFT_CC_ACK:
-            if (s->settled && !(cc->event.flags | cc->event.penalty)) return SPINDRIFT_CC_OK;
+            if (!(cc->event.flags | cc->event.penalty) && (s->settled || is_app_limited(s, cc))) return SPINDRIFT_CC_OK;
             on_ack(s, cc);
             break;
         case SPINDRIFT_CC_NACK:

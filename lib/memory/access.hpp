@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/copy.hpp"
+
+// Every write to the user's memory is one of these. So is every read, except that a payload on its way into a frame is
+// only named here, and is copied by the pass that computes its CRC or encrypts it.
+namespace spindrift::memory {
+
+[[gnu::always_inline]] inline void copy_in(void* user, std::size_t offset, Bytes from) {
+    copy_bytes(static_cast<std::byte*>(user) + offset, from);
+}
+
+[[gnu::always_inline]] inline Bytes view(const void* user, std::size_t offset, std::size_t size) {
+    return {static_cast<const std::byte*>(user) + offset, size};
+}
+
+[[gnu::always_inline]] inline void copy_out(MutableBytes to, const void* user, std::size_t offset) {
+    copy_bytes(to.data(), view(user, offset, to.size()));
+}
+
+// These two change one aligned element, atomically also against other endpoints and the CPU's own atomics.
+// They give its old value.
+template <typename Bits>
+Bits atomic_add(std::byte* element, Bits operand) {
+    return std::atomic_ref<Bits>{*reinterpret_cast<Bits*>(element)}.fetch_add(operand);
+}
+
+template <typename Bits, typename Update>
+Bits atomic(std::byte* element, Update update) {
+    const std::atomic_ref<Bits> target{*reinterpret_cast<Bits*>(element)};
+    Bits old = target.load(std::memory_order_relaxed);
+    while (!target.compare_exchange_weak(old, update(old))) {
+    }
+    return old;
+}
+
+}  // namespace spindrift::memory

@@ -1,0 +1,343 @@
+#pragma once
+
+#include "base/rate_limit.hpp"
+#include "cc/scheduler.hpp"
+#include "pds/peer.hpp"
+#include "pds/send_window.hpp"
+#include "pds/unreported.hpp"
+#include "wire/cnp.hpp"
+#include "wire/packet.hpp"
+
+namespace spindrift::pds {
+
+// The delivery modes. Each has a file of its name, for what sets it apart.
+enum class Mode : std::uint8_t {
+    rud,   // reliable unordered: sprayed, with selective ACKs
+    rod,   // reliable ordered: one path, and goes back after a loss
+    rodl,  // Unified Local: the same, with several messages in a packet, and for the requests of both ends
+};
+
+// Which of its PDCs a CCC uses for an operation. Messages never interleave on a PDC, so those of one packet get their
+// own and do not wait for bulk.
+enum Kind : std::uint8_t { kSmall, kBulk, kOrdered, kLocal };
+
+inline constexpr std::uint16_t kDynamicPorts = 0xc000;
+inline constexpr Duration kFirstReminder = std::chrono::milliseconds{1};  // to close, after we have shut down
+inline constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
+
+// The packets whose results an ACK has brought, oldest first. They are valid until the next ACK is taken.
+struct Settled {
+    std::span<const PacketDescriptor> packets;
+    const PacketDescriptor* answered = nullptr;  // the one that the ACK's response is for; the others have the default
+};
+
+struct Shared;
+class Rodl;
+
+// A packet delivery context (PDC), from its opening to its close. Under RUD and ROD the initiator sends requests on it,
+// and the target sends read data back. It knows nothing of operations: a call returns what happened, and a PDC that
+// ends gets a fate, for its table's owner to take up.
+class Pdc {
+public:
+    enum class Role : std::uint8_t { initiator, target };
+    enum class State : std::uint8_t {
+        opening,      // the target's id is not known yet
+        unconfirmed,  // RODL: we have answered a hello, which may have been a recording
+        open,
+        closing,  // we have sent the close command
+    };
+    enum class Fate : std::uint8_t {
+        none,
+        close,    // all its operations fail, and it closes in order
+        reopen,   // those that have begun fail, and it opens again for the rest
+        release,  // all fail, and it is gone
+    };
+    // What a timer has found that the layer above has to act on.
+    enum class Lapse : std::uint8_t {
+        none,
+        silent_initiator,  // it has been asked to close
+        stalled,           // its operations have waited for a rate limit or a higher class for `idle-timeout`
+        psn_limit,
+    };
+
+    Pdc(Shared& shared, Ccc& ccc, Mode mode, Role role, Psn start, Time now);
+
+    // Whoever gets a new PDC from the table gives it the two sources of its packets: our operations, and then the
+    // read data that we owe or, under RODL, the second queue of operations.
+    bool has_demands() const { return demands_[0] != &no_demand_; }
+    void set_demands(Demand& first, Demand& second) { demands_ = {&first, &second}; }
+    Demand& first_demand() const { return *demands_[0]; }
+
+    Ccc& ccc() const { return ccc_; }
+    Mode mode() const { return mode_; }
+    Rodl& rodl() const { return *rodl_; }
+    bool initiates() const { return role_ == Role::initiator; }
+    bool is_closing() const { return state_ == State::closing; }
+    bool was_heard_after(Time time) const { return state_ != State::opening && last_heard_ > time; }
+    std::uint16_t id() const { return id_; }
+    const SendWindow& send_window() const { return out_; }
+
+    // ---- Sending: rud.hpp. `queued` says whether the layer above has a packet.
+
+    bool has_packet(bool queued) const;
+    bool is_scheduled() const { return ready.linked(); }
+    void reschedule(bool queued, Time now);  // after anything that may have changed has_packet(), or the CCC's controls
+    bool is_steady() const;                  // only a window governs it, and it has lost nothing
+
+    // ---- Receiving: rud.hpp and rud.cpp. A request is admitted, executed by the caller, and accepted or refused.
+
+    // Whether a packet with these ids is its own, and needs no more checks of that.
+    bool is_open_to(std::uint16_t sender_id, Mode mode, Role role) const {
+        return peer_id_ == sender_id && state_ == State::open && role_ == role && mode_ == mode;
+    }
+    bool is_from_bound_sender() const;                                       // under TSS, of the packet at hand
+    bool admit(wire::RequestView header, const Trigger& trigger, Time now);  // gives whether its PSN is new
+    bool can_store(Psn psn) const { return in_.can_store(psn); }
+    bool is_oldest(Psn psn) const { return psn == in_.cack() + 1; }
+    bool is_throttled() const { return throttled_; }
+    bool may_try_key(Time now) const;
+    void note_bad_key(Time now);
+    void note_progress(Time now) { last_progress_ = now; }  // read data has come
+    void note_unawaited(Psn psn) const;                     // its ACK may follow the application's answer
+    void accept(const Trigger& trigger, std::uint32_t size, bool asked, Time now);
+    void accept(Trigger trigger, std::uint32_t size, bool asked, const Response* guaranteed, Time now);
+    void refuse(wire::NackCode code, const Trigger& trigger, std::uint32_t payload = 0,
+                std::uint64_t reflection = 0) const;
+    // What else an accepted request may carry: a CSIG tag before accept(), and a mark or a credit target after it.
+    void reflect(const wire::Envelope& envelope);
+    void take_signals(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
+    // Reports all that is unreported, with a default response unless one is given. Gives the frame's length.
+    std::uint32_t write_ack(std::byte* frame, Time now, const Response* response = nullptr);
+    const Trigger& latest_arrival() const { return unreported_.latest(); }
+
+    // ---- ACKs and NACKs: acks.cpp.
+
+    Settled take_ack(const wire::Packet& packet, Time arrived, Time now);
+    // Due after an ACK of any mode, once the settled packets have been dealt with.
+    void follow_ack(bool queued, Time now);
+
+    // ---- Its life: pdc.cpp.
+
+    bool takes_operations(Time now) const;
+    // For an initiator between messages: ends it, and opens it again for what is queued. False while it is waiting.
+    bool renew(Time now);
+    void fail(spindrift_status status, Time now);
+    void abort(spindrift_status status) { meet(Fate::close, status); }
+    void give_up(spindrift_status status);  // without a word to the peer
+    Fate fate() const { return fate_; }
+    spindrift_status status() const { return static_cast<spindrift_status>(status_); }
+
+    // The hooks by which lists and timers hold it.
+    Link<Pdc> ready;        // it has a packet to send
+    Link<Pdc> ack_pending;  // it owes an ACK
+    Timer recovery_timer;
+    Timer idle_timer;
+
+private:
+    friend class PdcTable;
+    friend class Rodl;
+    friend struct Ccc;
+    template <bool Steady>
+    friend class Run;
+
+    std::uint32_t operations() const { return demands_[0]->operations + demands_[1]->operations; }
+    // Whether we depend on hearing from the peer.
+    bool waiting() const {
+        return !out_.empty() || out_.owes_clear() || demands_[0]->reads_due > 0 || state_ == State::closing ||
+               (mode_ == Mode::rodl && state_ == State::opening);
+    }
+    void hear(std::uint16_t peer_id, Time now);  // a valid packet came; `peer_id` may be zero
+
+    void end_turn(std::size_t packets, std::uint32_t bytes, Time now);
+    Time last_request() const { return mode_ == Mode::rodl ? last_request_ : last_sent_; }
+
+    // rud.cpp
+    bool screen(Trigger trigger, Time now);
+    void queue_ack(Time now, const Response* response = nullptr);
+    void repeat_ack(const Trigger& trigger, Time now);
+    void queue_state(const wire::Ack& ack, Psn sack_psn, std::uint16_t entropy);
+    void queue_status(wire::AckRequest request);
+    std::byte* write_state(std::byte* at, wire::Ack ack, Psn sack_psn, Duration service) const;
+    std::uint16_t random_port() const;
+    void queue_control(wire::Control control) const;
+    void take_control(wire::ControlView header, Trigger trigger, Time now);
+    void take_trimmed(const wire::Envelope& envelope, const wire::Packet& packet, wire::NackCode code, Time now);
+    void take_credit_target(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
+    void ask_credit(std::uint8_t ccc_id, std::uint32_t target, const cc::Signal& signal, Time now);
+    void send_credit() const;
+    void take_credit(std::uint32_t units, Time now);
+
+    // acks.cpp
+    void describe_trigger(const wire::Packet& packet, const Sent& sent, Time arrived, Time now, cc::Signal& signal,
+                          Arrivals& arrivals);
+    Settled settle(const wire::Packet& packet, bool has_trigger, Arrivals& arrivals);
+    void time_answer(const wire::Packet& packet, const Sent* sent, Time arrived, Time now) const;
+    void take_marks_and_losses(wire::AckView ack, const Arrivals& arrivals, cc::Signal& signal, Time now);
+    void take_nack(wire::NackView nack, Time arrived, Time now);
+    void take_trim(wire::NackView nack, Time arrived, Time now);
+    void withdraw(Psn psn, bool may_still_arrive);
+
+    // rod.cpp
+    bool arrives_in_order(const Trigger& trigger);
+    void take_gap_report(wire::NackView nack, Time now);
+    void go_back(Psn lost);
+
+    // loss_detection.cpp
+    Time probe_time() const;
+    void watch();  // arms the recovery timer of a PDC that is waiting()
+    Lapse on_recovery_timer(Time deadline, Time now);
+    void find_losses(Time now);
+    void report_loss(const Sent& sent, bool is_tail, Time now);
+    void probe(Time now);
+    void pause(Time now);
+    bool is_held_back() const;
+    void send_clear();
+    bool was_sent_while_opening(Psn psn) const;
+    bool take_ping_answer(Psn psn, Time now);
+    bool is_behind_narrow_hop(Time now) const;
+    spindrift_status diagnose(Time now) const;
+
+    // cnp.cpp
+    void note_mark(Psn psn, Time now);
+    void send_cnp(Time now);
+    void take_cnp(wire::CnpView cnp, Time now);
+
+    // replay.cpp
+    bool take_new_start(wire::NackView nack, Time now);
+    void bind_to_sender();
+
+    // pdc.cpp
+    void start_at(Psn start, Time now);
+    void withdraw_all();
+    void drop_window(Psn next);
+    void take_no_more();
+    void reopen(Time now);
+    void retire(Time now);
+    void close_if_done(Time now);
+    void begin_close(Time now);
+    void send_close();
+    void end_closed();
+    void request_close();
+    bool ask_to_close(Time now);
+    void ask_to_leave(Time now);
+    Lapse on_idle_timer(Time now);
+    void meet(Fate fate, spindrift_status status);
+
+    static inline Demand no_demand_;  // never written
+
+    Shared& shared_;
+    Ccc& ccc_;
+    std::array<Demand*, 2> demands_{&no_demand_, &no_demand_};
+    const IpAddress peer_ip_;
+    std::uint16_t id_ = 0;
+    std::uint16_t last_size_ = 0;  // stands in for the next packet's, to test the congestion window before building it
+    std::uint16_t peer_id_ = 0;
+    State state_ = State::opening;
+    Role role_;
+    const Mode mode_;
+    bool throttled_ = false;          // it has named a bad key, or was opened by an address that tries many
+    bool retiring_ = false;           // it takes no more operations, and closes once it has none
+    std::uint8_t probes_ = 0;         // since the peer last reported an arrival
+    std::uint8_t pauses_ = 0;         // in a row
+    std::uint8_t deferred_acks_ = 0;  // that the controller has not heard of
+    std::uint8_t entropy_ = 0;        // ROD
+    bool gap_reported_again_ = false;
+    std::uint32_t unasked_bytes_ = 0;  // sent since we last asked for an ACK
+    Time last_sent_{};                 // a packet with a PSN, or a probe
+    Time last_heard_{};
+    Time last_progress_{};  // since then, the oldest thing that we wait for has not moved
+    Time paused_until_{};   // by a NACK; zero when not paused
+    Time loss_check_ = kNever;
+    SendWindow out_;
+    ReceiveWindow in_;
+    Unreported unreported_;
+    std::uint64_t received_bytes_ = 0;  // for pds.rcvd_bytes
+    std::uint64_t reflection_ = 0;      // of the latest CSIG tag, until an ACK has taken it; zero for none
+    Rodl* rodl_ = nullptr;
+    Time last_request_{};  // RODL: in either direction
+
+    Psn start_{};
+    Psn gap_{};  // ROD: where we last went back to
+    Time opened_{};
+    Time last_refused_{};  // by a NACK
+    Time last_silent_{};   // we had then heard nothing for a quarter of peer-timeout
+    Time asked_to_close_{};
+    std::optional<wire::Origin> peer_origin_;  // under TSS, of the peer's packet that began the PDC
+    Fate fate_ = Fate::none;
+    std::uint8_t status_ = SPINDRIFT_OK;
+
+    // Congestion notification: what we last sent or will send, and what we last obeyed.
+    Psn marked_psn_{};
+    Psn obeyed_psn_{};
+    Time next_cnp_{};
+    Time next_cnp_obeyed_{};
+
+public:
+    Timer cnp_timer;
+    Link<Pdc> sibling;
+    Link<Pdc> ended;
+    Link<Pdc> unconfirmed;
+    Pdc* next_in_bucket = nullptr;
+};
+
+// A congestion control context with its PDCs. It lives while it has one. RODL has a window of its own, so its PDCs with
+// a peer in a class get a second context, whose controller never holds them back.
+struct Ccc : cc::Context {
+    Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const cc::ProgramPtr& controller, Time now);
+
+    std::uint16_t port_of(std::uint8_t entropy) const { return first_port | entropy; }
+
+    [[gnu::always_inline]] void reschedule(cc::Scheduler& scheduler, Time now) {
+        scheduler.place(*this, ready.empty() ? std::nullopt : std::optional<std::uint32_t>{ready.front()->last_size_},
+                        now);
+    }
+    // Tells the controller how much is waiting, ahead of an event.
+    void update_demand(const cc::Scheduler& scheduler) {
+        const std::uint64_t mtu = scheduler.host().link.mtu;
+        const std::uint64_t payload = scheduler.host().link.payload;
+        std::uint64_t backlog = 0;
+        for (const Pdc* each = pdcs.front(); each != nullptr; each = each->sibling.next) {
+            backlog += std::uint64_t{each->out_.lost_count()} * mtu;
+            const Demand& demand = *each->demands_[each->initiates() ? 0 : 1];
+            if ((demand.unsent_bytes | demand.queued) == 0) continue;
+            const std::uint64_t packets = std::max(demand.queued, 1U) + demand.unsent_bytes / payload;
+            backlog += demand.unsent_bytes - demand.unsent_reads + packets * (mtu - payload);
+        }
+        congestion.set_demand(backlog, scheduler.sharing_with(*this));
+    }
+
+    Peer& peer;
+    Ccc* next_of_peer;
+    const bool local;
+    const std::uint8_t dscp;
+    const std::uint16_t first_port;
+    const std::uint8_t context_id;             // pds.ccc_id
+    std::array<Pdc*, kLocal + 1> initiated{};  // that take operations, by their kind
+    List<Pdc, &Pdc::ready> ready;
+    List<Pdc, &Pdc::sibling> pdcs;
+    const wire::Framer framer;
+    std::uint32_t inbound = 0;    // PDCs that the peer opened
+    Pdc* credit_route = nullptr;  // where the peer last asked for credit
+    RateLimit<100, 2 * kWindowPsns> trim_replies;
+};
+
+inline Ccc* find_ccc(const Peer& peer, std::uint8_t traffic_class, bool local) {
+    Ccc* ccc = peer.cccs;
+    while (ccc != nullptr && (ccc->traffic_class != traffic_class || ccc->local != local)) ccc = ccc->next_of_peer;
+    return ccc;
+}
+
+// The visitor gives true to stop at a PDC.
+template <typename Visitor>
+Pdc* find_pdc_with(const Peer& peer, Visitor stop) {
+    for (const Ccc* ccc = peer.cccs; ccc != nullptr; ccc = ccc->next_of_peer) {
+        for (Pdc* pdc = ccc->pdcs.front(); pdc != nullptr; pdc = pdc->sibling.next) {
+            if (stop(*pdc)) return pdc;
+        }
+    }
+    return nullptr;
+}
+
+bool heard_since(const Peer& peer, Time since);
+
+}  // namespace spindrift::pds
