@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "port/frames.hpp"
 #include "tss/keygen.hpp"
 
 namespace spindrift::apps {
@@ -11,10 +12,10 @@ using port::kBurst;
 
 // One direction of a cable that lies in memory, for one thread. It holds one burst.
 struct Strand {
-    explicit Strand(std::size_t largest) : frame_bytes{largest}, memory(kBurst * largest) {}
+    explicit Strand(std::uint32_t frame_bytes) : slots{frame_bytes} {}
 
-    std::size_t frame_bytes;
-    std::vector<std::byte> memory;
+    port::ScratchSlots slots;
+    std::size_t used = 0;  // slots, skipped ones included
     std::array<port::RxPacket, kBurst> frames{};
     std::size_t count = 0;
 };
@@ -26,21 +27,20 @@ public:
     std::span<const port::RxPacket> receive(Time /*now*/) override { return {in_->frames.data(), in_->count}; }
     void release() override { in_->count = 0; }
     std::span<port::TxSlot> lend() override {
-        const std::span<port::TxSlot> free = std::span{slots_}.subspan(out_->count);
-        for (std::size_t i = out_->count; i < kBurst; ++i) slots_[i] = {&out_->memory[i * out_->frame_bytes], 0};
-        return free;
+        if (out_->count == 0) out_->used = 0;
+        return out_->slots.first(kBurst).subspan(out_->used);
     }
-    void transmit(std::size_t count, Time now) override {
-        for (const port::TxSlot& slot : std::span{slots_}.subspan(out_->count, count)) {
-            out_->frames[out_->count++] = {{slot.data, slot.length}, now};
-        }
+    void transmit(std::span<const port::TxRun> runs, Time now) override {
+        port::for_each_frame(runs, [&](const port::TxSlot& slot, const port::Destination& /*to*/) {
+            out_->frames[out_->count++] = {port::frame_in(slot), now};
+            out_->used = static_cast<std::size_t>(&slot + 1 - out_->slots.first(0).data());
+        });
     }
     bool drained() const override { return true; }
 
 private:
     std::shared_ptr<Strand> in_;
     std::shared_ptr<Strand> out_;
-    std::array<port::TxSlot, kBurst> slots_{};
 };
 
 collective::Reducer::Options for_endpoint(collective::Reducer::Options options, const runtime::Endpoint& endpoint) {

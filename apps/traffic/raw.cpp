@@ -15,6 +15,7 @@ constexpr std::size_t kValueAt = 88;   // the payload's offset; in an answer, th
 enum class Kind : std::uint32_t { foreign = 0, data = 0x5241'5700, answer, answer_after_gap, finished };
 
 constexpr std::uint64_t kWindowFrames = 256;  // the queues of the kernel's ports drop what they cannot hold
+constexpr std::uint16_t kEntropy = 0xc000;
 constexpr Duration kRetryInterval = 250ms;
 constexpr Duration kTargetPatience = 2s;
 
@@ -27,17 +28,18 @@ void set_kind(std::byte* header, Kind kind) { store_be(header + kKindAt, static_
 RawHeader make_header(const wire::Route& route, wire::Format format, Kind kind, std::size_t payload) {
     format.protection = wire::Protection::none;
     std::vector<std::byte> frame(kRawHeaderBytes + payload);
-    wire::Framer{route, format}.finish(frame.data(), frame.data() + frame.size(), {.entropy = 0xc000});
+    wire::Framer{route, format}.finish(frame.data(), frame.data() + frame.size(), {.entropy = kEntropy});
     set_kind(frame.data(), kind);
     RawHeader header;
     std::copy_n(frame.begin(), header.size(), header.begin());
     return header;
 }
 
-std::optional<RawHeader> make_answer_to(Bytes frame, const wire::Format& format) {
+std::optional<RawHeader> make_answer_to(Bytes frame, const wire::Format& format, IpAddress& sender) {
     wire::IpView ip{};
     if (wire::parse_ip(frame, ip) != wire::Reject::none) return std::nullopt;
-    wire::Route back{.vlan = wire::vlan_of(frame), .source = ip.destination(), .destination = ip.source()};
+    sender = ip.source();
+    wire::Route back{.vlan = wire::vlan_of(frame), .source = ip.destination(), .destination = sender};
     std::copy_n(frame.begin(), back.source_mac.size(), back.source_mac.begin());
     std::copy_n(frame.begin() + 6, back.destination_mac.size(), back.destination_mac.begin());
     return make_header(back, format, Kind::answer, 0);
@@ -50,13 +52,15 @@ void write_header(std::byte* frame, const RawHeader& header, std::uint64_t numbe
 }
 
 // A frame without payload. Whether the port had room for it.
-bool send_signal(port::Port& port, const RawHeader& header, Kind kind, std::uint64_t number, std::uint64_t value) {
+bool send_signal(port::Port& port, const IpAddress& to, const RawHeader& header, Kind kind, std::uint64_t number,
+                 std::uint64_t value) {
     const std::span<port::TxSlot> slots = port.lend();
     if (slots.empty()) return false;
     write_header(slots[0].data, header, number, value);
     set_kind(slots[0].data, kind);
     slots[0].length = kRawHeaderBytes;
-    port.transmit(1, {});
+    slots[0].entropy = kEntropy;
+    port.transmit_run({{to}, slots.first(1)}, {});
     return true;
 }
 
@@ -92,7 +96,7 @@ bool RawTarget::take(Bytes frame) {
         return false;
     }
     if (!answer_) [[unlikely]] {
-        answer_ = make_answer_to(frame, format_);
+        answer_ = make_answer_to(frame, format_, initiator_);
     }
     const auto number = load_be<std::uint64_t>(&frame[kNumberAt]);
     const auto offset = load_be<std::uint64_t>(&frame[kValueAt]);
@@ -111,7 +115,8 @@ bool RawTarget::take(Bytes frame) {
 
 void RawTarget::answer() {
     if (!owes_answer_) return;
-    owes_answer_ = !send_signal(port_, *answer_, saw_gap_ ? Kind::answer_after_gap : Kind::answer, next_, mismatches_);
+    owes_answer_ =
+        !send_signal(port_, initiator_, *answer_, saw_gap_ ? Kind::answer_after_gap : Kind::answer, next_, mismatches_);
     saw_gap_ = false;
 }
 
@@ -154,10 +159,11 @@ void RawInitiator::send() {
         write_header(slots[i].data, last ? last_header_ : full_header_, next_ + i, offset);
         std::memcpy(slots[i].data + kRawHeaderBytes, source + offset, payload);
         bytes += slots[i].length = kRawHeaderBytes + payload;
+        slots[i].entropy = kEntropy;
         part = last ? 0 : part + 1;
         if (last) cycle.advance();
     }
-    link_.port.transmit(count, {});
+    link_.port.transmit_run({{link_.route.destination}, slots.first(count)}, {});
     cycle_ = cycle;
     part_ = part;
     next_ += count;
@@ -231,7 +237,8 @@ NamedCounters RawInitiator::counters() const {
 }
 
 void RawInitiator::say_finished() {
-    send_signal(link_.port, make_header(link_.route, link_.format, Kind::finished, 0), Kind::finished, 0, 0);
+    send_signal(link_.port, link_.route.destination, make_header(link_.route, link_.format, Kind::finished, 0),
+                Kind::finished, 0, 0);
 }
 
 }  // namespace spindrift::apps

@@ -33,7 +33,8 @@ private:
     wire::Format format_;
     Buffer memory_;
     std::optional<Pattern> expected_;
-    std::optional<RawHeader> answer_;  // addressed to whoever sent the first frame
+    IpAddress initiator_;  // whoever sent the first frame
+    std::optional<RawHeader> answer_;
     std::uint64_t next_ = 0;
     std::uint64_t mismatches_ = 0;
     bool owes_answer_ = false;

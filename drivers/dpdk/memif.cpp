@@ -144,10 +144,11 @@ public:
         return up_ ? lower().receive(now) : std::span<const RxPacket>{};
     }
 
-    void transmit(std::size_t count, Time now) override {
+    void transmit(std::span<const port::TxRun> runs, Time now) override {
         const std::scoped_lock lock{bursts_};
-        lower().transmit(up_ ? count : 0, now);
-        if (!up_) dropped_ += count;
+        if (up_) return lower().transmit(runs, now);
+        port::for_each_frame(runs, [this](const auto&... /*frame*/) { ++dropped_; });
+        lower().transmit({}, now);
     }
 
     bool link_up() override {

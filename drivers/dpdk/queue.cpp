@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using port::kBurst;
 using port::RxPacket;
+using port::TxRun;
 using port::TxSlot;
 
 constexpr std::uint32_t kCacheSize = 64;
@@ -82,25 +83,32 @@ public:
         return {slots_.data() + first_ready_, std::min<std::size_t>(end_ready_ - first_ready_, kBurst)};
     }
 
-    void transmit(std::size_t count, Time /*now*/) override {
+    void transmit(std::span<const TxRun> runs, Time /*now*/) override {
         rte_mbuf** const buffers = ready_.data() + first_ready_;
-        std::uint16_t fitting = 0;
-        for (std::size_t i = 0; i < count; ++i) {
-            rte_mbuf* const buffer = buffers[i];
-            const std::uint32_t length = slots_[first_ready_ + i].length;
-            if (length > max_frame_) [[unlikely]] {  // TAP would stall on it, and AF_PACKET would claim to have sent it
-                ++oversized_;
-                rte_pktmbuf_free(buffer);
-                continue;
+        TxSlot* const slots = slots_.data() + first_ready_;
+        std::size_t count = 0;
+        for (const TxRun& run : runs) {
+            for (TxSlot& slot : run.frames) {
+                const std::uint32_t length = slot.length;
+                // Empty, or so long that TAP would stall on it and AF_PACKET would claim to have sent it.
+                if (length - 1 >= max_frame_) [[unlikely]] {
+                    oversized_ += length != 0 ? 1 : 0;
+                    continue;
+                }
+                if (&slot != slots + count) [[unlikely]] {  // buffers that were skipped move back, to be lent again
+                    std::swap(buffers[count], buffers[&slot - slots]);
+                    std::swap(slots[count].data, slot.data);
+                }
+                rte_mbuf* const buffer = buffers[count++];
+                buffer->data_off = RTE_PKTMBUF_HEADROOM;
+                buffer->ol_flags = 0;
+                buffer->pkt_len = length;
+                buffer->data_len = static_cast<std::uint16_t>(length);
             }
-            buffer->data_off = RTE_PKTMBUF_HEADROOM;
-            buffer->ol_flags = 0;
-            buffer->pkt_len = length;
-            buffer->data_len = static_cast<std::uint16_t>(length);
-            buffers[fitting++] = buffer;
         }
+        if (count == 0) return;
         first_ready_ += static_cast<std::uint32_t>(count);
-        if (fitting != 0) send(buffers, fitting);
+        send(buffers, static_cast<std::uint16_t>(count));
         prepare(count);
     }
 
@@ -173,13 +181,13 @@ class KernelQueue final : public Queue {
 public:
     using Queue::Queue;
 
-    void transmit(std::size_t count, Time now) override {
+    void transmit(std::span<const TxRun> runs, Time now) override {
         if (now >= next_check_) {
             up_ = link_up();
             next_check_ = now + 1ms;
         }
-        if (up_) return Queue::transmit(count, now);
-        dropped_ += count;
+        if (up_) return Queue::transmit(runs, now);
+        port::for_each_frame(runs, [this](const auto&... /*frame*/) { ++dropped_; });
     }
 
     void add_counters(port::PortCounters& totals) const override {

@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 #include "drivers/host_addresses.hpp"
 #include "drivers/interface.hpp"
-#include "wire/envelope.hpp"
 #include "wire/ufh.hpp"
 
 namespace spindrift::udp {
@@ -32,7 +31,6 @@ class Locator {
 public:
     Locator(std::uint16_t port, bool loopback) : port_{port}, loopback_{loopback} {}
 
-    bool loopback() const { return loopback_; }
     std::uint16_t port() const { return port_; }
 
     IpAddress host_of(const IpAddress& address) const {
@@ -65,9 +63,8 @@ struct Batch {
 
 class UdpPort final : public Port {
 public:
-    UdpPort(Descriptor socket, Locator locator, const IpAddress& address, const Settings& settings)
+    UdpPort(Descriptor socket, Locator locator, const IpAddress& address)
         : socket_{std::move(socket)}, locator_{locator}, address_{address} {
-        if (!locator_.loopback() && settings.faults.corrupt > 0) must_be_intact_ = settings.engine.format;
         for (std::size_t i = 0; i < kBurst; ++i) slots_[i].data = tx_.buffers[i].data();
     }
 
@@ -89,15 +86,12 @@ public:
 
     std::span<TxSlot> lend() override { return drained() ? std::span<TxSlot>{slots_} : std::span<TxSlot>{}; }
 
-    void transmit(std::size_t count, Time /*now*/) override {
+    void transmit(std::span<const TxRun> runs, Time /*now*/) override {
         sent_ = queued_ = 0;
-        for (const TxSlot& slot : std::span{slots_}.first(count)) {
-            const std::optional<IpAddress> destination = destination_of({slot.data, slot.length});
-            if (!destination) continue;
-            tx_.addresses[queued_] = locator_.socket_of(*destination);
+        for_each_frame(runs, [&](const TxSlot& slot, const Destination& to) {
+            tx_.addresses[queued_] = locator_.socket_of(to.address);
             tx_.pieces[queued_++] = {slot.data, slot.length};
-        }
-        dropped_ += count - queued_;
+        });
         flush();
         if (!drained()) ++deferred_;
     }
@@ -128,17 +122,6 @@ private:
                locator_.host_of(in_full(ip.source(), ip)) == sender.address();
     }
 
-    std::optional<IpAddress> destination_of(Bytes frame) const {
-        wire::Envelope envelope;
-        if (!must_be_intact_) {
-            if (wire::parse_forwarding(frame, envelope) != wire::Reject::none) return {};
-        } else if (wire::parse_envelope(frame, *must_be_intact_, envelope) != wire::Reject::none ||
-                   wire::verify(envelope, *must_be_intact_) != wire::Reject::none) {
-            return {};
-        }
-        return in_full(envelope.destination(), envelope);
-    }
-
     void flush() {
         while (!drained()) {
             const int result = sendmmsg(socket_.get(), &tx_.messages[sent_], static_cast<unsigned>(queued_ - sent_), 0);
@@ -156,7 +139,6 @@ private:
     Descriptor socket_;
     Locator locator_;
     IpAddress address_;
-    std::optional<wire::Format> must_be_intact_;  // so that the fault `corrupt` cannot send a frame to a stranger
     ArrivalBound arrival_;
     std::size_t queued_ = 0;
     std::size_t sent_ = 0;
@@ -229,7 +211,7 @@ LinkEnd open_udp(const Settings& settings, std::string_view argument) {
     }
     end.info.description = fmt::format("udp at {} port {} ({})", host, locator.port(),
                                        interface ? "on " + interface->name() : "this host only");
-    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, end.info.address->address, settings));
+    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, end.info.address->address));
     return end;
 }
 

@@ -60,7 +60,7 @@ public:
     }
 
     std::span<TxSlot> lend() override { return sockets_.front()->lend(); }
-    void transmit(std::size_t count, Time /*now*/) override { sockets_.front()->transmit(count); }
+    void transmit(std::span<const TxRun> runs, Time /*now*/) override { sockets_.front()->transmit(runs); }
     bool drained() const override { return sockets_.front()->drained(); }
     bool link_up() override { return interface_.running(); }
     int descriptor() const override { return readable_.get(); }

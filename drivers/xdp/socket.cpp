@@ -115,8 +115,10 @@ std::span<port::TxSlot> Socket::lend() {
     return slots;
 }
 
-void Socket::transmit(std::size_t count) {
+void Socket::transmit(std::span<const port::TxRun> runs) {
     const auto slots = std::span{free_}.last(lent_);
+    std::size_t count = 0;  // the slots that are sent move to the front
+    port::for_each_frame(runs, [&](port::TxSlot& slot, const auto& /*to*/) { std::swap(slots[count++], slot); });
     std::uint32_t at = 0;
     xsk_ring_prod__reserve(&tx_, static_cast<std::uint32_t>(count), &at);
     for (const port::TxSlot& slot : slots.first(count)) {

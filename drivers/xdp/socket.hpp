@@ -21,7 +21,7 @@ public:
     void release();
 
     std::span<port::TxSlot> lend();
-    void transmit(std::size_t count);
+    void transmit(std::span<const port::TxRun> runs);
     // Has the kernel send what is queued.
     void kick();
     bool drained() const;

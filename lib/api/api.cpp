@@ -74,7 +74,6 @@ spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress&
         throw InputError{fmt::format("peer {} cannot be reached from {}: use one IP version", runtime::to_text(address),
                                      own.to_string())};
     }
-    if (address.ip == own) handle.node.deliver_locally(own);
     const auto added = endpoint.control([&](engine::Engine& engine, Time) { return engine.add_peer(address); });
     if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
     peer = *added;

@@ -7,7 +7,7 @@
 namespace spindrift::fabric {
 namespace {
 
-constexpr std::size_t kStations = 4096;
+constexpr std::size_t kForwardingEntries = 4096;
 constexpr std::uint64_t kBroadcast = 0xffff'ffff'ffff;
 // Every frame takes a whole buffer. Counting small ones as this much bounds how many a queue can hold.
 constexpr std::uint32_t kLeastCharge = 256;
@@ -29,7 +29,7 @@ Switch::Switch(std::span<const Attachment> attachments, double gbps, const Egres
       gbps_{gbps},
       updates_csig_{features.csig},
       frames_{largest_frame(attachments)},
-      stations_(kStations) {
+      forwarding_table_(kForwardingEntries) {
     if (rules.queue_bytes < 2 * std::uint64_t{largest_frame(attachments)}) {
         throw InputError{fmt::format("queue-bytes is {}; a queue must hold two frames, {} bytes", rules.queue_bytes,
                                      2 * largest_frame(attachments))};
@@ -71,9 +71,9 @@ bool Switch::trim(Packet& packet, bool last_hop) const {
 
 // Two addresses with the same slot push each other out, which only costs floods.
 const Switch::Output* Switch::learn_and_find(std::uint64_t source, std::uint64_t destination, const Output& input) {
-    stations_[source % kStations] = {source, &input};
-    const Station& station = stations_[destination % kStations];
-    return station.name == destination ? station.output : nullptr;
+    forwarding_table_[source % kForwardingEntries] = {source, &input};
+    const ForwardingEntry& entry = forwarding_table_[destination % kForwardingEntries];
+    return entry.name == destination ? entry.output : nullptr;
 }
 
 void Switch::forward(Bytes frame, const Output& input, Time now) {
@@ -151,7 +151,7 @@ bool Switch::send(Output& output, Time now) {
         slots[count++].length = packet.length;
         frames_.release(packet.data);
     } while (start_next(now_ns - kCatchUpNs) && count < slots.size());
-    output.port->transmit(count, now);
+    output.port->transmit_run({port::kWholeLink, slots.first(count)}, now);
     return true;
 }
 

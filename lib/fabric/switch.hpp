@@ -54,7 +54,7 @@ private:
         double started_ns = 0;
         double done_ns = 0;  // when the frame being sent, or else the last one, has left
     };
-    struct Station {
+    struct ForwardingEntry {
         std::uint64_t name = 0;  // a hash of its address
         const Output* output = nullptr;
     };
@@ -70,7 +70,7 @@ private:
     bool updates_csig_;
     FramePool frames_;
     std::vector<Output> outputs_;
-    std::vector<Station> stations_;
+    std::vector<ForwardingEntry> forwarding_table_;
     std::optional<Time> started_;
 };
 

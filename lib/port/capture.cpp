@@ -91,16 +91,13 @@ public:
         return burst;
     }
 
-    std::span<TxSlot> lend() override { return lent_ = lower().lend(); }
-
-    void transmit(std::size_t count, Time now) override {
-        for (const TxSlot& slot : lent_.first(count)) file_->write(frame_in(slot), now);
-        lower().transmit(count, now);
+    void transmit(std::span<const TxRun> runs, Time now) override {
+        for_each_frame(runs, [&](const TxSlot& slot, const Destination& /*to*/) { file_->write(frame_in(slot), now); });
+        lower().transmit(runs, now);
     }
 
 private:
     std::shared_ptr<CaptureFile> file_;
-    std::span<TxSlot> lent_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "port/faults.hpp"
 
 #include "port/frames.hpp"
-#include "port/loss.hpp"
 #include "wire/transit.hpp"
 
 namespace spindrift::port {
@@ -27,23 +26,29 @@ public:
         delayed_.reserve(kBuffers);
     }
 
-    void push(const RxPacket& packet, Time now) {
-        if (packet.frame.empty() || packet.frame.size() > frame_bytes_) {
+    struct Carried : OutgoingFrame {
+        Time arrived;
+    };
+
+    bool loses_next() { return strikes(faults_.loss, counters_.link_lost); }
+
+    void push(const Carried& frame, Time now) {
+        if (frame.bytes.empty() || frame.bytes.size() > frame_bytes_) {
             ++counters_.drop_oversize;
-        } else if (!strikes(faults_.loss, counters_.link_lost)) {
-            if (strikes(faults_.duplicate, counters_.link_duplicated)) carry(packet, now);
-            carry(packet, now);
+        } else if (!loses_next()) {
+            if (strikes(faults_.duplicate, counters_.link_duplicated)) carry(frame, now);
+            carry(frame, now);
         }
     }
 
-    std::span<const RxPacket> ready(Time now) {
+    std::span<const Carried> ready(Time now) {
         end_delays(now);
         return {ready_.data(), std::min(ready_.size(), kBurst)};
     }
 
     void pop(std::size_t count) {
-        for (const RxPacket& packet : std::span{ready_}.first(count))
-            free_.push_back(const_cast<std::byte*>(packet.frame.data()));
+        for (const Carried& frame : std::span{ready_}.first(count))
+            free_.push_back(const_cast<std::byte*>(frame.bytes.data()));
         ready_.erase(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(count));
     }
 
@@ -55,7 +60,7 @@ private:
     static constexpr std::size_t kBuffers = 2 * kBurst + kMostOvertakers + 1;
 
     struct Delayed {
-        Bytes frame;
+        Carried frame;
         std::uint64_t until_carried;
         Time until;
     };
@@ -66,10 +71,10 @@ private:
         return struck;
     }
 
-    void carry(const RxPacket& packet, Time now) {
-        const MutableBytes copy{free_.back(), packet.frame.size()};
+    void carry(Carried frame, Time now) {
+        const MutableBytes copy{free_.back(), frame.bytes.size()};
         free_.pop_back();
-        std::ranges::copy(packet.frame, copy.begin());
+        std::ranges::copy(std::exchange(frame.bytes, copy), copy.begin());
         if (wire::IpView ip{}; random_.chance(faults_.mark) && wire::parse_forwarding(copy, ip) == wire::Reject::none) {
             counters_.link_marked += wire::mark_congested(copy.data(), ip) ? 1 : 0;
         }
@@ -79,9 +84,9 @@ private:
         }
         ++carried_;
         if (strikes(faults_.reorder, counters_.link_reordered)) {
-            delayed_.push_back({copy, carried_ + 1 + random_.below(kMostOvertakers), now + kLongestDelay});
+            delayed_.push_back({frame, carried_ + 1 + random_.below(kMostOvertakers), now + kLongestDelay});
         } else {
-            ready_.push_back({copy, packet.arrived});
+            ready_.push_back(frame);
         }
         end_delays(now);
     }
@@ -89,7 +94,7 @@ private:
     void end_delays(Time now) {
         std::erase_if(delayed_, [&](const Delayed& delayed) {
             const bool over = carried_ >= delayed.until_carried || now >= delayed.until;
-            if (over) ready_.push_back({delayed.frame, std::min(now, delayed.until)});
+            if (over) ready_.push_back({OutgoingFrame{delayed.frame}, std::min(now, delayed.until)});
             return over;
         });
     }
@@ -100,7 +105,7 @@ private:
     std::uint64_t carried_ = 0;
     std::vector<std::byte> storage_;
     std::vector<std::byte*> free_;
-    std::vector<RxPacket> ready_;
+    std::vector<Carried> ready_;
     std::vector<Delayed> delayed_;
     PortCounters& counters_;
 };
@@ -109,29 +114,37 @@ class FaultyPort final : public PortLayer {
 public:
     FaultyPort(std::unique_ptr<Port> lower, const Faults& faults, std::uint32_t frame_bytes)
         : PortLayer{std::move(lower)},
+          only_loses_{!faults.adjustable && faults.duplicate + faults.reorder + faults.corrupt + faults.mark == 0},
           in_{faults, faults.seed, frame_bytes, counters_},
           out_{faults, ~faults.seed, frame_bytes, counters_},
           scratch_{frame_bytes} {}
 
     std::span<const RxPacket> receive(Time now) override {
+        if (only_loses_)
+            return filter_.apply(lower(), lower().receive(now), [&](const RxPacket&) { return !in_.loses_next(); });
         flush(now);
         if (!in_.has_ready()) {
             const auto burst = lower().receive(now);
-            for (const RxPacket& packet : burst) in_.push(packet, now);
+            for (const RxPacket& packet : burst) in_.push({{packet.frame}, packet.arrived}, now);
             if (!burst.empty()) lower().release();
         }
-        const auto burst = in_.ready(now);
-        received_ = burst.size();
-        return burst;
+        received_ = 0;
+        for (const auto& frame : in_.ready(now)) packets_[received_++] = {frame.bytes, frame.arrived};
+        return {packets_.data(), received_};
     }
 
-    void release() override { in_.pop(std::exchange(received_, 0)); }
+    void release() override { only_loses_ ? lower().release() : in_.pop(std::exchange(received_, 0)); }
 
-    std::span<TxSlot> lend() override { return scratch_.first(out_.has_ready() ? 0 : kBurst); }
+    std::span<TxSlot> lend() override {
+        return only_loses_ ? lower().lend() : scratch_.first(out_.has_ready() ? 0 : kBurst);
+    }
 
-    void transmit(std::size_t count, Time now) override {
-        for (const TxSlot& slot : scratch_.first(count)) out_.push({frame_in(slot), now}, now);
-        flush(now);
+    void transmit(std::span<const TxRun> runs, Time now) override {
+        for_each_frame(runs, [&](TxSlot& slot, const Destination& to) {
+            if (!only_loses_) return out_.push({{frame_in(slot), to, slot.entropy}, now}, now);
+            if (out_.loses_next()) slot.length = 0;
+        });
+        only_loses_ ? lower().transmit(runs, now) : flush(now);
     }
 
     bool drained() const override { return out_.empty() && lower().drained(); }
@@ -148,28 +161,28 @@ public:
 
 private:
     void flush(Time now) {
-        for (auto frames = out_.ready(now); !frames.empty(); frames = out_.ready(now)) {
-            const std::span<TxSlot> slots = lower().lend();
-            if (slots.empty()) return;
-            const std::size_t count = std::min(frames.size(), slots.size());
-            for (std::size_t i = 0; i < count; ++i) fill(slots[i], frames[i].frame);
-            lower().transmit(count, now);
+        for (auto frames = out_.ready(now); !frames.empty() && writer_.borrow(lower()); frames = out_.ready(now)) {
+            const std::size_t count = std::min(frames.size(), writer_.room());
+            for (const OutgoingFrame& frame : frames.first(count)) writer_.add(frame);
+            writer_.transmit(lower(), now);
             out_.pop(count);
         }
     }
 
+    const bool only_loses_;
     PortCounters counters_;
     FaultyWire in_;
     FaultyWire out_;
     ScratchSlots scratch_;
+    BurstWriter writer_;
+    BurstFilter filter_;
+    std::array<RxPacket, kBurst> packets_{};
     std::size_t received_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Port> with_faults(std::unique_ptr<Port> lower, const Faults& faults, std::uint32_t frame_bytes) {
-    if (!faults.adjustable && faults.duplicate + faults.reorder + faults.corrupt + faults.mark == 0)
-        return with_loss(std::move(lower), faults, frame_bytes);
     return std::make_unique<FaultyPort>(std::move(lower), faults, frame_bytes);
 }
 

@@ -1,23 +1,18 @@
 #pragma once
 
 #include "port/port.hpp"
-#include "wire/ip.hpp"
 
+// What layers share for copying and dropping frames.
 namespace spindrift::port {
 
-// ARP, neighbour discovery and ICMP errors: news about the network, which concerns every endpoint and every rail.
-inline bool is_network_control(Bytes frame) {
-    wire::IpView ip{};
-    if (wire::parse_ip(frame, ip) != wire::Reject::none) {
-        wire::EthernetView ethernet{};
-        return wire::parse_ethernet(frame, ethernet) == wire::Reject::none &&
-               ethernet.ether_type == wire::kEtherTypeArp;
-    }
-    if (ip.protocol != (ip.v6 ? wire::kProtocolIcmpV6 : wire::kProtocolIcmp) || ip.payload_size == 0) return false;
-    const auto type = std::to_integer<unsigned>(ip.payload[0]);
-    const bool echo = ip.v6 ? type == 128 || type == 129 : type == 8 || type == 0;
-    return !echo;
-}
+inline Bytes frame_in(const TxSlot& slot) { return {slot.data, slot.length}; }
+
+// A frame on its way out, outside a port's buffers.
+struct OutgoingFrame {
+    Bytes bytes;
+    Destination to{};
+    std::uint16_t entropy = 0;
+};
 
 // A burst of buffers, for a layer that lends its own and copies the frames on.
 class ScratchSlots {
@@ -33,11 +28,44 @@ private:
     std::array<TxSlot, kBurst> slots_{};
 };
 
-inline Bytes frame_in(const TxSlot& slot) { return {slot.data, slot.length}; }
+// Copies frames into the buffers that a port lends, and sends them as runs.
+class BurstWriter {
+public:
+    bool borrow(Port& port) { return !(free_ = port.lend()).empty(); }  // if so, transmit() is due
+    std::size_t room() const { return free_.size(); }
 
-inline void fill(TxSlot& slot, Bytes frame) {
-    std::memcpy(slot.data, frame.data(), frame.size());
-    slot.length = static_cast<std::uint32_t>(frame.size());
-}
+    void add(const OutgoingFrame& frame) {
+        std::memcpy(free_[0].data, frame.bytes.data(), frame.bytes.size());
+        free_[0] = {free_[0].data, static_cast<std::uint32_t>(frame.bytes.size()), 0, frame.entropy};
+        if (count_ == 0 || last().to.address != frame.to.address || last().to.endpoint != frame.to.endpoint)
+            runs_[count_++] = {frame.to, free_.first(0)};
+        last().frames = {last().frames.data(), last().frames.size() + 1};
+        free_ = free_.subspan(1);
+    }
+
+    void transmit(Port& port, Time now) { port.transmit(std::span{runs_}.first(std::exchange(count_, 0)), now); }
+
+private:
+    TxRun& last() { return runs_[count_ - 1]; }
+
+    std::span<TxSlot> free_;
+    std::size_t count_ = 0;
+    std::array<TxRun, kBurst> runs_{};
+};
+
+// Leaves frames out of a received burst, without copying any.
+class BurstFilter {
+public:
+    // Releases the port if no frame is left, since the caller of receive() then will not.
+    template <typename Keep>
+    std::span<const RxPacket> apply(Port& port, std::span<const RxPacket> burst, Keep keep) {
+        const auto end = std::ranges::copy_if(burst, kept_.begin(), keep).out;
+        if (end == kept_.begin() && !burst.empty()) port.release();
+        return {kept_.begin(), end};
+    }
+
+private:
+    std::array<RxPacket, kBurst> kept_{};
+};
 
 }  // namespace spindrift::port

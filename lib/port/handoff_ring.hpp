@@ -1,17 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <mutex>
-#include <optional>
 
 #include "base/spin_lock.hpp"
 #include "base/spsc_ring.hpp"
 #include "port/port.hpp"
 
 namespace spindrift::port {
-
-// Names the endpoint that a frame belongs to. Each endpoint has its own, since under TSS that takes its keys.
-using FindOwner = std::function<std::optional<std::uint16_t>(Bytes frame)>;
 
 // Copies of frames, from any thread to the one endpoint that owns them. Frames are packed, so that it holds a whole
 // congestion window of any size of packet.
@@ -69,24 +64,6 @@ private:
     SpscRing<Line, (2 << 20) / kCacheLine> lines_;
     std::size_t taken_ = 0;
     std::array<RxPacket, kBurst> burst_;
-};
-
-// One for each endpoint at an address. A frame for an endpoint that is not open stays with whoever holds it, whose
-// engine tells the sender so.
-class HandoffRings {
-public:
-    explicit HandoffRings(std::size_t endpoints) : open_(endpoints) {
-        while (rings_.size() < endpoints) rings_.push_back(std::make_unique<HandoffRing>());
-    }
-
-    std::size_t size() const { return rings_.size(); }
-    HandoffRing& of(std::size_t endpoint) const { return *rings_[endpoint]; }
-    bool is_open(std::size_t endpoint) const { return open_[endpoint].load(std::memory_order_relaxed); }
-    void set_open(std::size_t endpoint, bool open) { open_[endpoint].store(open, std::memory_order_relaxed); }
-
-private:
-    std::vector<std::unique_ptr<HandoffRing>> rings_;
-    std::vector<std::atomic<bool>> open_;
 };
 
 }  // namespace spindrift::port

@@ -19,25 +19,15 @@ public:
     std::span<const RxPacket> receive(Time now) override {
         std::span<const RxPacket> burst = lower().receive(now);
         if (std::ranges::any_of(burst, wire::is_for_neighbours, &RxPacket::frame)) [[unlikely]]
-            burst = sift(burst, now);
+            burst = filter_.apply(lower(), burst, [&](const RxPacket& packet) { return !takes(packet.frame, now); });
         if (neighbours_.wants_transmit()) [[unlikely]]
             flush(now);
         return burst;
     }
 
-    std::span<TxSlot> lend() override { return lent_ = lower().lend(); }
-
-    void transmit(std::size_t count, Time now) override {
-        std::size_t kept = 0;
-        for (const TxSlot& slot : lent_.first(count)) {
-            if (!neighbours_.address({slot.data, slot.length}, now)) continue;
-            // The buffers are the lower port's and keep their order, so a gap is closed by copying.
-            if (TxSlot& gap = lent_[kept++]; &gap != &slot) {
-                std::memcpy(gap.data, slot.data, slot.length);
-                gap = {gap.data, slot.length, slot.payload};
-            }
-        }
-        lower().transmit(kept, now);
+    void transmit(std::span<const TxRun> runs, Time now) override {
+        for_each_frame(runs, [&](TxSlot& slot, const Destination& to) { neighbours_.address(slot, to, now); });
+        lower().transmit(runs, now);
         if (neighbours_.wants_transmit()) [[unlikely]]
             flush(now);
     }
@@ -50,34 +40,26 @@ public:
     }
 
 private:
-    std::span<const RxPacket> sift(std::span<const RxPacket> burst, Time now) {
-        std::size_t kept = 0;
-        for (const RxPacket& packet : burst) {
-            if (wire::is_for_neighbours(packet.frame)) {
-                neighbours_.receive(packet.frame, now);
-            } else {
-                sifted_[kept++] = packet;
-            }
-        }
-        if (kept == 0) lower().release();
-        return std::span{sifted_}.first(kept);
+    bool takes(Bytes frame, Time now) {
+        if (!wire::is_for_neighbours(frame)) return false;
+        neighbours_.receive(frame, now);
+        return true;
     }
 
     void flush(Time now) {
-        while (neighbours_.wants_transmit()) {
-            const std::span<TxSlot> slots = lower().lend();
-            if (slots.empty()) return;
-            lower().transmit(neighbours_.transmit(slots), now);
+        while (neighbours_.wants_transmit() && writer_.borrow(lower())) {
+            neighbours_.transmit(writer_.room(), [&](const OutgoingFrame& frame) { writer_.add(frame); });
+            writer_.transmit(lower(), now);
         }
     }
 
     Neighbours neighbours_;
-    std::span<TxSlot> lent_;
-    std::array<RxPacket, kBurst> sifted_{};
+    BurstWriter writer_;
+    BurstFilter filter_;
 };
 
 // The MAC address of another host that has our address, or is probing for it too.
-std::optional<MacAddress> rival_on(Port& queue, const wire::Station& self, Time now) {
+std::optional<MacAddress> rival_on(Port& queue, const wire::LinkAddress& self, Time now) {
     std::optional<MacAddress> rival;
     const std::span<const RxPacket> burst = queue.receive(now);
     for (const RxPacket& packet : burst) {
@@ -95,7 +77,7 @@ std::unique_ptr<Port> with_neighbours(std::unique_ptr<Port> lower, NeighbourConf
     return std::make_unique<NeighbourPort>(std::move(lower), std::move(config));
 }
 
-void require_address_free(std::span<const std::unique_ptr<Port>> queues, const wire::Station& self,
+void require_address_free(std::span<const std::unique_ptr<Port>> queues, const wire::LinkAddress& self,
                           const Clock& clock) {
     constexpr int kProbes = 3;
     constexpr int kLooksPerProbe = 10;
@@ -103,7 +85,7 @@ void require_address_free(std::span<const std::unique_ptr<Port>> queues, const w
         if (look % kLooksPerProbe == 0) {
             if (const std::span<TxSlot> slots = queues.front()->lend(); !slots.empty()) {
                 slots.front().length = wire::write_probe(slots.front().data, self);
-                queues.front()->transmit(1, clock.now());
+                queues.front()->transmit_run({kWholeLink, slots.first(1)}, clock.now());
             }
         }
         std::this_thread::sleep_for(1ms);

@@ -10,6 +10,7 @@ std::unique_ptr<Port> with_neighbours(std::unique_ptr<Port> lower, NeighbourConf
 
 // Asks the link whether another host has this address, and throws InputError if one does.
 // It takes 30 ms, and discards whatever else arrives on these queues meanwhile.
-void require_address_free(std::span<const std::unique_ptr<Port>> queues, const wire::Station& self, const Clock& clock);
+void require_address_free(std::span<const std::unique_ptr<Port>> queues, const wire::LinkAddress& self,
+                          const Clock& clock);
 
 }  // namespace spindrift::port

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "port/frames.hpp"
 
 namespace spindrift::port {
 namespace {
@@ -34,15 +33,15 @@ Neighbours::Neighbours(NeighbourConfig config)
     parked_.reserve(kMostParked);
     ready_.reserve(kBuffers);
     // Peers that knew an earlier owner of this address learn the new one at once.
-    if (config_.answers) say([&](std::byte* out) { return wire::write_announcement(out, config_.station()); });
+    if (config_.answers) say([&](std::byte* out) { return wire::write_announcement(out, config_.link_address()); });
 }
 
 template <typename Write>
-void Neighbours::say(Write write) {
+void Neighbours::say(Write write, const Destination& to) {
     if (ready_.size() >= kMostMessages) return;  // Whoever asked will ask again, and so will we.
     std::byte* const buffer = free_.back();
     free_.pop_back();
-    ready_.push_back({.data = buffer, .length = write(buffer)});
+    ready_.push_back({.data = buffer, .frame = {{buffer, write(buffer)}, to}});
 }
 
 std::span<Neighbours::Neighbour> Neighbours::set_of(const IpAddress& address) {
@@ -61,10 +60,10 @@ Neighbours::Neighbour& Neighbours::find_or_add(const IpAddress& address) {
     return *std::ranges::min_element(set_of(address), {}, &Neighbour::ask_at) = Neighbour{address};
 }
 
-bool Neighbours::address(MutableBytes frame, Time now) {
-    wire::IpView ip;
-    if (wire::parse_ip(frame, ip) != wire::Reject::none) return true;
-    const IpAddress destination = ip.destination();
+void Neighbours::address(TxSlot& slot, const Destination& to, Time now) {
+    const IpAddress& destination = to.address;
+    // UFH has its own header there, whose first byte is never zero. What is for this address never reaches the link.
+    if (slot.data[0] != std::byte{0} || destination == config_.address.address) return;
     if (destination != last_destination_ || last_->address != last_next_hop_) {
         last_destination_ = destination;
         last_next_hop_ = config_.gateway && !config_.address.contains(destination) ? *config_.gateway : destination;
@@ -73,17 +72,17 @@ bool Neighbours::address(MutableBytes frame, Time now) {
     if (now >= last_->ask_at) [[unlikely]]
         ask(*last_, now);
     if (!last_->found) [[unlikely]] {
-        park(frame, last_next_hop_, now);
-        return false;
+        park({frame_in(slot), to, slot.entropy}, last_next_hop_, now);
+        slot.length = 0;
+        return;
     }
-    std::memcpy(frame.data(), last_->mac.data(), sizeof(MacAddress));
-    return true;
+    std::memcpy(slot.data, last_->mac.data(), sizeof(MacAddress));
 }
 
 // A known neighbour is first asked in private. Its MAC address stays in use until another is heard.
 void Neighbours::ask(Neighbour& neighbour, Time now) {
     const auto only = neighbour.found && neighbour.unanswered == 0 ? std::optional{neighbour.mac} : std::nullopt;
-    say([&](std::byte* out) { return wire::write_question(out, config_.station(), neighbour.address, only); });
+    say([&](std::byte* out) { return wire::write_question(out, config_.link_address(), neighbour.address, only); });
     const Duration wait = kFirstRetry * (1 << neighbour.unanswered);
     neighbour.ask_at = now + wait;
     if (wait < kLongestRetry) ++neighbour.unanswered;
@@ -97,7 +96,8 @@ void Neighbours::receive(Bytes frame, Time now) {
     if (wire::is_ping(*icmp)) {
         const auto size = static_cast<std::size_t>(icmp->payload - icmp->header) + icmp->payload_size;
         if (!config_.answers || size > config_.mtu) return;
-        say([&](std::byte* out) { return wire::write_ping_reply(out, config_.station(), frame, *icmp); });
+        say([&](std::byte* out) { return wire::write_ping_reply(out, config_.link_address(), frame, *icmp); },
+            {icmp->source()});
     } else if (const auto too_big = wire::parse_too_big(*icmp, config_.format)) {
         const bool credible = too_big->mtu < too_big->packet_size && too_big->packet_size <= config_.mtu;
         if (credible && config_.on_too_big) config_.on_too_big(*too_big);
@@ -109,7 +109,7 @@ void Neighbours::hear(const wire::Discovery& message, Time now) {
     if (message.mac == config_.mac || message.sender == own) return;
     const bool asks_us = message.wanted == own;
     if (asks_us && config_.answers)
-        say([&](std::byte* out) { return wire::write_answer(out, config_.station(), message); });
+        say([&](std::byte* out) { return wire::write_answer(out, config_.link_address(), message); });
     if (!message.sender) return;
     // Whoever asks for us is about to send, and will need replies. Of others, only those in use are of interest.
     Neighbour* const neighbour = asks_us ? &find_or_add(*message.sender) : find(*message.sender);
@@ -119,16 +119,17 @@ void Neighbours::hear(const wire::Discovery& message, Time now) {
     if (!was_found) unpark(*neighbour, now);
 }
 
-void Neighbours::park(Bytes frame, const IpAddress& next_hop, Time now) {
+void Neighbours::park(const OutgoingFrame& frame, const IpAddress& next_hop, Time now) {
     drop_stale(now);
     const auto waiting = static_cast<std::size_t>(std::ranges::count(parked_, next_hop, &Held::next_hop));
-    if (waiting == kMostParkedForOne || free_.size() <= kMostMessages || frame.size() > frame_bytes_) {
+    if (waiting == kMostParkedForOne || free_.size() <= kMostMessages || frame.bytes.size() > frame_bytes_) {
         ++dropped_;
         return;
     }
-    std::ranges::copy(frame, free_.back());
-    parked_.push_back({free_.back(), static_cast<std::uint32_t>(frame.size()), next_hop, now});
+    std::byte* const copy = free_.back();
     free_.pop_back();
+    std::ranges::copy(frame.bytes, copy);
+    parked_.push_back({copy, {{copy, frame.bytes.size()}, frame.to, frame.entropy}, next_hop, now});
 }
 
 void Neighbours::drop_stale(Time now) {
@@ -148,14 +149,13 @@ void Neighbours::unpark(const Neighbour& neighbour, Time now) {
     std::erase_if(parked_, [&](const Held& held) { return held.next_hop == neighbour.address; });
 }
 
-std::size_t Neighbours::transmit(std::span<TxSlot> slots) {
-    const std::size_t count = std::min(slots.size(), ready_.size());
-    for (std::size_t i = 0; i < count; ++i) {
-        fill(slots[i], {ready_[i].data, ready_[i].length});
-        free_.push_back(ready_[i].data);
+void Neighbours::transmit(std::size_t most, const std::function<void(const OutgoingFrame&)>& send) {
+    const auto end = ready_.begin() + static_cast<std::ptrdiff_t>(std::min(most, ready_.size()));
+    for (const Held& held : std::span{ready_.begin(), end}) {
+        send(held.frame);
+        free_.push_back(held.data);
     }
-    ready_.erase(ready_.begin(), ready_.begin() + static_cast<std::ptrdiff_t>(count));
-    return count;
+    ready_.erase(ready_.begin(), end);
 }
 
 }  // namespace spindrift::port

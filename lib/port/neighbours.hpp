@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "port/port.hpp"
+#include "port/frames.hpp"
 #include "wire/discovery.hpp"
 
 namespace spindrift::port {
@@ -19,7 +19,7 @@ struct NeighbourConfig {
     bool answers = true;  // false where the kernel speaks for the address
     std::function<void(const wire::TooBig&)> on_too_big;
 
-    wire::Station station() const { return {address.address, mac, vlan}; }
+    wire::LinkAddress link_address() const { return {address.address, mac, vlan}; }
 };
 
 // One host's dealings with its link: it finds the MAC address of each next hop, and answers for its own address.
@@ -39,13 +39,13 @@ public:
     // Takes a frame for which wire::is_for_neighbours() holds.
     void receive(Bytes frame, Time now);
 
-    // Sets the destination of an outgoing IP frame. If that is still unknown, keeps a copy to send later and says
-    // false.
-    bool address(MutableBytes frame, Time now);
+    // Fills in the blank destination MAC address of an outgoing frame. If the next hop is still unknown, keeps a copy
+    // to send later and empties the slot.
+    void address(TxSlot& slot, const Destination& to, Time now);
 
     // Questions, answers, and parked frames whose next hop has been found.
     bool wants_transmit() const { return !ready_.empty(); }
-    std::size_t transmit(std::span<TxSlot> slots);
+    void transmit(std::size_t most, const std::function<void(const OutgoingFrame&)>& send);
 
     std::uint64_t dropped() const { return dropped_; }  // frames whose next hop was not found in time
 
@@ -60,7 +60,7 @@ private:
 
     struct Held {
         std::byte* data;
-        std::uint32_t length;
+        OutgoingFrame frame;
         IpAddress next_hop;
         Time since;
     };
@@ -70,11 +70,11 @@ private:
     Neighbour& find_or_add(const IpAddress& address);
     void ask(Neighbour& neighbour, Time now);
     void hear(const wire::Discovery& message, Time now);
-    void park(Bytes frame, const IpAddress& next_hop, Time now);
+    void park(const OutgoingFrame& frame, const IpAddress& next_hop, Time now);
     void drop_stale(Time now);
     void unpark(const Neighbour& neighbour, Time now);
     template <typename Write>
-    void say(Write write);
+    void say(Write write, const Destination& to = kWholeLink);
 
     NeighbourConfig config_;
     std::vector<Neighbour> table_;  // a set-associative cache, so that nothing from the network can fill it

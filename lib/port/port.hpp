@@ -14,7 +14,9 @@
 
 namespace spindrift::port {
 
+using wire::Destination;
 using wire::RxPacket;
+using wire::TxRun;
 using wire::TxSlot;
 
 inline constexpr std::size_t kBurst = 32;
@@ -54,7 +56,8 @@ inline constexpr std::array<PortCounterInfo, sizeof(PortCounters) / sizeof(std::
 }};
 
 // One queue pair, for one caller at a time. A turn is receive, then lend and transmit as often as needed, then release.
-// Faults, capture, rails and neighbours are ports that wrap another, so what is not asked for costs nothing.
+// From the wire up come a driver, rails, faults, capture, the router and neighbours. Each is a port that wraps another,
+// so what is not asked for costs nothing.
 class alignas(kCacheLine) Port {
 public:
     Port() = default;
@@ -70,9 +73,10 @@ public:
 
     // At most kBurst buffers that each hold a full frame, with `length` to be set; none while the port is backed up.
     virtual std::span<TxSlot> lend() = 0;
-    // Due after each lend() that gave buffers: sends the first `count`, which may be zero.
-    // What the device refuses is kept, never dropped.
-    virtual void transmit(std::size_t count, Time now) = 0;
+    // Due after each lend() that gave buffers. The runs keep to the order of the slots. A slot that is in no run, or
+    // whose length is zero, is not sent. What the device refuses is kept, never dropped.
+    virtual void transmit(std::span<const TxRun> runs, Time now) = 0;
+    void transmit_run(const TxRun& run, Time now) { transmit({&run, 1}, now); }
 
     // The rest is off the packet path.
     virtual bool drained() const = 0;  // whether no frame is being kept
@@ -82,6 +86,19 @@ public:
     virtual void set_faults(const Faults& /*faults*/) {}
 };
 
+// For ARP and neighbour discovery, which have no one peer.
+inline constexpr Destination kWholeLink{};
+
+// Calls visit(slot, destination) for each frame that is to be sent.
+template <typename Visit>
+void for_each_frame(std::span<const TxRun> runs, Visit visit) {
+    for (const TxRun& run : runs) {
+        for (TxSlot& slot : run.frames) {
+            if (slot.length != 0) visit(slot, run.to);
+        }
+    }
+}
+
 // A port on top of another. It passes on whatever it does not override.
 class PortLayer : public Port {
 public:
@@ -90,7 +107,7 @@ public:
     std::span<const RxPacket> receive(Time now) override { return lower_->receive(now); }
     void release() override { lower_->release(); }
     std::span<TxSlot> lend() override { return lower_->lend(); }
-    void transmit(std::size_t count, Time now) override { lower_->transmit(count, now); }
+    void transmit(std::span<const TxRun> runs, Time now) override { lower_->transmit(runs, now); }
     bool drained() const override { return lower_->drained(); }
     bool link_up() override { return lower_->link_up(); }
     int descriptor() const override { return lower_->descriptor(); }

@@ -4,7 +4,6 @@
 
 #include "base/error.hpp"
 #include "port/frames.hpp"
-#include "wire/ufh.hpp"
 
 namespace spindrift::port {
 namespace {
@@ -18,16 +17,9 @@ struct Rail {
     std::unique_ptr<Port> port;
     bool up = true;
     Time backed_up_since = kNever;
-    std::span<TxSlot> lent;
-    std::size_t filled = 0;
+    bool has_lent = false;
+    BurstWriter writer{};
 };
-
-// UFH_16 has none, and its packets must stay in order, so each peer keeps to one rail.
-std::uint64_t entropy_of(Bytes frame) {
-    wire::IpView ip{};
-    if (wire::parse_forwarding(frame, ip) != wire::Reject::none || ip.payload_size < 2) return 0;
-    return ip.ufh == wire::Ufh::ufh16 ? ip.destination().hash(0) : load_be<std::uint16_t>(ip.payload);
-}
 
 // The entropy is known only once a frame is built, so frames are built aside and copied to their rail.
 class Rails final : public Port {
@@ -50,26 +42,30 @@ public:
     std::span<TxSlot> lend() override {
         std::size_t room = kBurst;
         for (Rail& rail : rails_) {
-            rail.lent = rail.up ? rail.port->lend() : std::span<TxSlot>{};
-            rail.backed_up_since = rail.lent.empty() ? std::min(rail.backed_up_since, now_) : kNever;
-            const bool stuck = rail.lent.empty() && now_ - rail.backed_up_since > kLongestBackUp;
-            if (rail.up && !stuck) room = std::min(room, rail.lent.size());
+            rail.has_lent = rail.up && rail.writer.borrow(*rail.port);
+            rail.backed_up_since = rail.has_lent ? kNever : std::min(rail.backed_up_since, now_);
+            const bool stuck = !rail.has_lent && now_ - rail.backed_up_since > kLongestBackUp;
+            if (rail.up && !stuck) room = std::min(room, rail.writer.room());
         }
-        if (room == 0) transmit(0, now_);
+        if (room == 0) transmit({}, now_);
         return scratch_.first(room);
     }
 
-    void transmit(std::size_t count, Time now) override {
-        for (const TxSlot& slot : scratch_.first(count)) {
-            const Bytes frame = frame_in(slot);
-            if (is_network_control(frame)) {  // a neighbour may be on any rail
-                for (Rail& rail : rails_) put(rail, frame);
-            } else if (Rail* rail = choose(frame); rail == nullptr || !put(*rail, frame)) {
+    void transmit(std::span<const TxRun> runs, Time now) override {
+        for_each_frame(runs, [&](const TxSlot& slot, const Destination& to) {
+            const OutgoingFrame frame{frame_in(slot), to, slot.entropy};
+            if (to.address == kWholeLink.address) {  // a neighbour may be on any rail
+                for (Rail& rail : rails_) {
+                    if (rail.has_lent) rail.writer.add(frame);
+                }
+            } else if (Rail* rail = choose(slot.entropy)) {
+                rail->writer.add(frame);
+            } else {
                 ++dropped_;
             }
-        }
+        });
         for (Rail& rail : rails_) {
-            if (!std::exchange(rail.lent, {}).empty()) rail.port->transmit(std::exchange(rail.filled, 0), now);
+            if (std::exchange(rail.has_lent, false)) rail.writer.transmit(*rail.port, now);
         }
     }
 
@@ -93,19 +89,13 @@ private:
         }
     }
 
-    Rail* choose(Bytes frame) {
-        const std::uint64_t hash = mix_bits(entropy_of(frame));
+    Rail* choose(std::uint16_t entropy) {
+        const std::uint64_t hash = mix_bits(entropy);
         for (std::size_t step = 0; step < rails_.size(); ++step) {
             Rail& rail = rails_[(hash + step) % rails_.size()];
-            if (!rail.lent.empty()) return &rail;
+            if (rail.has_lent) return &rail;
         }
         return nullptr;
-    }
-
-    static bool put(Rail& rail, Bytes frame) {
-        if (rail.filled == rail.lent.size()) return false;
-        fill(rail.lent[rail.filled++], frame);
-        return true;
     }
 
     std::vector<Rail> rails_;

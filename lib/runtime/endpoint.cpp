@@ -83,7 +83,7 @@ private:
         return false;
     }
     const std::size_t count = engine_->transmit(slots, now_);
-    port_->transmit(count, now_);
+    port_->transmit(engine_->runs(), now_);
     return count != 0;
 }
 

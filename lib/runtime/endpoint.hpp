@@ -31,11 +31,6 @@ public:
         descriptor_ = port->descriptor();
         port_ = std::move(port);
     }
-    template <typename Wrap>
-    void add_layer(Wrap wrap) {
-        const std::scoped_lock lock{lock_};
-        port_ = wrap(std::move(port_));
-    }
 
     void open();  // throws InputError
     void shut_down();
@@ -72,7 +67,7 @@ public:
         deferred_calls_.run(lock_, [&] { action(std::as_const(*engine_), clock_.now()); });
     }
     const StallWatch& stalls() const { return stalls_; }  // within observe()
-    // For a layer of this endpoint's port, during a turn.
+    // For this endpoint's port, during a turn.
     void note_too_big(const IpAddress& peer, std::uint32_t mtu) { engine_->note_too_big(peer, mtu, now_); }
     std::optional<std::uint16_t> owner_of(Bytes frame) { return engine_->owner_of(frame); }
 

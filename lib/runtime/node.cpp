@@ -9,8 +9,6 @@
 #include "port/capture.hpp"
 #include "port/faults.hpp"
 #include "port/neighbour_port.hpp"
-#include "port/self.hpp"
-#include "port/sharing.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/worker.hpp"
@@ -42,8 +40,15 @@ Idler::Policy idle_policy(const settings::Settings& settings, bool crowded) {
 
 constexpr Duration kUsualLinger = std::chrono::milliseconds{100};
 
-port::FindOwner owner_finder(Endpoint& endpoint) {
-    return [&endpoint](Bytes frame) { return endpoint.owner_of(frame); };
+// The first end stands for the link, so that a frame meets each fault, and the capture, once.
+void add_faults_and_capture(port::LinkEnd& first, const settings::Settings& settings, Time now) {
+    const auto capture = settings.capture.empty() ? nullptr : port::open_capture(settings.capture, now);
+    Faults faults = settings.faults;
+    for (std::unique_ptr<port::Port>& queue : first.queues) {
+        if (faults.any()) queue = port::with_faults(std::move(queue), faults, first.info.mtu + port::kLinkHeaderBytes);
+        if (capture) queue = port::with_capture(std::move(queue), capture);
+        ++faults.seed;
+    }
 }
 
 }  // namespace
@@ -69,12 +74,14 @@ Node::Node(const settings::Settings& settings, port::Link link, const Clock& clo
         if (!info.peer_mac && !info.kernel_answers) {
             port::require_address_free(queues, {address.address, info.mac, end.config.vlan}, clock);
         }
-        if (end.config.endpoints == 1) continue;
-        end.shared = std::make_shared<port::SharedQueues>(std::move(queues), end.config.endpoints);
     }
     const std::vector<unsigned> cpus = settings::polling_cpus(settings_, port_info(0).numa_node);
     if (!settings_.stats_dir.empty()) prepare_stats_dir(settings_.stats_dir);
-    if (!settings_.capture.empty()) capture_ = port::open_capture(settings_.capture, clock.now());
+    add_faults_and_capture(link[0], settings_, clock.now());
+    for (std::size_t end = 0; end < ends(); ++end) {
+        ends_[end].routers = std::make_unique<port::RouterGroup>(config(end).address, std::move(link[end].queues),
+                                                                 config(end).endpoints);
+    }
 
     const bool has_workers = settings_.progress == settings::Progress::worker;
     const bool crowded = polling_threads() + (has_workers ? 1 : 0) > settings::caller_cpus().size();
@@ -83,11 +90,9 @@ Node::Node(const settings::Settings& settings, port::Link link, const Clock& clo
         for (std::size_t end = 0; end < ends(); ++end) {
             Endpoint::Options options{config(end), has_workers, idle, crowded};
             options.config.endpoint = number;
-            const Seat& seat = seats_.emplace_back(Seat{end, std::make_unique<Endpoint>(std::move(options), clock)});
-            const auto& shared = ends_[end].shared;
-            seat.endpoint->attach(stack_layers(
-                shared ? shared->port_for(number, owner_finder(*seat.endpoint)) : std::move(link[end].queues[0]),
-                seat));
+            auto endpoint = std::make_unique<Endpoint>(std::move(options), clock);
+            endpoint->attach(port_for(*endpoint, ends_[end]));
+            seats_.push_back({end, std::move(endpoint), ends_[end].routers->endpoints[number].open});
         }
     }
 
@@ -114,27 +119,21 @@ std::vector<Endpoint*> Node::shut_down() {
     return open;
 }
 
-// From the wire up. The first end stands for the link, so that a frame meets each fault, and the capture, once.
-std::unique_ptr<port::Port> Node::stack_layers(std::unique_ptr<port::Port> port, const Seat& seat) const {
-    const End& end = ends_[seat.end];
-    if (seat.end == 0 && settings_.faults.any()) {
-        Faults faults = settings_.faults;
-        faults.seed += seat.endpoint->config().endpoint;
-        port = port::with_faults(std::move(port), faults, end.info.mtu + port::kLinkHeaderBytes);
-    }
-    if (seat.end == 0 && capture_) port = port::with_capture(std::move(port), capture_);
-    if (end.info.peer_mac) return port;
-    const auto note_too_big = [endpoint = seat.endpoint.get()](const wire::TooBig& report) {
-        endpoint->note_too_big(report.destination, report.mtu);
+std::unique_ptr<port::Port> Node::port_for(Endpoint& endpoint, const End& end) const {
+    auto router = std::make_unique<port::Router>(*end.routers, endpoint.config().endpoint,
+                                                 [&endpoint](Bytes frame) { return endpoint.owner_of(frame); });
+    if (end.info.peer_mac) return router;
+    const auto note_too_big = [&endpoint](const wire::TooBig& report) {
+        endpoint.note_too_big(report.destination, report.mtu);
     };
-    return port::with_neighbours(std::move(port), {.address = end.address,
-                                                   .gateway = settings_.gateway,
-                                                   .mac = end.info.mac,
-                                                   .vlan = end.config.vlan,
-                                                   .format = end.config.format,
-                                                   .mtu = end.info.mtu,
-                                                   .answers = !end.info.kernel_answers,
-                                                   .on_too_big = note_too_big});
+    return port::with_neighbours(std::move(router), {.address = end.address,
+                                                     .gateway = settings_.gateway,
+                                                     .mac = end.info.mac,
+                                                     .vlan = end.config.vlan,
+                                                     .format = end.config.format,
+                                                     .mtu = end.info.mtu,
+                                                     .answers = !end.info.kernel_answers,
+                                                     .on_too_big = note_too_big});
 }
 
 // Workers that would have no core of their own serve both ends of their queue pair instead.
@@ -161,21 +160,14 @@ void Node::start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, 
     }
 }
 
-void Node::set_open(Seat& seat, bool open) {
-    seat.open = open;
-    const End& end = ends_[seat.end];
-    if (end.shared) end.shared->rings().set_open(seat.endpoint->config().endpoint, open);
-    if (end.to_self) end.to_self->set_open(seat.endpoint->config().endpoint, open);
-}
-
 Endpoint* Node::open_endpoint() {
     const std::scoped_lock lock{seating_};
-    const auto seat = std::ranges::find(seats_, false, &Seat::open);
+    const auto seat = std::ranges::find_if(seats_, [](const Seat& each) { return !each.open; });
     if (seat == seats_.end()) return nullptr;
     seat->endpoint->open();
     if (config(0).format.secured() && !tss::keys_are_locked())
         log_warning("some keys are not locked in memory, and may reach the swap device: raise ulimit -l");
-    set_open(*seat, true);
+    seat->open = true;
     list_endpoint(*seat->endpoint, &ends_[seat->end], description_);
     return seat->endpoint.get();
 }
@@ -187,28 +179,13 @@ void Node::load_keys(const std::string& path) {
     for (const Seat& seat : seats_) seat.endpoint->set_keys(keys);
 }
 
-void Node::deliver_locally(const IpAddress& own_address) {
-    const std::scoped_lock lock{seating_};
-    const auto end = std::ranges::find(ends_, own_address, [](const End& each) { return each.config.address; });
-    if (end->to_self) return;
-    end->to_self = std::make_shared<port::HandoffRings>(end->config.endpoints);
-    for (Seat& seat : seats_) {
-        if (&ends_[seat.end] != &*end) continue;
-        seat.endpoint->add_layer([&](std::unique_ptr<port::Port> lower) {
-            return port::with_delivery_to_self(std::move(lower), own_address, seat.endpoint->config().endpoint,
-                                               *end->to_self, owner_finder(*seat.endpoint));
-        });
-        set_open(seat, seat.open);
-    }
-}
-
 void Node::close_endpoint(Endpoint& endpoint) {
     Endpoint::flush(std::array{&endpoint}, settings_.linger.value_or(Duration::max()));
     unlist_endpoint(endpoint);
     const CounterValues counters = endpoint.close(settings_.linger.value_or(kUsualLinger));
     if (!settings_.stats_dir.empty()) add_to_stats_file(settings_.stats_dir, counters);
     const std::scoped_lock lock{seating_};
-    set_open(*std::ranges::find(seats_, &endpoint, [](const Seat& seat) { return seat.endpoint.get(); }), false);
+    std::ranges::find(seats_, &endpoint, [](const Seat& seat) { return seat.endpoint.get(); })->open = false;
 }
 
 }  // namespace spindrift::runtime

@@ -2,8 +2,7 @@
 
 #include <thread>
 
-#include "port/capture.hpp"
-#include "port/sharing.hpp"
+#include "port/router.hpp"
 #include "runtime/endpoint.hpp"
 #include "settings/settings.hpp"
 
@@ -22,9 +21,8 @@ public:
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError
     void close_endpoint(Endpoint& endpoint);
-    std::vector<Endpoint*> shut_down();                  // flushes and shuts down the open endpoints, and gives them
-    void load_keys(const std::string& path);             // empty for the setting key-file; throws InputError
-    void deliver_locally(const IpAddress& own_address);  // from now on, for every endpoint there
+    std::vector<Endpoint*> shut_down();       // flushes and shuts down the open endpoints, and gives them
+    void load_keys(const std::string& path);  // empty for the setting key-file; throws InputError
 
     std::size_t ends() const { return ends_.size(); }
     const std::string& description() const { return description_; }
@@ -39,23 +37,20 @@ private:
         IpPrefix address;
         engine::Config config;
         port::Port* bare_port;
-        std::shared_ptr<port::SharedQueues> shared;   // with more than one endpoint
-        std::shared_ptr<port::HandoffRings> to_self;  // once an endpoint has a peer at its own address
+        std::unique_ptr<port::RouterGroup> routers;
     };
     struct Seat {
         std::size_t end;
         std::unique_ptr<Endpoint> endpoint;
-        bool open = false;
+        std::atomic<bool>& open;  // the routers read it too
     };
 
-    std::unique_ptr<port::Port> stack_layers(std::unique_ptr<port::Port> port, const Seat& seat) const;
+    std::unique_ptr<port::Port> port_for(Endpoint& endpoint, const End& end) const;
     std::size_t polling_threads() const;
     void start_threads(const std::vector<unsigned>& cpus, Idler::Policy idle, const Clock& clock);
-    void set_open(Seat& seat, bool open);
 
     settings::Settings settings_;
     std::string description_;
-    std::shared_ptr<port::CaptureFile> capture_;
     std::vector<End> ends_;
     std::mutex seating_;
     std::vector<Seat> seats_;  // in the order of opening: by number, and then by end

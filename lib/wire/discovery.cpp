@@ -89,7 +89,7 @@ Recipient solicited_nodes(const IpAddress& wanted) {
     return multicast(0x1'ff00'0000 | load_be<std::uint32_t>(&wanted.bytes()[12]));
 }
 
-std::uint32_t write_neighbour_message(std::byte* frame, const Station& from, const Recipient& to, std::uint8_t type,
+std::uint32_t write_neighbour_message(std::byte* frame, const LinkAddress& from, const Recipient& to, std::uint8_t type,
                                       std::uint32_t flags, const IpAddress& target) {
     std::array<std::byte, 4 + 16 + kOptionUnit> rest{};
     store_be(rest.data(), flags);
@@ -101,7 +101,7 @@ std::uint32_t write_neighbour_message(std::byte* frame, const Station& from, con
     return write_icmp(frame, {from.mac, to.mac, from.vlan, from.address, to.address}, type, {rest.data(), end});
 }
 
-std::uint32_t write_arp(std::byte* frame, const Station& from, const Recipient& to, std::uint64_t operation) {
+std::uint32_t write_arp(std::byte* frame, const LinkAddress& from, const Recipient& to, std::uint64_t operation) {
     std::byte* at = append(append(frame, to.mac), from.mac);
     if (from.vlan) {
         store_be(at, std::uint32_t{kEtherTypeVlan} << 16 | *from.vlan);
@@ -155,19 +155,19 @@ std::optional<Discovery> parse_discovery(Bytes frame) {
     return found && is_unicast(found->mac) ? found : std::nullopt;
 }
 
-std::uint32_t write_question(std::byte* frame, const Station& self, const IpAddress& wanted,
+std::uint32_t write_question(std::byte* frame, const LinkAddress& self, const IpAddress& wanted,
                              std::optional<MacAddress> only) {
     if (wanted.is_v4()) return write_arp(frame, self, {wanted, only.value_or(kBroadcast)}, kArpRequest);
     return write_neighbour_message(frame, self, only ? Recipient{wanted, *only} : solicited_nodes(wanted),
                                    kSolicitation, 0, wanted);
 }
 
-std::uint32_t write_probe(std::byte* frame, const Station& self) {
+std::uint32_t write_probe(std::byte* frame, const LinkAddress& self) {
     const IpAddress nobody = self.address.is_v4() ? IpAddress::v4(0) : IpAddress{};
     return write_question(frame, {nobody, self.mac, self.vlan}, self.address);
 }
 
-std::uint32_t write_answer(std::byte* frame, const Station& self, const Discovery& question) {
+std::uint32_t write_answer(std::byte* frame, const LinkAddress& self, const Discovery& question) {
     if (self.address.is_v4()) {
         return write_arp(frame, self, {question.sender.value_or(IpAddress::v4(0)), question.mac}, kArpReply);
     }
@@ -176,7 +176,7 @@ std::uint32_t write_answer(std::byte* frame, const Station& self, const Discover
                                    kSolicited | kOverride, self.address);
 }
 
-std::uint32_t write_announcement(std::byte* frame, const Station& self) {
+std::uint32_t write_announcement(std::byte* frame, const LinkAddress& self) {
     if (self.address.is_v4()) return write_question(frame, self, self.address);
     return write_neighbour_message(frame, self, all_nodes(), kAdvertisement, kOverride, self.address);
 }
@@ -192,7 +192,7 @@ bool is_ping(const IpView& icmp) {
     return kIcmpType.read(icmp.payload) == (icmp.v6 ? 128 : 8) && kIcmpCode.read(icmp.payload) == 0;
 }
 
-std::uint32_t write_ping_reply(std::byte* frame, const Station& self, Bytes request, const IpView& icmp) {
+std::uint32_t write_ping_reply(std::byte* frame, const LinkAddress& self, Bytes request, const IpView& icmp) {
     return write_icmp(frame, {self.mac, mac_at(&request[kMacSize]), self.vlan, self.address, icmp.source()},
                       icmp.v6 ? 129 : 0, Bytes{icmp.payload, icmp.payload_size}.subspan(4));
 }

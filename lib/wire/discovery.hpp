@@ -15,7 +15,7 @@ inline bool is_for_neighbours(Bytes frame) {
     return ethernet.ether_type == kEtherTypeArp;
 }
 
-struct Station {
+struct LinkAddress {
     IpAddress address;
     MacAddress mac{};
     std::optional<std::uint16_t> vlan;
@@ -31,19 +31,19 @@ struct Discovery {
 std::optional<Discovery> parse_discovery(Bytes frame);
 
 // Asks everyone, or only the MAC address that last had `wanted`.
-std::uint32_t write_question(std::byte* frame, const Station& self, const IpAddress& wanted,
+std::uint32_t write_question(std::byte* frame, const LinkAddress& self, const IpAddress& wanted,
                              std::optional<MacAddress> only = {});
 // Asks whether anyone else has our address.
-std::uint32_t write_probe(std::byte* frame, const Station& self);
-std::uint32_t write_answer(std::byte* frame, const Station& self, const Discovery& question);
-std::uint32_t write_announcement(std::byte* frame, const Station& self);
+std::uint32_t write_probe(std::byte* frame, const LinkAddress& self);
+std::uint32_t write_answer(std::byte* frame, const LinkAddress& self, const Discovery& question);
+std::uint32_t write_announcement(std::byte* frame, const LinkAddress& self);
 
 // The ICMP message of a frame, if it is whole, undamaged and for this address.
 std::optional<IpView> parse_icmp(Bytes frame, const IpAddress& self);
 
 bool is_ping(const IpView& icmp);
 // The reply's IP packet is as long as the request's.
-std::uint32_t write_ping_reply(std::byte* frame, const Station& self, Bytes request, const IpView& icmp);
+std::uint32_t write_ping_reply(std::byte* frame, const LinkAddress& self, Bytes request, const IpView& icmp);
 
 // A router's word that a packet did not fit its next link.
 struct TooBig {

@@ -69,15 +69,16 @@ TEST(Ring, KeepsWhatAFullRingRefusesAndDropsOnlyWhatIsTooLong) {
     const port::Link link = drivers::open_link({});
     port::Port& near = *link[0].queues[0];
     port::Port& far = *link[1].queues[0];
-    near.lend().front().length = link[0].info.mtu + port::kLinkHeaderBytes + 1;
-    near.transmit(1, {});
+    const std::span<port::TxSlot> too_long = near.lend().first(1);
+    too_long[0].length = link[0].info.mtu + port::kLinkHeaderBytes + 1;
+    near.transmit_run({{}, too_long}, {});
     std::uint32_t sent = 0;
     for (auto slots = near.lend(); !slots.empty(); slots = near.lend()) {
         for (port::TxSlot& slot : slots) {
             store_be(slot.data, sent++);
             slot.length = 64;
         }
-        near.transmit(slots.size(), {});
+        near.transmit_run({{}, slots}, {});
     }
     EXPECT_FALSE(near.drained());
 
@@ -94,13 +95,38 @@ TEST(Ring, KeepsWhatAFullRingRefusesAndDropsOnlyWhatIsTooLong) {
     EXPECT_EQ(counters.tx_deferred, 1U);
 }
 
+TEST(Ring, SendsNoSlotThatIsEmptyOrInNoRunAndLosesNoBuffer) {
+    LogRecorder log;
+    {
+        const port::Link link = drivers::open_link({});
+        port::Port& near = *link[0].queues[0];
+        port::Port& far = *link[1].queues[0];
+        for (std::uint32_t first = 0; first < 20000; first += 6) {
+            const std::span<port::TxSlot> slots = near.lend();
+            ASSERT_EQ(slots.size(), port::kBurst);
+            for (std::uint32_t i = 0; i < 6; ++i) {
+                store_be(slots[i].data, first + i);
+                slots[i].length = i == 2 ? 0 : 64;
+            }
+            near.transmit(std::array<port::TxRun, 2>{{{{}, slots.subspan(1, 3)}, {{}, slots.subspan(5, 1)}}}, {});
+            std::vector<std::uint32_t> arrived;
+            for (const port::RxPacket& packet : far.receive({}))
+                arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
+            far.release();
+            ASSERT_EQ(arrived, (std::vector{first + 1, first + 3, first + 5}));
+        }
+    }
+    EXPECT_FALSE(log.saw("not back in their pool"));
+}
+
 TEST(Ring, AFrameArrivedNoEarlierThanTheLastPollThatEmptiedTheQueue) {
     const port::Link link = drivers::open_link({});
     port::Port& far = *link[1].queues[0];
     far.receive(time_at(100));
     const auto send = [&near = *link[0].queues[0]](std::size_t count) {
-        for (port::TxSlot& slot : near.lend()) slot.length = 64;
-        near.transmit(count, {});
+        const std::span<port::TxSlot> slots = near.lend().first(count);
+        for (port::TxSlot& slot : slots) slot.length = 64;
+        near.transmit_run({{}, slots}, {});
     };
     const auto arrival = [&](std::int64_t now) {
         const Time arrived = far.receive(time_at(now)).front().arrived;

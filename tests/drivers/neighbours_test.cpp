@@ -20,25 +20,23 @@ NeighbourConfig config(const char* address, int id) { return {.address = *IpPref
 
 Frames drain(Neighbours& neighbours) {
     Frames frames;
-    while (neighbours.wants_transmit()) {
-        Frame& frame = frames.emplace_back(1500 + kLinkHeaderBytes);
-        TxSlot slot{frame.data()};
-        EXPECT_EQ(neighbours.transmit({&slot, 1}), 1U);
-        frame.resize(slot.length);
-    }
+    neighbours.transmit(
+        SIZE_MAX, [&](const OutgoingFrame& frame) { frames.emplace_back(frame.bytes.begin(), frame.bytes.end()); });
     return frames;
 }
 
 // A host whose announcement is already out.
-struct Station {
-    explicit Station(const NeighbourConfig& given) : own{given}, neighbours{given}, announcement{drain(neighbours)} {}
+struct Host {
+    explicit Host(const NeighbourConfig& given) : own{given}, neighbours{given}, announcement{drain(neighbours)} {}
 
     // The frame as it leaves, unless it is held back.
     std::optional<Frame> send(const IpAddress& to, Time now = {}, std::uint16_t mark = 0) {
         Frame frame(128);
         const wire::Framer framer{{own.mac, {}, own.vlan, own.address.address, to}, {}};
         frame.resize(framer.finish(frame.data(), framer.body(frame.data()), {.entropy = mark}));
-        return neighbours.address(frame, now) ? std::optional{frame} : std::nullopt;
+        TxSlot slot{frame.data(), static_cast<std::uint32_t>(frame.size()), 0, mark};
+        neighbours.address(slot, {to}, now);
+        return slot.length != 0 ? std::optional{frame} : std::nullopt;
     }
 
     // What it says on hearing these.
@@ -50,7 +48,7 @@ struct Station {
         return drain(neighbours);
     }
 
-    Frames resolve(Station& other, Time now = {}) { return hear(other.hear(drain(neighbours), now), now); }
+    Frames resolve(Host& other, Time now = {}) { return hear(other.hear(drain(neighbours), now), now); }
     const IpAddress& address() const { return own.address.address; }
 
     NeighbourConfig own;
@@ -66,8 +64,8 @@ struct Family {
 
 class BothFamilies : public ::testing::TestWithParam<Family> {
 protected:
-    Station a_{config(GetParam().a, 1)};
-    Station b_{config(GetParam().b, 2)};
+    Host a_{config(GetParam().a, 1)};
+    Host b_{config(GetParam().b, 2)};
     IpAddress far_ = *IpAddress::parse(GetParam().far);
 };
 
@@ -86,9 +84,24 @@ TEST_P(BothFamilies, ParkedFramesLeaveInOrderOnceTheNeighbourAnswers) {
     EXPECT_EQ(a_.neighbours.dropped(), 0U);
 }
 
+TEST_P(BothFamilies, AParkedFrameKeepsItsDestinationAndEntropy) {
+    EXPECT_FALSE(a_.send(b_.address(), {}, 77));
+    a_.neighbours.receive(b_.hear(drain(a_.neighbours)).at(0), {});
+    std::vector<OutgoingFrame> released;
+    a_.neighbours.transmit(2, [&](const OutgoingFrame& frame) { released.push_back(frame); });
+    ASSERT_EQ(released.size(), 1U);
+    EXPECT_EQ(released[0].to.address, b_.address());
+    EXPECT_EQ(released[0].entropy, 77);
+}
+
+TEST_P(BothFamilies, NobodyIsAskedForTheOwnAddress) {
+    EXPECT_TRUE(a_.send(a_.address()));
+    EXPECT_FALSE(a_.neighbours.wants_transmit());
+}
+
 TEST_P(BothFamilies, OnlyPeersOutsideThePrefixGoThroughTheGateway) {
     a_.own.gateway = b_.address();
-    Station a{a_.own};
+    Host a{a_.own};
     EXPECT_FALSE(a.send(far_));
     EXPECT_TRUE(goes_to(a.resolve(b_).at(0), mac(2)));
     a_.own.gateway = far_;
@@ -117,11 +130,11 @@ TEST_P(BothFamilies, FramesParkedTooLongAreDropped) {
 TEST_P(BothFamilies, APeerThatReturnsWithAnotherMacAddressIsFound) {
     a_.send(b_.address());
     a_.resolve(b_);
-    const Station announced{config(GetParam().b, 3)};
+    const Host announced{config(GetParam().b, 3)};
     a_.hear(announced.announcement);
     EXPECT_TRUE(goes_to(a_.send(b_.address()).value(), mac(3)));
 
-    Station unannounced{config(GetParam().b, 4)};
+    Host unannounced{config(GetParam().b, 4)};
     Time now{Neighbours::kTrusted};
     EXPECT_TRUE(a_.send(b_.address(), now));
     EXPECT_TRUE(goes_to(drain(a_.neighbours).at(0), mac(3)));
@@ -132,14 +145,14 @@ TEST_P(BothFamilies, APeerThatReturnsWithAnotherMacAddressIsFound) {
 
 TEST_P(BothFamilies, AnswersOnlyOnItsVlanAndOnlyIfItSpeaksForTheAddress) {
     a_.own.vlan = 7;
-    Station a{a_.own};
+    Host a{a_.own};
     a.send(b_.address());
     const Frames question = drain(a.neighbours);
     EXPECT_TRUE(b_.hear(question).empty());
     b_.own.vlan = 7;
-    EXPECT_EQ(wire::vlan_of(Station{b_.own}.hear(question).at(0)), 7);
+    EXPECT_EQ(wire::vlan_of(Host{b_.own}.hear(question).at(0)), 7);
     b_.own.answers = false;
-    Station quiet{b_.own};
+    Host quiet{b_.own};
     EXPECT_TRUE(quiet.announcement.empty());
     EXPECT_TRUE(quiet.hear(question).empty());
     EXPECT_TRUE(quiet.send(a.address()));
@@ -166,8 +179,8 @@ TEST_P(BothFamilies, FloodsAndDamageAreBounded) {
 }
 
 TEST(Neighbours, ManyPeersDisplaceEachOtherAndAreFoundAgain) {
-    Station a{config("10.0.0.1/8", 1)};
-    Station b{config("10.0.0.2/8", 2)};
+    Host a{config("10.0.0.1/8", 1)};
+    Host b{config("10.0.0.2/8", 2)};
     a.send(b.address());
     a.resolve(b);
     for (std::uint32_t n = 0; n < 40000; ++n) {
@@ -195,7 +208,7 @@ TEST(Neighbours, ReportsTooBigOnlyOfAPacketThatCouldBeOurs) {
     std::vector<wire::TooBig> reports;
     NeighbourConfig own = config("198.18.0.1/24", 1);
     own.on_too_big = [&](const wire::TooBig& report) { reports.push_back(report); };
-    Station{own}.hear({too_big(1400, 53), too_big(900, 4793), too_big(9000, 4793), too_big(1400, 4793)});
+    Host{own}.hear({too_big(1400, 53), too_big(900, 4793), too_big(9000, 4793), too_big(1400, 4793)});
     ASSERT_EQ(reports.size(), 1U);
     EXPECT_EQ(reports[0].destination, IpAddress::parse("198.19.0.1"));
     EXPECT_EQ(reports[0].mtu, 1000U);

@@ -28,12 +28,13 @@ struct End {
     std::vector<Frame> send(const IpAddress& from, const IpAddress& to, std::size_t count) const {
         const wire::Framer framer{{.source = from, .destination = to}, {}};
         std::vector<Frame> sent;
-        for (TxSlot& slot : port().lend().first(count)) {
+        const std::span<TxSlot> slots = port().lend().first(count);
+        for (TxSlot& slot : slots) {
             const Frame payload(sent.size() * 250, static_cast<std::byte>(sent.size()));
             slot.length = framer.finish(slot.data, framer.body(slot.data), payload, {});
             sent.emplace_back(slot.data, slot.data + slot.length);
         }
-        port().transmit(count, {});
+        port().transmit_run({{to}, slots}, {});
         return sent;
     }
 
@@ -65,6 +66,18 @@ TEST(Udp, CarriesABurstOfFramesBetweenAddressesThatTheHostDoesNotHave) {
         EXPECT_EQ(b.receive(kBurst), sent) << prefix;
         EXPECT_TRUE(a.port().drained());
     }
+}
+
+TEST(Udp, AFrameGoesWhereItsRunSaysWhateverItHoldsAndAnEmptySlotNowhere) {
+    const End a{{{"address", address_for(1)}}};
+    const End b{{{"address", address_for(2)}}};
+    const std::span<TxSlot> slots = a.port().lend().first(2);
+    const wire::Framer framer{{.source = a.address(), .destination = a.address()}, {}};
+    slots[0].length = 0;
+    slots[1].length = framer.finish(slots[1].data, framer.body(slots[1].data), Bytes{}, {});
+    const Frame sent(slots[1].data, slots[1].data + slots[1].length);
+    a.port().transmit_run({{b.address()}, slots}, {});
+    EXPECT_EQ(b.receive(1), std::vector{sent});
 }
 
 TEST(Udp, DropsAFrameThatNamesAnotherSender) {

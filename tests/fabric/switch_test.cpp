@@ -45,8 +45,10 @@ public:
     }
     void release() override { incoming.clear(); }
     std::span<port::TxSlot> lend() override { return {&slot_, backed_up ? 0U : 1U}; }
-    void transmit(std::size_t count, Time /*now*/) override {
-        if (count > 0) sent.emplace_back(buffer_.begin(), buffer_.begin() + slot_.length);
+    void transmit(std::span<const port::TxRun> runs, Time /*now*/) override {
+        port::for_each_frame(runs, [&](const port::TxSlot& slot, const port::Destination& /*to*/) {
+            sent.emplace_back(slot.data, slot.data + slot.length);
+        });
     }
     bool drained() const override { return true; }
 

@@ -35,10 +35,12 @@ public:
         }
     }
     std::span<port::TxSlot> lend() override { return slots_.first(room()); }
-    void transmit(std::size_t count, Time /*now*/) override {
+    void transmit(std::span<const port::TxRun> runs, Time /*now*/) override {
+        std::size_t count = 0;
+        for (const port::TxRun& run : runs) count += run.frames.size();
         if (count == room()) network_.stir();  // it has more to send
         if (socket_.cut) return;
-        for (const port::TxSlot& slot : slots_.first(count)) network_.send(port::frame_in(slot));
+        port::for_each_frame(runs, [&](const port::TxSlot& slot, const auto&) { network_.send(port::frame_in(slot)); });
     }
     bool drained() const override { return true; }
 

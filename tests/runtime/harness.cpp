@@ -10,10 +10,12 @@ public:
     std::span<const port::RxPacket> receive(Time /*now*/) override { return cable_->towards.at(end_).receive(); }
     void release() override { cable_->towards.at(end_).release(); }
     std::span<port::TxSlot> lend() override { return slots_.first(cable_->room); }
-    void transmit(std::size_t count, Time now) override {
+    void transmit(std::span<const port::TxRun> runs, Time now) override {
         if (!cable_->up || cable_->swallows) return;
-        for (const auto& slot : slots_.first(count)) cable_->towards.at(1 - end_).push({port::frame_in(slot), now});
-        cable_->carried += count;
+        port::for_each_frame(runs, [&](const port::TxSlot& slot, const port::Destination& /*to*/) {
+            cable_->towards.at(1 - end_).push({port::frame_in(slot), now});
+            ++cable_->carried;
+        });
     }
     bool drained() const override { return true; }
     bool link_up() override { return cable_->up; }

@@ -275,15 +275,23 @@ TEST(Sharing, EndpointsAtOneAddressReachEachOtherAndThemselves) {
     EXPECT_TRUE(first.round_trip(300000));
 }
 
-TEST(Inbox, KeepsFramesWholeAndInOrderAcrossItsEndAndRefusesWhenFull) {
-    const auto inbox = std::make_unique<port::HandoffRing>();
+TEST_F(Runtime, TheOnlyEndpointAtAnAddressReachesItselfPastTheFaultsOfTheLink) {
+    Pair& pair = open({{"loss", "10%"}});
+    EXPECT_TRUE((Pair{pair.initiator, pair.initiator}.round_trip(300000)));
+    EXPECT_EQ(cable->carried, 0U);
+    EXPECT_EQ(pair.count("link_lost"), 0U);
+    EXPECT_TRUE(pair.round_trip(300000));
+}
+
+TEST(HandoffRing, KeepsFramesWholeAndInOrderAcrossItsEndAndRefusesWhenFull) {
+    const auto ring = std::make_unique<port::HandoffRing>();
     const std::vector<std::byte> bytes = pattern(9000, 1);
     const auto frame = [&](std::int64_t number) { return std::span{bytes}.subspan(number * 997 % 8999); };
     std::int64_t pushed = 0;
-    for (std::int64_t taken = 0; taken < 3000; inbox->release()) {
-        while (inbox->push({frame(pushed), time_at(pushed)})) ++pushed;
+    for (std::int64_t taken = 0; taken < 3000; ring->release()) {
+        while (ring->push({frame(pushed), time_at(pushed)})) ++pushed;
         ASSERT_GT(pushed - taken, 400);
-        for (const port::RxPacket& packet : inbox->receive()) {
+        for (const port::RxPacket& packet : ring->receive()) {
             ASSERT_EQ(packet.arrived, time_at(taken));
             ASSERT_EQ(packet.frame.size(), frame(taken).size());
             ASSERT_EQ(std::memcmp(packet.frame.data(), frame(taken++).data(), packet.frame.size()), 0);
@@ -342,7 +350,7 @@ TEST(Faults, StrikeAtTheirStatedRates) {
         port::TxSlot& slot = near->lend().front();
         store_be(slot.data, number);
         slot.length = 4;
-        near->transmit(1, time_at(number + 1 == kFrames ? 1'000'000 : 0));
+        near->transmit_run({{}, {&slot, 1}}, time_at(number + 1 == kFrames ? 1'000'000 : 0));
         for (const port::RxPacket& packet : far->receive({}))
             arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
         far->release();
@@ -361,11 +369,12 @@ TEST(Faults, LossAloneStrikesEachWayAtItsRateAndCountsEveryFrame) {
         const auto far = port::with_faults(plug(cable, 1), {.loss = loss, .seed = 2}, 64);
         std::vector<std::uint32_t> arrived;
         for (std::uint32_t number = 0; number < kFrames;) {
-            for (port::TxSlot& slot : near->lend().first(kEachBurst)) {
+            const std::span<port::TxSlot> slots = near->lend().first(kEachBurst);
+            for (port::TxSlot& slot : slots) {
                 store_be(slot.data, number++);
                 slot.length = 4;
             }
-            near->transmit(kEachBurst, {});
+            near->transmit_run({{}, slots}, {});
             const std::span<const port::RxPacket> burst = far->receive({});
             for (const port::RxPacket& packet : burst) arrived.push_back(load_be<std::uint32_t>(packet.frame.data()));
             if (!burst.empty()) far->release();
