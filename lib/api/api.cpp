@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <malloc.h>
 
-#include "base/error.hpp"
+#include "api/collectives.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "runtime/directory.hpp"
@@ -13,44 +13,26 @@
 namespace spindrift::api {
 namespace {
 
+using engine::Engine;
+
 thread_local std::array<char, 1024> last_error{};
 
 // How long a thread that waits may overlook an endpoint's first group.
 constexpr Duration kLongestPlainWait = std::chrono::milliseconds{10};
 
+// One of the engine's functions, between two turns.
+template <typename Function, typename... Arguments>
+auto call(spindrift_endpoint& handle, Function function, const Arguments&... arguments) {
+    return handle.endpoint.control([&](Engine& engine, Time /*now*/) { return (engine.*function)(arguments...); });
+}
+
+spindrift_status found_or(bool found, std::string_view why_not) {
+    return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, why_not);
+}
+
 void require_kind(spindrift_program_kind kind) {
     if (kind != SPINDRIFT_CONTROLLER && kind != SPINDRIFT_PATH_POLICY)
         throw InputError{"there is no such kind of program"};
-}
-
-settings::GivenSettings named(const spindrift_setting* settings, std::size_t count) {
-    settings::GivenSettings given;
-    if (count != 0) require(settings);
-    for (const auto& [name, value] : std::span{settings, count}) {
-        require(name, value);
-        given.emplace_back(name, value);
-    }
-    return given;
-}
-
-settings::Settings settings_in(const spindrift_node_options* options) {
-    if (options == nullptr) return settings::load_settings();
-    require_size(options->size, offsetof(spindrift_node_options, defaults));
-    const Bytes all{reinterpret_cast<const std::byte*>(options), options->size};
-    const std::size_t known = std::min(all.size(), sizeof *options);
-    if (std::ranges::any_of(all.subspan(known), [](std::byte byte) { return byte != std::byte{0}; })) {
-        throw InputError{"the options use fields of a newer Spindrift: upgrade the library"};
-    }
-    spindrift_node_options ours{};
-    std::memcpy(&ours, options, known);
-    settings::Settings defaults;
-    for (const auto& [name, value] : named(ours.defaults, ours.default_count)) {
-        const auto setting = std::ranges::find(settings::setting_table(), name, &settings::Setting::name);
-        if (setting == settings::setting_table().end())
-            throw InputError{fmt::format("a default names no setting: '{}'", name)};
-        setting->apply(defaults, value);
-    }
-    return settings::load_settings(named(ours.settings, ours.setting_count), std::move(defaults));
 }
 
 void require_memory(const void* memory, std::size_t length, unsigned rights) {
@@ -68,13 +50,12 @@ engine::PeerAddress address_of(const runtime::Endpoint& endpoint) {
 }
 
 spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress& address, spindrift_peer& peer) {
-    runtime::Endpoint& endpoint = handle.endpoint;
-    const IpAddress& own = endpoint.config().address;
+    const IpAddress& own = handle.endpoint.config().address;
     if (address.ip.is_v4() != own.is_v4()) {
         throw InputError{fmt::format("peer {} cannot be reached from {}: use one IP version", runtime::to_text(address),
                                      own.to_string())};
     }
-    const auto added = endpoint.control([&](engine::Engine& engine, Time) { return engine.add_peer(address); });
+    const auto added = call(handle, &Engine::add_peer, address);
     if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
     peer = *added;
     return SPINDRIFT_OK;
@@ -89,10 +70,7 @@ template <typename Row>
 std::size_t copy_table(std::vector<Row> (*read)(telemetry::Endpoints), spindrift_endpoint* endpoint, Row* to,
                        std::size_t size, std::size_t capacity) {
     std::vector<Row> rows;
-    guarded([&] {
-        rows = read(std::array{&endpoint->endpoint});
-        return SPINDRIFT_OK;
-    });
+    guarded([&] { rows = read(std::array{&endpoint->endpoint}); });
     for (std::size_t i = 0; i < std::min(capacity, rows.size()); ++i) {
         std::byte* const entry = reinterpret_cast<std::byte*>(to) + i * size;
         std::memset(entry, 0, size);
@@ -108,16 +86,6 @@ spindrift_status fail(spindrift_status status, std::string_view why) {
     return status;
 }
 
-spindrift_status open_node(const spindrift_node_options* options, spindrift_node** node,
-                           port::Link (*open_link)(const settings::Settings&)) {
-    return guarded([&] {
-        require(node);
-        const settings::Settings settings = runtime::load_files(settings_in(options));
-        *node = new spindrift_node{settings, open_link(settings)};
-        return SPINDRIFT_OK;
-    });
-}
-
 }  // namespace spindrift::api
 
 using namespace spindrift;
@@ -129,14 +97,15 @@ const char* spindrift_last_error() { return last_error.data(); }
 
 void spindrift_set_log_sink(spindrift_log_sink sink, void* user) { set_log_sink(sink, user); }
 
-// An interposer goes before the endpoints do, and their operations may point into its memory.
+spindrift_endpoint::spindrift_endpoint(runtime::Endpoint& opened, spindrift_node& owner)
+    : endpoint{opened}, node{owner}, address{runtime::to_text(address_of(opened))} {}
+
+spindrift_endpoint::~spindrift_endpoint() { delete collectives; }
+
+// The groups go before the endpoints do, whose operations may point into their memory.
 spindrift_node::~spindrift_node() {
     for (spindrift_endpoint& handle : handles) {
-        if (!handle.owned_interposer) continue;
-        guarded([&] {
-            handle.owned_interposer->close();
-            return SPINDRIFT_OK;
-        });
+        if (Collectives* collectives = handle.collectives) guarded([&] { collectives->close(); });
     }
     shut_down();
 }
@@ -150,7 +119,6 @@ spindrift_status spindrift_node_load_keys(spindrift_node* node, const char* path
     return guarded([&] {
         require(node);
         node->load_keys(path != nullptr ? path : "");
-        return SPINDRIFT_OK;
     });
 }
 
@@ -166,7 +134,6 @@ spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node
                  .link_gbps = config.link_gbps,
                  .base_rtt_ns = static_cast<std::uint64_t>(config.base_rtt.count()),
                  .description = node->description().c_str()};
-        return SPINDRIFT_OK;
     });
 }
 
@@ -177,8 +144,7 @@ spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoin
         if (opened == nullptr)
             return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
         const std::scoped_lock lock{node->mutex};
-        node->handles.emplace_back(*opened, *node, runtime::to_text(address_of(*opened)));
-        *endpoint = &node->handles.back();
+        *endpoint = &node->handles.emplace_back(*opened, *node);
         return SPINDRIFT_OK;
     });
 }
@@ -189,9 +155,8 @@ void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
     if (endpoint == nullptr) return;
     spindrift_node& node = endpoint->node;
     guarded([&] {
-        if (endpoint->owned_interposer) endpoint->owned_interposer->close();
+        if (Collectives* collectives = endpoint->collectives) collectives->close();
         node.close_endpoint(endpoint->endpoint);
-        return SPINDRIFT_OK;
     });
     const std::scoped_lock lock{node.mutex};
     node.handles.remove_if([&](const spindrift_endpoint& handle) { return &handle == endpoint; });
@@ -211,8 +176,7 @@ spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_
                                         char address[SPINDRIFT_ADDRESS_SIZE]) {
     return guarded([&] {
         require(endpoint, address);
-        const auto known =
-            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.address_of(peer); });
+        const auto known = call(*endpoint, &Engine::address_of, peer);
         if (!known) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such peer");
         telemetry::copy_text(runtime::to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
         return SPINDRIFT_OK;
@@ -225,8 +189,7 @@ spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* mem
         require(endpoint, region);
         require_memory(memory, length, rights);
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
-        const auto key =
-            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.add_region(bytes, rights); });
+        const auto key = call(*endpoint, &Engine::add_region, bytes, rights);
         if (!key) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another region: revoke one, or raise max-regions");
         *region = {*key, runtime::to_handle(
                              {address_of(endpoint->endpoint), *key, length, static_cast<std::uint8_t>(rights)})};
@@ -240,8 +203,7 @@ spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64
         require(endpoint);
         require_memory(memory, length, rights);
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
-        const spindrift_status status = endpoint->endpoint.control(
-            [&](engine::Engine& engine, Time) { return engine.add_region_as(key, bytes, rights); });
+        const spindrift_status status = call(*endpoint, &Engine::add_region_as, key, bytes, rights);
         if (status == SPINDRIFT_INVALID_ARGUMENT) return fail(status, "the key must be from 1 to 2^48 - 1");
         if (status == SPINDRIFT_TRY_AGAIN) return fail(status, "a region has that key: revoke it, or choose another");
         return status == SPINDRIFT_OK ? status
@@ -252,8 +214,7 @@ spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64
 spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t key) {
     return guarded([&] {
         require(endpoint);
-        const bool found = endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
-        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no region with that key");
+        return found_or(call(*endpoint, &Engine::revoke, key), "this endpoint has no region with that key");
     });
 }
 
@@ -269,18 +230,18 @@ spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spi
 
 size_t spindrift_post(spindrift_endpoint* endpoint, const spindrift_op* operations, size_t count,
                       spindrift_status* status) {
-    Interposer* const interposer = endpoint->interposer;
+    Collectives* const collectives = endpoint->collectives;
     const engine::Posted posted =
-        interposer != nullptr ? interposer->post({operations, count}) : endpoint->endpoint.post({operations, count});
+        collectives != nullptr ? collectives->post({operations, count}) : endpoint->endpoint.post({operations, count});
     if (status != nullptr) *status = posted.status;
     return posted.accepted;
 }
 
 size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity) {
-    if (Interposer* interposer = endpoint->interposer) [[unlikely]]
-        return interposer->poll({completions, capacity});
+    if (Collectives* collectives = endpoint->collectives) [[unlikely]]
+        return collectives->poll({completions, capacity});
     const std::size_t count = endpoint->endpoint.poll({completions, capacity});
-    Interposer* const newcomer = endpoint->interposer;
+    Collectives* const newcomer = endpoint->collectives;
     if (newcomer == nullptr) [[likely]]
         return count;
     newcomer->adopt({completions, count});
@@ -290,14 +251,14 @@ size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* comple
 size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
                       uint64_t timeout_ns) {
     Duration left{std::min<uint64_t>(timeout_ns, INT64_MAX)};
-    Interposer* interposer = endpoint->interposer;
+    Collectives* collectives = endpoint->collectives;
     // The clock is first read once a slice has passed, which keeps it off the path of a quick answer.
-    for (std::optional<std::chrono::steady_clock::time_point> counted; interposer == nullptr;) {
+    for (std::optional<std::chrono::steady_clock::time_point> counted; collectives == nullptr;) {
         const Duration slice = std::min(left, kLongestPlainWait);
         const std::size_t count = endpoint->endpoint.wait({completions, capacity}, slice);
-        interposer = endpoint->interposer;
-        if (interposer != nullptr) {
-            interposer->adopt({completions, count});
+        collectives = endpoint->collectives;
+        if (collectives != nullptr) {
+            collectives->adopt({completions, count});
         } else if (count != 0 || slice == left) {
             return count;
         }
@@ -305,19 +266,20 @@ size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* comple
         left -= std::min(left, counted ? now - *counted : count == 0 ? slice : Duration{});
         counted = now;
     }
-    return interposer->wait({completions, capacity}, left);
+    return collectives->wait({completions, capacity}, left);
 }
 
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
-    Interposer* const interposer = endpoint->interposer;
-    const std::size_t count = interposer != nullptr ? interposer->cancel(context) : endpoint->endpoint.cancel(context);
+    Collectives* const collectives = endpoint->collectives;
+    const std::size_t count =
+        collectives != nullptr ? collectives->cancel(context) : endpoint->endpoint.cancel(context);
     return count == 0 ? SPINDRIFT_NOT_FOUND : SPINDRIFT_OK;
 }
 
 spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter) {
     return guarded([&] {
         require(endpoint, counter);
-        *counter = endpoint->endpoint.control([](engine::Engine& engine, Time) { return engine.open_counter(); });
+        *counter = call(*endpoint, &Engine::open_counter);
         return *counter != 0 ? SPINDRIFT_OK : fail(SPINDRIFT_LIMIT_REACHED, "all 4095 counters are open: close one");
     });
 }
@@ -325,9 +287,7 @@ spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindri
 spindrift_status spindrift_op_counter_close(spindrift_endpoint* endpoint, spindrift_op_counter counter) {
     return guarded([&] {
         require(endpoint);
-        const bool found =
-            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.close_counter(counter); });
-        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such counter");
+        return found_or(call(*endpoint, &Engine::close_counter, counter), "this endpoint has no such counter");
     });
 }
 
@@ -335,8 +295,7 @@ spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindri
                                            spindrift_counts* counts) {
     return guarded([&] {
         require(endpoint, counts);
-        const auto found =
-            endpoint->endpoint.control([&](engine::Engine& engine, Time) { return engine.read_counter(counter); });
+        const auto found = call(*endpoint, &Engine::read_counter, counter);
         if (!found) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such counter");
         *counts = *found;
         return SPINDRIFT_OK;
@@ -350,9 +309,8 @@ spindrift_status spindrift_region_count(spindrift_endpoint* endpoint, uint64_t k
         if (accesses == 0 || accesses > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
             throw InputError{"accesses must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
         }
-        const bool found = endpoint->endpoint.control(
-            [&](engine::Engine& engine, Time) { return engine.count_region(key, accesses, counter); });
-        return found ? SPINDRIFT_OK : fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such region, or no such counter");
+        return found_or(call(*endpoint, &Engine::count_region, key, accesses, counter),
+                        "this endpoint has no such region, or no such counter");
     });
 }
 
@@ -365,7 +323,6 @@ spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_
         if (!prefix) throw InputError{fmt::format("'{}' is not a prefix such as 198.18.1.0/24", peers)};
         endpoint->endpoint.swap_program(
             kind, *prefix, kind == SPINDRIFT_CONTROLLER ? cc::controller(choice) : cc::path_policy(choice));
-        return SPINDRIFT_OK;
     });
 }
 
@@ -373,8 +330,7 @@ spindrift_status spindrift_program_roll_back(spindrift_endpoint* endpoint, spind
     return guarded([&] {
         require(endpoint);
         require_kind(kind);
-        return endpoint->endpoint.roll_back_program(kind) ? SPINDRIFT_OK
-                                                          : fail(SPINDRIFT_NOT_FOUND, "there is no swap to undo");
+        return found_or(endpoint->endpoint.roll_back_program(kind), "there is no swap to undo");
     });
 }
 

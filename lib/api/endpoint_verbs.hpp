@@ -22,7 +22,8 @@ public:
     }
     void revoke(std::uint64_t key) override {
         endpoint_.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
-    }  // Those since the oldest that is being kept for the application. It cannot have seen a failure among them.
+    }
+    // Those since the oldest that is being kept for the application. It cannot have seen a failure among them.
     void set_withheld(std::uint64_t completions) { withheld_ = completions; }
 
 private:

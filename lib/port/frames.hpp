@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "port/port.hpp"
 
 // What layers share for copying and dropping frames.

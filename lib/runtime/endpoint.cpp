@@ -230,8 +230,7 @@ void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
         bool unseen = false;
         std::int64_t remaining = 0;
         for (Endpoint* endpoint : endpoints) {
-            const Turn turn = *endpoint->serve();
-            all = {all.worked || turn.worked, turn.now, std::min(all.next_deadline, turn.next_deadline)};
+            all.add(*endpoint->serve());
             endpoint->control([&](const engine::Engine& engine, Time /*now*/) {
                 endpoint->submit_waiting();
                 unseen |= engine.has_unseen_work();

@@ -49,6 +49,10 @@ public:
         bool worked = false;
         Time now{};
         Time next_deadline = kNever;
+
+        void add(const Turn& next) {
+            *this = {worked || next.worked, next.now, std::min(next_deadline, next.next_deadline)};
+        }
     };
     std::optional<Turn> serve();  // for a worker or a helper; nothing if the endpoint is closed
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }

@@ -25,7 +25,7 @@ std::optional<Endpoint::Turn> Worker::turn() {
     for (Charge& charge : charges_) {
         if (role_ == Role::helper && !is_abandoned(charge)) continue;
         if (const auto turn = charge.endpoint->serve()) {
-            all = {all.worked || turn->worked, turn->now, std::min(all.next_deadline, turn->next_deadline)};
+            all.add(*turn);
             arrivals_.push_back({charge.descriptor, POLLIN, 0});
         }
     }

@@ -10,7 +10,7 @@ namespace {
 using engine::Engine;
 using engine::FlowReport;
 
-// Bounds what one errand adds to a turn, however many peers there are.
+// Bounds what one deferred call adds to a turn, however many peers there are.
 constexpr std::size_t kFlowsPerCall = 16;
 
 std::uint64_t in_nanoseconds(Duration time) { return static_cast<std::uint64_t>(std::max(time, Duration{0}).count()); }

@@ -77,7 +77,7 @@ TEST(Udp, AFrameGoesWhereItsRunSaysWhateverItHoldsAndAnEmptySlotNowhere) {
     slots[1].length = framer.finish(slots[1].data, framer.body(slots[1].data), Bytes{}, {});
     const Frame sent(slots[1].data, slots[1].data + slots[1].length);
     a.port().transmit_run({{b.address()}, slots}, {});
-    EXPECT_EQ(b.receive(1), std::vector{sent});
+    EXPECT_EQ(b.receive(1), std::vector<Frame>{sent});
 }
 
 TEST(Udp, DropsAFrameThatNamesAnotherSender) {

@@ -11,6 +11,7 @@
 #include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/process.hpp"
+#include "wire/ip.hpp"
 
 namespace spindrift::testing {
 namespace {

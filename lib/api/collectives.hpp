@@ -1,0 +1,58 @@
+#pragma once
+
+#include <list>
+
+#include "api/endpoint_verbs.hpp"
+#include "collective/groups.hpp"
+
+struct spindrift_group;
+
+namespace spindrift::api {
+
+// Runs an endpoint's groups inside the application's polls, and keeps their operations' completions from it.
+class Collectives {
+public:
+    explicit Collectives(runtime::Endpoint& endpoint);
+
+    spindrift_group* open(collective::Membership members);
+    void close(spindrift_group& handle);
+    void close();  // every group, before the endpoint closes
+    bool post(collective::Group& group, const spindrift_collective& collective);
+    const char* describe(spindrift_group& handle);
+
+    // In place of the endpoint's own.
+    engine::Posted post(std::span<const spindrift_op> operations);
+    std::size_t poll(std::span<spindrift_completion> completions);
+    std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
+    std::size_t cancel(std::uint64_t context);
+    // Takes what a call that began before the first group has taken from the endpoint.
+    void adopt(std::span<const spindrift_completion> arrived);
+
+private:
+    struct Kept {
+        spindrift_completion completion;
+        std::uint64_t place;  // among those taken
+    };
+
+    bool intrudes(const spindrift_op& op);
+    void sort(std::span<const spindrift_completion> arrived);
+    void note_withheld() { verbs_.set_withheld(kept_.empty() ? 0 : taken_ - kept_.front().place); }
+    std::size_t deliver(std::span<spindrift_completion> completions);
+
+    runtime::Endpoint& endpoint_;
+    Clock clock_;
+    std::mutex mutex_;
+    collective::EndpointVerbs verbs_;
+    collective::Groups groups_;
+    std::list<spindrift_group> handles_;
+    std::uint64_t taken_ = 0;  // completions, from the endpoint
+    std::vector<Kept> kept_;   // the application's own, until it has room for them
+};
+
+}  // namespace spindrift::api
+
+struct spindrift_group {
+    spindrift::api::Collectives& owner;
+    spindrift::collective::Group& group;
+    std::string description;
+};
