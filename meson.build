@@ -15,7 +15,8 @@ if get_option('fuzz')
 endif
 
 # GCC takes what follows a long row of checks to be rare, and makes it small and slow. That describes the packet path.
-packet_path_args = cpp.get_id() == 'gcc' ? ['--param=hot-bb-frequency-fraction=1000000000'] : []
+# Its vector code for a few adjacent fields is longer than the plain.
+packet_path_args = cpp.get_id() == 'gcc' ? ['--param=hot-bb-frequency-fraction=1000000000', '-fno-tree-vectorize'] : []
 
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib', '.')

@@ -32,29 +32,11 @@ Reject parse_local(Bytes body, LocalPacket& out) {
     const std::byte* const at = body.data();
     if (kType.read(at) == kRodlRequest) {
         if (kNextHeader.read(at) != kUnifiedRequests) return Reject::bad_next_header;
-        const RodlRequestView view{at};
-        out.request = {.carries_cack = view.carries_cack(),
-                       .retx = view.retx(),
-                       .ack_requested = view.ack_requested(),
-                       .syn = view.syn(),
-                       .reverse_cack = view.reverse_cack(),
-                       .clear_psn_offset = kClearPsnOffset.read(at),
-                       .psn = view.psn(),
-                       .spdcid = view.spdcid(),
-                       .dpdcid = view.dpdcid(),
-                       .pdc_info = kPdcInfo.read(at),
-                       .psn_offset = kPsnOffset.read(at)};
+        out.request = RodlRequestView{at}.header();
+        out.request->pdc_info = kPdcInfo.read(at);
+        out.request->psn_offset = kPsnOffset.read(at);
     } else {
-        const AckView view{at};
-        out.ack = {.type = PdsType::ack,
-                   .next_header = kUnifiedResponses,
-                   .marked = view.marked(),
-                   .retx = view.retx(),
-                   .request = view.request(),
-                   .ack_psn_offset = kAckPsnOffset.read(at),
-                   .cack_psn = view.cack_psn(),
-                   .spdcid = view.spdcid(),
-                   .dpdcid = view.dpdcid()};
+        out.ack = AckView{at}.plain();
     }
     return parse_messages(body.subspan(Ack::kSize), out);
 }

@@ -1,5 +1,7 @@
 #include "engine/inbound.hpp"
 
+#include "pds/acks.hpp"
+
 namespace spindrift::engine {
 namespace {
 
@@ -51,8 +53,8 @@ void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
 }
 
 // Any request whose PSN is new. Gives whether it was accepted.
-[[gnu::noinline]] bool Inbound::execute(Pdc& pdc, wire::Packet packet, pds::Trigger trigger, std::uint32_t size,
-                                        Time now) {
+[[gnu::noinline]] bool Inbound::execute(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger,
+                                        std::uint32_t size, Time now) {
     ses::TargetState& state = PdcMap::state_of(pdc).target;
     const auto put_off = [&](NackCode code) {
         pdc.refuse(code, trigger);
@@ -66,27 +68,23 @@ void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
     }
 
     pds::Response response;
-    ses::Verdict verdict = ses::Verdict::done;
-    if (fast_paths_ && ses::Target::may_be_answered(packet) && ses_.target.try_answer(state, packet, response)) {
-        if (response.header != NextHeader::response) verdict = ses::Verdict::guaranteed;
-    } else {
-        // A receipt for a rendezvous is a no-op on whichever PDC its sender has at hand.
-        const bool of_message = state.ordered ? ses::Messages::owns(state, packet) : ses::Messages::is_signal(packet);
-        if (!state.ordered && packet.next_header == NextHeader::request_standard &&
-            memory::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
-            note_deferral(pdc, packet.standard_request().match_bits());
-        }
-        verdict = of_message ? ses_.messages.execute(state, packet, response, now)
-                             : ses_.target.execute(state, packet, pdc.is_oldest(trigger.psn), response);
-        if (verdict == ses::Verdict::busy) [[unlikely]] {
-            ++counters_.drop_no_resource;
-            return put_off(of_message ? NackCode::no_ses_message_available : NackCode::no_resource);
-        }
-        if (response.code == wire::ReturnCode::bad_key) pdc.note_bad_key(now);
-        if (of_message && !packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
+    // A receipt for a rendezvous is a no-op on whichever PDC its sender has at hand.
+    const bool of_message = state.ordered ? ses::Messages::owns(state, packet) : ses::Messages::is_signal(packet);
+    if (!state.ordered && packet.next_header == NextHeader::request_standard &&
+        memory::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
+        note_deferral(pdc, packet.standard_request().match_bits());
     }
+    const ses::Verdict verdict = of_message ? ses_.messages.execute(state, packet, response, now)
+                                            : ses_.target.execute(state, packet, pdc.is_oldest(trigger.psn), response);
+    if (verdict == ses::Verdict::busy) [[unlikely]] {
+        ++counters_.drop_no_resource;
+        return put_off(of_message ? NackCode::no_ses_message_available : NackCode::no_resource);
+    }
+    if (response.code == wire::ReturnCode::bad_key) pdc.note_bad_key(now);
+    if (of_message && !packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
     const bool asked = packet.request().ack_requested() || packet.request().syn();
-    pdc.accept(trigger, size, asked, verdict == ses::Verdict::guaranteed ? &response : nullptr, now);
+    verdict == ses::Verdict::guaranteed ? pdc.answer(trigger, size, asked, response, now)
+                                        : pdc.accept(trigger, size, asked, now);
     if (!state.unsent.empty() && !pdc.is_scheduled()) map_.reschedule(pdc, now);
     return true;
 }
@@ -106,7 +104,7 @@ template <bool Common>
                                .retx = !Common && header.retx()};
     if (!pdc.admit(header, trigger, now)) [[unlikely]]
         return false;
-    if (envelope.csig_size != 0) pdc.reflect(envelope);
+    if (!Common && envelope.csig_size != 0) pdc.reflect(envelope);
 
     ses::Sublayer& ses = ses_;
     ses::PdcState& state = PdcMap::state_of(pdc);
@@ -119,13 +117,17 @@ template <bool Common>
                                ses.initiator.place(state, packet.data_response(), packet.payload, now);
         asked_for ? pdc.note_progress(now) : static_cast<void>(++counters_.drop_malformed);
     } else if (!standard || pdc.is_throttled() || !(Common || fast_paths_)) {
-        return execute(pdc, packet, trigger, envelope.nominal_size(), now);
+        return execute(pdc, packet.copy(), trigger.copy(), envelope.nominal_size(), now);
     } else if (is_ordered(packet.type) && ses.messages.try_fast_path(state.target, packet)) {
         if (!packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
     } else if (ses.target.try_fast_path(state.target, packet)) {
         if (!state.target.unsent.empty() && !pdc.is_scheduled()) map_.reschedule(pdc, now);
-    } else {
-        return execute(pdc, packet, trigger, envelope.nominal_size(), now);
+    } else if (pds::Response response;
+               !pdc.can_store(trigger.psn) || !ses.target.try_answer(state.target, packet, response)) {
+        return execute(pdc, packet.copy(), trigger.copy(), envelope.nominal_size(), now);
+    } else if (response.header != NextHeader::response) {
+        pdc.answer(trigger, envelope.nominal_size(), header.ack_requested(), response, now);
+        return true;
     }
     pdc.accept(trigger, envelope.nominal_size(), header.ack_requested() || (!Common && header.syn()), now);
     return true;
@@ -149,24 +151,23 @@ void Inbound::take_any_request(const wire::Envelope& envelope, const wire::Packe
 template <PdsType Type, NextHeader Next>
 [[gnu::always_inline]] inline bool Inbound::try_common_request(const wire::Envelope& envelope, Time arrived, Time now) {
     wire::Packet packet;
-    if (!wire::parse_request<Type, Next>(envelope.body, packet)) [[unlikely]]
+    if (!wire::parse_as<Type, Next>(envelope.body, packet)) [[unlikely]]
         return false;
-    Pdc* pdc = pdcs_.find(packet.request().dpdcid(), envelope.source());
-    if (pdc == nullptr ||
-        !pdc->is_open_to(packet.request().spdcid(), is_ordered(Type) ? pds::Mode::rod : pds::Mode::rud,
-                         wire::is_ses_request(Next) ? Pdc::Role::target : Pdc::Role::initiator) ||
-        (security_ != nullptr && !pdc->is_from_bound_sender())) [[unlikely]] {
+    Pdc* pdc = pdcs_.find_open(packet.request(), envelope.source(), is_ordered(Type) ? pds::Mode::rod : pds::Mode::rud,
+                               wire::is_ses_request(Next) ? Pdc::Role::target : Pdc::Role::initiator);
+    if (pdc == nullptr || (security_ != nullptr && !pdc->is_from_bound_sender())) [[unlikely]]
         return false;
-    }
     take_request<true>(*pdc, envelope, packet, arrived, now);
     return true;
 }
 
-[[gnu::noinline]] void Inbound::take_ack(IpAddress source, const wire::Packet& packet, Time arrived, Time now) {
+template <bool Common>
+[[gnu::always_inline]] inline void Inbound::take_ack(const IpAddress& source, const wire::Packet& packet, Time arrived,
+                                                     Time now) {
     Pdc* pdc = pdcs_.find_answered(source, packet.ack(), false);
     if (pdc == nullptr) [[unlikely]]
         return;
-    const pds::Settled settled = pdc->take_ack(packet, arrived, now);
+    const pds::Settled settled = pdc->take_ack<Common>(packet, arrived, now);
     ses::Sublayer& ses = ses_;
     if (ses.timelines) [[unlikely]]
         ses.timelines->set_answer(pdcs_.timing());
@@ -180,8 +181,18 @@ template <PdsType Type, NextHeader Next>
     map_.follow_ack(*pdc, now);
 }
 
+template <NextHeader Next>
+[[gnu::noinline]] bool Inbound::try_common_ack(IpAddress source, Bytes body, Time arrived, Time now) {
+    wire::Packet packet;
+    if (!wire::parse_as<PdsType::ack_cc, Next>(body, packet) || !pds::has_nscc_state(packet)) [[unlikely]]
+        return false;
+    if (security_ == nullptr || pdcs_.is_current(IpAddress{source}, packet.copy()))
+        take_ack<true>(source, packet, arrived, now);
+    return true;
+}
+
 // Any packet whose CRC or tag holds, or that was trimmed.
-[[gnu::noinline]] void Inbound::take_packet(wire::Envelope envelope, Time arrived, Time now) {
+[[gnu::noinline]] void Inbound::take_packet(const wire::Envelope& envelope, Time arrived, Time now) {
     wire::Packet packet;
     const Reject reject = parse_packet(envelope, packet);
     // What is not UET 1.0 may yet be Unified Local.
@@ -196,7 +207,7 @@ template <PdsType Type, NextHeader Next>
     if (is_request(packet.type)) {
         take_any_request(envelope, packet, arrived, now);
     } else if (is_ack(packet.type)) {
-        take_ack(envelope.source(), packet, arrived, now);
+        take_ack<false>(envelope.source(), packet, arrived, now);
     } else if (is_nack(packet.type)) {
         if (packet.nack().spdcid() == 0) map_.take_ping_answer(envelope.source(), packet.nack().psn(), now);
         map_.update(pdcs_.take_nack(envelope, packet.nack(), arrived, now), now);
@@ -230,6 +241,20 @@ bool Inbound::open_frame(Bytes frame, const wire::Format& format, wire::Envelope
     if (security_ == nullptr || decrypt(envelope, now)) take_packet(envelope, frame.arrived, now);
 }
 
+// These two parse again what the loop below has parsed, so that it can keep its envelope in registers.
+[[gnu::noinline]] std::optional<Bytes> Inbound::decrypt(const RxPacket& frame, Time now) {
+    wire::Envelope envelope;
+    const bool opened = parse_envelope(frame.frame, format_, envelope) == Reject::none && decrypt(envelope, now);
+    return opened ? std::optional{envelope.body} : std::nullopt;
+}
+
+[[gnu::noinline]] void Inbound::take_verified(const RxPacket& frame, Bytes body, Time now) {
+    wire::Envelope envelope;
+    if (parse_envelope(frame.frame, format_, envelope) != Reject::none) return;
+    envelope.body = body;
+    take_packet(envelope, frame.arrived, now);
+}
+
 // The same steps, compiled for the envelope and the headers that nearly every frame has. Any other leaves the loop at
 // the first step that finds it out.
 template <bool V6>
@@ -246,42 +271,41 @@ template <bool V6>
             continue;
         }
         if (security_ != nullptr) {
-            wire::Envelope opened = envelope;  // a copy, so that the envelope can stay in registers
-            if (!decrypt(opened, now)) continue;
-            envelope.body = opened.body;
+            const std::optional<Bytes> plaintext = decrypt(frame, now);
+            if (!plaintext) continue;
+            envelope.body = *plaintext;
         }
 
         const unsigned lead = wire::lead_of(envelope.body);  // a trailer follows even an empty body
+        const unsigned request = lead & ~wire::kAckRequestedBit;
+        const unsigned ack = lead & ~wire::kClearRequestedBit;
         bool taken = false;
-        if (lead == lead_of(rud_request, request_standard)) {
+        if (request == lead_of(rud_request, request_standard)) {
             taken = try_common_request<rud_request, request_standard>(envelope, frame.arrived, now);
-        } else if (lead >> 11 == static_cast<unsigned>(ack_cc)) {
-            wire::Packet packet;
-            taken = parse_body(envelope.body, false, packet) == Reject::none;
-            if (taken && (security_ == nullptr || pdcs_.is_current(envelope.source(), packet)))
-                take_ack(envelope.source(), packet, frame.arrived, now);
-        } else if (lead == lead_of(rod_request, request_standard)) {
+        } else if (ack == lead_of(ack_cc, response)) {
+            taken = try_common_ack<response>(envelope.source(), envelope.body, frame.arrived, now);
+        } else if (ack == lead_of(ack_cc, response_data)) {
+            taken = try_common_ack<response_data>(envelope.source(), envelope.body, frame.arrived, now);
+        } else if (request == lead_of(rod_request, request_standard)) {
             taken = try_common_request<rod_request, request_standard>(envelope, frame.arrived, now);
-        } else if (lead == lead_of(rud_request, response_data)) {
+        } else if (request == lead_of(rud_request, response_data)) {
             taken = try_common_request<rud_request, response_data>(envelope, frame.arrived, now);
         }
         if (!taken) [[unlikely]]
-            take_packet(envelope, frame.arrived, now);
+            take_verified(frame, envelope.body, now);
     }
 }
 
-void Inbound::take(std::span<const RxPacket> burst, Time now) {
-    counters_.rx_packets += burst.size();
-    if (!takes_ufh_ && has_fixed_offsets_) return v4_ ? take_burst<false>(burst, now) : take_burst<true>(burst, now);
+[[gnu::noinline]] void Inbound::take_one_by_one(std::span<const RxPacket> burst, Time now) {
     for (const RxPacket& frame : burst) {
-        const std::size_t ufh_at = ufh_header_size(frame.frame);
-        if (has_fixed_offsets_ && ufh_at == 0) {
-            v4_ ? take_burst<false>({&frame, 1}, now) : take_burst<true>({&frame, 1}, now);
-            continue;
-        }
         counters_.rx_bytes += frame.frame.size();
-        ufh_at != 0 ? take_ufh_frame(frame, ufh_at, now) : take_frame(frame, now);
+        take_frame(frame, now);
     }
+}
+
+void Inbound::take_ordinary(std::span<const RxPacket> burst, Time now) {
+    if (!has_fixed_offsets_) return take_one_by_one(burst, now);
+    v4_ ? take_burst<false>(burst, now) : take_burst<true>(burst, now);
 }
 
 }  // namespace spindrift::engine

@@ -25,42 +25,56 @@ public:
           security_{security},
           counters_{counters} {}
 
-    void take(std::span<const RxPacket> burst, Time now);
+    void take(std::span<const RxPacket> burst, Time now) {
+        counters_.rx_packets += burst.size();
+        takes_ufh_ ? take_local_burst(burst, now) : take_ordinary(burst, now);
+    }
     // Which of the engines at this address a frame names. Nothing has verified it, and the number may be too large.
     std::optional<std::uint32_t> named_endpoint(Bytes frame);
 
 private:
+    void take_ordinary(std::span<const RxPacket> burst, Time now);
     template <bool V6>
     void take_burst(std::span<const RxPacket> burst, Time now);
+    void take_one_by_one(std::span<const RxPacket> burst, Time now);
     void take_frame(const RxPacket& frame, Time now);
     bool open_frame(Bytes frame, const wire::Format& format, wire::Envelope& envelope, Time now);
     bool decrypt(wire::Envelope& envelope, Time now);
     void refuse(const wire::Envelope& envelope, wire::Reject reason, Time now);
-    void take_packet(wire::Envelope envelope, Time arrived, Time now);
+    std::optional<Bytes> decrypt(const RxPacket& frame, Time now);
+    void take_verified(const RxPacket& frame, Bytes body, Time now);
+    void take_packet(const wire::Envelope& envelope, Time arrived, Time now);
     template <wire::PdsType Type, wire::NextHeader Next>
     bool try_common_request(const wire::Envelope& envelope, Time arrived, Time now);
     void take_any_request(const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now);
     template <bool Common>
     bool take_request(Pdc& pdc, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now);
-    bool execute(Pdc& pdc, wire::Packet packet, pds::Trigger trigger, std::uint32_t size, Time now);
+    bool execute(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size, Time now);
     void note_deferral(const Pdc& pdc, std::uint64_t key);
-    void take_ack(IpAddress source, const wire::Packet& packet, Time arrived, Time now);
+    template <wire::NextHeader Next>
+    bool try_common_ack(IpAddress source, Bytes body, Time arrived, Time now);
+    template <bool Common>
+    void take_ack(const IpAddress& source, const wire::Packet& packet, Time arrived, Time now);
 
     // The size of the frame's Ethernet header and tags, or zero if UFH of that profile is not what follows them.
     std::size_t ufh_header_size(Bytes frame) const {
+        if (takes_ufh_ && frame.size() >= wire::kEthernetSize &&
+            load_be<std::uint16_t>(&frame[12]) == wire::kEtherTypeUfh)
+            return wire::kEthernetSize;
         wire::EthernetView ethernet;
         const bool is_ufh = takes_ufh_ && parse_ethernet(frame, ethernet) == wire::Reject::none &&
                             ethernet.ether_type == wire::kEtherTypeUfh;
         return is_ufh ? ethernet.size : 0;
     }
-    void take_ufh_frame(const RxPacket& frame, std::size_t ethernet_size, Time now);
+    void take_local_burst(std::span<const RxPacket> burst, Time now);
+    void take_ufh32_frame(const RxPacket& frame, Time now);
     void take_short_frame(const RxPacket& frame, std::size_t ethernet_size, Time now);
     bool take_local_packet(const wire::Envelope& envelope, Time arrived, Time now);
     void take_local_request(Pdc& pdc, const wire::RodlRequest& header, Bytes messages,
                             const pds::LocalArrival& arrival);
     void take_local_ack(const wire::Ack& ack, Bytes responses, const pds::LocalArrival& arrival);
     void take_unpacked(Bytes body, const pds::LocalArrival& arrival);
-    void settle_packs(const pds::Settled& settled, const wire::Packed<wire::PackedResponse>* responses, Time now);
+    void settle_packs(const pds::Settled& settled, Time now);
 
     const IpAddress address_;
     const wire::Format format_;
@@ -75,6 +89,7 @@ private:
     PdcMap& map_;
     Security* security_;  // null without keys
     Counters& counters_;
+    wire::Packed<wire::PackedResponse> responses_{};  // of the Unified Local ACK at hand
 };
 
 }  // namespace spindrift::engine

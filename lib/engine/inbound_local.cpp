@@ -8,31 +8,31 @@ using wire::Carrier;
 using wire::PdsType;
 using wire::Reject;
 
-inline void Inbound::settle_packs(const pds::Settled& settled, const wire::Packed<wire::PackedResponse>* responses,
-                                  Time now) {
+inline void Inbound::settle_packs(const pds::Settled& settled, Time now) {
     if (ses_.timelines) [[unlikely]]
         ses_.timelines->set_answer(pdcs_.timing());
     for (const pds::PacketDescriptor& pack : settled.packets)
-        &pack == settled.answered ? ses_.packer.settle(pack, *responses, now) : ses_.packer.settle(pack, now);
+        &pack == settled.answered ? ses_.packer.settle(pack, responses_, now) : ses_.packer.settle(pack, now);
 }
 
-void Inbound::take_local_ack(const wire::Ack& ack, Bytes responses, const LocalArrival& arrival) {
+[[gnu::always_inline]] inline void Inbound::take_local_ack(const wire::Ack& ack, Bytes responses,
+                                                           const LocalArrival& arrival) {
     ++counters_.acks_received;
     Pdc* pdc = pdcs_.find_local(ack.dpdcid, ack.spdcid, arrival, true);
     if (pdc == nullptr) return;
-    wire::Packed<wire::PackedResponse> parsed;
-    settle_packs(pdc->rodl().take_ack(ack, responses, parsed, arrival), &parsed, arrival.now);
+
+    settle_packs(pdc->rodl().take_ack(ack, responses, responses_, arrival), arrival.now);
     map_.follow_ack(*pdc, arrival.now);
 }
 
-void Inbound::take_local_request(Pdc& pdc, const wire::RodlRequest& header, Bytes messages,
-                                 const LocalArrival& arrival) {
+[[gnu::always_inline]] inline void Inbound::take_local_request(Pdc& pdc, const wire::RodlRequest& header,
+                                                               Bytes messages, const LocalArrival& arrival) {
     pds::Rodl& rodl = pdc.rodl();
     pds::Rodl::Requests requests;
     if (!rodl.admit(header, messages, requests, arrival)) return;
     const pds::Settled settled =
         header.carries_cack ? rodl.take_reverse_cack(header.reverse_cack, arrival) : pds::Settled{};
-    if (!settled.packets.empty()) settle_packs(settled, nullptr, arrival.now);
+    if (!settled.packets.empty()) settle_packs(settled, arrival.now);
 
     if (Pool<pds::Answers>* answers = rodl.room_for(header, arrival.now)) {
         // A notification shows its sender to the program, so that needs a place among the peers.
@@ -119,15 +119,24 @@ bool Inbound::take_local_packet(const wire::Envelope& envelope, Time arrived, Ti
     return true;
 }
 
-// For a frame whose Ethernet header and tags, of this size, are followed by UFH.
-void Inbound::take_ufh_frame(const RxPacket& frame, std::size_t ethernet_size, Time now) {
-    if (wire::is_ufh16(frame.frame, ethernet_size)) [[likely]]
-        return take_short_frame(frame, ethernet_size, now);
+[[gnu::noinline]] void Inbound::take_ufh32_frame(const RxPacket& frame, Time now) {
     if (format_.form == wire::Form::ufh32) return take_frame(frame, now);
     wire::Envelope envelope{};
     if (open_frame(frame.frame, format_of(pdcs_.settings(), Carrier::ufh32), envelope, now) &&
         (security_ == nullptr || decrypt(envelope, now)) && !take_local_packet(envelope, frame.arrived, now)) {
         ++counters_.drop_unsupported;
+    }
+}
+
+void Inbound::take_local_burst(std::span<const RxPacket> burst, Time now) {
+    for (const RxPacket& frame : burst) {
+        const std::size_t ufh_at = ufh_header_size(frame.frame);
+        if (ufh_at == 0) {
+            take_ordinary({&frame, 1}, now);
+            continue;
+        }
+        counters_.rx_bytes += frame.frame.size();
+        wire::is_ufh16(frame.frame, ufh_at) ? take_short_frame(frame, ufh_at, now) : take_ufh32_frame(frame, now);
     }
 }
 

@@ -12,6 +12,9 @@ using wire::Shape;
 // A run takes its packets from one of these sources, and the compiler makes a loop for each.
 template <std::uint8_t Verb>
 struct SinglePackets {
+    static pds::Mode mode_of(const Pdc& /*pdc*/) {
+        return Verb == SPINDRIFT_MESSAGE_SEND ? pds::Mode::rod : pds::Mode::rud;
+    }
     static bool has_next(const ses::Sublayer& /*ses*/, const ses::PdcState& state) {
         return Initiator::is_single_packet<Verb>(state.unsent.front());
     }
@@ -24,20 +27,23 @@ struct SinglePackets {
     }
 };
 
+template <std::uint8_t Verb = ses::kAnyVerb>
 struct Requests {
+    static pds::Mode mode_of(const Pdc& pdc) { return Verb == ses::kAnyVerb ? pdc.mode() : pds::Mode::rud; }
     static bool has_next(const ses::Sublayer& ses, const ses::PdcState& state) {
-        return ses.initiator.has_packet(state);
+        return ses.initiator.has_packet(state) && Initiator::is_plain<Verb>(*state.unsent.front());
     }
     [[gnu::always_inline]] static void take(ses::Sublayer& ses, ses::PdcState& state, pds::Sent& sent) {
-        ses.initiator.take_packet(state, sent.descriptor);
+        ses.initiator.take_packet<ses::ReadData::in_packets, Verb>(state, sent.descriptor);
         if (sent.descriptor.kind == ses::kAnswered) sent.awaits_response = true;
     }
     [[gnu::always_inline]] static ses::Body write(ses::Sublayer& ses, const pds::Sent& sent, std::byte* at) {
-        return ses::write_request(at, sent.descriptor, ses.settings);
+        return ses::write_request<false, Verb>(at, sent.descriptor, ses.settings);
     }
 };
 
 struct ReadData {
+    static pds::Mode mode_of(const Pdc& pdc) { return pdc.mode(); }
     static bool has_next(const ses::Sublayer& /*ses*/, const ses::PdcState& state) {
         return !state.target.unsent.empty();
     }
@@ -95,8 +101,9 @@ template <typename Source, Shape Known, bool Steady>
     ses::Sublayer& ses = ses_;
     ses::PdcState& state = PdcMap::state_of(pdc);
     const pds::Ccc& ccc = pdc.ccc();
-    pds::Run<Steady> run{pdc, slots.size(), now};
+    pds::Run<Steady> run{pdc, Source::mode_of(pdc), slots.size(), now};
     bool queued = true;
+    std::uint64_t bytes = 0;
     for (bool more = true; more;) {
         TxSlot& slot = slots[run.count()];
         std::byte* const header = ccc.framer.body(slot.data);
@@ -125,7 +132,9 @@ template <typename Source, Shape Known, bool Steady>
         }
         run.write_header(header, sent, body.header, !more && run.is_last_for_now(queued));
         finish<Known>(ccc.framer, slot, header, body, {entropy, ccc.dscp, wire::Ecn::capable});
+        bytes += slot.length;
     }
+    counters_.tx_bytes += bytes;
     run.end();
     pdc.reschedule(queued, now);
     return run.count();
@@ -135,13 +144,19 @@ template <Shape Known>
 [[gnu::always_inline]] inline std::size_t Outbound::send_steadily(Pdc& pdc, std::span<TxSlot> slots, Time now) {
     const ses::Operation* next = PdcMap::state_of(pdc).unsent.front();
     if (next == nullptr) return send_run<ReadData, Known>(pdc, slots, now);
-    if (Initiator::is_single_packet<SPINDRIFT_WRITE>(next))
+    if (pdc.mode() == pds::Mode::rod) {
+        if (Initiator::is_single_packet<SPINDRIFT_MESSAGE_SEND>(next))
+            return send_run<SinglePackets<SPINDRIFT_MESSAGE_SEND>, Known>(pdc, slots, now);
+    } else if (Initiator::is_single_packet<SPINDRIFT_WRITE>(next)) {
         return send_run<SinglePackets<SPINDRIFT_WRITE>, Known>(pdc, slots, now);
-    if (Initiator::is_single_packet<SPINDRIFT_MESSAGE_SEND>(next))
-        return send_run<SinglePackets<SPINDRIFT_MESSAGE_SEND>, Known>(pdc, slots, now);
-    if (Initiator::is_single_packet<SPINDRIFT_FETCH_ATOMIC>(next))
+    } else if (Initiator::is_single_packet<SPINDRIFT_FETCH_ATOMIC>(next)) {
         return send_run<SinglePackets<SPINDRIFT_FETCH_ATOMIC>, Known>(pdc, slots, now);
-    return send_run<Requests, Known>(pdc, slots, now);
+    } else if (Initiator::is_plain<SPINDRIFT_WRITE>(*next)) {
+        return send_run<Requests<SPINDRIFT_WRITE>, Known>(pdc, slots, now);
+    } else if (Initiator::is_plain<SPINDRIFT_READ>(*next)) {
+        return send_run<Requests<SPINDRIFT_READ>, Known>(pdc, slots, now);
+    }
+    return send_run<Requests<>, Known>(pdc, slots, now);
 }
 
 [[gnu::noinline]] void Outbound::send_pack(Pdc& pdc, TxSlot& slot, Time now) {
@@ -155,7 +170,7 @@ template <Shape Known>
     sent.size = written.load;
     pdc.ccc().counters.bytes += slot.payload = static_cast<std::uint16_t>(written.user_bytes);
     slot.entropy = rodl.framer().entropy();
-    slot.length = rodl.finish_request(slot.data, written.end, sent, map_.has_packet(pdc), now);
+    counters_.tx_bytes += slot.length = rodl.finish_request(slot.data, written.end, sent, map_.has_packet(pdc), now);
     if (security_ != nullptr) security_->seal({slot.data, slot.length});
 }
 
@@ -165,7 +180,7 @@ template <Shape Known>
         send_pack(pdc, slots.front(), now);
         if (slots.size() > 1 && pdc.is_scheduled()) claim_lines(slots[1].data, slots.front().length);
     } else if (!pdc.is_steady() || PdcMap::state_of(pdc).paused != 0 || ses_.timelines) [[unlikely]] {
-        pdc.initiates() ? send_run<Requests, Shape::other, false>(pdc, slots, now)
+        pdc.initiates() ? send_run<Requests<>, Shape::other, false>(pdc, slots, now)
                         : send_run<ReadData, Shape::other, false>(pdc, slots, now);
     } else {
         const Shape shape = pdcs_.settings().header_bytes ? Shape::other : pdc.ccc().framer.shape();
@@ -190,6 +205,7 @@ template <Shape Known>
         slot.entropy = rodl.framer().entropy();
         slot.length = rodl.finish_answer(slot.data, body.end);
     }
+    counters_.tx_bytes += slot.length;
     if (security_ != nullptr) security_->seal({slot.data, slot.length});
     add_run(pdc.ccc().peer.address, {&slot, 1});
 }
@@ -197,6 +213,7 @@ template <Shape Known>
 [[gnu::always_inline]] inline void Outbound::send_reply(TxSlot& slot) {
     const pds::Reply& reply = pdcs_.replies().front();
     slot = {slot.data, reply.length, 0, reply.entropy};
+    counters_.tx_bytes += reply.length;
     copy_bytes(slot.data, {reply.frame.data(), reply.length});
     if (security_ != nullptr && !reply.in_clear) security_->seal({slot.data, slot.length});
     add_run(reply.to, {&slot, 1});
@@ -216,9 +233,10 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
     // The application's answer to a message goes ahead of that message's ACK.
     bool answers_first = pdcs.has_only_delayed_ack() && slots.size() > 1;
     pdcs.end_ack_delay();
-    run_count_ = 0;
+    runs_end_ = runs_.data();
+    slots = slots.first(std::min(slots.size(), runs_.size()));
     std::size_t count = 0;
-    while (count < slots.size() && run_count_ < runs_.size()) {
+    while (count < slots.size() && pdcs.wants_transmit()) {
         if (!pdcs.replies().empty()) {
             send_reply(slots[count++]);
             continue;
@@ -239,10 +257,7 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
         }
         answers_first = false;
     }
-    std::uint64_t bytes = 0;
-    for (const TxSlot& slot : slots.first(count)) bytes += slot.length;
     counters_.tx_packets += count;
-    counters_.tx_bytes += bytes;
     return count;
 }
 

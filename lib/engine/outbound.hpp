@@ -13,7 +13,7 @@ public:
         : pdcs_{pdcs}, ses_{ses}, map_{map}, security_{security}, counters_{counters} {}
 
     std::size_t fill(std::span<TxSlot> slots, Time now);
-    std::span<const TxRun> runs() const { return {runs_.data(), run_count_}; }
+    std::span<const TxRun> runs() const { return {runs_.data(), runs_end_}; }
 
 private:
     Pdc* next_sender(Time now);
@@ -28,9 +28,7 @@ private:
     void send_pack(Pdc& pdc, TxSlot& slot, Time now);
     void send_ack(Pdc& pdc, TxSlot& slot, Time now);
     void send_reply(TxSlot& slot);
-    void add_run(const PeerAddress& to, std::span<TxSlot> frames) {
-        runs_[run_count_++] = {{to.ip, to.endpoint}, frames};
-    }
+    void add_run(const PeerAddress& to, std::span<TxSlot> frames) { *runs_end_++ = {{to.ip, to.endpoint}, frames}; }
 
     pds::PdcTable& pdcs_;
     ses::Sublayer& ses_;
@@ -38,8 +36,8 @@ private:
     Security* security_;  // null without keys
     Counters& counters_;
     bool answers_next_ = true;
-    std::size_t run_count_ = 0;
     std::array<TxRun, 64> runs_{};
+    TxRun* runs_end_ = runs_.data();
 };
 
 }  // namespace spindrift::engine

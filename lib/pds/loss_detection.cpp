@@ -2,7 +2,6 @@
 //
 // A packet is resent on evidence: a NACK, or word that something sent after it has arrived. Silence is no evidence,
 // since on a shared host a peer may lose its core for milliseconds. It is met with probes, whose answers are.
-#include "pds/rodl.hpp"
 #include "pds/rud.hpp"
 
 namespace spindrift::pds {
@@ -188,13 +187,6 @@ void Pdc::pause(Time now) {
     paused_until_ = now + std::min(round_trip * (1 << pauses_), std::max(kLongestPause, round_trip));
     if (pauses_ < 16) ++pauses_;
     watch();
-}
-
-bool Pdc::is_held_back() const {
-    if (paused_until_ != Time{}) return true;
-    if (mode_ == Mode::rodl) return !rodl_->may_send();
-    // A ROD target that refuses the oldest packet drops the others too, so they wait until it has taken that one.
-    return mode_ == Mode::rod && out_.in_flight(out_.oldest());
 }
 
 void Pdc::send_clear() { queue_control({.control_type = ControlType::clear_command, .payload = out_.clear_psn().raw}); }

@@ -1,6 +1,5 @@
 // A PDC's life: opening again, closing and failing. PdcTable is where it first opens.
-#include "pds/rodl.hpp"
-#include "pds/rud.hpp"
+#include "pds/rodl_packets.hpp"
 
 namespace spindrift::pds {
 

@@ -86,10 +86,6 @@ public:
 
     // ---- Receiving: rud.hpp and rud.cpp. A request is admitted, executed by the caller, and accepted or refused.
 
-    // Whether a packet with these ids is its own, and needs no more checks of that.
-    bool is_open_to(std::uint16_t sender_id, Mode mode, Role role) const {
-        return peer_id_ == sender_id && state_ == State::open && role_ == role && mode_ == mode;
-    }
     bool is_from_bound_sender() const;                                       // under TSS, of the packet at hand
     bool admit(wire::RequestView header, const Trigger& trigger, Time now);  // gives whether its PSN is new
     bool can_store(Psn psn) const { return in_.can_store(psn); }
@@ -100,7 +96,8 @@ public:
     void note_progress(Time now) { last_progress_ = now; }  // read data has come
     void note_unawaited(Psn psn) const;                     // its ACK may follow the application's answer
     void accept(const Trigger& trigger, std::uint32_t size, bool asked, Time now);
-    void accept(Trigger trigger, std::uint32_t size, bool asked, const Response* guaranteed, Time now);
+
+    void answer(const Trigger& trigger, std::uint32_t size, bool asked, const Response& response, Time now);
     void refuse(wire::NackCode code, const Trigger& trigger, std::uint32_t payload = 0,
                 std::uint64_t reflection = 0) const;
     // What else an accepted request may carry: a CSIG tag before accept(), and a mark or a credit target after it.
@@ -110,8 +107,10 @@ public:
     std::uint32_t write_ack(std::byte* frame, Time now, const Response* response = nullptr);
     const Trigger& latest_arrival() const { return unreported_.latest(); }
 
-    // ---- ACKs and NACKs: acks.cpp.
+    // ---- ACKs: acks.hpp.
 
+    // `Common` promises NSCC state, and that it answers a first transmission which was not marked.
+    template <bool Common>
     Settled take_ack(const wire::Packet& packet, Time arrived, Time now);
     // Due after an ACK of any mode, once the settled packets have been dealt with.
     void follow_ack(bool queued, Time now);
@@ -152,7 +151,8 @@ private:
     Time last_request() const { return mode_ == Mode::rodl ? last_request_ : last_sent_; }
 
     // rud.cpp
-    bool screen(Trigger trigger, Time now);
+    void accept_any(const Trigger& trigger, std::uint32_t size, bool asked, Time now);
+    bool screen(const Trigger& trigger, Time now);
     void queue_ack(Time now, const Response* response = nullptr);
     void repeat_ack(const Trigger& trigger, Time now);
     void queue_state(const wire::Ack& ack, Psn sack_psn, std::uint16_t entropy);
@@ -167,12 +167,14 @@ private:
     void send_credit() const;
     void take_credit(std::uint32_t units, Time now);
 
-    // acks.cpp
+    // acks.hpp and nacks.cpp
+    template <bool Common>
     void describe_trigger(const wire::Packet& packet, const Sent& sent, Time arrived, Time now, cc::Signal& signal,
                           Arrivals& arrivals);
-    Settled settle(const wire::Packet& packet, bool has_trigger, Arrivals& arrivals);
-    void time_answer(const wire::Packet& packet, const Sent* sent, Time arrived, Time now) const;
-    void take_marks_and_losses(wire::AckView ack, const Arrivals& arrivals, cc::Signal& signal, Time now);
+    Settled settle(const wire::Packet& packet, Psn psn, Psn cack, bool has_trigger, Arrivals& arrivals);
+    void time_answer(const Sent* sent, std::uint16_t service, Time arrived, Time now) const;
+    void take_marks_and_losses(bool marked, std::uint32_t spurious, std::uint32_t entropy, Duration rtt, Time now);
+    std::uint32_t take_reflection(std::uint8_t ccx_type, std::uint64_t reflection);
     void take_nack(wire::NackView nack, Time arrived, Time now);
     void take_trim(wire::NackView nack, Time arrived, Time now);
     void withdraw(Psn psn, bool may_still_arrive);
@@ -190,7 +192,7 @@ private:
     void report_loss(const Sent& sent, bool is_tail, Time now);
     void probe(Time now);
     void pause(Time now);
-    bool is_held_back() const;
+
     void send_clear();
     bool was_sent_while_opening(Psn psn) const;
     bool take_ping_answer(Psn psn, Time now);

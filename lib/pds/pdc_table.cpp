@@ -17,14 +17,15 @@ PdcTable::PdcTable(Settings settings, const cc::Scheduler::Settings& of_schedule
       ids_{shared_.settings.endpoint, shared_.settings.endpoints, shared_.settings.local ? kLastShortId : 0U,
            shared_.random.next()},
       first_short_id_{1 + shared_.settings.endpoint * (std::uint32_t{kLastShortId} / shared_.settings.endpoints)},
-      by_short_id_(shared_.settings.local ? kLastShortId / shared_.settings.endpoints : 0),
-      next_short_id_{shared_.settings.local ? static_cast<std::uint32_t>(shared_.random.next()) : 0},
+      next_short_id_{static_cast<std::uint32_t>(shared_.random.next())},
       cccs_{shared_.settings.connections},
       pdcs_{shared_.settings.connections},
-      rodls_{static_cast<std::uint32_t>(by_short_id_.size())},
+      rodls_{shared_.settings.local ? std::uint32_t{kLastShortId} / shared_.settings.endpoints : 0},
       by_opening_{shared_.settings.connections},
       ended_{shared_.settings.connections},
-      find_peer_{std::move(find_peer)} {}
+      find_peer_{std::move(find_peer)} {
+    if (!by_id_) throw std::bad_alloc{};
+}
 
 // There are as many CCCs as PDCs.
 Ccc& PdcTable::find_or_add_ccc(Peer& peer, std::uint8_t traffic_class, bool local, Time now) {
@@ -51,12 +52,11 @@ Pdc& PdcTable::add(Peer& peer, std::uint8_t traffic_class, Mode mode, Role role,
     if (mode == Mode::rodl) {
         // Ids go round, so that late packets of a PDC rarely find another under its id.
         do {
-            next_short_id_ = static_cast<std::uint32_t>((next_short_id_ + 1) % by_short_id_.size());
-        } while (by_short_id_[next_short_id_] != nullptr);
-        by_short_id_[next_short_id_] = &pdc;
-        pdc.id_ = static_cast<std::uint16_t>(first_short_id_ + next_short_id_);
+            pdc.id_ = static_cast<std::uint16_t>(first_short_id_ + ++next_short_id_ % rodls_.capacity());
+        } while (by_id_[pdc.id_] != nullptr);
         pdc.rodl_ = rodls_.acquire(pdc);
     }
+    by_id_[pdc.id_] = &pdc;
     ccc.pdcs.push_back(pdc);
     shared_.idle_timers.arm_by(pdc, now + shared_.settings.idle_timeout);
     return pdc;
@@ -132,8 +132,7 @@ Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet
     };
     if (!header.syn()) {
         if (header.dpdcid() != 0) ++counters.drop_no_connection;  // without an id it is a ping, and this is its answer
-        const bool id_in_use = pdcs_.find(ids_.slot_of(header.dpdcid())) != nullptr;
-        return refuse(id_in_use ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid);
+        return refuse(by_id_[header.dpdcid()] != nullptr ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid);
     }
     if (!shared_.settings.allows(source)) {
         ++counters.drop_not_allowed;
@@ -251,14 +250,15 @@ void PdcTable::take_trimmed(const wire::Envelope& envelope, const wire::Packet& 
 
 void PdcTable::take_cnp(const wire::Envelope& envelope, Time now) {
     const wire::CnpView cnp{envelope};
-    if (Pdc* pdc = find(cnp.destination_qp(), envelope.source())) return pdc->take_cnp(cnp, now);
+    Pdc* pdc = find(static_cast<std::uint16_t>(cnp.destination_qp()), envelope.source());
+    if (pdc != nullptr && pdc->id_ == cnp.destination_qp()) return pdc->take_cnp(cnp, now);
     ++shared_.counters.drop_cnp_no_connection;
     shared_.anomalies.note(cc::Anomaly::Kind::refused_cnps, envelope.source(), {"matched no connection"}, now);
 }
 
 Pdc* PdcTable::take_local_nack(wire::NackView nack, const LocalArrival& arrival) {
     ++shared_.counters.nacks_received;
-    if (Pdc* pdc = nack.spdcid() == 0 ? find_short(nack.dpdcid(), arrival.source) : nullptr) {
+    if (Pdc* pdc = nack.spdcid() == 0 ? find(nack.dpdcid(), arrival.source, true) : nullptr) {
         pdc->rodl_->take_refusal(nack, arrival.now);
         return pdc;
     }
@@ -334,10 +334,8 @@ void PdcTable::release(Pdc& pdc, Time now) {
     pdc.drop_window(pdc.start_);
     pdc.take_no_more();
     leave_inbound(pdc);
-    if (pdc.rodl_ != nullptr) {
-        by_short_id_[pdc.id_ - first_short_id_] = nullptr;
-        rodls_.release(*pdc.rodl_);
-    }
+    by_id_[pdc.id_] = nullptr;
+    if (pdc.rodl_ != nullptr) rodls_.release(*pdc.rodl_);
     if (ccc.credit_route == &pdc) ccc.credit_route = nullptr;
     ccc.pdcs.remove(pdc);
     shared_.ack_pending.discard(pdc);

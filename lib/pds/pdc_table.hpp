@@ -2,8 +2,7 @@
 
 #include "base/hash_index.hpp"
 #include "pds/ended_pdcs.hpp"
-#include "pds/rodl.hpp"
-#include "pds/rud.hpp"
+#include "pds/rodl_packets.hpp"
 #include "wire/pdc_ids.hpp"
 
 namespace spindrift::pds {
@@ -63,10 +62,18 @@ public:
 
     // ---- For packets that arrive. Each gives the PDC that it concerned, or null. That PDC may be new, or have a fate.
 
-    // The PDC with this id, if the packet comes from its peer's address. Not for RODL.
-    [[gnu::always_inline]] Pdc* find(std::uint32_t id, const IpAddress& source) const {
-        Pdc* pdc = pdcs_.find(ids_.slot_of(id));
-        return pdc != nullptr && pdc->peer_ip_ == source && pdc->id_ == id ? pdc : nullptr;
+    // The PDC with this id, if the packet comes from its peer's address.
+    [[gnu::always_inline]] Pdc* find(std::uint16_t id, const IpAddress& source, bool local = false) const {
+        Pdc* pdc = by_id_[id];
+        return pdc != nullptr && pdc->peer_ip_ == source && (pdc->mode_ == Mode::rodl) == local ? pdc : nullptr;
+    }
+    // The same for a request that needs no other check of its PDC.
+    [[gnu::always_inline]] Pdc* find_open(wire::ConnectedView header, const IpAddress& source, Mode mode,
+                                          Pdc::Role role) const {
+        Pdc* pdc = by_id_[header.dpdcid()];
+        const bool open = pdc != nullptr && pdc->peer_ip_ == source && pdc->peer_id_ == header.spdcid() &&
+                          pdc->state_ == Pdc::State::open && pdc->role_ == role && pdc->mode_ == mode;
+        return open ? pdc : nullptr;
     }
     // Until the target's id is known, any will do, and the PSNs alone vouch for the packet.
     [[gnu::always_inline]] Pdc* find_answered(const IpAddress& source, wire::ConnectedView header, bool may_lack_id) {
@@ -96,7 +103,7 @@ public:
     // The same for RODL. An ACK may be the welcome, which tells the peer's id.
     [[gnu::always_inline]] Pdc* find_local(std::uint16_t id, std::uint16_t sender_id, const LocalArrival& arrival,
                                            bool is_ack = false) {
-        Pdc* pdc = find_short(id, arrival.source);
+        Pdc* pdc = find(id, arrival.source, true);
         if (pdc != nullptr && (pdc->state_ == Pdc::State::opening
                                    ? is_ack
                                    : pdc->peer_id_ == sender_id && pdc->rodl_->framer_.carrier() == arrival.carrier)) {
@@ -149,10 +156,6 @@ public:
     cc::ProgramPtr set_program(bool of_paths, const IpPrefix& peers, cc::ProgramPtr program, Time now);
 
 private:
-    Pdc* find_short(std::uint32_t id, const IpAddress& source) const {
-        Pdc* pdc = id - first_short_id_ < by_short_id_.size() ? by_short_id_[id - first_short_id_] : nullptr;
-        return pdc != nullptr && pdc->peer_ip_ == source ? pdc : nullptr;
-    }
     std::uint64_t opening_hash(const IpAddress& source, std::uint16_t peer_id, Psn start) const {
         return source.hash(shared_.salt ^ (std::uint64_t{peer_id} << 32 | start.raw));
     }
@@ -171,7 +174,10 @@ private:
     Shared shared_;
     const wire::PdcIds ids_;
     const std::uint32_t first_short_id_;
-    std::vector<Pdc*> by_short_id_;
+    // From calloc, which touches no page.
+    const std::unique_ptr<Pdc* [], void (*)(void*)> by_id_ {
+        static_cast<Pdc**>(std::calloc(1 << 16, sizeof(Pdc*))), std::free
+    };
     std::uint32_t next_short_id_;
     std::uint32_t next_to_evict_ = 0;
     Pool<Ccc> cccs_;

@@ -58,6 +58,7 @@ public:
 
     // classify() and accept() for the PSN that follows CACK, while nothing has arrived beyond it.
     bool is_next(Psn psn) const { return held_ == 0 && psn == cack_ + 1; }
+    bool follows_highest(Psn psn) const { return psn == highest_ + 1 && psn.raw - cack_.raw <= kWindowPsns; }
     void accept_next() { highest_ = ++cack_; }
 
     void accept(Psn psn) {
@@ -66,11 +67,11 @@ public:
         advance();
     }
 
-    void accept(Psn psn, const Response& guaranteed) {
+    [[gnu::always_inline]] const Response& accept(Psn psn, const Response& guaranteed) {
         ResponsePage& page = responses_.hold(psn, cack_ + 1);
         page.stored |= bit_of(psn);
-        page.responses[slot_of(psn)] = guaranteed;
         mark(psn);
+        return page.responses[slot_of(psn)] = guaranteed;
     }
 
     const Response* stored(Psn psn) const {

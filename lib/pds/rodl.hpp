@@ -75,7 +75,7 @@ private:
     void note_window_dropped() { unsettled_ = 0; }
     void piggyback(PacketDescriptor& descriptor);
     Settled settle(Psn cack, std::optional<Psn> beyond, const LocalArrival& arrival);
-    void note_answer(const Sent& newest, std::uint32_t packets, const LocalArrival& arrival);
+    void note_answer(Time sent_at, bool ambiguous, std::uint32_t packets, const LocalArrival& arrival);
     template <typename Predicate>
     bool send_again(Predicate is_lost);
     void go_back(Psn first);

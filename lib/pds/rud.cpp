@@ -1,7 +1,6 @@
 // Reliable unordered delivery (RUD): the receiver's side, beyond the packet that is simply next.
 #include "pds/rud.hpp"
 
-#include "pds/rodl.hpp"
 #include "wire/csig.hpp"
 
 namespace spindrift::pds {
@@ -52,7 +51,7 @@ template <wire::Shape Known>
 }  // namespace
 
 // Gives whether the PSN is new, and deals with it if it is not.
-bool Pdc::screen(Trigger trigger, Time now) {
+bool Pdc::screen(const Trigger& trigger, Time now) {
     const Arrival arrival = in_.classify(trigger.psn);
     if (arrival == Arrival::fresh) [[likely]] {
         if (mode_ == Mode::rod) return arrives_in_order(trigger);
@@ -64,13 +63,13 @@ bool Pdc::screen(Trigger trigger, Time now) {
     return false;
 }
 
-void Pdc::accept(Trigger trigger, std::uint32_t size, bool asked, const Response* guaranteed, Time now) {
-    guaranteed != nullptr ? in_.accept(trigger.psn, *guaranteed) : in_.accept(trigger.psn);
+void Pdc::accept_any(const Trigger& trigger, std::uint32_t size, bool asked, Time now) {
+    in_.accept(trigger.psn);
     received_bytes_ += size;
     const bool due = unreported_.add(trigger, size, asked, in_);
     // While a stored response holds CACK back, only an ACK of its own can settle a packet.
     if (trigger.marked || trigger.retx || in_.stores_responses()) {
-        queue_ack(now, guaranteed);
+        queue_ack(now);
     } else if (due) {
         shared_.ack_pending.ensure(*this);
     }
@@ -220,7 +219,7 @@ void Pdc::take_control(wire::ControlView header, Trigger trigger, Time now) {
         case noop:
         case negotiation:
         case close_request:
-            if (screen(trigger, now)) accept(trigger, 0, true, nullptr, now);
+            if (screen(trigger, now)) accept_any(trigger, 0, true, now);
             if (type == close_request) retire(now);
             return;
         case ack_request:

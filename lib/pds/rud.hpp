@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pds/shared.hpp"
+#include "pds/rodl.hpp"
 
 // Reliable unordered delivery (RUD): the steps that every packet takes, to be inlined into the engine's loops.
 // ROD takes the same steps, and differs only where `mode_` is tested.
@@ -20,9 +20,10 @@ inline bool Pdc::takes_operations(Time now) const {
 
 [[gnu::always_inline]] inline bool Pdc::has_packet(bool queued) const {
     if (out_.lost_count() == 0 && !queued) return false;
-    if (pauses_ != 0 || paused_until_ != Time{} || mode_ == Mode::rodl) [[unlikely]] {
-        if (is_held_back()) return false;
-    }
+    if (paused_until_ != Time{} || (rodl_ != nullptr && !rodl_->may_send())) return false;
+    // A ROD target that refuses the oldest packet drops the others too, so they wait until it has taken that one.
+    if (pauses_ != 0 && mode_ == Mode::rod && out_.in_flight(out_.oldest())) [[unlikely]]
+        return false;
     return out_.lost_count() > 0 || out_.has_room();
 }
 
@@ -42,7 +43,9 @@ inline bool Pdc::is_steady() const {
 template <bool Steady>
 class Run {
 public:
-    [[gnu::always_inline]] Run(Pdc& pdc, std::size_t slots, Time now) : pdc_{pdc}, ccc_{pdc.ccc_}, now_{now} {
+    // `mode` is the PDC's. A caller that gives a constant gets code for that mode alone.
+    [[gnu::always_inline]] Run(Pdc& pdc, Mode mode, std::size_t slots, Time now)
+        : pdc_{pdc}, ccc_{pdc.ccc_}, now_{now}, ordered_{mode == Mode::rod} {
         if (pdc.out_.empty() && pdc.demands_[0]->reads_due == 0) pdc.last_progress_ = now;
         if constexpr (Steady) {
             if (pdc.shared_.scheduler.has_port_to_itself(ccc_) && !ccc_.ready.has_several())
@@ -80,7 +83,7 @@ public:
         std::uint8_t entropy =
             Steady ? congestion.send_by_window(size_, false, now_) : congestion.send(size_, sent.resent, now_);
         // ROD keeps to one path. It takes the policy's choice only when no packet is there to be overtaken.
-        if (pdc_.mode_ == Mode::rod) {
+        if (ordered_) {
             if (psn_ == pdc_.out_.oldest()) pdc_.entropy_ = entropy;
             entropy = pdc_.entropy_;
         }
@@ -103,9 +106,9 @@ public:
             pdc_.unasked_bytes_ = 0;
             sent.asked = true;
         }
-        const bool ordered = pdc_.mode_ == Mode::rod;
-        at = write(at, wire::Request{.type = with_credit_ ? (ordered ? rod_cc_request : rud_cc_request)
-                                                          : (ordered ? rod_request : rud_request),
+
+        at = write(at, wire::Request{.type = with_credit_ ? (ordered_ ? rod_cc_request : rud_cc_request)
+                                                          : (ordered_ ? rod_request : rud_request),
                                      .next_header = next,
                                      .retx = resent,
                                      .ack_requested = ask,
@@ -127,6 +130,7 @@ private:
     Pdc& pdc_;
     Ccc& ccc_;
     const Time now_;
+    const bool ordered_;
     const bool with_credit_ = !Steady && ccc_.congestion.wants_credit();
     SentPage* page_ = nullptr;
     std::size_t most_ = 1;
@@ -156,7 +160,8 @@ inline void Pdc::hear(std::uint16_t peer_id, Time now) {
 
 [[gnu::always_inline]] inline bool Pdc::admit(wire::RequestView header, const Trigger& trigger, Time now) {
     hear(header.spdcid(), now);
-    if (!in_.is_next(trigger.psn) && !screen(trigger, now)) [[unlikely]]
+    const bool follows = in_.is_next(trigger.psn) || (unreported_.empty() && in_.follows_highest(trigger.psn));
+    if (!follows && !screen(trigger.copy(), now)) [[unlikely]]
         return false;
     in_.clear_through(header.clear_psn());
     return true;
@@ -168,10 +173,19 @@ inline void Pdc::note_unawaited(Psn psn) const {
 
 [[gnu::always_inline]] inline void Pdc::accept(const Trigger& trigger, std::uint32_t size, bool asked, Time now) {
     if (!in_.is_next(trigger.psn) || trigger.marked || trigger.retx) [[unlikely]]
-        return accept(trigger, size, asked, nullptr, now);
+        return accept_any(trigger.copy(), size, asked, now);
     in_.accept_next();
     received_bytes_ += size;
     if (unreported_.add_next(trigger, size, asked)) shared_.ack_pending.ensure(*this);
+}
+
+// For a response that must be kept until the sender has it. Only an ACK of its own can settle the packet.
+[[gnu::always_inline]] inline void Pdc::answer(const Trigger& trigger, std::uint32_t size, bool asked,
+                                               const Response& response, Time now) {
+    const Response& stored = in_.accept(trigger.psn, response);
+    received_bytes_ += size;
+    unreported_.add(trigger, size, asked, in_);
+    queue_ack(now, &stored);
 }
 
 [[gnu::always_inline]] inline void Pdc::follow_ack(bool queued, Time now) {

@@ -259,28 +259,23 @@ private:
     }
 
     template <typename Settled>
-    void settle_bits(SentPage& held, std::uint64_t bits, Arrivals& arrivals, Settled& settled) {
+    [[gnu::always_inline]] void settle_bits(SentPage& held, std::uint64_t bits, Arrivals& arrivals, Settled& settled) {
         held.open &= ~bits;
-        const std::uint64_t flying = bits & held.in_flight;
-        if (flying != bits) [[unlikely]] {
-            const auto found = static_cast<std::uint32_t>(std::popcount(bits & held.lost));
-            lost_ -= found;
-            arrivals.spurious += found;
-            held.lost &= ~bits;
-        }
-        held.in_flight &= ~bits;
         std::uint32_t bytes = 0;
         std::uint32_t delivered = delivered_serial_;
-        for (; bits != 0; bits &= bits - 1) {
-            const Sent& sent = held.sent[std::countr_zero(bits)];
-            if ((flying & bits & -bits) != 0) [[likely]] {
-                bytes += sent.size;
-                if (!sent.doubted) raise(delivered, sent.serial);
-            }
+        for (std::uint64_t left = bits; left != 0; left &= left - 1) {
+            const Sent& sent = held.sent[static_cast<unsigned>(__builtin_ctzll(left))];
+            bytes += sent.size;
+            if (!sent.doubted) raise(delivered, sent.serial);
             settled(sent.descriptor);
         }
-        arrivals.bytes += bytes;
-        delivered_serial_ = delivered;
+        if ((bits & ~held.in_flight) == 0) [[likely]] {
+            held.in_flight &= ~bits;
+            arrivals.bytes += bytes;
+            delivered_serial_ = delivered;
+            return;
+        }
+        for (; bits != 0; bits &= bits - 1) arrive(held, bits & -bits, held.sent[std::countr_zero(bits)], arrivals);
     }
 
     void sack_page(Psn first, std::uint64_t bits, Arrivals& arrivals) {

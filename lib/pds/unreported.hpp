@@ -14,6 +14,11 @@ struct Trigger {
     bool marked = false;
     bool retx = false;
     bool has_response = true;  // false for a control packet
+
+    // For a call that is not inlined. Field by field, so that the original can stay in registers.
+    [[gnu::always_inline]] Trigger copy() const {
+        return {psn, entropy, message_id, arrived, marked, retx, has_response};
+    }
 };
 
 // The arrivals that no ACK has reported yet. Every ACK covers all of them, by its CACK or its SACK, so that a sender

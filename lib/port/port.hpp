@@ -29,7 +29,7 @@ inline constexpr std::uint32_t kLinkHeaderBytes = 18;  // Ethernet with a VLAN t
     X(drop_port, "Dropped by the port: a full queue, a bad checksum or a link that is down") \
     X(drop_no_neighbour, "Dropped: the next hop did not answer ARP or neighbour discovery")  \
     X(strays_handed, "Frames handed to the endpoint that owns them")                         \
-    X(drop_stray, "Dropped: the owning endpoint's inbox was full")                           \
+    X(drop_stray, "Dropped: the owning endpoint's handoff ring was full")                    \
     X(rail_changes, "Times that a rail's link went down or came back")                       \
     X(link_lost, "Frames dropped by the setting `loss`")                                     \
     X(link_duplicated, "Frames repeated by the setting `duplicate`")                         \

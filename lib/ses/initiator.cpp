@@ -203,12 +203,8 @@ void Initiator::start_scattered(Operation& operation) {
     enqueue(operation, 0);
 }
 
-void Initiator::settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
+void Initiator::settle_any(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
-    if (operation.fast_path && descriptor.kind == kAnswered && is_success(ack.ses_response().return_code()) &&
-        take_data(descriptor, ack.payload, descriptor.length) == wire::ReturnCode::ok) {
-        return finish_fast_path(operation, now);
-    }
     if (ack.ses_response().list() != kHeaderKept || ack.ses_response().return_code() != wire::ReturnCode::no_match)
         [[likely]]
         return settle(descriptor, take_response(descriptor, ack), now);

@@ -105,7 +105,13 @@ public:
     bool has_packet(const SendQueue& send_queue) const {
         return !send_queue.unsent.empty() && (send_queue.reads_due == 0 || may_read_more(send_queue));
     }
-    template <ReadData Data = ReadData::in_packets>
+    // Code for one verb may take it that the operation is in one piece and has not halted.
+    template <std::uint8_t Verb>
+    static bool is_plain(const Operation& operation) {
+        return Verb == kAnyVerb ||
+               (operation.request.verb == Verb && !has_pieces(operation.request) && !operation.halted());
+    }
+    template <ReadData Data, std::uint8_t Verb = kAnyVerb>
     void take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor);
 
     // The same in fewer steps for the common case: an operation that is one packet, and is answered by its ACK.
@@ -123,9 +129,9 @@ public:
         pds::PacketDescriptor* descriptor = descriptors.data();
         send_queue.unsent.pop_front(descriptors.size(), [&](Operation& operation) {
             const std::uint8_t verb = Verb == kAnyVerb ? operation.request.verb : Verb;
-            const bool answered = verb == SPINDRIFT_READ || verb == SPINDRIFT_FETCH_ATOMIC;
+
             id = (id + 1) % kReadIds;
-            *descriptor++ = {&operation, 0, 0, size, id, answered ? kAnswered : kDefaultResponse};
+            *descriptor++ = {&operation, 0, 0, size, id, awaits_answer(verb) ? kAnswered : kDefaultResponse};
             operation.unsent = 0;
             operation.open = 1;
             operation.phase = Operation::Phase::draining;
@@ -152,7 +158,13 @@ public:
         }
         close_last(operation, now);
     }
-    void settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now);
+    [[gnu::always_inline]] void settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
+        Operation& operation = *static_cast<Operation*>(descriptor.owner);
+        const bool answered = operation.fast_path && descriptor.kind == kAnswered &&
+                              is_success(ack.ses_response().return_code()) &&
+                              take_data(descriptor, ack.payload, descriptor.length) == wire::ReturnCode::ok;
+        answered ? finish_fast_path(operation, now) : settle_any(descriptor, ack.copy(), now);
+    }
     // The same, once the caller has put any data in its place.
     void settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode code, Time now);
     // A packet of read data. Gives false if nothing on this send queue asked for it.
@@ -260,6 +272,7 @@ private:
     static void count_sent(Operation& operation, std::uint32_t bytes);
     static void refuse(Operation& operation, spindrift_status status);
     static void halt(Operation& operation);
+    void settle_any(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now);
     void settle_without_answer(const pds::PacketDescriptor& descriptor, Time now);
     void close_last(Operation& operation, Time now);
     void prepare_unusual(Operation& operation);
@@ -301,7 +314,7 @@ private:
     void stop_lingering(Operation& operation);
     void finish(Operation& operation, spindrift_status status);
 
-    const Settings& settings_;
+    const Settings settings_;
     memory::Regions& regions_;
     Completions& completions_;
     Counters& counters_;
@@ -340,11 +353,13 @@ inline void Initiator::dequeue(Operation& operation) {
     operation.offset = 0;
 }
 
-template <ReadData Data>
+template <ReadData Data, std::uint8_t Verb>
 [[gnu::always_inline]] inline void Initiator::take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor) {
     Operation& operation = *send_queue.unsent.front();
+    constexpr bool kPlain = Verb != kAnyVerb;
+    const std::uint8_t verb = kPlain ? Verb : operation.request.verb;
     ++operation.open;
-    if (operation.halted()) [[unlikely]] {
+    if (!kPlain && operation.halted()) [[unlikely]] {
         descriptor = {&operation,           operation.piece, operation.offset, operation.offset + operation.unsent,
                       operation.message_id, kMessageEnd};
         if (Read* read = find_read(operation.message_id, send_queue)) {
@@ -356,12 +371,12 @@ template <ReadData Data>
         return dequeue(operation);
     }
 
-    const spindrift_piece message = operation.message(operation.piece);
+    const spindrift_piece message = kPlain ? operation.whole_message() : operation.message(operation.piece);
     const auto length = static_cast<std::uint32_t>(message.length);
     const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
     const bool ends_message = operation.offset + size == length;
-    PacketKind kind = operation.awaits_answer() ? kAnswered : kDefaultResponse;
-    if (Data == ReadData::in_packets && operation.is_long_read(length)) {
+    PacketKind kind = awaits_answer(verb) ? kAnswered : kDefaultResponse;
+    if (Data == ReadData::in_packets && verb == SPINDRIFT_READ && length > pds::kMaxAckData) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
             operation.message_id = static_cast<std::uint16_t>(kReadIds | reads_.index_of(read));
@@ -375,7 +390,9 @@ template <ReadData Data>
     }
     descriptor = {&operation, operation.piece, operation.offset, length, operation.message_id, kind};
 
-    count_sent(operation, size);
+    operation.unsent -= size;
+    send_queue.unsent_bytes -= size;
+    if (verb == SPINDRIFT_READ) send_queue.unsent_reads -= size;
     operation.offset = ends_message ? 0 : operation.offset + size;
     if (!ends_message) return;
     if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);

@@ -153,7 +153,7 @@ private:
         return mix_bits(mix_bits(salt_ + peer) ^ key);
     }
     bool knows(spindrift_peer peer, std::uint64_t key) const;
-    const Settings& settings_;
+    const Settings settings_;
     Initiator& initiator_;
     Completions& completions_;
     Counters& counters_;

@@ -20,6 +20,8 @@ inline constexpr std::uint8_t kAnyVerb = 0xff;  // for code that can be compiled
 inline constexpr std::uint8_t kSignal = 0x80;  // a no-op
 inline constexpr std::uint16_t kInternal = 1 << 15;
 
+constexpr bool awaits_answer(std::uint8_t verb) { return verb == SPINDRIFT_READ || verb == SPINDRIFT_FETCH_ATOMIC; }
+
 constexpr bool is_rendezvous(const spindrift_op& request) {
     return request.verb == SPINDRIFT_MESSAGE_SEND &&
            (request.length > SPINDRIFT_EAGER_LIMIT || (request.flags & SPINDRIFT_MATCHED) != 0);
@@ -89,14 +91,15 @@ struct Operation {
     bool is_internal() const { return (request.flags & kInternal) != 0; }
     bool asks_after_rendezvous() const { return rendezvous && retries != 0; }
     bool is_read() const { return request.verb == SPINDRIFT_READ; }
-    bool awaits_answer() const { return is_read() || request.verb == SPINDRIFT_FETCH_ATOMIC; }
+
     bool has_message_per_piece() const { return has_pieces(request) && request.verb != SPINDRIFT_SEND; }
     std::uint32_t messages() const { return has_message_per_piece() ? static_cast<std::uint32_t>(request.length) : 1; }
 
+    spindrift_piece whole_message() const { return {request.buffer, size, request.offset}; }
     // The message after the last piece is empty. It carries a scattered write's notification, or stands for no pieces.
     spindrift_piece message(std::uint32_t index) const {
         if (!has_message_per_piece()) [[likely]]
-            return {request.buffer, size, request.offset};
+            return whole_message();
         if (index == kRangeCheck) return {nullptr, 0, extent};
         if (index == request.length) return {nullptr, 0, request.offset};
         const spindrift_piece& part = pieces_of(request)[index];

@@ -59,13 +59,26 @@ struct Request {
     return request;
 }
 
+// The same of a standard request that is_plain().
+[[gnu::always_inline]] inline Request plain_request_of(wire::StandardRequestView header, wire::Opcode opcode) {
+    return {.opcode = opcode,
+            .standard = true,
+            .message_id = header.message_id(),
+            .length = header.request_length(),
+            .buffer_offset = header.buffer_offset(),
+            .key = header.match_bits()};
+}
+
+[[gnu::always_inline]] inline bool is_addressed_to(const Settings& settings, wire::SesRequestView header) {
+    return header.job_id() == settings.job && header.pid_on_fep() == settings.endpoint;
+}
+
 // Whether the packet is for this endpoint, and is to be executed.
 [[gnu::always_inline]] inline wire::ReturnCode admit(const wire::Packet& packet, const Settings& settings) {
     using enum wire::ReturnCode;
     const wire::SesRequestView header = packet.ses_request();
     if (header.version() != 0) return unsupported_op;
-    if (header.job_id() != settings.job) return bad_job_id;
-    if (header.pid_on_fep() != settings.endpoint) return bad_pid;
+    if (!is_addressed_to(settings, header)) return header.job_id() != settings.job ? bad_job_id : bad_pid;
     return header.initiator_error() ? initiator_error : ok;
 }
 

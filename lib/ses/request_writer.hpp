@@ -90,8 +90,8 @@ template <bool Eager>
 
 // Builds a packet of an operation, the first time or again. Once the operation has halted, its packets go out void,
 // with `ses.ie` and no payload: that settles their PSNs, so that no earlier copy can land, and reads no user memory.
-// The template's arguments promise the first transmission of a single-packet operation, and its verb. They let the
-// compiler drop most of this.
+// The template's arguments promise a first transmission, of a single-packet operation or of one that is_plain() with
+// that verb. They let the compiler drop most of this.
 template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
 [[gnu::always_inline]] inline Body write_request(std::byte* at, const pds::PacketDescriptor& descriptor,
                                                  const Settings& settings) {
@@ -100,15 +100,16 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
     const std::uint8_t verb = Verb == kAnyVerb ? request.verb : Verb;
     if (Verb == SPINDRIFT_MESSAGE_SEND) return detail::write_message<true>(at, descriptor, settings);
     if (verb >= SPINDRIFT_MESSAGE_SEND) return detail::write_any_message(at, descriptor, settings);
-    const bool voided = !SinglePacket && operation.halted();
-    const bool ends_early = !SinglePacket && descriptor.kind == kMessageEnd;
+    constexpr bool kPlain = SinglePacket || Verb != kAnyVerb;
+    const bool voided = !kPlain && operation.halted();
+    const bool ends_early = !kPlain && descriptor.kind == kMessageEnd;
     const std::uint32_t offset = SinglePacket ? 0 : descriptor.offset;
     const std::uint32_t length = descriptor.length;
     const std::uint32_t size = SinglePacket ? length : ends_early ? 0 : std::min(length - offset, settings.payload_mtu);
-    const spindrift_piece message = SinglePacket || voided ? spindrift_piece{request.buffer, length, request.offset}
-                                                           : operation.message(descriptor.piece);
-    const bool notifies = SinglePacket ? verb == SPINDRIFT_WRITE_NOTIFY
-                                       : !voided && offset == 0 && operation.notifies_with(descriptor.piece);
+    const spindrift_piece message = kPlain || voided ? spindrift_piece{request.buffer, length, request.offset}
+                                                     : operation.message(descriptor.piece);
+    const bool notifies = verb == SPINDRIFT_WRITE_NOTIFY &&
+                          (SinglePacket || (!voided && offset == 0 && operation.notifies_with(descriptor.piece)));
     const bool swaps = is_atomic(verb) && request.atomic == SPINDRIFT_COMPARE_SWAP;
 
     at = write(at, wire::StandardRequest{
@@ -133,12 +134,12 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
                        .request_length = swaps ? std::uint32_t{wire::CompareSwap::kSize} : length,
                    });
     if (is_atomic(verb)) return detail::write_operands(at, operation, voided);
-    if (!SinglePacket && notifies && has_pieces(request)) [[unlikely]] {
+    if (!kPlain && notifies && has_pieces(request)) [[unlikely]] {
         store_be(at, operation.size);
         return {at + kScatteredLengthSize, {}, 0};
     }
     if (voided || verb == SPINDRIFT_READ || (!SinglePacket && size == 0)) return {at, {}, 0};
-    if (!SinglePacket && has_pieces(request) && verb == SPINDRIFT_SEND) [[unlikely]] {
+    if (!kPlain && has_pieces(request) && verb == SPINDRIFT_SEND) [[unlikely]] {
         operation.cursor.gather(pieces_of(request), offset, {at, size});
         return {at + size, {}, size};
     }

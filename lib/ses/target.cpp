@@ -19,12 +19,6 @@ Message* find_message(const TargetState& state, std::uint16_t id) {
     return message;
 }
 
-void answer_with(pds::Response& response, const Request& request, std::uint32_t size) {
-    response.header = request.standard ? wire::NextHeader::response_data : wire::NextHeader::response_data_small;
-    response.length = request.length;
-    response.data_size = static_cast<std::uint8_t>(size);
-}
-
 }  // namespace
 
 Target::Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
@@ -43,26 +37,6 @@ Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool old
         return execute_part(state, find_message(state, request.message_id), request, packet, oldest, response);
     Message single_packet{.length = request.length};
     return execute_part(state, &single_packet, request, packet, oldest, response);
-}
-
-[[gnu::flatten]] bool Target::try_answer(const TargetState& state, const wire::Packet& packet,
-                                         pds::Response& response) const {
-    if (packet.next_header != wire::NextHeader::request_standard) return false;
-    const Request request = request_of(packet);
-    if (!request.alone() || state.failed || regions_.any_counted() || admit(packet, settings_) != Code::ok) [[unlikely]]
-        return false;
-    response.header = wire::NextHeader::response;
-    response.code = Code::ok;
-    response.message_id = request.message_id;
-    if (request.opcode != Opcode::read) return update(request, packet, response) == Code::ok;
-    std::byte* at = nullptr;
-    if (request.length - 1 >= pds::kMaxAckData || memory::is_deferred_key(request.key) ||
-        locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
-        return false;
-    }
-    memory::copy_out({response.data.data(), request.length}, at, 0);
-    answer_with(response, request, request.length);
-    return true;
 }
 
 // `message` is null for the first of its packets to arrive.
@@ -161,48 +135,6 @@ Target::Code Target::read(TargetState& state, const Request& request, wire::Psn 
         return Code::ok;
     }
     owe_reply(state, request, size, psn);
-    return Code::ok;
-}
-
-Target::Code Target::update(const Request& request, const wire::Packet& packet, pds::Response& response) const {
-    const bool swaps = wire::has_two_operands(packet.atomic().opcode());
-    const Bytes operands = swaps ? Bytes{packet.compare_swap().data(), wire::CompareSwap::kSize} : packet.payload;
-    std::uint64_t old = 0;
-    const Code code = update(request, packet.atomic(), operands, old);
-    if (code != Code::ok || request.opcode != Opcode::fetching_atomic) return code;
-    const std::uint32_t size = size_of(packet.atomic().datatype());
-    store_element({response.data.data(), size}, old);
-    answer_with(response, request, size);
-    return code;
-}
-
-Target::Code Target::update(const Request& request, wire::AtomicView header, Bytes operands, std::uint64_t& old) const {
-    const wire::AtomicOpcode opcode = header.opcode();
-    const wire::Datatype datatype = header.datatype();
-    const std::uint32_t size = size_of(datatype);
-    const bool swaps = wire::has_two_operands(opcode);
-    if (size == 0) return Code::atomic_unsupported_datatype;
-    if (!is_served(opcode, datatype)) return Code::atomic_unsupported_op;
-    const bool one_element = swaps || request.opcode == Opcode::fetching_atomic;
-    if (one_element ? !request.alone() || operands.size() != (swaps ? wire::CompareSwap::kSize : size)
-                    : (operands.size() & (size - 1)) != 0) {
-        return Code::atomic_unsupported_size;
-    }
-
-    std::byte* at = nullptr;
-    const Code code =
-        locate(request, swaps ? size : request.length, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, at);
-    if (code != Code::ok) return code;
-    if (!swaps && !request.holds(operands.size())) return Code::bad_address;
-    if ((reinterpret_cast<std::uintptr_t>(at) & (size - 1)) != 0) return Code::atomic_unaligned;
-
-    if (swaps) {
-        const wire::CompareSwapView both{operands.data()};
-        old = apply_atomic(opcode, datatype, at, both.swap(), both.compare());
-        return Code::ok;
-    }
-    for (std::size_t done = 0; done < operands.size(); done += size)
-        old = apply_atomic(opcode, datatype, at + done, load_element(operands.subspan(done, size)), 0);
     return Code::ok;
 }
 

@@ -5,6 +5,7 @@
 #include "pds/packet_descriptor.hpp"
 #include "pds/response.hpp"
 #include "pds/window_layout.hpp"
+#include "ses/atomics.hpp"
 #include "ses/matcher.hpp"
 #include "ses/request.hpp"
 #include "ses/settings.hpp"
@@ -94,10 +95,6 @@ public:
     // read, that succeeds. For any other it does nothing, and gives false.
     bool try_fast_path(TargetState& state, const wire::Packet& packet);
     // The same for an atomic or a very short read. Any data goes in `response`.
-    static bool may_be_answered(const wire::Packet& packet) {
-        using enum wire::Opcode;
-        return wire::is_one_of<read, atomic, fetching_atomic>(packet.ses_request().opcode());
-    }
     bool try_answer(const TargetState& state, const wire::Packet& packet, pds::Response& response) const;
     // `oldest` says that every earlier PSN has been executed.
     Verdict execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response);
@@ -176,7 +173,7 @@ private:
                pds::Answer& answer) const;
     Code conclude(TargetState& state, const Request& request, const wire::PackedRequest& packed, Code code);
 
-    const Settings& settings_;
+    const Settings settings_;
     const memory::Regions& regions_;
     Matcher& matcher_;
     Completions& completions_;
@@ -206,24 +203,26 @@ private:
 }
 
 [[gnu::always_inline]] inline bool Target::try_fast_path(TargetState& state, const wire::Packet& packet) {
-    if (state.failed || admit(packet, settings_) != Code::ok) return false;
     const wire::StandardRequestView header = packet.standard_request();
-    if (header.start_of_message()) {
-        return header.opcode() == wire::Opcode::write && header.end_of_message() && !header.has_header_data() &&
-               header.request_length() != 0 && !regions_.any_counted() &&
-               write(request_of(packet), packet.payload) == Code::ok;
+    if (state.failed) return false;
+    if (header.is_plain(wire::Opcode::write)) {
+        return is_addressed_to(settings_, header) && !packet.payload.empty() && !regions_.any_counted() &&
+               write(plain_request_of(header, wire::Opcode::write), packet.payload) == Code::ok;
     }
-    Request request = request_of(packet);
+    const bool writes = header.is_plain_middle(wire::Opcode::write);
     Message* message = state.messages.front();
-    if (request.last || message == nullptr || message->id != request.message_id || message->has_last ||
-        message->error != Code::ok || message->length != request.length) {
+    if ((!writes && !header.is_plain_middle(wire::Opcode::read)) || !is_addressed_to(settings_, header) ||
+        message == nullptr || message->id != header.message_id() || message->has_last || message->error != Code::ok ||
+        message->length != header.request_length()) {
         return false;
     }
+    Request request = plain_request_of(header, header.opcode());
+    request.first = request.last = false;
+    request.asked = header.payload_length();
+    request.message_offset = header.message_offset();
     request.key = memory::with_generation(request.key, message->generation);
-    const bool done = request.opcode == wire::Opcode::write
-                          ? write(request, packet.payload) == Code::ok
-                          : request.opcode == wire::Opcode::read && try_read(state, request, packet.request().psn());
-    if (!done) return false;
+    if (writes ? write(request, packet.payload) != Code::ok : !try_read(state, request, packet.request().psn()))
+        return false;
     message->placed += packet.payload.size();
     ++message->packets;
     return true;
@@ -252,6 +251,80 @@ private:
                                             .modified_length = readable ? reply.message_length : 0,
                                             .message_offset = reply.message_offset});
     return {at, payload, size, wire::NextHeader::response_data};
+}
+
+inline void answer_with(pds::Response& response, const Request& request, std::uint32_t size) {
+    response.header = request.standard ? wire::NextHeader::response_data : wire::NextHeader::response_data_small;
+    response.length = request.length;
+    response.data_size = static_cast<std::uint8_t>(size);
+}
+
+[[gnu::always_inline]] inline Target::Code Target::update(const Request& request, const wire::Packet& packet,
+                                                          pds::Response& response) const {
+    const bool swaps = wire::has_two_operands(packet.atomic().opcode());
+    const Bytes operands = swaps ? Bytes{packet.compare_swap().data(), wire::CompareSwap::kSize} : packet.payload;
+    std::uint64_t old = 0;
+    const Code code = update(request, packet.atomic(), operands, old);
+    if (code != Code::ok || request.opcode != wire::Opcode::fetching_atomic) return code;
+    const std::uint32_t size = size_of(packet.atomic().datatype());
+    store_element({response.data.data(), size}, old);
+    answer_with(response, request, size);
+    return code;
+}
+
+[[gnu::always_inline]] inline Target::Code Target::update(const Request& request, wire::AtomicView header,
+                                                          Bytes operands, std::uint64_t& old) const {
+    const wire::AtomicOpcode opcode = header.opcode();
+    const wire::Datatype datatype = header.datatype();
+    const std::uint32_t size = size_of(datatype);
+    const bool swaps = wire::has_two_operands(opcode);
+    if (size == 0) return Code::atomic_unsupported_datatype;
+    if (!is_served(opcode, datatype)) return Code::atomic_unsupported_op;
+    const bool one_element = swaps || request.opcode == wire::Opcode::fetching_atomic;
+    if (one_element ? !request.alone() || operands.size() != (swaps ? wire::CompareSwap::kSize : size)
+                    : (operands.size() & (size - 1)) != 0) {
+        return Code::atomic_unsupported_size;
+    }
+
+    std::byte* at = nullptr;
+    const Code code =
+        locate(request, swaps ? size : request.length, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, at);
+    if (code != Code::ok) return code;
+    if (!swaps && !request.holds(operands.size())) return Code::bad_address;
+    if ((reinterpret_cast<std::uintptr_t>(at) & (size - 1)) != 0) return Code::atomic_unaligned;
+
+    if (swaps) {
+        const wire::CompareSwapView both{operands.data()};
+        old = apply_atomic(opcode, datatype, at, both.swap(), both.compare());
+        return Code::ok;
+    }
+    for (std::size_t done = 0; done < operands.size(); done += size)
+        old = apply_atomic(opcode, datatype, at + done, load_element(operands.subspan(done, size)), 0);
+    return Code::ok;
+}
+
+[[gnu::always_inline]] inline bool Target::try_answer(const TargetState& state, const wire::Packet& packet,
+                                                      pds::Response& response) const {
+    using enum wire::Opcode;
+    const wire::StandardRequestView header = packet.standard_request();
+    const Request request = plain_request_of(header, header.opcode());
+    if (!header.is_plain(request.opcode) || state.failed || regions_.any_counted() ||
+        !is_addressed_to(settings_, header))
+        return false;
+    response.header = wire::NextHeader::response;
+    response.code = Code::ok;
+    response.message_id = request.message_id;
+    if (request.opcode == fetching_atomic || request.opcode == atomic)
+        return update(request, packet, response) == Code::ok;
+    std::byte* at = nullptr;
+    if (request.opcode != wire::Opcode::read || request.length - 1 >= pds::kMaxAckData ||
+        memory::is_deferred_key(request.key) ||
+        locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
+        return false;
+    }
+    memory::copy_out({response.data.data(), request.length}, at, 0);
+    answer_with(response, request, request.length);
+    return true;
 }
 
 // For a part of a long read.

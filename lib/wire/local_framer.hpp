@@ -56,13 +56,16 @@ public:
         return tag(frame, finish_ufh16(frame + tag_size_, end, h.psn));
     }
 
-    std::uint32_t finish(std::byte* frame, std::byte* end, const Ack& ack, std::uint8_t dscp) const {
+    [[gnu::always_inline]] std::uint32_t finish(std::byte* frame, std::byte* end, const Ack& ack,
+                                                std::uint8_t dscp) const {
         if (!is_short()) {
             write(framer_.body(frame), ack);
             return framer_.finish(frame, end, {entropy_, dscp});
         }
-        write(frame + tag_size_, ufh(dscp), ack);
-        return tag(frame, finish_ufh16(frame + tag_size_, end));
+        std::byte* const untagged = frame + tag_size_;
+        std::byte* const responses = write(untagged, ufh(dscp), ack);
+        // The padding and the CRC of an ACK without responses are compiled for its size.
+        return tag(frame, end == responses ? finish_ufh16(untagged, responses) : finish_ufh16(untagged, end));
     }
 
     std::uint32_t finish(std::byte* frame, const Nack& nack, std::uint8_t dscp) const {

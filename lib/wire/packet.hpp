@@ -19,6 +19,11 @@ struct Packet {
     const std::byte* extension;  // only a request of version 0 has one
     Bytes payload;               // empty if trimmed
 
+    // For a call that is not inlined. Field by field, so that the original can stay in registers.
+    [[gnu::always_inline]] Packet copy() const {
+        return {type, next_header, pds, ses, extension, {payload.data(), payload.size()}};
+    }
+
     ConnectedView connected() const { return ConnectedView{pds}; }
     SequencedView sequenced() const { return SequencedView{pds}; }
     RequestView request() const { return RequestView{pds}; }
@@ -112,22 +117,26 @@ constexpr PdsType type_after_trimming(PdsType type) {
     return detail::parse_ses(body, layout, out);
 }
 
-// The first sixteen bits of a PDS header say what it is. These are those of a request that has no flag but, perhaps,
-// `pds.ar`.
+// The first sixteen bits of a PDS header say what it is. Common packets have no flag there but a request for an ACK, or
+// for a clear.
 constexpr unsigned lead_of(PdsType type, NextHeader next) {
     return static_cast<unsigned>(type) << 11 | static_cast<unsigned>(next) << 7;
 }
-inline unsigned lead_of(Bytes body) {
-    return load_be<std::uint16_t>(body.data()) & ~(1U << (16 - pds_field::kAckRequested.kEnd));
-}
+inline unsigned lead_of(Bytes body) { return load_be<std::uint16_t>(body.data()); }
+inline constexpr unsigned kAckRequestedBit = 1U << (16 - pds_field::kAckRequested.kEnd);
+inline constexpr unsigned kClearRequestedBit = static_cast<unsigned>(AckRequest::clear)
+                                               << (16 - pds_field::kAckRequest.kEnd);
 
-// parse_body() for a request whose lead is known, with a standard SES request or with read data.
+// parse_body() for a packet whose lead is known.
 template <PdsType Type, NextHeader Next>
-[[gnu::always_inline]] inline bool parse_request(Bytes body, Packet& out) {
-    constexpr std::size_t kSes = Next == NextHeader::request_standard ? StandardRequest::kSize : DataResponse::kSize;
+[[gnu::always_inline]] inline bool parse_as(Bytes body, Packet& out) {
+    constexpr std::size_t kPds = Type == PdsType::ack_cc ? Ack::kSize + Sack::kSize + NsccState::kSize : Request::kSize;
+    constexpr std::size_t kSes = Next == NextHeader::request_standard ? StandardRequest::kSize
+                                 : Next == NextHeader::response       ? Response::kSize
+                                                                      : DataResponse::kSize;
     out.type = Type;
     out.pds = body.data();
-    return detail::parse_ses(body, {Reject::none, Next, Request::kSize, Request::kSize + kSes}, out) == Reject::none;
+    return detail::parse_ses(body, {Reject::none, Next, kPds, kPds + kSes}, out) == Reject::none;
 }
 
 // Not for a CNP.

@@ -23,12 +23,6 @@ public:
     std::uint16_t id_of(std::uint32_t slot) const {
         return static_cast<std::uint16_t>(first_ + (slot + turn_) % count_);
     }
-    // For an id that is not ours, a slot that no pool has.
-    std::uint32_t slot_of(std::uint32_t id) const {
-        const std::uint32_t turned = id - first_;
-        if (turned >= count_) return ~std::uint32_t{0};
-        return turned >= turn_ ? turned - turn_ : turned + count_ - turn_;
-    }
 
 private:
     std::uint32_t count_;

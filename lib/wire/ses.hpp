@@ -305,6 +305,11 @@ struct KeyedRequestView : SesRequestView {
 
 struct StandardRequestView : KeyedRequestView {
     using KeyedRequestView::KeyedRequestView;
+    // Each in one test: it has this opcode, is of version zero, is not void, and has no header data. It is a whole
+    // message, or neither the start nor the end of one.
+    bool is_plain(Opcode wanted) const { return flags() == (static_cast<unsigned>(wanted) << 8 | 0b11); }
+    bool is_plain_middle(Opcode wanted) const { return flags() == static_cast<unsigned>(wanted) << 8; }
+    unsigned flags() const { return load_be<std::uint16_t>(data()) & ~0xc028U; }  // but those reserved, dc and rel
     std::uint16_t message_id() const { return get(ses_field::kMessageId); }
     std::uint64_t header_data() const { return get(ses_field::kHeaderData); }        // with start_of_message
     std::uint16_t payload_length() const { return get(ses_field::kPayloadLength); }  // without start_of_message
