@@ -63,7 +63,9 @@ private:
     };
 
     static engine::Config config_at(std::uint32_t host, const Configure& configure) {
-        engine::Config config{.address = IpAddress::v4(0xc612'0000 + host), .seed = host};
+        engine::Config config;
+        config.address = IpAddress::v4(0xc612'0000 + host);
+        config.seed = host;
         if (configure) configure(config);
         return config;
     }

@@ -1,17 +1,8 @@
 #pragma once
 
-#include <array>
-#include <functional>
-#include <optional>
-#include <vector>
-
-#include "base/address.hpp"
-#include "base/time.hpp"
 #include "cc/program.hpp"
 #include "pds/settings.hpp"
 #include "tss/domain.hpp"
-#include "wire/format.hpp"
-
 namespace spindrift::engine {
 
 // Every pool of an engine. Address space is reserved at start; a page costs memory once it has been used.
@@ -26,14 +17,9 @@ struct Limits {
     std::uint64_t unexpected_bytes = 16 << 20;  // for messages that wait for a receive, headers included
 };
 
-struct TrafficClass {
-    std::uint8_t dscp = 10;
-    double max_gbps = 0;  // zero for no limit
-};
-
 using pds::CnpMode;
-
-enum class Profile : std::uint8_t { ip, local };
+using pds::Profile;
+using pds::TrafficClass;
 
 struct SecurityConfig {
     tss::DomainPtr keys;  // the first keys; null for no encryption
@@ -44,43 +30,11 @@ struct SecurityConfig {
     std::vector<IpPrefix> allowed_peers;           // who may open a PDC; empty for anyone
 };
 
-struct Config {
-    IpAddress address;
-    MacAddress mac{};
-    MacAddress next_hop{};  // the destination of every frame; a port with several neighbours overwrites it
-    std::optional<std::uint16_t> vlan;
-    wire::Format format;
-    Profile profile = Profile::ip;
-    std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
-    bool port_carries_ufh = true;
-
-    // Engines that share an address divide its PDC ids, so that an id names its owner.
-    std::uint16_t endpoint = 0;
-    std::uint16_t endpoints = 1;
-    std::uint32_t job = 0;  // 24 bits
-
+struct Config : pds::Options {
     std::uint32_t payload_mtu = 4096;
-    double link_gbps = 100;
-    Duration base_rtt = std::chrono::microseconds{12};  // of the longest path, unloaded
-    Duration min_rtt{0};                                // a floor under every measured round trip
-    bool trimming = false;
-    std::optional<std::uint32_t> header_bytes;  // charge this overhead per packet in place of the real headers
-
-    std::array<TrafficClass, SPINDRIFT_TRAFFIC_CLASSES> classes{{{10}, {18}, {26}, {34}}};
-    std::uint8_t control_dscp = 46;
-    std::uint8_t cnp_dscp = 48;
-
     cc::ProgramPtr controller;  // null for the default
     cc::ProgramPtr paths;
-    CnpMode cnp = CnpMode::as_controller_asks;
-    Duration cnp_interval = std::chrono::microseconds{50};
-
-    Duration peer_timeout = std::chrono::seconds{5};
-    Duration idle_timeout = std::chrono::seconds{1};
     Duration cancel_grace = std::chrono::milliseconds{50};  // how long a cancel waits for the target's word
-
-    bool explain = false;  // keep the timings that Engine::explain() gives
-
     SecurityConfig security;
     Limits limits;
     Time opened{};  // by which a watching peer tells a restart

@@ -32,39 +32,6 @@ ses::Settings ses_settings_of(const Config& config) {
             .explain = config.explain};
 }
 
-pds::Settings pds_settings_of(const Config& config, const Security* security) {
-    pds::Settings settings{.address = config.address,
-                           .mac = config.mac,
-                           .next_hop = config.next_hop,
-                           .vlan = config.vlan,
-                           .format = config.format,
-                           .local = config.profile == Profile::local,
-                           .pod = config.pod,
-                           .port_carries_ufh = config.port_carries_ufh,
-                           .endpoint = config.endpoint,
-                           .endpoints = config.endpoints,
-                           .job = config.job,
-                           .link_gbps = config.link_gbps,
-                           .base_rtt = config.base_rtt,
-                           .min_rtt = config.min_rtt,
-                           .trimming = config.trimming,
-                           .header_bytes = config.header_bytes,
-                           .control_dscp = config.control_dscp,
-                           .cnp_dscp = config.cnp_dscp,
-                           .cnp = config.cnp,
-                           .cnp_interval = config.cnp_interval,
-                           .peer_timeout = config.peer_timeout,
-                           .idle_timeout = config.idle_timeout,
-                           .explain = config.explain,
-                           .psns_per_connection = config.security.psns_per_connection,
-                           .allowed_peers = config.security.allowed_peers,
-                           .connections = config.limits.connections,
-                           .packets = config.limits.packets,
-                           .signer = security != nullptr ? security->signer() : pds::Signer{}};
-    std::ranges::transform(config.classes, settings.dscps.begin(), &TrafficClass::dscp);
-    return settings;
-}
-
 cc::Scheduler::Settings cc_settings_of(const Config& config) {
     const wire::Framer framer{{.source = config.address, .destination = config.address}, config.format};
     const std::uint32_t headers = framer.nominal_size(wire::Request::kSize + wire::StandardRequest::kSize);
@@ -126,8 +93,13 @@ struct Engine::Parts {
     const Config config;
     Counters counters;
     const std::unique_ptr<Security> security = config.security.keys ? std::make_unique<Security>(config) : nullptr;
-    pds::PdcTable pdcs{pds_settings_of(config, security.get()), cc_settings_of(config), counters, config.seed,
-                       std::bind_front(&Parts::find_peer, this)};
+    pds::PdcTable pdcs{
+        {config, config.security.psns_per_connection, config.security.allowed_peers, config.limits.connections,
+         config.limits.packets, security ? security->signer() : pds::Signer{}},
+        cc_settings_of(config),
+        counters,
+        config.seed,
+        std::bind_front(&Parts::find_peer, this)};
     ses::Sublayer ses{ses_settings_of(config), config.draw_key, counters, mix_bits(config.seed + 2)};
     Peers peers{pdcs.settings(), ses, mix_bits(config.seed + 3)};
     PdcMap map{config, pdcs, ses, peers};

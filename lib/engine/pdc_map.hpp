@@ -7,7 +7,7 @@
 namespace spindrift::engine {
 
 using pds::Pdc;
-
+static_assert(sizeof(Pdc) + sizeof(ses::PdcState) <= 768, "all that an open, quiet PDC costs");
 // Maps operations to PDCs, and PDCs to what SES keeps for them. What happens to either, it tells the other.
 class PdcMap {
 public:

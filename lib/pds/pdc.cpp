@@ -9,7 +9,7 @@ Ccc::Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const 
       peer{with},
       next_of_peer{with.cccs},
       local{of_rodl},
-      dscp{shared.settings.dscps.at(in_class)},
+      dscp{shared.settings.classes.at(in_class).dscp},
       first_port{static_cast<std::uint16_t>(kDynamicPorts | (shared.random.next() & 0x3f00))},
       context_id{static_cast<std::uint8_t>(shared.random.next())},
       framer{route_to(shared.settings, with.address.ip), shared.settings.format} {}

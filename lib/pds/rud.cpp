@@ -11,7 +11,7 @@ using wire::NackCode;
 
 constexpr std::size_t kStateSize = wire::Ack::kSize + wire::Sack::kSize + wire::NsccState::kSize;
 static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::kWideCsigSize + wire::Ack::kSize +
-                                     wire::Sack::kSize + wire::ExtendedState::kSize + wire::DataResponse::kSize +
+                                     wire::Sack::kSize + wire::ExtendedStateView::kSize + wire::DataResponse::kSize +
                                      kMaxAckData);
 
 [[gnu::always_inline]] inline std::byte* write_response(std::byte* at, const Response& response, Psn psn,

@@ -22,13 +22,53 @@ struct Signer {
     std::function<bool(Bytes, const std::byte* tag)> cnp_tag_holds;
 };
 
+enum class Profile : std::uint8_t { ip, local };
+
+struct TrafficClass {
+    std::uint8_t dscp = 10;
+    double max_gbps = 0;  // zero for no limit
+};
+
 // The part of engine::Config that PDS goes by.
-struct Settings {
+struct Options {
+    IpAddress address;
+    MacAddress mac{};
+    MacAddress next_hop{};  // the destination of every frame; a port with several neighbours overwrites it
+    std::optional<std::uint16_t> vlan;
+    wire::Format format;
+    Profile profile = Profile::ip;
+    std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
+    bool port_carries_ufh = true;
+
+    // Engines that share an address divide its PDC ids, so that an id names its owner.
+    std::uint16_t endpoint = 0;
+    std::uint16_t endpoints = 1;
+    std::uint32_t job = 0;  // 24 bits
+
+    double link_gbps = 100;
+    Duration base_rtt = std::chrono::microseconds{12};  // of the longest path, unloaded
+    Duration min_rtt{0};                                // a floor under every measured round trip
+    bool trimming = false;
+    std::optional<std::uint32_t> header_bytes;  // charge this overhead per packet in place of the real headers
+
+    std::array<TrafficClass, SPINDRIFT_TRAFFIC_CLASSES> classes{{{10}, {18}, {26}, {34}}};
+    std::uint8_t control_dscp = 46;
+    std::uint8_t cnp_dscp = 48;
+    CnpMode cnp = CnpMode::as_controller_asks;
+    Duration cnp_interval = std::chrono::microseconds{50};
+
+    Duration peer_timeout = std::chrono::seconds{5};
+    Duration idle_timeout = std::chrono::seconds{1};
+    bool explain = false;  // keep the timings that Engine::explain() gives
+};
+
+struct Settings : Options {
     bool allows(const IpAddress& source) const { return is_among(allowed_peers, source); }
     // Frames to our own address never reach the port, and gain nothing from short headers.
     bool is_in_pod(const IpAddress& peer) const { return local && peer != address && is_among(pod, peer); }
     std::uint8_t class_of(std::uint8_t dscp) const {
-        return static_cast<std::uint8_t>((std::ranges::find(dscps, dscp) - dscps.begin()) % dscps.size());
+        return static_cast<std::uint8_t>((std::ranges::find(classes, dscp, &TrafficClass::dscp) - classes.begin()) %
+                                         classes.size());
     }
     // The size of a packet as congestion control counts it.
     std::uint32_t charge_for(std::uint32_t nominal_size, std::size_t user_bytes) const {
@@ -39,35 +79,12 @@ struct Settings {
                std::ranges::any_of(prefixes, [&](const IpPrefix& each) { return each.contains(peer); });
     }
 
-    IpAddress address;
-    MacAddress mac;
-    MacAddress next_hop;
-    std::optional<std::uint16_t> vlan;
-    wire::Format format;
-    bool local;
-    std::vector<IpPrefix> pod;
-    bool port_carries_ufh;
-    std::uint16_t endpoint;
-    std::uint16_t endpoints;
-    std::uint32_t job;
-    double link_gbps;
-    Duration base_rtt;
-    Duration min_rtt;
-    bool trimming;
-    std::optional<std::uint32_t> header_bytes;
-    std::array<std::uint8_t, SPINDRIFT_TRAFFIC_CLASSES> dscps;
-    std::uint8_t control_dscp;
-    std::uint8_t cnp_dscp;
-    CnpMode cnp;
-    Duration cnp_interval;
-    Duration peer_timeout;
-    Duration idle_timeout;
-    bool explain;
     std::uint32_t psns_per_connection;
     std::vector<IpPrefix> allowed_peers;
     std::uint32_t connections;
     std::uint32_t packets;
     Signer signer;
+    bool local = profile == Profile::local;
 };
 
 }  // namespace spindrift::pds

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "base/fifo.hpp"
@@ -35,18 +36,17 @@ public:
 
     // Ends an operation that is neither quiet nor counted. A copy of the whole would stall on its fresh fields.
     [[gnu::always_inline]] spindrift_completion& push(const spindrift_completion& completion) {
-        static_assert(sizeof completion == 40);
+        static_assert(sizeof completion == 40 && std::endian::native == std::endian::little);
         spindrift_completion& slot = queue_.push();
         slot.context = completion.context;
         slot.value = completion.value;
         slot.offset = completion.offset;
         slot.length = completion.length;
         slot.peer = completion.peer;
-        slot.status = completion.status;
-        slot.verb = completion.verb;
-        slot.flags = completion.flags;
-        slot.queue = completion.queue;
-        slot.peer_queue = completion.peer_queue;
+        const std::uint64_t rest = completion.status | std::uint64_t{completion.verb} << 16 |
+                                   std::uint64_t{completion.flags} << 24 | std::uint64_t{completion.queue} << 32 |
+                                   std::uint64_t{completion.peer_queue} << 48;
+        std::memcpy(reinterpret_cast<std::byte*>(&slot) + offsetof(spindrift_completion, status), &rest, sizeof rest);
         return slot;
     }
     // Ends any operation.

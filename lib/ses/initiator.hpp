@@ -100,7 +100,6 @@ public:
         return settings.operations + internal_room(settings);
     }
     // Send queues that have gained work since they were last taken.
-    bool has_woken() const { return !woken_.empty(); }
     SendQueue* take_woken() { return woken_.pop_front(); }
     bool has_packet(const SendQueue& send_queue) const {
         return !send_queue.unsent.empty() && (send_queue.reads_due == 0 || may_read_more(send_queue));

@@ -55,11 +55,7 @@ public:
         parts.wire += rest;
     }
 
-    std::size_t poll(std::span<Explanation> out) {
-        std::size_t count = 0;
-        for (; count < out.size() && !finished_.empty(); finished_.pop()) out[count++] = finished_.front();
-        return count;
-    }
+    std::size_t poll(std::span<Explanation> out) { return finished_.take(out); }
 
 private:
     struct Marks {

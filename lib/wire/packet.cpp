@@ -13,11 +13,11 @@ constexpr std::size_t pds_size(PdsType type) {
         case PdsType::rud_cc_request:
         case PdsType::rod_cc_request: return Request::kSize + RequestCredit::kSize;
         case PdsType::rudi_request:
-        case PdsType::rudi_response: return Rudi::kSize;
-        case PdsType::uud_request: return Uud::kSize;
+        case PdsType::rudi_response: return RudiView::kSize;
+        case PdsType::uud_request: return kUudSize;
         case PdsType::ack: return Ack::kSize;
         case PdsType::ack_cc: return Ack::kSize + Sack::kSize + NsccState::kSize;
-        case PdsType::ack_ccx: return Ack::kSize + Sack::kSize + ExtendedState::kSize;
+        case PdsType::ack_ccx: return Ack::kSize + Sack::kSize + ExtendedStateView::kSize;
         case PdsType::nack: return Nack::kSize;
         case PdsType::nack_ccx: return Nack::kSize + NackState::kSize;
         case PdsType::control: return Control::kSize;
@@ -27,8 +27,8 @@ constexpr std::size_t pds_size(PdsType type) {
 
 constexpr std::size_t ses_size(NextHeader next) {
     switch (next) {
-        case NextHeader::request_small: return SmallRequest::kSize;
-        case NextHeader::request_medium: return MediumRequest::kSize;
+        case NextHeader::request_small: return SmallRequestView::kSize;
+        case NextHeader::request_medium: return MediumRequestView::kSize;
         case NextHeader::request_standard: return StandardRequest::kSize;
         case NextHeader::response: return Response::kSize;
         case NextHeader::response_data: return DataResponse::kSize;

@@ -95,7 +95,7 @@ constexpr PdsType type_after_trimming(PdsType type) {
 // Takes the body alone, so that it can be one that was decrypted elsewhere. An unknown SES opcode or version is no
 // reason to reject: such a request gets an answer.
 [[gnu::always_inline]] inline Reject parse_body(Bytes body, bool trimmed, Packet& out) {
-    if (body.size() < Uud::kSize) [[unlikely]]
+    if (body.size() < kUudSize) [[unlikely]]
         return Reject::truncated;
     const std::byte* const pds = body.data();
     const detail::Layout& layout = detail::kLayouts[detail::kLayoutIndex.read(pds)];

@@ -61,6 +61,7 @@ inline constexpr Field<std::uint64_t, 0, 4, 60> kNccxStateHigh{"pds.nccx_state_h
 inline constexpr Field<std::uint64_t, 8> kNccxStateLow{"pds.nccx_state_lo"};
 }  // namespace pds_field
 
+inline constexpr std::size_t kUudSize = 4;  // the shortest PDS header
 inline constexpr std::uint16_t kMaxPsnOffset = 0xfff;
 inline constexpr std::uint16_t kOutOfOrderNotCounted = 0xffff;
 inline constexpr std::uint32_t kPacketsPerMpr = 128;
@@ -103,7 +104,7 @@ struct Control {
     std::uint32_t payload = 0;
 };
 
-// ack_cc continues with Sack, then NsccState or CreditState; ack_ccx with Sack, then ExtendedState.
+// ack_cc continues with Sack, then the state of NSCC or of credit; ack_ccx with Sack, then an extended state.
 struct Ack {
     static constexpr std::size_t kSize = 12;
     PdsType type = PdsType::ack_cc;
@@ -137,18 +138,6 @@ struct NsccState {
     std::uint16_t out_of_order_count = kOutOfOrderNotCounted;
 };
 
-struct CreditState {
-    static constexpr std::size_t kSize = 8;
-    std::uint32_t credit = 0;  // in units of 256 bytes, modulo 2^24
-    std::uint16_t out_of_order_count = kOutOfOrderNotCounted;
-};
-
-struct ExtendedState {
-    static constexpr std::size_t kSize = 16;
-    std::uint64_t high = 0;
-    std::uint64_t low = 0;
-};
-
 // nack_ccx continues with NackState.
 struct Nack {
     static constexpr std::size_t kSize = 16;
@@ -169,20 +158,6 @@ struct NackState {
     std::uint8_t type = 0;
     std::uint64_t high = 0;
     std::uint64_t low = 0;
-};
-
-struct Rudi {
-    static constexpr std::size_t kSize = 8;
-    PdsType type = PdsType::rudi_request;
-    NextHeader next_header = NextHeader::request_standard;
-    bool marked = false;  // responses only
-    bool retx = false;
-    std::uint32_t packet_id = 0;
-};
-
-struct Uud {
-    static constexpr std::size_t kSize = 4;
-    NextHeader next_header = NextHeader::request_standard;
 };
 
 // Until the peer's id is known, its place holds the distance from the connection's first PSN.
@@ -241,17 +216,6 @@ inline std::byte* write(std::byte* at, const NsccState& h) {
     return at + NsccState::kSize;
 }
 
-inline std::byte* write(std::byte* at, const CreditState& h) {
-    store_word(at, pds_field::kCredit(h.credit), pds_field::kOutOfOrderCount(h.out_of_order_count));
-    return at + CreditState::kSize;
-}
-
-inline std::byte* write(std::byte* at, const ExtendedState& h) {
-    store_word(at, pds_field::kCcxStateHigh(h.high));
-    store_word(at, pds_field::kCcxStateLow(h.low));
-    return at + ExtendedState::kSize;
-}
-
 inline std::byte* write(std::byte* at, const Nack& h) {
     using namespace pds_field;
     store_word(at, kType(h.type), kMarked(h.marked), kRetx(h.retx), kNackOfRudi(h.of_rudi), kNackCode(h.code),
@@ -264,17 +228,6 @@ inline std::byte* write(std::byte* at, const NackState& h) {
     store_word(at, pds_field::kNccxType(h.type), pds_field::kNccxStateHigh(h.high));
     store_word(at, pds_field::kNccxStateLow(h.low));
     return at + NackState::kSize;
-}
-
-inline std::byte* write(std::byte* at, const Rudi& h) {
-    using namespace pds_field;
-    store_word(at, kType(h.type), kNextHeader(h.next_header), kMarked(h.marked), kRetx(h.retx), kPacketId(h.packet_id));
-    return at + Rudi::kSize;
-}
-
-inline std::byte* write(std::byte* at, const Uud& h) {
-    store_word(at, pds_field::kType(PdsType::uud_request), pds_field::kNextHeader(h.next_header));
-    return at + Uud::kSize;
 }
 
 // What requests, control packets, ACKs and NACKs share. With syn, dpdcid() means nothing.
@@ -357,6 +310,7 @@ struct CcStateView : View {
 };
 
 struct ExtendedStateView : View {
+    static constexpr std::size_t kSize = 16;
     using View::View;
     std::uint64_t high() const { return get(pds_field::kCcxStateHigh); }
     std::uint64_t low() const { return get(pds_field::kCcxStateLow); }
@@ -373,6 +327,7 @@ struct NackView : ConnectedView {
 };
 
 struct RudiView : View {
+    static constexpr std::size_t kSize = 8;
     using View::View;
     bool marked() const { return get(pds_field::kMarked); }
     bool retx() const { return get(pds_field::kRetx); }

@@ -92,38 +92,6 @@ struct StandardRequest {
     std::uint32_t request_length = 0;
 };
 
-struct MediumRequest {
-    static constexpr std::size_t kSize = 32;
-    Opcode opcode = Opcode::no_op;
-    bool delivery_complete = false;
-    bool initiator_error = false;
-    bool relative = true;
-    bool has_header_data = false;
-    std::uint16_t request_length = 0;
-    std::uint8_t generation = 0;
-    std::uint32_t job_id = 0;
-    std::uint16_t pid_on_fep = 0;
-    std::uint16_t resource_index = 0;
-    std::uint64_t buffer_offset = 0;  // without has_header_data
-    std::uint64_t header_data = 0;    // with has_header_data
-    std::uint32_t initiator = 0;
-    std::uint64_t match_bits = 0;
-};
-
-struct SmallRequest {
-    static constexpr std::size_t kSize = 20;
-    Opcode opcode = Opcode::no_op;
-    bool delivery_complete = false;
-    bool initiator_error = false;
-    bool relative = true;
-    std::uint16_t request_length = 0;
-    std::uint8_t generation = 0;
-    std::uint32_t job_id = 0;
-    std::uint16_t pid_on_fep = 0;
-    std::uint16_t resource_index = 0;
-    std::uint64_t buffer_offset = 0;
-};
-
 struct Rendezvous {
     static constexpr std::size_t kSize = 24;
     std::uint32_t eager_length = 0;
@@ -201,31 +169,6 @@ struct SmallDataResponse {
     }
     store_word(at, kRequestLength(h.request_length));
     return at + StandardRequest::kSize;
-}
-
-// The first twelve bytes of the two single-packet layouts.
-template <typename Header>
-void write_short_request(std::byte* at, const Header& h, bool has_header_data) {
-    using namespace ses_field;
-    store_word(at, kOpcode(h.opcode), kDeliveryComplete(h.delivery_complete), kInitiatorError(h.initiator_error),
-               kRelative(h.relative), kHasHeaderData(has_header_data), kEndOfMessage(true), kStartOfMessage(true),
-               kShortRequestLength(h.request_length), kGeneration(h.generation), kJobId(h.job_id));
-    store_word(at, kPidOnFep(h.pid_on_fep), kResourceIndex(h.resource_index));
-}
-
-[[gnu::always_inline]] inline std::byte* write(std::byte* at, const MediumRequest& h) {
-    using namespace ses_field;
-    write_short_request(at, h, h.has_header_data);
-    store_word(at, h.has_header_data ? kMediumHeaderData(h.header_data) : kBufferOffset(h.buffer_offset));
-    store_word(at, kInitiator(h.initiator));
-    store_word(at, kMatchBits(h.match_bits));
-    return at + MediumRequest::kSize;
-}
-
-inline std::byte* write(std::byte* at, const SmallRequest& h) {
-    write_short_request(at, h, false);
-    store_word(at, ses_field::kBufferOffset(h.buffer_offset));
-    return at + SmallRequest::kSize;
 }
 
 inline std::byte* write(std::byte* at, const Rendezvous& h) {
@@ -318,12 +261,14 @@ struct StandardRequestView : KeyedRequestView {
 };
 
 struct MediumRequestView : KeyedRequestView {
+    static constexpr std::size_t kSize = 32;
     using KeyedRequestView::KeyedRequestView;
     std::uint64_t header_data() const { return get(ses_field::kMediumHeaderData); }  // in place of the buffer offset
     std::uint16_t request_length() const { return get(ses_field::kShortRequestLength); }
 };
 
 struct SmallRequestView : SesRequestView {
+    static constexpr std::size_t kSize = 20;
     using SesRequestView::SesRequestView;
     std::uint16_t request_length() const { return get(ses_field::kShortRequestLength); }
 };

@@ -3,6 +3,6 @@ engine_network_dep = declare_dependency(link_with: engine_network_lib, dependenc
 
 test('engine', executable('engine_test', 'cnp_test.cpp', 'delivery_test.cpp', 'dependency_test.cpp',
     'isolation_test.cpp', 'lifecycle_test.cpp', 'mismatch_test.cpp', 'property_test.cpp', 'reuse_test.cpp',
-    'short_paths_test.cpp', 'verbs_test.cpp',
+    'fast_paths_test.cpp', 'verbs_test.cpp',
     dependencies: [engine_network_dep, gtest_dep], override_options: test_options),
   protocol: 'gtest', timeout: 300)

@@ -1,5 +1,6 @@
 // The codec against frames that an independent encoder made.
 #include "tests/wire/vectors.hpp"
+#include "tests/wire/unsent_headers.hpp"
 
 #include <gtest/gtest.h>
 

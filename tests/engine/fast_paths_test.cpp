@@ -1,5 +1,5 @@
-// The engine has fast paths for common packets in untagged frames. With a VLAN tag the same packets take the general
-// path, so two runs that differ only in that tag must be alike in every byte.
+// The engine has fast paths for common packets. Two runs that differ only in whether they are on must be alike in every
+// byte, whatever the envelope.
 #include <gtest/gtest.h>
 
 #include "tests/engine/network.hpp"
@@ -15,11 +15,6 @@ struct Outcome {
     Buffer local = pattern(kRegionBytes, 2);
     std::uint64_t counted = 0;
 };
-
-void add_vlan_tag(Frame& frame) {
-    constexpr std::array kTag{std::byte{0x81}, std::byte{0}, std::byte{0}, std::byte{0}};
-    frame.bytes.insert(frame.bytes.begin() + 2 * sizeof(MacAddress), kTag.begin(), kTag.end());
-}
 
 // As a faulty peer might send it: under a right CRC.
 void bend_a_header(Frame& frame, Random& random) {
@@ -46,9 +41,12 @@ spindrift_op any_operation(Random& random, Buffer& local, std::uint64_t key) {
     return operation;
 }
 
-Outcome run(std::uint64_t seed, bool tagged) {
+Outcome run(std::uint64_t seed, bool fast_paths) {
     engine::Config config = Network::small_config();
     config.seed = seed;
+    config.fast_paths = fast_paths;
+    if (seed % 5 == 0) config.vlan = 7;
+    if (seed % 7 == 0) config.address = *IpAddress::parse("fd00::1");
     Network net{config};
     Random random{seed};
     Outcome outcome;
@@ -59,12 +57,25 @@ Outcome run(std::uint64_t seed, bool tagged) {
     net.filter = [&](Frame& frame) {
         outcome.frames.push_back(frame.bytes);
         if (seed % 2 != 0 && frame.is_request() && random.chance(0.03)) bend_a_header(frame, random);
-        if (tagged) add_vlan_tag(frame);
         return true;
     };
     for (int round = 0; round < 16; ++round) {
-        for (std::uint32_t count = 1 + random.below(1U << random.below(7)); count > 0; --count)
+        for (std::uint32_t count = 1 + random.below(1U << random.below(7)); count > 0; --count) {
             net.post(any_operation(random, outcome.local, key));
+            if (seed % 8 < 4 || !random.chance(0.3)) continue;
+            const std::size_t at = 64 * std::size_t{random.below(64)};
+            const spindrift_op message{.verb = SPINDRIFT_MESSAGE_SEND,
+                                       .flags = SPINDRIFT_TAGGED,
+                                       .buffer = &outcome.local[kRegionBytes / 2 + at],
+                                       .length = random.below(64),
+                                       .tag = random.below(2)};
+            spindrift_op receive = message;
+            receive.verb = SPINDRIFT_MESSAGE_RECEIVE;
+            receive.buffer = &outcome.region[kRegionBytes / 2 + at];
+            receive.length = 48;
+            net[1].engine.post({&receive, 1}, net.now());
+            net.post(message);
+        }
         net.run_for(Duration{random.below(60'000)});
     }
     net.run_for(1ms);
@@ -72,11 +83,11 @@ Outcome run(std::uint64_t seed, bool tagged) {
     return outcome;
 }
 
-TEST(ShortPaths, DoWhatTheGeneralPathDoes) {
+TEST(FastPaths, DoWhatTheGeneralPathDoes) {
     for (std::uint64_t seed = 1; seed <= 200; ++seed) {
         SCOPED_TRACE(seed);
-        const Outcome usual = run(seed, false);
-        const Outcome general = run(seed, true);
+        const Outcome usual = run(seed, true);
+        const Outcome general = run(seed, false);
         ASSERT_GT(usual.frames.size(), 32U);
         const auto differing = std::ranges::mismatch(usual.frames, general.frames).in1;
         ASSERT_EQ(differing - usual.frames.begin(), std::ssize(general.frames));
