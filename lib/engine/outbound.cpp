@@ -166,7 +166,7 @@ template <Shape Known>
     std::byte* const at = rodl.framer().requests(slot.data);
     const ses::Packer::Written written =
         resends ? ses_.packer.rewrite(at, sent.descriptor, rodl.cookie())
-                : ses_.packer.write(at, PdcMap::state_of(pdc), sent.descriptor, rodl.cookie(), now);
+                : ses_.packer.write(at, PdcMap::local_state_of(pdc), sent.descriptor, rodl.cookie(), now);
     sent.size = written.load;
     pdc.ccc().counters.bytes += slot.payload = static_cast<std::uint16_t>(written.user_bytes);
     slot.entropy = rodl.framer().entropy();

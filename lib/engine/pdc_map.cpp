@@ -15,6 +15,7 @@ PdcMap::PdcMap(const Config& config, pds::PdcTable& pdcs, ses::Sublayer& ses, Pe
       payload_mtu_{config.payload_mtu},
       ping_mask_{static_cast<std::uint32_t>(mix_bits(config.seed))},
       states_{config.limits.connections},
+      local_states_{pdcs.settings().local ? config.limits.connections : 0},
       backlog_timers_{std::min(config.limits.peers, ses::Initiator::capacity_for(ses.settings))} {
     for (std::size_t index = 0; index < config.classes.size(); ++index)
         unlimited_classes_ |= config.classes.at(index).max_gbps == 0 ? 1U << index : 0;
@@ -24,13 +25,15 @@ void PdcMap::reschedule(Pdc& pdc, Time now) const { pdc.reschedule(has_packet(pd
 
 void PdcMap::adopt(Pdc* pdc) {
     if (pdc == nullptr || pdc->has_demands()) return;
-    ses::PdcState& state = *states_.acquire();
-    state.pdc = state.bulk.pdc = pdc;
+    ses::LocalState* const local = pdc->mode() == pds::Mode::rodl ? local_states_.acquire() : nullptr;
+    ses::PdcState& state = local != nullptr ? *local : *states_.acquire();
+    pds::Demand& second = local != nullptr ? static_cast<pds::Demand&>(local->bulk) : state.target;
+    state.pdc = second.pdc = pdc;
     state.target_endpoint = peer_of(*pdc).address.endpoint;
     state.target.peer = peer_of(*pdc).id;
     state.target.traffic_class = pdc->ccc().traffic_class;
     state.target.ordered = pdc->mode() == pds::Mode::rod;
-    pdc->set_demands(state, pdc->mode() == pds::Mode::rodl ? static_cast<pds::Demand&>(state.bulk) : state.target);
+    pdc->set_demands(state, second);
 }
 
 void PdcMap::update(Pdc* pdc, Time now) {
@@ -48,8 +51,10 @@ void PdcMap::carry_out_fates(Time now) {
             if (!pdc->initiates()) ses_.target.settle(state.target, sent.descriptor);
         });
         const bool reopens = pdc->fate() == Pdc::Fate::reopen;
-        for (ses::SendQueue* queue : {static_cast<ses::SendQueue*>(&state), &state.bulk})
-            ses_.initiator.fail(*queue, reopens ? Scope::begun : Scope::all, pdc->status());
+        const Scope scope = reopens ? Scope::begun : Scope::all;
+        ses::LocalState* const local = pdc->mode() == pds::Mode::rodl ? &local_state_of(*pdc) : nullptr;
+        ses_.initiator.fail(state, scope, pdc->status());
+        if (local != nullptr) ses_.initiator.fail(local->bulk, scope, pdc->status());
         if (reopens) state.start_afresh();
 
         Peer& peer = peer_of(*pdc);
@@ -60,7 +65,7 @@ void PdcMap::carry_out_fates(Time now) {
         ses_.target.abandon(state.target);
         ses_.messages.abandon(state.target, SPINDRIFT_PEER_RESET);
         if (state.target.peer_reported) peer.know(Peer::Known::shown);
-        states_.release(state);
+        local != nullptr ? local_states_.release(*local) : states_.release(state);
         peers_.forget_if_unused(peer);
         if (ses::Backlog* next = starved_.pop_front()) ses_.initiator.wake(*next);
     }

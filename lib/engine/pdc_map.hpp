@@ -14,6 +14,7 @@ public:
     PdcMap(const Config& config, pds::PdcTable& pdcs, ses::Sublayer& ses, Peers& peers);
 
     static ses::PdcState& state_of(const Pdc& pdc) { return static_cast<ses::PdcState&>(pdc.first_demand()); }
+    static ses::LocalState& local_state_of(const Pdc& pdc) { return static_cast<ses::LocalState&>(state_of(pdc)); }
     static Peer& peer_of(const Pdc& pdc) { return static_cast<Peer&>(pdc.ccc().peer); }
 
     // The send queue for a new operation, if it has a PDC that is fit for it.
@@ -33,7 +34,7 @@ public:
     [[gnu::always_inline]] bool has_packet(const Pdc& pdc) const {
         const ses::PdcState& state = state_of(pdc);
         if (pdc.mode() == pds::Mode::rodl) {
-            return (!state.unsent.empty() || !state.bulk.unsent.empty()) &&
+            return (!state.unsent.empty() || !local_state_of(pdc).bulk.unsent.empty()) &&
                    (ses_.packer.has_room() || pdc.send_window().empty());
         }
         if (!pdc.initiates()) return !state.target.unsent.empty();
@@ -75,7 +76,7 @@ private:
     }
     ses::SendQueue& queue_on(const Pdc& pdc, const spindrift_op& request, std::uint32_t size) const {
         ses::PdcState& state = state_of(pdc);
-        return pdc.mode() == pds::Mode::rodl && kind_of(request, size) == pds::kBulk ? state.bulk : state;
+        return pdc.mode() == pds::Mode::rodl && kind_of(request, size) == pds::kBulk ? local_state_of(pdc).bulk : state;
     }
 
     bool has_answered(const Peer& peer, Time now) const;
@@ -91,6 +92,7 @@ private:
     unsigned unlimited_classes_ = 0;  // a bit for each
     const std::uint32_t ping_mask_;   // a ping's PSN is its peer's id under this
     Pool<ses::PdcState> states_;
+    Pool<ses::LocalState> local_states_;
     List<ses::Backlog, &ses::Backlog::starved> starved_;  // of live peers that wait for a PDC, oldest first
     Timers<ses::Backlog, &ses::Backlog::timer> backlog_timers_;
 };

@@ -192,7 +192,7 @@ wire::ReturnCode take_packed_response(const pds::PacketDescriptor& descriptor, c
 
 }  // namespace
 
-Packer::Written Packer::write(std::byte* at, PdcState& state, pds::PacketDescriptor& descriptor, std::uint64_t cookie,
+Packer::Written Packer::write(std::byte* at, LocalState& state, pds::PacketDescriptor& descriptor, std::uint64_t cookie,
                               Time now) {
     Pack& pack = *packs_.acquire();
     descriptor.owner = &pack;

@@ -15,7 +15,6 @@ struct Selected {
 };
 
 // All that SES keeps for one PDC. A RUD or ROD initiator uses the send queue, and their target the target state.
-// A Unified Local PDC uses both, and a second queue, so that operations of one packet do not wait behind bulk.
 struct PdcState : SendQueue {
     // For a PDC that has opened again, or on which all that followed a failure is settled.
     void start_afresh() {
@@ -27,8 +26,12 @@ struct PdcState : SendQueue {
     }
 
     TargetState target;
-    SendQueue bulk;
     Selected selected;
+};
+
+// A Unified Local PDC uses both, and a second queue, so that operations of one packet do not wait behind bulk.
+struct LocalState : PdcState {
+    SendQueue bulk;
     bool bulk_first = false;
 };
 
@@ -53,7 +56,7 @@ public:
     std::size_t size() const { return packs_.size(); }
 
     // Packs what is queued, and never waits for more. `cookie` proves to the target that this is no recording.
-    Written write(std::byte* at, PdcState& state, pds::PacketDescriptor& descriptor, std::uint64_t cookie, Time now);
+    Written write(std::byte* at, LocalState& state, pds::PacketDescriptor& descriptor, std::uint64_t cookie, Time now);
     Written rewrite(std::byte* at, const pds::PacketDescriptor& descriptor, std::uint64_t cookie);
 
     // Each ends the pack: with default responses, with those of its ACK, or with none.
