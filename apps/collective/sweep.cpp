@@ -56,11 +56,10 @@ void WorkloadFlags::declare(Flags& flags, const std::string& kind_flag, const st
             fmt::format("{}: {}", what, fmt::join(used(names), ", ")),
             [&target, names](const std::string& text) { target = static_cast<Target>(number_of(text, names)); });
     };
-    add_choice(kind_flag, workload_.kind, collective::kind_names(), "The collective");
-    add_choice("--algorithm", workload_.algorithm, collective::algorithm_names(), "The algorithm");
-    add_choice("--type", workload_.reduction.type, collective::type_names(), "The type of the elements");
-    add_choice("--reduction", workload_.reduction.operation, collective::reduction_names(),
-               "How elements are combined");
+    add_choice(kind_flag, workload_.kind, collective::kKinds, "The collective");
+    add_choice("--algorithm", workload_.algorithm, collective::kAlgorithms, "The algorithm");
+    add_choice("--type", workload_.reduction.type, collective::kTypes, "The type of the elements");
+    add_choice("--reduction", workload_.reduction.operation, collective::kReductions, "How elements are combined");
     add("--root", "RANK", "0", "The rank that sends in a broadcast", [this](const std::string& text) {
         workload_.root = static_cast<std::uint32_t>(parse_count(text, 0, SPINDRIFT_MAX_RANKS - 1));
     });
@@ -79,12 +78,12 @@ std::vector<collective::Workload> WorkloadFlags::at(const Sizes& sizes) const {
 void Sweep::add(const collective::Workload& workload, const Measurement& measured, std::string_view why_not,
                 Json more) {
     const collective::Trial trial{workload, ranks_};
-    const std::string_view kind = collective::kind_names()[workload.kind];
-    const std::string_view type = collective::type_names()[workload.reduction.type];
-    const std::string_view asked = collective::algorithm_names()[workload.algorithm];
-    const std::string_view algorithm = measured.errors != 0 ? asked : collective::algorithm_names()[measured.algorithm];
+    const std::string_view kind = collective::kKinds[workload.kind];
+    const std::string_view type = collective::kTypes[workload.reduction.type];
+    const std::string_view asked = collective::kAlgorithms[workload.algorithm];
+    const std::string_view algorithm = measured.errors != 0 ? asked : collective::kAlgorithms[measured.algorithm];
     const bool reduces = collective::Task{.kind = workload.kind}.reduces();
-    const std::string_view reduction = reduces ? collective::reduction_names()[workload.reduction.operation] : "none";
+    const std::string_view reduction = reduces ? collective::kReductions[workload.reduction.operation] : "none";
     const int root = workload.kind == SPINDRIFT_BROADCAST ? static_cast<int>(workload.root) : -1;
     const double bandwidth = measured.time_us > 0 ? static_cast<double>(trial.bytes()) / measured.time_us / 1000 : 0;
     const double bus_bandwidth = bandwidth * trial.bus_factor();

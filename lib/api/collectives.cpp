@@ -17,121 +17,6 @@ using Batch = std::array<spindrift_completion, 64>;
 constexpr Duration kLongestWait = std::chrono::milliseconds{10};
 constexpr Duration kLongestFarewell = std::chrono::milliseconds{100};
 
-}  // namespace
-
-Collectives::Collectives(runtime::Endpoint& endpoint)
-    : endpoint_{endpoint}, verbs_{endpoint}, groups_{verbs_, tss::draw_secret()} {}
-
-spindrift_group* Collectives::open(Membership members) {
-    const std::scoped_lock lock{mutex_};
-    handles_.push_back({*this, groups_.open(std::move(members), clock_.now())});
-    groups_.advance(clock_.now());
-    return &handles_.back();
-}
-
-void Collectives::close(spindrift_group& handle) {
-    const std::scoped_lock lock{mutex_};
-    handle.group.close(clock_.now());
-    groups_.advance(clock_.now());
-    handles_.remove_if([&](const spindrift_group& each) { return &each == &handle; });
-}
-
-bool Collectives::post(Group& group, const spindrift_collective& collective) {
-    const std::scoped_lock lock{mutex_};
-    const Time now = clock_.now();
-    const bool accepted = group.post(collective, now);
-    group.advance(now);
-    return accepted;
-}
-
-const char* Collectives::describe(spindrift_group& handle) {
-    const std::scoped_lock lock{mutex_};
-    return (handle.description = handle.group.describe()).c_str();
-}
-
-engine::Posted Collectives::post(std::span<const spindrift_op> operations) {
-    const auto intruder = std::ranges::find_if(operations, [this](const spindrift_op& op) { return intrudes(op); });
-    engine::Posted posted{};
-    posted.accepted = verbs_.post({operations.begin(), intruder}, posted.status);
-    if (posted.status == SPINDRIFT_OK && intruder != operations.end()) posted.status = SPINDRIFT_INVALID_ARGUMENT;
-    return posted;
-}
-
-std::size_t Collectives::poll(std::span<spindrift_completion> completions) {
-    const std::scoped_lock lock{mutex_};
-    Batch batch;
-    if (kept_.empty()) sort({batch.data(), endpoint_.poll(batch)});
-    return Collectives::deliver(completions);
-}
-
-std::size_t Collectives::wait(std::span<spindrift_completion> completions, Duration timeout) {
-    std::unique_lock lock{mutex_};
-    const Time start = clock_.now();
-    const Time end = start + std::min(timeout, kNever - start);
-    for (bool waited = false;; waited = true) {
-        const std::size_t count = deliver(completions);
-        const Time now = clock_.now();
-        if (count != 0 || completions.empty() || (waited && now >= end)) return count;
-        const Duration patience = std::clamp(std::min(end, groups_.next_deadline()) - now, {}, kLongestWait);
-        Batch batch;
-        lock.unlock();
-        const std::size_t arrived = endpoint_.wait(batch, patience);
-        lock.lock();
-        Collectives::sort({batch.data(), arrived});
-    }
-}
-
-void Collectives::adopt(std::span<const spindrift_completion> arrived) {
-    const std::scoped_lock lock{mutex_};
-    Collectives::sort(arrived);
-}
-
-std::size_t Collectives::cancel(std::uint64_t context) {
-    const std::scoped_lock lock{mutex_};
-    const std::size_t count = groups_.cancel(context);
-    groups_.advance(clock_.now());
-    return count + (groups_.owns(context) ? 0 : endpoint_.cancel(context));
-}
-
-// The wait is brief, since a rank that has gone already would hold it up for peer-timeout.
-void Collectives::close() {
-    while (!handles_.empty()) close(handles_.front());
-    for (const Time end = clock_.now() + kLongestFarewell; groups_.is_taking_leave() && clock_.now() < end;) {
-        Batch batch;
-        Collectives::sort({batch.data(), endpoint_.wait(batch, std::chrono::milliseconds{1})});
-        groups_.advance(clock_.now());
-    }
-}
-
-// Such an operation would take a group's messages, or its completion would pass for a group's.
-bool Collectives::intrudes(const spindrift_op& op) {
-    const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND || op.verb == SPINDRIFT_MESSAGE_RECEIVE;
-    if (is_message && op.queue >= kSilentQueue) return true;
-    if (!Context::parse(op.context)) return false;
-    const std::scoped_lock lock{mutex_};
-    return groups_.owns(op.context);
-}
-
-void Collectives::sort(std::span<const spindrift_completion> arrived) {
-    for (const spindrift_completion& completion : arrived) {
-        if (!groups_.take(completion)) kept_.push_back({completion, taken_});
-        ++taken_;
-    }
-    Collectives::note_withheld();
-}
-
-std::size_t Collectives::deliver(std::span<spindrift_completion> completions) {
-    groups_.advance(clock_.now());
-    const std::size_t ours = groups_.poll(completions);
-    const auto others = static_cast<std::ptrdiff_t>(std::min(kept_.size(), completions.size() - ours));
-    std::ranges::transform(kept_.begin(), kept_.begin() + others, completions.subspan(ours).begin(), &Kept::completion);
-    kept_.erase(kept_.begin(), kept_.begin() + others);
-    Collectives::note_withheld();
-    return ours + others;
-}
-
-namespace {
-
 Collectives& collectives_of(spindrift_endpoint& endpoint) {
     const std::scoped_lock lock{endpoint.node.mutex};
     if (endpoint.collectives == nullptr) endpoint.collectives = new Collectives{endpoint.endpoint};
@@ -191,6 +76,118 @@ Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_opt
 }
 
 }  // namespace
+
+Collectives::Collectives(runtime::Endpoint& endpoint)
+    : endpoint_{endpoint}, verbs_{endpoint}, groups_{verbs_, tss::draw_secret()} {}
+
+spindrift_group* Collectives::open(Membership members) {
+    const std::scoped_lock lock{mutex_};
+    handles_.push_back({*this, groups_.open(std::move(members), clock_.now())});
+    groups_.advance(clock_.now());
+    return &handles_.back();
+}
+
+void Collectives::close(spindrift_group& handle) {
+    const std::scoped_lock lock{mutex_};
+    handle.group.close(clock_.now());
+    groups_.advance(clock_.now());
+    handles_.remove_if([&](const spindrift_group& each) { return &each == &handle; });
+}
+
+bool Collectives::post(Group& group, const spindrift_collective& collective) {
+    const std::scoped_lock lock{mutex_};
+    const Time now = clock_.now();
+    const bool accepted = group.post(collective, now);
+    group.advance(now);
+    return accepted;
+}
+
+const char* Collectives::describe(spindrift_group& handle) {
+    const std::scoped_lock lock{mutex_};
+    return (handle.description = handle.group.describe()).c_str();
+}
+
+engine::Posted Collectives::post(std::span<const spindrift_op> operations) {
+    const auto intruder = std::ranges::find_if(operations, [this](const spindrift_op& op) { return intrudes(op); });
+    engine::Posted posted{};
+    posted.accepted = verbs_.post({operations.begin(), intruder}, posted.status);
+    if (posted.status == SPINDRIFT_OK && intruder != operations.end()) posted.status = SPINDRIFT_INVALID_ARGUMENT;
+    return posted;
+}
+
+std::size_t Collectives::poll(std::span<spindrift_completion> completions) {
+    const std::scoped_lock lock{mutex_};
+    Batch batch;
+    if (kept_.empty()) sort({batch.data(), endpoint_.poll(batch)});
+    return deliver(completions);
+}
+
+std::size_t Collectives::wait(std::span<spindrift_completion> completions, Duration timeout) {
+    std::unique_lock lock{mutex_};
+    const Time start = clock_.now();
+    const Time end = start + std::min(timeout, kNever - start);
+    for (bool waited = false;; waited = true) {
+        const std::size_t count = deliver(completions);
+        const Time now = clock_.now();
+        if (count != 0 || completions.empty() || (waited && now >= end)) return count;
+        const Duration patience = std::clamp(std::min(end, groups_.next_deadline()) - now, {}, kLongestWait);
+        Batch batch;
+        lock.unlock();
+        const std::size_t arrived = endpoint_.wait(batch, patience);
+        lock.lock();
+        sort({batch.data(), arrived});
+    }
+}
+
+void Collectives::adopt(std::span<const spindrift_completion> arrived) {
+    const std::scoped_lock lock{mutex_};
+    sort(arrived);
+}
+
+std::size_t Collectives::cancel(std::uint64_t context) {
+    const std::scoped_lock lock{mutex_};
+    const std::size_t count = groups_.cancel(context);
+    groups_.advance(clock_.now());
+    return count + (groups_.owns(context) ? 0 : endpoint_.cancel(context));
+}
+
+// The wait is brief, since a rank that has gone already would hold it up for peer-timeout.
+void Collectives::close() {
+    while (!handles_.empty()) close(handles_.front());
+    for (const Time end = clock_.now() + kLongestFarewell; groups_.is_taking_leave() && clock_.now() < end;) {
+        Batch batch;
+        sort({batch.data(), endpoint_.wait(batch, std::chrono::milliseconds{1})});
+        groups_.advance(clock_.now());
+    }
+}
+
+// Such an operation would take a group's messages, or its completion would pass for a group's.
+bool Collectives::intrudes(const spindrift_op& op) {
+    const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND || op.verb == SPINDRIFT_MESSAGE_RECEIVE;
+    if (is_message && op.queue >= kSilentQueue) return true;
+    if (!Context::parse(op.context)) return false;
+    const std::scoped_lock lock{mutex_};
+    return groups_.owns(op.context);
+}
+
+void Collectives::sort(std::span<const spindrift_completion> arrived) {
+    for (const spindrift_completion& completion : arrived) {
+        if (!groups_.take(completion)) kept_.push_back({completion, taken_});
+        ++taken_;
+    }
+    note_withheld();
+}
+
+std::size_t Collectives::deliver(std::span<spindrift_completion> completions) {
+    groups_.advance(clock_.now());
+    const std::size_t ours = groups_.poll(completions);
+    const auto others = static_cast<std::ptrdiff_t>(std::min(kept_.size(), completions.size() - ours));
+    std::ranges::transform(kept_.begin(), kept_.begin() + others, completions.subspan(ours).begin(), &Kept::completion);
+    kept_.erase(kept_.begin(), kept_.begin() + others);
+    note_withheld();
+    return ours + others;
+}
+
 }  // namespace spindrift::api
 
 using namespace spindrift::api;

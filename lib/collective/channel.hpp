@@ -80,16 +80,55 @@ public:
         for (std::uint32_t step = 1; step < ranks(); ++step) visit((rank() + step) % ranks());
     }
 
-    void post(Role role, spindrift_op operation, std::uint32_t lane = 0);
-    bool end(const Context& context);  // false if there was no such operation
-    void cancel(Role role);
-    void cancel_all();
+    void post(Role role, spindrift_op operation, std::uint32_t lane = 0) {
+        operation.context = Context{group_, number_, role, static_cast<std::uint8_t>(lane)}.pack();
+        operation.traffic_class = members.traffic_class;
+        outbox_.add(operation);
+        ++pending_[static_cast<std::size_t>(role)][lane];
+        ++total_;
+    }
+
+    // False if there was no such operation.
+    bool end(const Context& context) {
+        std::uint32_t& count = pending_[static_cast<std::size_t>(context.role)][context.lane];
+        if (count == 0) return false;
+        --count;
+        --total_;
+        return true;
+    }
+
+    void cancel(Role role) {
+        for (std::uint8_t lane = 0; lane < kLanes; ++lane) {
+            std::uint32_t& count = pending_[static_cast<std::size_t>(role)][lane];
+            if (count == 0) continue;
+            const auto unposted =
+                static_cast<std::uint32_t>(outbox_.cancel(verbs, Context{group_, number_, role, lane}.pack()));
+            count -= unposted;
+            total_ -= unposted;
+        }
+    }
+
+    // Small messages are left to arrive: cancelling one would hold up the abort behind it.
+    void cancel_all() {
+        for (std::size_t role = 0; role < kRoles; ++role) {
+            if (static_cast<Role>(role) != Role::send && static_cast<Role>(role) != Role::join)
+                cancel(static_cast<Role>(role));
+        }
+    }
 
     std::uint32_t pending() const { return total_; }
     std::uint32_t pending(Role role, std::uint32_t lane = 0) const {
         return pending_[static_cast<std::size_t>(role)][lane];
     }
-    bool holds_buffers() const;
+
+    bool holds_buffers() const {
+        for (const Role role : {Role::read, Role::write, Role::chunk, Role::result}) {
+            for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
+                if (pending(role, lane) != 0) return true;
+            }
+        }
+        return false;
+    }
 
     const Membership& members;
     Verbs& verbs;

@@ -194,18 +194,15 @@ void Group::work(Time now) {
         run_of(ended_).revoke();
         stirred_ = true;
     }
-    if (stirred_) find_first_deadline();
-}
-
-Time Group::next_deadline() const {
-    return failure_ ? sinks_end_ : std::min({first_deadline_, formation_.deadline(), abort_due_});
-}
-
-void Group::find_first_deadline() {
+    if (!stirred_) return;
     first_deadline_ = kNever;
     for (std::uint64_t number = ended_; number < posted_; ++number) {
         first_deadline_ = std::min(first_deadline_, posted(number).deadline);
     }
+}
+
+Time Group::next_deadline() const {
+    return failure_ ? sinks_end_ : std::min({first_deadline_, formation_.deadline(), abort_due_});
 }
 
 void Group::fail(Failure failure) {

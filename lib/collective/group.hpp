@@ -53,7 +53,6 @@ private:
     void say_last_word(std::uint32_t rank, Topic topic, std::uint64_t value, unsigned flags = 0);
     void stop_sinking();
     void post_sink(std::uint32_t lane);
-    void find_first_deadline();
     std::optional<std::uint32_t> rank_of(spindrift_peer peer) const;
     std::string name_of(spindrift_peer peer) const;
 

@@ -7,7 +7,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 collective_lib = static_library('spindrift_collective',
-  'channel.cpp', 'direct.cpp', 'formation.cpp', 'group.cpp', 'groups.cpp', 'reduce.cpp', 'reducer.cpp', 'ring.cpp',
+  'formation.cpp', 'group.cpp', 'reduce.cpp', 'reducer.cpp',
   'run.cpp', 'task.cpp', 'trial.cpp',
   link_with: vector_libs,
   dependencies: [base_dep, wire_dep],

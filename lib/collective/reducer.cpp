@@ -11,7 +11,6 @@
 namespace spindrift::collective {
 namespace {
 
-constexpr std::uint32_t kNone = ~std::uint32_t{0};
 constexpr std::uint32_t kReceives = 1024;  // posted at all times; a longer burst waits in the endpoint
 constexpr std::uint32_t kLeastReceives = 8;
 constexpr std::uint32_t kMostReplies = 2 * SPINDRIFT_MAX_RANKS;
@@ -40,45 +39,6 @@ spindrift_op receive_at(std::uint32_t place, Purpose purpose, unsigned flags) {
 
 }  // namespace
 
-struct Reducer::Member {
-    std::uint32_t port = kNone;  // until it has joined
-    spindrift_peer peer = 0;
-    std::uint64_t life = 0;
-};
-
-struct Reducer::Slot {
-    std::vector<std::uint32_t> chunks;  // a buffer for each rank
-    std::uint32_t arrived = 0;
-    std::uint64_t tag = 0;
-    std::uint64_t value = 0;
-    std::uint32_t length = 0;
-    std::uint32_t result = kNone;  // of the slot's last turn, while some rank lacks it
-    std::uint32_t sending = 0;
-};
-
-struct Reducer::Communicator {
-    std::uint64_t key;
-    std::uint32_t cid;
-    std::uint8_t traffic_class;
-    std::vector<Member> members;
-    std::vector<Slot> slots;
-    std::vector<std::pair<std::uint64_t, std::uint32_t>> ranks;  // by port and peer, sorted
-    std::uint64_t next = 0;                                      // the number of the next chunk to reduce
-    std::uint32_t operations = 0;                                // results and watches under way
-    bool ended = false;
-
-    std::uint32_t rank_of(std::uint32_t port, spindrift_peer peer) const {
-        const std::uint64_t name = std::uint64_t{port} << 32 | peer;
-        const auto found = std::ranges::lower_bound(ranks, std::pair{name, 0U});
-        return found != ranks.end() && found->first == name ? found->second : kNone;
-    }
-    void seat(std::uint32_t rank, const Member& member) {
-        members[rank] = member;
-        const std::pair entry{std::uint64_t{member.port} << 32 | member.peer, rank};
-        ranks.insert(std::ranges::lower_bound(ranks, entry), entry);
-    }
-};
-
 Reducer::Reducer(std::span<Verbs* const> ports, const Options& options)
     : options_{options},
       unreserved_bytes_{options.memory_bytes},
@@ -104,8 +64,6 @@ Reducer::Reducer(std::span<Verbs* const> ports, const Options& options)
         for (const std::uint32_t place : kLikelyPlaces) sink(port, place);
     }
 }
-
-Reducer::~Reducer() = default;
 
 std::size_t Reducer::groups() const {
     return std::ranges::count_if(groups_, [](const auto& group) { return group != nullptr; });

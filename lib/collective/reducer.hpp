@@ -31,7 +31,6 @@ public:
     Reducer(std::span<Verbs* const> ports, const Options& options);
     Reducer(const Reducer&) = delete;
     Reducer& operator=(const Reducer&) = delete;
-    ~Reducer();
 
     // The memory that one group needs.
     static std::uint64_t memory_for(std::uint32_t ranks, const Options& options) {
@@ -46,9 +45,47 @@ public:
     std::size_t groups() const;  // that hold memory now
 
 private:
-    struct Member;
-    struct Slot;
-    struct Communicator;
+    static constexpr std::uint32_t kNone = ~std::uint32_t{0};
+
+    struct Member {
+        std::uint32_t port = kNone;  // until it has joined
+        spindrift_peer peer = 0;
+        std::uint64_t life = 0;
+    };
+
+    struct Slot {
+        std::vector<std::uint32_t> chunks;  // a buffer for each rank
+        std::uint32_t arrived = 0;
+        std::uint64_t tag = 0;
+        std::uint64_t value = 0;
+        std::uint32_t length = 0;
+        std::uint32_t result = kNone;  // of the slot's last turn, while some rank lacks it
+        std::uint32_t sending = 0;
+    };
+
+    struct Communicator {
+        std::uint64_t key;
+        std::uint32_t cid;
+        std::uint8_t traffic_class;
+        std::vector<Member> members;
+        std::vector<Slot> slots;
+        std::vector<std::pair<std::uint64_t, std::uint32_t>> ranks;  // by port and peer, sorted
+        std::uint64_t next = 0;                                      // the number of the next chunk to reduce
+        std::uint32_t operations = 0;                                // results and watches under way
+        bool ended = false;
+
+        std::uint32_t rank_of(std::uint32_t port, spindrift_peer peer) const {
+            const std::uint64_t name = std::uint64_t{port} << 32 | peer;
+            const auto found = std::ranges::lower_bound(ranks, std::pair{name, 0U});
+            return found != ranks.end() && found->first == name ? found->second : kNone;
+        }
+        void seat(std::uint32_t rank, const Member& member) {
+            members[rank] = member;
+            const std::pair entry{std::uint64_t{member.port} << 32 | member.peer, rank};
+            ranks.insert(std::ranges::lower_bound(ranks, entry), entry);
+        }
+    };
+
     struct Port {
         Verbs& verbs;
         Outbox outbox;

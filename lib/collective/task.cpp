@@ -8,17 +8,6 @@
 namespace spindrift::collective {
 namespace {
 
-constexpr auto kKinds =
-    std::to_array<std::string_view>({"allreduce", "reduce-scatter", "allgather", "broadcast", "alltoall", "barrier"});
-constexpr auto kAlgorithms = std::to_array<std::string_view>({"auto", "direct", "ring", "in-network"});
-constexpr auto kReductions = std::to_array<std::string_view>({"sum", "min", "max"});
-constexpr auto kTypes = [] {
-    std::array<std::string_view, SPINDRIFT_FLOAT16 + 1> names{"uint64", "int64", "uint32", "int32", "float", "double"};
-    names[SPINDRIFT_BFLOAT16] = "bf16";
-    names[SPINDRIFT_FLOAT16] = "fp16";
-    return names;
-}();
-
 std::string_view name_in(std::span<const std::string_view> names, std::uint64_t number) {
     return (number & 0xff) < names.size() ? names[number & 0xff] : "unknown";
 }
@@ -37,19 +26,6 @@ void check_overlap(const Task& task, std::uint32_t rank) {
 }
 
 }  // namespace
-
-std::span<const std::string_view> kind_names() { return kKinds; }
-std::span<const std::string_view> algorithm_names() { return kAlgorithms; }
-std::span<const std::string_view> type_names() { return kTypes; }
-std::span<const std::string_view> reduction_names() { return kReductions; }
-
-std::uint32_t input_blocks(spindrift_collective_kind kind, std::uint32_t ranks) {
-    return kind == SPINDRIFT_REDUCE_SCATTER || kind == SPINDRIFT_ALL_TO_ALL ? ranks : 1;
-}
-
-std::uint32_t output_blocks(spindrift_collective_kind kind, std::uint32_t ranks) {
-    return kind == SPINDRIFT_ALL_GATHER || kind == SPINDRIFT_ALL_TO_ALL ? ranks : 1;
-}
 
 std::uint64_t Task::signature() const {
     return std::uint64_t{root} << 32 | std::uint64_t{algorithm} << 24 | unsigned{reduction.operation} << 16 |

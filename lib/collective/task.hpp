@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -38,18 +39,29 @@ struct Task {
 };
 
 // In blocks.
-std::uint32_t input_blocks(spindrift_collective_kind kind, std::uint32_t ranks);
-std::uint32_t output_blocks(spindrift_collective_kind kind, std::uint32_t ranks);
+constexpr std::uint32_t input_blocks(spindrift_collective_kind kind, std::uint32_t ranks) {
+    return kind == SPINDRIFT_REDUCE_SCATTER || kind == SPINDRIFT_ALL_TO_ALL ? ranks : 1;
+}
+constexpr std::uint32_t output_blocks(spindrift_collective_kind kind, std::uint32_t ranks) {
+    return kind == SPINDRIFT_ALL_GATHER || kind == SPINDRIFT_ALL_TO_ALL ? ranks : 1;
+}
 
 Task check(const spindrift_collective& collective, std::uint32_t rank, std::uint32_t ranks);  // throws InputError
 // What all ranks use when asked for the task's algorithm.
 spindrift_algorithm available_algorithm(const Task& task, std::uint32_t ranks, bool has_reducer);
 
 // The names that the tool takes, by number. An empty one is no type.
-std::span<const std::string_view> kind_names();
-std::span<const std::string_view> algorithm_names();
-std::span<const std::string_view> type_names();
-std::span<const std::string_view> reduction_names();
+inline constexpr auto kKinds =
+    std::to_array<std::string_view>({"allreduce", "reduce-scatter", "allgather", "broadcast", "alltoall", "barrier"});
+inline constexpr auto kAlgorithms = std::to_array<std::string_view>({"auto", "direct", "ring", "in-network"});
+inline constexpr auto kReductions = std::to_array<std::string_view>({"sum", "min", "max"});
+inline constexpr auto kTypes = [] {
+    std::array<std::string_view, SPINDRIFT_FLOAT16 + 1> names{"uint64", "int64", "uint32", "int32", "float", "double"};
+    names[SPINDRIFT_BFLOAT16] = "bf16";
+    names[SPINDRIFT_FLOAT16] = "fp16";
+    return names;
+}();
+
 std::string describe(std::uint64_t signature, std::uint64_t count);  // safe for a peer's
 
 }  // namespace spindrift::collective

@@ -43,7 +43,11 @@ public:
             spindrift_status status = SPINDRIFT_OK;
             next += static_cast<std::ptrdiff_t>(verbs.post({next, batch_end}, status));
             if (next != batch_end && status != SPINDRIFT_TRY_AGAIN) {
-                refused = unposted(*next++, status);
+                refused = {.context = next->context,
+                           .peer = next->peer,
+                           .status = static_cast<std::uint16_t>(status),
+                           .verb = next->verb};
+                ++next;
             } else if (next != batch_end) {
                 full_.insert(std::ranges::lower_bound(full_, line_of(*next)), line_of(*next));
             }
@@ -66,13 +70,6 @@ private:
         const bool names_peer =
             operation.verb != SPINDRIFT_MESSAGE_RECEIVE || (operation.flags & SPINDRIFT_FROM_PEER) != 0;
         return names_peer ? operation.peer : UINT64_MAX;
-    }
-
-    static spindrift_completion unposted(const spindrift_op& operation, spindrift_status status) {
-        return {.context = operation.context,
-                .peer = operation.peer,
-                .status = static_cast<std::uint16_t>(status),
-                .verb = operation.verb};
     }
 
     std::vector<spindrift_op> waiting_;

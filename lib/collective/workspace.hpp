@@ -18,24 +18,18 @@ struct Workspace {
 
     enum class Side : std::uint8_t { input, output };
     void read(std::uint32_t rank, Side side, std::uint64_t offset, MutableBytes into, std::uint32_t lane) {
-        channel.post(Role::read,
-                     {.verb = SPINDRIFT_READ,
-                      .peer = channel.members.peers[rank],
-                      .buffer = into.data(),
-                      .length = into.size(),
-                      .key = side == Side::input ? hellos[rank].input_key : hellos[rank].output_key,
-                      .offset = offset},
-                     lane);
+        channel.post(Role::read, transfer(SPINDRIFT_READ, rank, side, offset, into), lane);
     }
     void write(std::uint32_t rank, std::uint64_t offset, Bytes data, std::uint32_t lane) {
-        channel.post(Role::write,
-                     {.verb = SPINDRIFT_WRITE,
-                      .peer = channel.members.peers[rank],
-                      .buffer = const_cast<std::byte*>(data.data()),
-                      .length = data.size(),
-                      .key = hellos[rank].output_key,
-                      .offset = offset},
-                     lane);
+        channel.post(Role::write, transfer(SPINDRIFT_WRITE, rank, Side::output, offset, data), lane);
+    }
+    spindrift_op transfer(std::uint8_t verb, std::uint32_t rank, Side side, std::uint64_t offset, Bytes local) const {
+        return {.verb = verb,
+                .peer = channel.members.peers[rank],
+                .buffer = const_cast<std::byte*>(local.data()),
+                .length = local.size(),
+                .key = side == Side::input ? hellos[rank].input_key : hellos[rank].output_key,
+                .offset = offset};
     }
     std::uint64_t tag(Topic topic) const { return own_tag(topic, channel.members.id, sequence); }
 
