@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wire/csig.hpp"
+#include "wire/transit.hpp"
 
 namespace spindrift::fabric {
 
@@ -19,11 +19,39 @@ public:
     // Numbers start at 1. One that a tag has no room for wraps, and never to zero.
     CsigPort(const wire::CsigScale& scale, std::uint32_t switch_number) : scale_{scale}, number_{switch_number} {}
 
-    void count(std::uint32_t bytes, Duration at);  // since the switch started
-    void update(MutableBytes frame, const Departure& departure) const;
+    // `at` is the time since the switch started.
+    void count(std::uint32_t bytes, Duration at) {
+        if (const std::int64_t interval = at / kRateInterval; interval != interval_) {
+            bytes_before_ = interval == interval_ + 1 ? bytes_ : 0;
+            bytes_ = 0;
+            interval_ = interval;
+        }
+        bytes_ += bytes;
+    }
+
+    void update(MutableBytes frame, const Departure& departure) const {
+        wire::IpView view{};
+        if (wire::parse_forwarding(frame, view) != wire::Reject::none || view.csig_size == 0) return;
+        const wire::CsigTag tag = wire::read_csig(wire::csig_tag_at(view));
+        wire::update_csig(frame.data(), view, scale_.bucket_of(tag.form, tag.signal, value_of(tag.signal, departure)),
+                          static_cast<std::uint16_t>((number_ - 1) % wire::last_locator(tag.form) + 1));
+    }
 
 private:
-    std::uint64_t value_of(wire::CsigSignal signal, const Departure& departure) const;
+    std::uint64_t value_of(wire::CsigSignal signal, const Departure& departure) const {
+        const double bytes_per_ns = departure.gbps / 8;
+        const double used = static_cast<double>(bytes_before_) / static_cast<double>(kRateInterval.count());
+        const double unused = std::max(0.0, bytes_per_ns - used);
+        switch (signal) {
+            case wire::CsigSignal::bandwidth: return static_cast<std::uint64_t>(unused * 1e9);
+            case wire::CsigSignal::bandwidth_share: return static_cast<std::uint64_t>(unused / bytes_per_ns * 100);
+            case wire::CsigSignal::delay:
+                return static_cast<std::uint64_t>(std::max<std::int64_t>(0, departure.waited.count()));
+            case wire::CsigSignal::queue:
+                return static_cast<std::uint64_t>(static_cast<double>(departure.bytes_behind) / bytes_per_ns);
+        }
+        return 0;
+    }
 
     wire::CsigScale scale_;
     std::uint32_t number_;

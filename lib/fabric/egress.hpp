@@ -1,11 +1,14 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <utility>
 
+#include "base/error.hpp"
 #include "base/random.hpp"
 #include "fabric/growing_queue.hpp"
 #include "spindrift/verbs.h"
@@ -25,7 +28,11 @@ struct EgressRules {
     bool lossless = false;  // no limit on classes: flow control bounds them
     bool last_hop = false;  // the port leads to a host
 
-    void check_thresholds() const;  // throws InputError
+    void check_thresholds() const {
+        if (ecn_min_bytes <= ecn_max_bytes) return;
+        throw InputError{
+            fmt::format("ecn-min-bytes, {}, is above ecn-max-bytes, {}; set both", ecn_min_bytes, ecn_max_bytes)};
+    }
 
     // The usual rules for a port that carries `pipe_packets` full packets in one round trip.
     static constexpr EgressRules for_pipe(std::uint64_t pipe_packets, std::uint64_t packet_bytes, bool trimming) {

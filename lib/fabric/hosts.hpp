@@ -39,7 +39,8 @@ public:
 
     void receive(std::uint32_t host, Bytes frame, Picoseconds now);
     bool transmit(std::uint32_t host, engine::TxSlot& slot, Picoseconds now);
-    virtual void wake(std::uint32_t host, Picoseconds now) = 0;  // runs timers and starts what is due
+    // Runs timers and starts what is due.
+    virtual void wake(std::uint32_t host, Picoseconds now) { engines_[host].expire(engine_time(now)); }
     virtual void reap(std::uint32_t host, Picoseconds now) = 0;  // takes completions
     virtual Picoseconds next_wake(std::uint32_t host) const = 0;
     // An engine that was given work by reap(), and so needs serving again.

@@ -31,6 +31,7 @@ bool uses_credit(const Scenario& scenario) {
 
 Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts)
     : fabric_{scenario.fabric},
+      time_limit_{scenario.time_limit},
       dimensions_{dimensions},
       hosts_{hosts},
       editor_{hosts.config(), true},
@@ -117,8 +118,7 @@ void Network::apply(const LinkChange& change) {
     }
 }
 
-bool Network::step() {
-    if (events_.empty()) return false;
+void Network::step() {
     const Event event = events_.pop([this](const Event& upcoming) { prefetch_for(upcoming); });
     switch (event.kind) {
         case Event::Kind::sent: on_sent(event.index); break;
@@ -141,7 +141,6 @@ bool Network::step() {
         case Event::Kind::watchdog: run_watchdog(); break;
     }
     while (const std::optional<std::uint32_t> host = hosts_.take_stirred()) serve(*host);
-    return true;
 }
 
 // Payloads stream through the cache, so in a large fabric no port is still in it when its next event comes.
@@ -197,7 +196,7 @@ bool Network::fetch(std::uint32_t host) {
         packet.data = static_cast<std::byte*>(std::memcpy(small_frames_.acquire(), slot.data, slot.length));
         frames_.release(slot.data);
     }
-    if (slot.payload > 0) ++data_packets_;
+    if (slot.payload > 0) ++counts_.data_packets;
     enqueue(host_port(host), packet);
     return true;
 }
@@ -238,7 +237,7 @@ void Network::on_sent(std::uint32_t index) {
     if (port.tier != Tier::host) leave_switch(index, packet);
     count_out(packet);
     if (port.loss > 0 && random_.chance(port.loss)) {
-        ++link_losses_;
+        ++counts_.link_losses;
         release(packet);
     } else if (packet.destination == Hosts::kReducer) {
         events_.after(fabric_.link_latency + fabric_.switch_latency,
@@ -316,7 +315,7 @@ void Network::count_in(const Packet& packet) {
     pause.buffered += packet.size;
     if (pause.asked || pause.buffered <= dimensions_.pause_bytes) return;
     pause.asked = true;
-    ++pauses_sent_;
+    ++counts_.pauses;
     events_.at(now() + fabric_.link_latency, {Event::Kind::pause, ingress, packet});
 }
 
@@ -349,7 +348,7 @@ void Network::run_watchdog() {
             if (now() - pause.since < fabric_.pfc_watchdog || !(stuck || (port.flushing & bit) != 0)) continue;
             pause.since = now();
             port.flushing ^= static_cast<std::uint8_t>(bit);
-            if (stuck) ++watchdog_trips_;
+            if (stuck) ++counts_.watchdog_trips;
             port.egress.flush(priority, *this);
         }
     }
@@ -368,7 +367,9 @@ Sample Network::sample() const {
     return sample;
 }
 
-void Network::report(Result& result) const {
+Result Network::report() const {
+    Result result = counts_;
+    result.base_rtt = dimensions_.base_rtt;
     Picoseconds busiest{0};
     for (const Port& port : ports_) {
         busiest = std::max(busiest, port.busy);
@@ -378,10 +379,7 @@ void Network::report(Result& result) const {
     result.p50_queue_delay = Duration{queue_delays_.percentile(0.5)};
     result.p99_queue_delay = Duration{queue_delays_.percentile(0.99)};
     result.max_queue_delay = Duration{queue_delays_.max()};
-    result.data_packets = data_packets_;
-    result.link_losses = link_losses_;
-    result.pauses = pauses_sent_;
-    result.watchdog_trips = watchdog_trips_;
+    return result;
 }
 
 }  // namespace spindrift::fabric

@@ -17,12 +17,24 @@ class Network {
 public:
     Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts);
 
-    bool step();  // handles one event; false if there is none
+    // Runs until the application on the hosts has ended, or else gives the reason why it has not.
+    template <typename Application>
+    std::string_view run(const Application& hosts, Trace& trace, const std::function<bool()>& go_on) {
+        constexpr std::uint64_t kEventsPerReport = 1 << 16;
+        for (std::uint64_t events = 1; !hosts.ended(); ++events) {
+            if (events_.empty()) return "nothing was left to happen";
+            step();
+            if (now() >= trace.due()) trace.add(sample());
+            if (now() > time_limit_) return "the time limit was reached";
+            if (hosts.stalled(now(), last_delivery_)) return Application::kStalled;
+            if (events % kEventsPerReport == 0 && !go_on()) return "the run was interrupted";
+        }
+        return {};
+    }
+
     Picoseconds now() const { return events_.now(); }
-    Picoseconds last_delivery() const { return last_delivery_; }  // of a whole packet of a traffic class
     std::uint64_t bytes_delivered() const { return bytes_delivered_; }
-    void report(Result& result) const;
-    Sample sample() const;
+    Result report() const;  // what the links and switches saw
 
     // What the ports' queues need.
     struct Packet {
@@ -83,6 +95,8 @@ private:
         return leaf_up_port(leaf, spine) + 1;
     }
 
+    void step();
+    Sample sample() const;
     EgressRules rules_for(Tier tier, double gbps) const;
     void apply(const LinkChange& change);
     void add_csig_ports();
@@ -108,6 +122,7 @@ private:
     void run_watchdog();
 
     const Fabric& fabric_;
+    const Picoseconds time_limit_;
     const Dimensions& dimensions_;
     Hosts& hosts_;
     const FrameEditor editor_;
@@ -124,13 +139,10 @@ private:
     std::vector<Picoseconds> wake_at_;                 // each host's earliest pending wake
     EventQueue<Event> events_;
 
-    Picoseconds last_delivery_{0};
-    Histogram queue_delays_;  // in nanoseconds
+    Picoseconds last_delivery_{0};  // of a whole packet of a traffic class
+    Histogram queue_delays_;        // in nanoseconds
     std::uint64_t bytes_delivered_ = 0;
-    std::uint64_t data_packets_ = 0;
-    std::uint64_t link_losses_ = 0;
-    std::uint64_t pauses_sent_ = 0;
-    std::uint64_t watchdog_trips_ = 0;
+    Result counts_;
 };
 
 }  // namespace spindrift::fabric
