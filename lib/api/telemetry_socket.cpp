@@ -175,22 +175,17 @@ int list_ports(const char* /*command*/, const char* /*parameters*/, rte_tel_data
     });
 }
 
-struct Command {
-    const char* name;
-    telemetry_cb answer;
-    const char* help;
-};
-
-constexpr auto kCommands = std::to_array<Command>({
-    {"/spindrift/list", list_ports, "The numbers of the open ports"},
-    {"/spindrift/info", about_port<answer_info>, "A port's address and queues. Takes PORT"},
-    {"/spindrift/stats", about_port<answer_stats>, "Every counter. Takes PORT or PORT,QUEUE"},
-    {"/spindrift/latency", about_port<answer_latency>, "From post to completion, sampled. Takes PORT"},
-    {"/spindrift/peers", about_port<answer_table<telemetry::read_flows>>, "Slowest first. Takes PORT or PORT,FIRST"},
-    {"/spindrift/paths", about_port<answer_table<telemetry::read_paths>>, "Worst first. Takes PORT or PORT,FIRST"},
-    {"/spindrift/anomalies", about_port<answer_table<telemetry::read_anomalies>>,
-     "Latest first. Takes PORT or PORT,FIRST"},
-});
+void register_commands() {
+    const auto add = rte_telemetry_register_cmd;
+    add("/spindrift/list", list_ports, "The numbers of the open ports");
+    add("/spindrift/info", about_port<answer_info>, "A port's address and queues. Takes PORT");
+    add("/spindrift/stats", about_port<answer_stats>, "Every counter. Takes PORT or PORT,QUEUE");
+    add("/spindrift/latency", about_port<answer_latency>, "From post to completion, sampled. Takes PORT");
+    add("/spindrift/peers", about_port<answer_table<telemetry::read_flows>>, "Slowest first. Takes PORT or PORT,FIRST");
+    add("/spindrift/paths", about_port<answer_table<telemetry::read_paths>>, "Worst first. Takes PORT or PORT,FIRST");
+    add("/spindrift/anomalies", about_port<answer_table<telemetry::read_anomalies>>,
+        "Latest first. Takes PORT or PORT,FIRST");
+}
 
 bool eal_is_up() {
     const auto lock = dpdk::lock_control();
@@ -202,7 +197,7 @@ bool eal_is_up() {
 void serve_telemetry(const settings::Settings& settings) {
     static std::once_flag once;
     std::call_once(once, [&] {
-        for (const auto& [name, answer, help] : kCommands) rte_telemetry_register_cmd(name, answer, help);
+        register_commands();
         try {
             if (!eal_is_up()) dpdk::start_eal(dpdk::EalArguments{settings.eal}, false);
         } catch (const InputError& error) {

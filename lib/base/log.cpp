@@ -6,19 +6,16 @@
 namespace spindrift {
 namespace {
 
-struct Log {
-    std::mutex mutex;
-    spindrift_log_sink sink = nullptr;
-    void* user = nullptr;
-    bool verbose = false;
-};
-constinit Log process_log;
+constinit std::mutex log_mutex;
+spindrift_log_sink log_sink = nullptr;
+void* log_user = nullptr;
+bool log_verbose = false;
 
 void write_line(spindrift_log_level level, const std::string& line) {
-    const std::scoped_lock lock{process_log.mutex};
-    if (process_log.sink != nullptr) {
-        process_log.sink(process_log.user, level, line.c_str());
-    } else if (level == SPINDRIFT_LOG_WARNING || process_log.verbose) {
+    const std::scoped_lock lock{log_mutex};
+    if (log_sink != nullptr) {
+        log_sink(log_user, level, line.c_str());
+    } else if (level == SPINDRIFT_LOG_WARNING || log_verbose) {
         std::fprintf(stderr, "spindrift: %s\n", line.c_str());
     }
 }
@@ -26,14 +23,14 @@ void write_line(spindrift_log_level level, const std::string& line) {
 }  // namespace
 
 void set_log_sink(spindrift_log_sink sink, void* user) {
-    const std::scoped_lock lock{process_log.mutex};
-    process_log.sink = sink;
-    process_log.user = user;
+    const std::scoped_lock lock{log_mutex};
+    log_sink = sink;
+    log_user = user;
 }
 
 void set_verbose(bool verbose) {
-    const std::scoped_lock lock{process_log.mutex};
-    process_log.verbose = verbose;
+    const std::scoped_lock lock{log_mutex};
+    log_verbose = verbose;
 }
 
 void log_warning(const std::string& line) { write_line(SPINDRIFT_LOG_WARNING, line); }

@@ -31,7 +31,7 @@ subdir('programs')
 
 cc_host_deps = [dependency('libbpf'), dependency('libelf'), dependency('libdpdk', include_type: 'system'), threads_dep]
 cc_lib = static_library('spindrift_cc',
-  'helpers.cpp', 'program.cpp', 'ebpf/jit.cpp', 'ebpf/load.cpp', 'ebpf/object.cpp', 'ebpf/rehearsal.cpp',
+  'helpers.cpp', 'program.cpp', 'ebpf/load.cpp', 'ebpf/object.cpp', 'ebpf/rehearsal.cpp',
   objects: cc_native_objects,
   dependencies: [base_dep, cc_host_deps],
   # Only the programs run for each packet.

@@ -1,6 +1,6 @@
 #include "cc/program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -37,12 +37,6 @@ std::string_view name_of(Kind kind) {
 // A loaded object's strings need not end within their arrays.
 std::string text_of(std::span<const char> field) { return {field.data(), strnlen(field.data(), field.size())}; }
 
-std::string listed(std::span<const std::string_view> names) {
-    std::string list;
-    for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
-    return list;
-}
-
 bool same_name(std::string_view a, std::string_view b) { return normal_name(a) == normal_name(b); }
 
 bool exists(std::string_view path) { return access(std::string{path}.c_str(), F_OK) == 0; }
@@ -64,7 +58,7 @@ ProgramPtr find(Kind kind, std::string_view name) {
     if (name.find_first_of("/.") != std::string_view::npos || exists(name)) return ebpf::load(std::string{name});
     throw InputError{
         fmt::format("no {} is called '{}'; did you mean '{}'? Choose from {}, or give the path of an eBPF object",
-                    name_of(kind), name, nearest_name(name, names), listed(names))};
+                    name_of(kind), name, nearest_name(name, names), fmt::join(names, ", "))};
 }
 
 std::int64_t parse_value(std::string_view name, std::string_view text) {
@@ -91,7 +85,7 @@ void set_parameter(Program& program, std::string_view assignment) {
         std::erase(names, "");
         if (names.empty()) throw InputError{fmt::format("it has no parameters, so '{}' cannot be set", name)};
         throw InputError{fmt::format("it has no parameter '{}'; did you mean '{}'? It has {}", name,
-                                     nearest_name(name, names), listed(names))};
+                                     nearest_name(name, names), fmt::join(names, ", "))};
     }
 
     const auto index = static_cast<std::size_t>(found - names.begin());
@@ -100,15 +94,6 @@ void set_parameter(Program& program, std::string_view assignment) {
     if (value < least || value > most)
         throw InputError{fmt::format("{} must be from {} to {}, not {}", name, least, most, value)};
     program.parameters[index] = value;
-}
-
-ProgramPtr with_parameters(Program program, std::string_view list) {
-    try {
-        for (const std::string_view assignment : split(list, ",")) set_parameter(program, assignment);
-    } catch (const InputError& error) {
-        throw InputError{fmt::format("{}: {}", program.name, error.what())};
-    }
-    return std::make_shared<const Program>(std::move(program));
 }
 
 ProgramPtr choose(Kind kind, std::string_view choice) {
@@ -128,7 +113,15 @@ ProgramPtr choose(Kind kind, std::string_view choice) {
                              ? fmt::format("{} is a path policy, not a congestion controller; give it as 'paths'", name)
                              : fmt::format("{} is a congestion controller, not a path policy; give it as 'cc'", name)};
     }
-    return colon == std::string_view::npos ? program : with_parameters(*program, choice.substr(colon + 1));
+    if (colon == std::string_view::npos) return program;
+    const auto changed = std::make_shared<Program>(*program);
+    try {
+        for (const std::string_view assignment : split(choice.substr(colon + 1), ","))
+            set_parameter(*changed, assignment);
+    } catch (const InputError& error) {
+        throw InputError{fmt::format("{}: {}", program->name, error.what())};
+    }
+    return changed;
 }
 
 }  // namespace

@@ -5,10 +5,9 @@
 #include <fmt/core.h>
 #include <gelf.h>
 
-#include <array>
+#include <algorithm>
 #include <cstring>
 #include <memory>
-#include <optional>
 
 #include "base/error.hpp"
 #include "cc/ebpf/libbpf_log.hpp"
@@ -67,10 +66,8 @@ public:
     const std::vector<Section>& all() const { return all_; }
 
     const Section* find(std::string_view name) const {
-        for (const Section& section : all_) {
-            if (section.name == name) return &section;
-        }
-        return nullptr;
+        const auto found = std::ranges::find(all_, name, &Section::name);
+        return found != all_.end() ? &*found : nullptr;
     }
 
     const Section* at(std::size_t index) const { return index - 1 < all_.size() ? &all_[index - 1] : nullptr; }
@@ -178,10 +175,9 @@ void relocate(const Sections& sections, const Section& relocations, Object& obje
     }
 }
 
-std::optional<Hook> read_hook(const Sections& sections, const bpf_program* program, const btf* strings,
-                              Object& object) {
+void read_hook(const Sections& sections, const bpf_program* program, const btf* strings, Object& object) {
     const std::string_view section_name = bpf_program__section_name(program);
-    if (!section_name.starts_with(kHookPrefix)) return std::nullopt;
+    if (!section_name.starts_with(kHookPrefix)) return;
 
     Hook hook{.name = std::string{section_name.substr(kHookPrefix.size())}};
     const std::size_t count = bpf_program__insn_cnt(program);
@@ -200,7 +196,7 @@ std::optional<Hook> read_hook(const Sections& sections, const bpf_program* progr
         if (section.header.sh_type == SHT_REL && section.header.sh_info == code->index)
             relocate(sections, section, object, hook);
     }
-    return hook;
+    object.hooks.push_back(std::move(hook));
 }
 
 }  // namespace
@@ -223,8 +219,7 @@ Object read_object(std::vector<char> file) {
             fmt::format("the object is damaged, or uses a name that it does not define ({})", log.last_warning())};
 
     for (bpf_program* program = nullptr; (program = bpf_object__next_program(opened.get(), program)) != nullptr;) {
-        if (auto hook = read_hook(sections, program, bpf_object__btf(opened.get()), object))
-            object.hooks.push_back(std::move(*hook));
+        read_hook(sections, program, bpf_object__btf(opened.get()), object);
     }
     return object;
 }
