@@ -28,6 +28,7 @@ public:
         Slot* const slot = reinterpret_cast<Slot*>(&object);
         slot->next = std::exchange(free_, slot);
     }
+    std::byte* start() const { return reinterpret_cast<std::byte*>(slots_.get()); }
     std::uint32_t size() const { return size_; }  // how many are taken
 
 private:

@@ -120,9 +120,12 @@ void Group::take(const Context& context, const spindrift_completion& completion)
         ++formation_.uplink()->answered;
         runs_[context.channel].take_result(completion.length);
     } else if (context.role == Role::abort || context.role == Role::notice) {
-        const spindrift_status status = failure_in(completion.value);
+        const spindrift_status status = failure_in(completion.value & UINT32_MAX);
+        const std::uint64_t leaver = (completion.value >> 32) - 1;
         if (status == kGroupGone) {
             quitter_ = completion.peer;
+        } else if (!reported_ && leaver < members_.peers.size()) {
+            reported_ = {status, fmt::format("rank {} has closed the group", leaver)};
         } else if (!reported_) {
             reported_ = {status,
                          fmt::format("{} gave up: {}", name_of(completion.peer), spindrift_status_text(status))};
@@ -211,8 +214,10 @@ void Group::fail(Failure failure) {
     stirred_ = sinking_ = true;
     for (Run& run : runs_) run.revoke();
     for (Channel& channel : channels_) channel.cancel_all();
-    control().for_each_other(
-        [&](std::uint32_t rank) { say_last_word(rank, Topic::abort, failure_->status, SPINDRIFT_INJECT); });
+    // This may overtake the farewell that caused it, so it names the rank that left.
+    const std::optional<std::uint32_t> leaver = ended_ >= limit_ ? rank_of(leaver_) : std::nullopt;
+    const std::uint64_t word = (leaver ? std::uint64_t{*leaver + 1} << 32 : 0) | failure_->status;
+    control().for_each_other([&](std::uint32_t rank) { say_last_word(rank, Topic::abort, word, SPINDRIFT_INJECT); });
     formation_.leave();
     post_sink(kFromRanks);
     if (formation_.uplink() == nullptr) return;

@@ -29,7 +29,8 @@ ses::Settings ses_settings_of(const Config& config) {
             .peer_timeout = config.peer_timeout,
             .unexpected_bytes = config.limits.unexpected_bytes,
             .opened = config.opened,
-            .explain = config.explain};
+            .explain = config.explain,
+            .packs_messages = config.profile == Profile::local};
 }
 
 cc::Scheduler::Settings cc_settings_of(const Config& config) {

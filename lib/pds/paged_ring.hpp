@@ -10,7 +10,7 @@ namespace spindrift::pds {
 
 template <typename Page>
 struct PagePool {
-    using Table = std::array<Page*, kRingPages>;
+    using Table = std::array<std::uint32_t, kRingPages>;  // offsets from `origin`; zero for no page
 
     PagePool(std::uint32_t rings, std::uint32_t shared_psns)
         : shared{(shared_psns + kPagePsns - 1) / kPagePsns}, pages{rings + shared}, tables{rings} {}
@@ -18,6 +18,7 @@ struct PagePool {
     std::uint32_t shared;  // pages left beyond the one that each ring has for itself
     Spares<Page> pages;
     Spares<Table> tables;
+    const std::uintptr_t origin = reinterpret_cast<std::uintptr_t>(pages.start()) - 1;
 };
 
 // State for each PSN of a window, in pages that are borrowed while they are needed, as is the table that finds them.
@@ -26,15 +27,15 @@ struct PagePool {
 template <typename Page>
 class PagedRing {
 public:
-    explicit PagedRing(PagePool<Page>& pool) : pool_{pool} {}
+    explicit PagedRing(PagePool<Page>& pool) : pool_{pool}, origin_{pool.origin} {}
     PagedRing(const PagedRing&) = delete;
     PagedRing& operator=(const PagedRing&) = delete;
     ~PagedRing() { clear(); }
 
     PagePool<Page>& pool() const { return pool_; }
     bool empty() const { return count_ == 0; }
-    Page* find(Psn psn) const { return (*table_)[page_of(psn)]; }
-    Page& at(Psn psn) const { return *find(psn); }
+    Page* find(Psn psn) const { return (*table_)[page_of(psn)] != 0 ? &at(psn) : nullptr; }
+    Page& at(Psn psn) const { return *reinterpret_cast<Page*>(origin_ + (*table_)[page_of(psn)]); }
 
     bool can_hold(Psn psn, Psn oldest) const {
         return pool_.shared > 0 || find(psn) != nullptr || may_use_own(psn, oldest);
@@ -56,13 +57,14 @@ public:
         } else {
             --pool_.shared;
         }
-        (*table_)[page_of(psn)] = &page;
+        (*table_)[page_of(psn)] = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(&page) - origin_);
         return page;
     }
 
     // The page must be held, and have nothing marked in it.
     [[gnu::always_inline]] void release(Psn psn) {
-        Page* const page = std::exchange((*table_)[page_of(psn)], nullptr);
+        Page* const page = &at(psn);
+        (*table_)[page_of(psn)] = 0;
         if (page == own_) {
             own_ = nullptr;
         } else {
@@ -88,6 +90,7 @@ private:
     static inline Table no_pages_{};  // never written
 
     PagePool<Page>& pool_;
+    const std::uintptr_t origin_;
     Table* table_ = &no_pages_;
     Page* own_ = nullptr;
     std::uint32_t count_ = 0;

@@ -26,6 +26,8 @@ bool is_network_control(Bytes frame) {
 RouterGroup::RouterGroup(const IpAddress& own, std::vector<std::unique_ptr<Port>> ports, std::uint16_t count)
     : address{own}, queues(ports.size()), endpoints(count) {
     for (std::size_t i = 0; i < ports.size(); ++i) queues[i].port = std::move(ports[i]);
+    for (Member& member : std::span{endpoints}.first(count > 1 ? count : 0))
+        member.ring = std::make_unique<HandoffRing>();
 }
 
 Router::Router(RouterGroup& group, std::uint16_t endpoint, FindOwner find_owner)
@@ -33,17 +35,14 @@ Router::Router(RouterGroup& group, std::uint16_t endpoint, FindOwner find_owner)
       group_{group},
       home_{group.queues[endpoint % group.queues.size()]},
       network_{*home_.port},
-      ring_{*group.endpoints[endpoint].ring},
+      ring_{group.endpoints[endpoint].ring},
       endpoint_{endpoint},
       shared_{group.endpoints.size() > 1},
-      polls_ring_{shared_},
       find_owner_{std::move(find_owner)} {
     neglected_.reserve(group.queues.size());
 }
 
-std::span<const RxPacket> Router::receive(Time now) {
-    return polls_ring_ ? receive_from_both(now) : network_.receive(now);
-}
+std::span<const RxPacket> Router::receive(Time now) { return ring_ ? receive_from_both(now) : network_.receive(now); }
 
 // The ring and the queue take turns at going first.
 [[gnu::noinline]] std::span<const RxPacket> Router::receive_from_both(Time now) {
@@ -51,7 +50,7 @@ std::span<const RxPacket> Router::receive(Time now) {
     const bool ring_first = !from_ring_;
     for (const bool ring : {ring_first, !ring_first}) {
         from_ring_ = ring;
-        if (const auto burst = ring ? ring_.receive() : receive_at_home(now); !burst.empty()) return burst;
+        if (const auto burst = ring ? ring_->receive() : receive_at_home(now); !burst.empty()) return burst;
     }
     return {};
 }
@@ -106,7 +105,7 @@ void Router::hand_over(const RxPacket& packet, std::size_t endpoint) {
 }
 
 void Router::release() {
-    if (from_ring_) return ring_.release();
+    if (from_ring_) return ring_->release();
     network_.release();
     if (std::exchange(holds_home_, false)) home_.lock.unlock();
 }
@@ -129,10 +128,10 @@ void Router::transmit(std::span<const TxRun> runs, Time now) {
 
 // The wire would not bring these back. The frame names its owner, since a reply's run may not.
 [[gnu::noinline]] void Router::send_in_process(const TxRun& run, Time now) {
-    polls_ring_ = true;
+    if (!ring_) ring_ = std::make_unique<HandoffRing>();
     for_each_frame({&run, 1}, [&](TxSlot& slot, const Destination& /*to*/) {
         const RouterGroup::Member& owner = group_.endpoints[find_owner_(frame_in(slot)).value_or(endpoint_)];
-        if (!(owner.open ? *owner.ring : ring_).push({frame_in(slot), now})) ++dropped_;
+        if (!(owner.open ? owner.ring : ring_)->push({frame_in(slot), now})) ++dropped_;
         slot.length = 0;
     });
 }

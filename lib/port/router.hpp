@@ -15,7 +15,7 @@ struct RouterGroup {
         std::unique_ptr<Port> port;
     };
     struct Member {
-        std::unique_ptr<HandoffRing> ring = std::make_unique<HandoffRing>();
+        std::unique_ptr<HandoffRing> ring;  // a lone endpoint gets it when it first sends to itself
         // A frame for a closed endpoint stays with whoever holds it, whose engine tells the sender so.
         std::atomic<bool> open{false};
     };
@@ -57,10 +57,9 @@ private:
     RouterGroup& group_;
     RouterGroup::Queue& home_;
     Port& network_;  // the home queue's
-    HandoffRing& ring_;
+    std::unique_ptr<HandoffRing>& ring_;
     const std::uint16_t endpoint_;
     const bool shared_;        // there are other endpoints at this address
-    bool polls_ring_;          // not until a frame can be there
     bool from_ring_ = false;   // the last burst
     bool holds_home_ = false;  // its lock, for as long as the engine reads frames from it
     const FindOwner find_owner_;

@@ -49,7 +49,7 @@ public:
           initiator_{initiator},
           counters_{counters},
           timelines_{timelines},
-          packs_{shared_packs() + settings.connections} {}
+          packs_{settings.packs_messages ? shared_packs() + settings.connections : 0} {}
 
     // Beyond this, each PDC can still have one packet under way.
     bool has_room() const { return packs_.size() < shared_packs(); }

@@ -23,6 +23,7 @@ struct Settings {
     std::uint64_t unexpected_bytes;
     Time opened;
     bool explain;
+    bool packs_messages;  // it has the Unified Local profile
 };
 
 // The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.

@@ -317,7 +317,7 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
     if (request.opcode == fetching_atomic || request.opcode == atomic)
         return update(request, packet, response) == Code::ok;
     std::byte* at = nullptr;
-    if (request.opcode != wire::Opcode::read || request.length - 1 >= pds::kMaxAckData ||
+    if (request.opcode != wire::Opcode::read || request.length - 1 >= pds::kMaxAckData || header.header_data() != 0 ||
         memory::is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok) {
         return false;

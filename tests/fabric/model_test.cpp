@@ -148,11 +148,18 @@ INSTANTIATE_TEST_SUITE_P(Fabric, Default, testing::Bool(),
 TEST_P(Default, SteersAroundASlowSpine) {
     fabric.degraded_spines = 1;
     Scenario scenario{fabric, permutation(fabric, 2'000'000)};
-    const double ratio = completed(scenario).ratio_to_ideal();
-    EXPECT_LT(ratio, 1.15);
-    scenario.paths = cc::path_policy("oblivious");
+    double steered = 0;
+    double blind = 0;
+    for (scenario.seed = 1; scenario.seed <= 4; ++scenario.seed) {
+        scenario.paths = nullptr;
+        const double ratio = completed(scenario).ratio_to_ideal();
+        EXPECT_LT(ratio, 1.15);
+        steered += ratio;
+        scenario.paths = cc::path_policy("oblivious");
+        blind += completed(scenario).ratio_to_ideal();
+    }
     // Trimming helps blind spraying too: what overflows the slow spine is reported at once, and resent on other paths.
-    EXPECT_GT(completed(scenario).ratio_to_ideal(), ratio * (fabric.trimming ? 1.1 : 1.2));
+    EXPECT_GT(blind, steered * (fabric.trimming ? 1.1 : 1.2));
 }
 
 TEST_P(Default, AvoidsADeadSpineAndReturnsAfterRepair) {

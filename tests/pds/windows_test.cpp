@@ -53,7 +53,7 @@ TEST(ReceiveWindow, AgreesWithAnOracleAndEachAckCoversAllThatIsNew) {
         if (expected == Arrival::fresh) {
             if (!unreported.can_add(psn, window)) check_ack();
             beyond[index] = random.chance(0.1);
-            beyond[index] ? window.accept(psn, {.length = psn.raw}) : window.accept(psn);
+            beyond[index] ? static_cast<void>(window.accept(psn, {.length = psn.raw})) : window.accept(psn);
             unreported.add({.psn = psn}, 0, false, window);
             fresh.push_back(index);
         } else if (expected == Arrival::duplicate) {

@@ -43,8 +43,9 @@ port::Link link_over(const std::vector<std::shared_ptr<Cable>>& cable_of_each_qu
 
 Node open_node(port::Link link, const Node::Options& options, Duration step) {
     // A loaded machine may keep a thread from its core for seconds.
-    const settings::Settings settings =
-        settings::load_settings(options, {.engine = {.peer_timeout = 60s}, .linger = 2ms});
+    settings::Settings defaults{.linger = 2ms};
+    defaults.engine.peer_timeout = 60s;
+    const settings::Settings settings = settings::load_settings(options, defaults);
     const auto time = std::make_shared<std::atomic<std::int64_t>>(1);
     const Clock clock = step == 0s ? Clock{} : Clock{[=] { return time_at(*time += step.count()); }};
     return Node{std::make_shared<spindrift_node>(settings, std::move(link), clock)};

@@ -40,7 +40,9 @@ TEST(Settings, GivenBeatsVariableBeatsFileBeatsDefault) {
     const Variable file{"SPINDRIFT_CONFIG", folder.write("s.toml", "job = 1\nseed = 1\nvlan = 1")};
     const Variable job{"SPINDRIFT_JOB", "2"};
     const Variable seed{"SPINDRIFT_SEED", "2"};
-    const Settings settings = load_settings({{"job", "3"}}, {.workers = 9, .engine = {.vlan = 9}});
+    Settings defaults{.workers = 9};
+    defaults.engine.vlan = 9;
+    const Settings settings = load_settings({{"job", "3"}}, defaults);
     EXPECT_EQ(settings.engine.job, 3U);
     EXPECT_EQ(settings.faults.seed, 2U);
     EXPECT_EQ(settings.engine.vlan, 1);

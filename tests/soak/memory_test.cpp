@@ -47,7 +47,10 @@ private:
     static constexpr Time kNow = time_at(1'000'000);
 
     static engine::Config config_at(std::uint32_t host) {
-        return {.address = IpAddress::v4(0xc612'0000 + host), .seed = host};
+        engine::Config config;
+        config.address = IpAddress::v4(0xc612'0000 + host);
+        config.seed = host;
+        return config;
     }
 
     void carry_requests() {
