@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <utility>
+
+namespace spindrift {
+
+// Owns a descriptor that fork() closes in the child, where this object then owns nothing. So a child holds none of its
+// parent's addresses. Open it close-on-exec as well: posix_spawn() and vfork() run no fork handlers.
+class CloseOnForkDescriptor {
+public:
+    CloseOnForkDescriptor() = default;
+    // No thread can fork while `open` runs, so it must not block. If it returns a negative number, errno is kept.
+    explicit CloseOnForkDescriptor(const std::function<int()>& open);
+    CloseOnForkDescriptor(CloseOnForkDescriptor&& other) noexcept
+        : number_{std::exchange(other.number_, -1)}, forks_{other.forks_} {}
+    CloseOnForkDescriptor& operator=(CloseOnForkDescriptor other) noexcept {
+        std::swap(number_, other.number_);
+        std::swap(forks_, other.forks_);
+        return *this;
+    }
+    ~CloseOnForkDescriptor();
+
+    int get() const;
+    explicit operator bool() const { return get() >= 0; }
+
+private:
+    int number_ = -1;
+    unsigned forks_ = 0;
+};
+
+}  // namespace spindrift
