@@ -4,6 +4,7 @@ fuzz_targets = {
   'frame': [insider_dep, listing_dep],
   'key_file': [tss_dep],
   'settings': [settings_dep, fabric_dep],
+  'shared_memory': [shm_dep],
   'whole_engine': [insider_dep],
 }
 

@@ -24,6 +24,7 @@ TEST(Corpus, FlowList) { replay("flow_list", flow_list); }
 TEST(Corpus, Frame) { replay("frame", frame); }
 TEST(Corpus, KeyFile) { replay("key_file", key_file); }
 TEST(Corpus, Settings) { replay("settings", settings); }
+TEST(Corpus, SharedMemory) { replay("shared_memory", shared_memory); }
 TEST(Corpus, WholeEngine) { replay("whole_engine", whole_engine); }
 
 }  // namespace

@@ -13,5 +13,5 @@ void settings(Bytes input);
 void key_file(Bytes input);
 void flow_list(Bytes input);
 void capture(Bytes input);
-
+void shared_memory(Bytes input);
 }  // namespace spindrift::fuzz
