@@ -25,13 +25,14 @@ MAY_INCLUDE: dict[str, list[str]] = {
     ],
     "lib/engine": ["lib/pds", "lib/ses", "lib/tss"],
     "lib/port": ["lib/wire"],
+    "lib/shm": ["lib/wire"],
     "lib/settings": ["lib/engine/config.hpp", "lib/cc", "lib/tss"],
-    "lib/runtime": ["lib/engine", "lib/port", "lib/settings"],
+    "lib/runtime": ["lib/engine", "lib/port", "lib/shm", "lib/settings"],
     "lib/telemetry": ["lib/runtime"],
     "lib/collective": ["lib/wire"],
     "lib/fabric": ["lib/engine", "lib/port", "lib/collective"],
     "lib/api": ["lib/telemetry", "lib/collective", "drivers"],
-    "drivers": ["lib/port", "lib/settings"],
+    "drivers": ["lib/port", "lib/shm", "lib/settings"],
 }
 PUBLIC_HEADERS_ALONE = ("include", "bindings")
 

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,4 +36,8 @@ struct HostAddress {
 std::vector<HostAddress> host_addresses();
 bool kernel_has(const IpAddress& address);
 
+// The first address of the interface that the setting `interface` names. Throws InputError.
+// For "auto" that is the interface of the default route, or else the only one that is real; nothing if neither is
+// there.
+std::optional<IpPrefix> address_on(const std::string& interface);
 }  // namespace spindrift::drivers

@@ -58,8 +58,14 @@ LinkEnd open_end(const Settings& settings, std::string_view port) {
                                  nearest_name(port.substr(0, colon), names))};
 }
 
+Link open_ring_pair(const Settings& settings) {
+    Link link = dpdk::open_ring_pair(settings);
+    for (LinkEnd& end : link) end.info.in_process = true;
+    return link;
+}
+
 Link open_rail(const Settings& settings, std::string_view port) {
-    if (normal_name(port) == "ring") return dpdk::open_ring_pair(settings);
+    if (normal_name(port) == "ring") return open_ring_pair(settings);
     if (normal_name(port) == "tap") return dpdk::open_tap_pair(settings);
     Link link;
     link.push_back(open_end(settings, port));
@@ -75,7 +81,7 @@ Link open_link(const Settings& settings) {
         if (settings.ports.empty()) return dpdk::open_eal_devices(settings);
         throw InputError{"both the setting port and the EAL arguments name a device: remove one"};
     }
-    if (settings.ports.empty()) return dpdk::open_ring_pair(settings);
+    if (settings.ports.empty()) return open_ring_pair(settings);
     std::vector<Link> rails;
     for (const std::string& port : settings.ports) rails.push_back(open_rail(settings, port));
     return port::join_rails(std::move(rails));

@@ -14,10 +14,6 @@ socket_drivers_lib = static_library('spindrift_socket_drivers',
   link_with: dpdk_lib,
   dependencies: [settings_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])
 
-shm_lib = static_library('spindrift_shm', 'shm/greeting.cpp', 'shm/links.cpp', 'shm/memory.cpp', 'shm/socket.cpp',
-  dependencies: base_dep)
-shm_dep = declare_dependency(link_with: shm_lib, dependencies: base_dep)
-
 driver_libs = [dpdk_lib, socket_drivers_lib]
 
 link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: [port_dep, settings_dep])

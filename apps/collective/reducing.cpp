@@ -73,8 +73,8 @@ ReducingEndpoint::ReducingEndpoint(runtime::Endpoint& endpoint, collective::Redu
 bool ReducingEndpoint::turn(Duration patience) {
     reducer_.flush();
     std::array<spindrift_completion, 8 * kBurst> completions;
-    const std::size_t count =
-        patience > Duration{0} ? endpoint_.wait(completions, patience) : endpoint_.poll(completions);
+    const std::size_t count = patience > Duration{0} ? endpoint_.wait(completions, patience, endpoint_.interrupts())
+                                                     : endpoint_.poll(completions);
     for (const spindrift_completion& completion : std::span{completions}.first(count)) reducer_.take(0, completion);
     reducer_.flush();
     return count != 0;

@@ -5,11 +5,13 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "base/close_on_fork.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "drivers/host_addresses.hpp"
 #include "drivers/interface.hpp"
+#include "wire/endpoints.hpp"
 #include "wire/ufh.hpp"
 
 namespace spindrift::udp {
@@ -17,6 +19,7 @@ namespace {
 
 using namespace port;
 using settings::Settings;
+using Socket = CloseOnForkDescriptor;
 
 constexpr std::uint16_t kDefaultPort = 14793;  // below the range that the kernel hands out
 constexpr std::uint32_t kLargestMtu = 9000;
@@ -38,7 +41,9 @@ public:
         return IpAddress::v4(kLoopbackNet | (load_be<std::uint32_t>(address.bytes().last(4).data()) & 0xff'ffff));
     }
 
-    drivers::SocketAddress socket_of(const IpAddress& address) const { return {host_of(address), port_}; }
+    drivers::SocketAddress socket_of(const IpAddress& address, std::uint16_t slot) const {
+        return {host_of(address), static_cast<std::uint16_t>(port_ + slot)};
+    }
 
 private:
     std::uint16_t port_;
@@ -63,7 +68,7 @@ struct Batch {
 
 class UdpPort final : public Port {
 public:
-    UdpPort(Descriptor socket, Locator locator, const IpAddress& address)
+    UdpPort(Socket socket, Locator locator, const IpAddress& address)
         : socket_{std::move(socket)}, locator_{locator}, address_{address} {
         for (std::size_t i = 0; i < kBurst; ++i) slots_[i].data = tx_.buffers[i].data();
     }
@@ -89,7 +94,7 @@ public:
     void transmit(std::span<const TxRun> runs, Time /*now*/) override {
         sent_ = queued_ = 0;
         for_each_frame(runs, [&](const TxSlot& slot, const Destination& to) {
-            tx_.addresses[queued_] = locator_.socket_of(to.address);
+            tx_.addresses[queued_] = locator_.socket_of(to.address, wire::slot_of_endpoint(to.endpoint));
             tx_.pieces[queued_++] = {slot.data, slot.length};
         });
         flush();
@@ -136,7 +141,7 @@ private:
         }
     }
 
-    Descriptor socket_;
+    Socket socket_;
     Locator locator_;
     IpAddress address_;
     ArrivalBound arrival_;
@@ -151,20 +156,26 @@ private:
 };
 
 // Empty if another socket has the address.
-Descriptor try_bind(const Locator& locator, const IpAddress& address) {
-    const drivers::SocketAddress own = locator.socket_of(address);
-    Descriptor socket{::socket(own.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+Socket try_bind(const Locator& locator, const IpAddress& address, std::uint16_t slot) {
+    const drivers::SocketAddress own = locator.socket_of(address, slot);
+    Socket socket{[&] { return ::socket(own.get()->sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }};
     if (!socket || bind(socket.get(), own.get(), sizeof own) != 0) {
         if (errno == EADDRINUSE) return {};
         throw InputError{
             fmt::format("port udp: cannot bind UDP port {} of {}: {}. Choose another `address` or udp:PORT",
-                        locator.port(), own.address().to_string(), error_text())};
+                        locator.port() + slot, own.address().to_string(), error_text())};
     }
     // The forced size needs privilege; without it, the kernel grants up to net.core.rmem_max.
     if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &kSocketBytes, sizeof kSocketBytes) != 0) {
         setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBytes, sizeof kSocketBytes);
     }
     setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSocketBytes, sizeof kSocketBytes);
+    // A narrow path has to show as loss, for the transport to make its packets smaller. The kernel would fragment them.
+    constexpr int kNeverFragment = IP_PMTUDISC_PROBE;
+    static_assert(kNeverFragment == IPV6_PMTUDISC_PROBE);
+    const bool v4 = own.get()->sa_family == AF_INET;
+    setsockopt(socket.get(), v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, &kNeverFragment,
+               sizeof kNeverFragment);
     return socket;
 }
 
@@ -188,30 +199,44 @@ std::optional<drivers::Interface> network_interface_of(const IpAddress& address)
 }  // namespace
 
 LinkEnd open_udp(const Settings& settings, std::string_view argument) {
-    const auto interface = settings.address ? network_interface_of(settings.address->address) : std::nullopt;
+    std::optional<IpPrefix> address = settings.address;
+    if (!address && !settings.interface.empty()) address = drivers::address_on(settings.interface);
+    const auto interface = address ? network_interface_of(address->address) : std::nullopt;
     const Locator locator{read_port(argument), !interface};
-    LinkEnd end{.info = {.mac = kMac, .peer_mac = kMac, .address = settings.address, .mtu = kLargestMtu}};
+    LinkEnd end{.info = {.mac = kMac,
+                         .peer_mac = kMac,
+                         .mtu = kLargestMtu,
+                         .shared_memory_network = fmt::format("udp:{}", locator.port()),
+                         .chose_address = !settings.address}};
+    PortInfo& info = end.info;
     if (interface) {
-        const std::size_t ip_size = settings.address->address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size;
-        const auto wrapping = static_cast<std::uint32_t>(ip_size + wire::kUdpSize + kLinkHeaderBytes);
-        end.info.mtu = std::min(kLargestMtu, std::max(interface->mtu(), 2 * wrapping) - wrapping);
+        const std::size_t ip_size = address->address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size;
+        const std::uint32_t wrapping = info.tunnel_bytes =
+            static_cast<std::uint32_t>(ip_size + wire::kUdpSize + kLinkHeaderBytes);
+        info.mtu = std::min(kLargestMtu, std::max(interface->mtu(), 2 * wrapping) - wrapping);
     } else {
         drivers::Interface{"lo"}.require_up();
     }
 
-    Descriptor socket = settings.address ? try_bind(locator, settings.address->address) : Descriptor{};
-    for (std::uint32_t n = 1; !socket && !settings.address && n <= kMostAutomaticAddresses; ++n) {
-        end.info.address = IpPrefix{IpAddress::v4(kLoopbackNet + n), 8};
-        socket = try_bind(locator, end.info.address->address);
+    // The kernel frees a UDP port when its process ends, however that happens, so holding one is the lease of a slot.
+    Socket socket;
+    const std::uint32_t tries =
+        address ? std::min<std::uint32_t>(wire::kSlots, 0x1'0000 - locator.port()) : kMostAutomaticAddresses;
+    for (std::uint32_t n = 0; !socket && n < tries; ++n) {
+        info.address = address.value_or(IpPrefix{IpAddress::v4(kLoopbackNet + 1 + n), 8});
+        info.slot = address ? static_cast<std::uint16_t>(n) : 0;
+        socket = try_bind(locator, info.address->address, info.slot);
     }
-    const std::string host = locator.host_of(end.info.address->address).to_string();
+    const std::string host = locator.host_of(info.address->address).to_string();
     if (!socket) {
-        throw InputError{fmt::format("address: {} is in use, as UDP port {} of {}: choose another, or another udp:PORT",
-                                     end.info.address->address.to_string(), locator.port(), host)};
+        throw InputError{
+            fmt::format("address: {} has no free endpoint number, since UDP ports {} to {} of {} are in use: stop a "
+                        "process, or choose another address or udp:PORT",
+                        info.address->address.to_string(), locator.port(), locator.port() + info.slot, host)};
     }
-    end.info.description = fmt::format("udp at {} port {} ({})", host, locator.port(),
-                                       interface ? "on " + interface->name() : "this host only");
-    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, end.info.address->address));
+    info.description = fmt::format("udp at {} port {} ({})", host, locator.port() + info.slot,
+                                   interface ? "on " + interface->name() : "this host only");
+    end.queues.push_back(std::make_unique<UdpPort>(std::move(socket), locator, info.address->address));
     return end;
 }
 

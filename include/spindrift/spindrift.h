@@ -73,12 +73,15 @@ SPINDRIFT_API void spindrift_endpoint_shut_down(spindrift_endpoint* endpoint);
 /* Waits for as long as peers take its injected and quiet operations, shuts down, takes leave of the peers, and frees
  * the endpoint. The setting `linger` limits both waits. */
 SPINDRIFT_API void spindrift_endpoint_close(spindrift_endpoint* endpoint);
-/* Such as "198.18.0.1", or "198.18.0.1#2" for endpoint 2 there. Lives as long as the endpoint. */
+/* Such as "198.18.0.1", or "198.18.0.1#2" for endpoint 2 there. Lives as long as the endpoint. An address that
+ * Spindrift chose ends in a life, as "198.18.0.1#64@3fa9c1" does, and never leads to a later endpoint. */
 SPINDRIFT_API const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint);
 
 /* Sends nothing: a connection opens with its first packet. One address always gives the same peer. */
 SPINDRIFT_API spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* address,
                                                   spindrift_peer* peer);
+/* Ends its operations, watches and the receives that name it with SPINDRIFT_PEER_GONE. The id is then invalid. */
+SPINDRIFT_API spindrift_status spindrift_peer_remove(spindrift_endpoint* endpoint, spindrift_peer peer);
 enum { SPINDRIFT_ADDRESS_SIZE = 64 };
 SPINDRIFT_API spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer,
                                                       char address[SPINDRIFT_ADDRESS_SIZE]);
@@ -123,6 +126,10 @@ SPINDRIFT_API size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_comp
 /* Polls until there is a completion or the time is up, giving up the core as the `idle` setting says. */
 SPINDRIFT_API size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
                                     uint64_t timeout_ns);
+/* Makes one call of spindrift_wait return 0: one that is under way, or else the next. */
+SPINDRIFT_API void spindrift_wake(spindrift_endpoint* endpoint);
+/* For poll or epoll. When it is readable, call spindrift_poll until that gives 0. The endpoint owns it. */
+SPINDRIFT_API spindrift_status spindrift_endpoint_descriptor(spindrift_endpoint* endpoint, int* descriptor);
 /* Cancels every operation with this context. Each still gets its one completion. */
 SPINDRIFT_API spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context);
 

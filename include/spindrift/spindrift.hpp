@@ -66,6 +66,16 @@ inline Op send(Peer to, std::span<const std::byte> data) { return transfer(SPIND
 inline Op receive(std::span<std::byte> into) { return transfer(SPINDRIFT_RECEIVE, {}, 0, into); }
 inline Op fence(Peer peer) { return transfer(SPINDRIFT_FENCE, {peer, 0, 0, 0}, 0, {}); }
 
+inline Op watch_peer(Peer peer) { return transfer(SPINDRIFT_WATCH_PEER, {peer, 0, 0, 0}, 0, {}); }
+
+// Pieces in any of one peer's regions. A notification, if one is asked for, names the region `at`.
+inline Op keyed(spindrift_verb verb, const Remote& at, std::span<const spindrift_keyed_piece> pieces) {
+    Op op = transfer(verb, at, 0, std::as_bytes(pieces));
+    op.flags = SPINDRIFT_PIECES | SPINDRIFT_KEYED;
+    op.length = pieces.size();
+    return op;
+}
+
 // T is a 32- or 64-bit integer, float or double.
 template <typename T>
 requires(std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8)) Op
@@ -160,6 +170,7 @@ public:
         Error::unless_ok(spindrift_peer_add(get(), address.c_str(), &peer));
         return peer;
     }
+    void remove_peer(Peer peer) { Error::unless_ok(spindrift_peer_remove(get(), peer)); }
     [[nodiscard]] Region expose(std::span<std::byte> memory,
                                 unsigned rights = SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE) {
         return {endpoint_, memory, rights};
@@ -186,6 +197,12 @@ public:
     std::optional<Completion> wait(std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) noexcept {
         Completion done{};
         return wait({&done, 1}, timeout) == 1 ? std::optional{done} : std::nullopt;
+    }
+    void wake() noexcept { spindrift_wake(get()); }
+    int descriptor() {
+        int number = -1;
+        Error::unless_ok(spindrift_endpoint_descriptor(get(), &number));
+        return number;
     }
     Status cancel(uint64_t context) noexcept { return spindrift_cancel(get(), context); }
     void shut_down() noexcept { spindrift_endpoint_shut_down(get()); }

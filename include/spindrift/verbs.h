@@ -40,13 +40,14 @@ typedef enum spindrift_status {
     SPINDRIFT_TIMED_OUT_UNCONFIRMED = 49,
     SPINDRIFT_PEER_TIMEOUT = 50,     /* the peer was silent for peer-timeout */
     SPINDRIFT_PEER_RESET = 51,       /* the peer restarted or gave up the connection; later operations start afresh */
-    SPINDRIFT_MTU_MISMATCH = 52,     /* the ends differ in payload-mtu, or the path drops packets of that size */
+    SPINDRIFT_MTU_MISMATCH = 52,     /* the path drops even small packets, or a pod differs in payload-mtu */
     SPINDRIFT_CLOSED = 53,           /* the endpoint was closed */
     SPINDRIFT_KEY_MISMATCH = 54,     /* the ends differ in key-file; or, with one, the peer has never answered */
     SPINDRIFT_DOMAIN_STOPPED = 55,   /* max-bad-tags frames had a wrong tag; loading keys starts it again */
     SPINDRIFT_PROFILE_MISMATCH = 56, /* one end has profile = local for the other, which has profile = ip */
     SPINDRIFT_PEER_BUSY = 57,        /* the peer answered, but for peer-timeout it or the path had no room */
     SPINDRIFT_CRC_MISMATCH = 58,     /* the ends differ in crc */
+    SPINDRIFT_PEER_GONE = 59, /* the one endpoint that this peer means has closed or died, or the peer was removed */
 } spindrift_status;
 
 typedef enum spindrift_verb {
@@ -59,6 +60,8 @@ typedef enum spindrift_verb {
     SPINDRIFT_FETCH_ATOMIC = 6,
     SPINDRIFT_FENCE = 7, /* later operations to this peer start once all earlier ones have ended, or fail with them */
     SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's write with notification has landed */
+    /* Moves nothing. It ends, with the cause as its status, within twice peer-timeout after `peer` dies or restarts. */
+    SPINDRIFT_WATCH_PEER = 12,
 } spindrift_verb;
 
 /* Floating-point types take add, min and max only. */
@@ -88,6 +91,11 @@ enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2 };
 /* Flags of an operation. */
 #define SPINDRIFT_PIECES 1 /* `buffer` is an array of `length` pieces */
 
+/* For a write or a read, with SPINDRIFT_PIECES: the pieces are spindrift_keyed_piece, each in a region of its own. */
+#define SPINDRIFT_KEYED (1 << 14)
+/* For a read, with SPINDRIFT_PIECES: once every byte has come, the target gets a notification that holds `value`. */
+#define SPINDRIFT_NOTIFY (1 << 5)
+
 /* Class 0 is the default, and a higher class is sent before a lower one. */
 enum { SPINDRIFT_TRAFFIC_CLASSES = 4 };
 
@@ -100,6 +108,13 @@ typedef struct spindrift_piece {
     uint64_t length;
     uint64_t offset; /* in the region, counted from the operation's offset */
 } spindrift_piece;
+
+typedef struct spindrift_keyed_piece {
+    void* buffer;
+    uint64_t length;
+    uint64_t offset; /* in its region */
+    uint64_t key;
+} spindrift_keyed_piece;
 
 /* Zero it, then set what the verb needs. Buffers and piece lists are lent until the completion. */
 typedef struct spindrift_op {

@@ -17,9 +17,6 @@ using engine::Engine;
 
 thread_local std::array<char, 1024> last_error{};
 
-// How long a thread that waits may overlook an endpoint's first group.
-constexpr Duration kLongestPlainWait = std::chrono::milliseconds{10};
-
 // One of the engine's functions, between two turns.
 template <typename Function, typename... Arguments>
 auto call(spindrift_endpoint& handle, Function function, const Arguments&... arguments) {
@@ -46,7 +43,7 @@ void require_memory(const void* memory, std::size_t length, unsigned rights) {
 void give_back_memory() { malloc_trim(0); }
 
 engine::PeerAddress address_of(const runtime::Endpoint& endpoint) {
-    return {endpoint.config().address, endpoint.config().endpoint};
+    return {endpoint.config().address, endpoint.config().endpoint, endpoint.config().life};
 }
 
 spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress& address, spindrift_peer& peer) {
@@ -111,6 +108,7 @@ spindrift_node::~spindrift_node() {
 }
 
 void spindrift_node_close(spindrift_node* node) {
+    if (node == nullptr || node->is_inherited()) return;
     delete node;
     give_back_memory();
 }
@@ -152,7 +150,7 @@ spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoin
 void spindrift_endpoint_shut_down(spindrift_endpoint* endpoint) { endpoint->endpoint.shut_down(); }
 
 void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
-    if (endpoint == nullptr) return;
+    if (endpoint == nullptr || endpoint->node.is_inherited()) return;
     spindrift_node& node = endpoint->node;
     guarded([&] {
         if (Collectives* collectives = endpoint->collectives) collectives->close();
@@ -169,6 +167,13 @@ spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* ad
     return guarded([&] {
         require(endpoint, address, peer);
         return add_peer(*endpoint, runtime::parse_peer(address), *peer);
+    });
+}
+
+spindrift_status spindrift_peer_remove(spindrift_endpoint* endpoint, spindrift_peer peer) {
+    return guarded([&] {
+        require(endpoint);
+        return found_or(endpoint->endpoint.remove_peer(peer), "this endpoint has no such peer");
     });
 }
 
@@ -214,6 +219,7 @@ spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64
 spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t key) {
     return guarded([&] {
         require(endpoint);
+        if (endpoint->node.is_inherited()) return SPINDRIFT_OK;
         return found_or(call(*endpoint, &Engine::revoke, key), "this endpoint has no region with that key");
     });
 }
@@ -250,25 +256,32 @@ size_t spindrift_poll(spindrift_endpoint* endpoint, spindrift_completion* comple
 
 size_t spindrift_wait(spindrift_endpoint* endpoint, spindrift_completion* completions, size_t capacity,
                       uint64_t timeout_ns) {
-    Duration left{std::min<uint64_t>(timeout_ns, INT64_MAX)};
-    Collectives* collectives = endpoint->collectives;
-    // The clock is first read once a slice has passed, which keeps it off the path of a quick answer.
-    for (std::optional<std::chrono::steady_clock::time_point> counted; collectives == nullptr;) {
-        const Duration slice = std::min(left, kLongestPlainWait);
-        const std::size_t count = endpoint->endpoint.wait({completions, capacity}, slice);
-        collectives = endpoint->collectives;
-        if (collectives != nullptr) {
-            collectives->adopt({completions, count});
-        } else if (count != 0 || slice == left) {
-            return count;
+    runtime::Endpoint& inner = endpoint->endpoint;
+    for (Duration left{std::min<uint64_t>(timeout_ns, INT64_MAX)};;) {
+        const std::uint32_t seen = inner.interrupts();
+        if (endpoint->woken && endpoint->woken.exchange(false)) return 0;
+        Collectives* const collectives = endpoint->collectives;
+        std::size_t count = collectives != nullptr ? collectives->wait({completions, capacity}, left, seen)
+                                                   : inner.wait({completions, capacity}, left, seen);
+        if (Collectives* newcomer = endpoint->collectives; newcomer != collectives) [[unlikely]] {
+            newcomer->adopt({completions, count});
+            count = newcomer->poll({completions, capacity});
         }
-        const auto now = std::chrono::steady_clock::now();
-        left -= std::min(left, counted ? now - *counted : count == 0 ? slice : Duration{});
-        counted = now;
+        if (count != 0 || left == Duration::zero()) return count;
     }
-    return collectives->wait({completions, capacity}, left);
 }
 
+void spindrift_wake(spindrift_endpoint* endpoint) {
+    endpoint->woken = true;
+    endpoint->endpoint.interrupt();
+}
+
+spindrift_status spindrift_endpoint_descriptor(spindrift_endpoint* endpoint, int* descriptor) {
+    return guarded([&] {
+        require(endpoint, descriptor);
+        *descriptor = endpoint->endpoint.readiness_descriptor();
+    });
+}
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
     Collectives* const collectives = endpoint->collectives;
     const std::size_t count =
@@ -410,7 +423,7 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_TIMED_OUT_UNCONFIRMED: return "the deadline passed, without the target's confirmation";
         case SPINDRIFT_PEER_TIMEOUT: return "the peer was silent for peer-timeout";
         case SPINDRIFT_PEER_RESET: return "the peer restarted or gave up the connection";
-        case SPINDRIFT_MTU_MISMATCH: return "the ends or the path disagree on the MTU: check payload-mtu";
+        case SPINDRIFT_MTU_MISMATCH: return "the path drops even small packets, or a pod differs in payload-mtu";
         case SPINDRIFT_CLOSED: return "the endpoint was closed";
         case SPINDRIFT_KEY_MISMATCH:
             return "no valid answer within peer-timeout: the ends differ in key-file, or the peer is not running";
@@ -420,6 +433,8 @@ const char* spindrift_status_text(spindrift_status status) {
             return "the peer answered, but for peer-timeout it or the path had no room: check that it polls, its max- "
                    "settings, and trimmed-dscp";
         case SPINDRIFT_CRC_MISMATCH: return "one end has crc = on and the other crc = off: set both alike";
+        case SPINDRIFT_PEER_GONE:
+            return "the endpoint that this peer means has closed or died, or the peer was removed";
         case SPINDRIFT_RANKS_DISAGREE: return "the ranks differ in the collective's operation, type, size or root";
         case SPINDRIFT_DOMAIN_STOPPED: return "max-bad-tags frames had a wrong tag: load the key file again to go on";
     }

@@ -20,12 +20,17 @@ struct spindrift_endpoint {
     std::string address;
     // Owned. The first group sets it, perhaps while another thread polls.
     std::atomic<spindrift::api::Collectives*> collectives{nullptr};
+    std::atomic<bool> woken{false};  // until a wait has returned for it
 };
 
 struct spindrift_node : spindrift::runtime::Node {
     using Node::Node;
     ~spindrift_node();
 
+    // A forked child may close its copy as it exits, which must touch nothing that the parent has.
+    bool is_inherited() const { return process != getpid(); }
+
+    const pid_t process = getpid();
     std::mutex mutex;
     std::list<spindrift_endpoint> handles;
 };

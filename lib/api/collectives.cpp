@@ -13,7 +13,7 @@ namespace {
 using namespace collective;
 using Batch = std::array<spindrift_completion, 64>;
 
-// Another thread may post or cancel while one waits, and an endpoint that was full may have room again.
+// An endpoint that was full may have room again.
 constexpr Duration kLongestWait = std::chrono::milliseconds{10};
 constexpr Duration kLongestFarewell = std::chrono::milliseconds{100};
 
@@ -53,9 +53,10 @@ Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_opt
     std::set<std::string> seen;
     const auto add = [&](const char* given, bool own) {
         require(given);
-        const std::string address = runtime::to_text(runtime::parse_peer(given));
+        // Ranks may differ in whether they give a life.
+        const std::string address = runtime::to_text(runtime::parse_peer(given).place());
         if (!seen.insert(address).second) throw InputError{fmt::format("the group names {} twice", address)};
-        if (own && address != endpoint.address) {
+        if (own && address != runtime::to_text(runtime::parse_peer(endpoint.address).place())) {
             throw InputError{
                 fmt::format("rank {} is at {}, and this endpoint at {}", options.rank, address, endpoint.address)};
         }
@@ -84,6 +85,7 @@ spindrift_group* Collectives::open(Membership members) {
     const std::scoped_lock lock{mutex_};
     handles_.push_back({*this, groups_.open(std::move(members), clock_.now())});
     groups_.advance(clock_.now());
+    endpoint_.interrupt();
     return &handles_.back();
 }
 
@@ -99,6 +101,7 @@ bool Collectives::post(Group& group, const spindrift_collective& collective) {
     const Time now = clock_.now();
     const bool accepted = group.post(collective, now);
     group.advance(now);
+    if (std::exchange(sleeping_, false)) endpoint_.interrupt();
     return accepted;
 }
 
@@ -122,18 +125,23 @@ std::size_t Collectives::poll(std::span<spindrift_completion> completions) {
     return deliver(completions);
 }
 
-std::size_t Collectives::wait(std::span<spindrift_completion> completions, Duration timeout) {
+std::size_t Collectives::wait(std::span<spindrift_completion> completions, Duration& left, std::uint32_t seen) {
     std::unique_lock lock{mutex_};
     const Time start = clock_.now();
-    const Time end = start + std::min(timeout, kNever - start);
+    const Time end = start + std::min(left, kNever - start);
     for (bool waited = false;; waited = true) {
         const std::size_t count = deliver(completions);
         const Time now = clock_.now();
-        if (count != 0 || completions.empty() || (waited && now >= end)) return count;
-        const Duration patience = std::clamp(std::min(end, groups_.next_deadline()) - now, {}, kLongestWait);
+        left = completions.empty() ? Duration{} : std::max(end - now, Duration{});
+        if (count != 0 || completions.empty() || (waited && (now >= end || endpoint_.interrupts() != seen)))
+            return count;
+        const bool sleeps = groups_.is_idle();
+        sleeping_ |= sleeps;
+        Duration patience =
+            std::clamp(std::min(end, groups_.next_deadline()) - now, {}, sleeps ? Duration::max() : kLongestWait);
         Batch batch;
         lock.unlock();
-        const std::size_t arrived = endpoint_.wait(batch, patience);
+        const std::size_t arrived = endpoint_.wait(batch, patience, seen);
         lock.lock();
         sort({batch.data(), arrived});
     }
@@ -156,7 +164,8 @@ void Collectives::close() {
     while (!handles_.empty()) close(handles_.front());
     for (const Time end = clock_.now() + kLongestFarewell; groups_.is_taking_leave() && clock_.now() < end;) {
         Batch batch;
-        sort({batch.data(), endpoint_.wait(batch, std::chrono::milliseconds{1})});
+        Duration patience = std::chrono::milliseconds{1};
+        sort({batch.data(), endpoint_.wait(batch, patience, endpoint_.interrupts())});
         groups_.advance(clock_.now());
     }
 }
@@ -202,7 +211,7 @@ spindrift_status spindrift_group_open(spindrift_endpoint* endpoint, const spindr
 }
 
 void spindrift_group_close(spindrift_group* group) {
-    if (group != nullptr) group->owner.close(*group);
+    if (group != nullptr && group->process == getpid()) group->owner.close(*group);
 }
 
 const char* spindrift_group_describe(spindrift_group* group) { return group->owner.describe(*group); }

@@ -23,7 +23,7 @@ public:
     // In place of the endpoint's own.
     engine::Posted post(std::span<const spindrift_op> operations);
     std::size_t poll(std::span<spindrift_completion> completions);
-    std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
+    std::size_t wait(std::span<spindrift_completion> completions, Duration& left, std::uint32_t seen);
     std::size_t cancel(std::uint64_t context);
     // Takes what a call that began before the first group has taken from the endpoint.
     void adopt(std::span<const spindrift_completion> arrived);
@@ -45,6 +45,7 @@ private:
     collective::EndpointVerbs verbs_;
     collective::Groups groups_;
     std::list<spindrift_group> handles_;
+    bool sleeping_ = false;    // a thread may be in a wait that no post would end
     std::uint64_t taken_ = 0;  // completions, from the endpoint
     std::vector<Kept> kept_;   // the application's own, until it has room for them
 };
@@ -55,4 +56,5 @@ struct spindrift_group {
     spindrift::api::Collectives& owner;
     spindrift::collective::Group& group;
     std::string description;
+    pid_t process = getpid();  // a forked child must not close it
 };

@@ -70,7 +70,14 @@ namespace spindrift {
     X(drop_cnp_psn, "CNP refused: its PSN was not sent recently, or is not after the last accepted") \
     X(drop_cnp_tag, "CNP refused: its tag is wrong")                                                 \
     X(drop_cnp_interval, "CNP refused: too soon after the last accepted")                            \
-    X(replies_suppressed, "Replies withheld by the rate limit or a full queue")
+    X(replies_suppressed, "Replies withheld by the rate limit or a full queue")                      \
+    X(operations_completed, "Operations that have ended, with success or not")                       \
+    X(operations_failed, "Those of them that failed or were cancelled")                              \
+    X(shared_memory_tx_packets, "Frames sent through shared memory; tx_packets counts them too")     \
+    X(shared_memory_rx_packets, "Frames received through shared memory; rx_packets counts them too") \
+    X(drop_ring_full, "Dropped: the peer's ring in shared memory had no room")                       \
+    X(payload_mtu_lowered, "Times that a peer or its path has made packets smaller")                 \
+    X(fragments_sent, "Parts of packets that were cut before their path was known to be narrow")
 
 struct Counters {
 #define SPINDRIFT_FIELD(name, meaning) std::uint64_t name = 0;

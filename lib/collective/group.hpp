@@ -26,7 +26,8 @@ public:
 
     bool formed() const { return formation_.formed(); }
     bool failed() const { return failure_.has_value(); }
-    bool gone() const;             // closed, with nothing left to end or to poll
+    bool gone() const;  // closed, with nothing left to end or to poll
+    bool is_idle() const { return ended_ == posted_ && outbox_.empty(); }
     bool is_taking_leave() const;  // closed, and a rank that may still be there lacks our last word
     std::string describe() const;
 

@@ -63,6 +63,11 @@ public:
         return parsed && groups_.contains(parsed->group);
     }
 
+    // Whether only a completion or a deadline can give them anything to do.
+    bool is_idle() const {
+        return std::ranges::all_of(groups_, [](const auto& each) { return each.second.is_idle(); });
+    }
+
     bool is_taking_leave() const {
         return std::ranges::any_of(groups_, [](const auto& each) { return each.second.is_taking_leave(); });
     }

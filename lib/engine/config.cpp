@@ -34,7 +34,9 @@ Config checked(Config config) {
     require(config.format.form != wire::Form::ufh32 || config.address.is_v4(),
             "encapsulation ufh32 needs an IPv4 address");
     require(config.job < 1U << 24, "job must be below 16777216");
-    require(config.endpoint < config.endpoints && config.endpoints <= 4096, "an address has at most 4096 endpoints");
+    require(config.endpoint >= config.first_endpoint && config.endpoint - config.first_endpoint < config.endpoints &&
+                config.first_endpoint + config.endpoints <= 4096,
+            "an address has at most 4096 endpoints");
     require(config.profile == Profile::ip || config.endpoints <= wire::kUfh16MaxId,
             "with profile local an address has at most 4095 endpoints");
     require(config.header_bytes.value_or(1) - 1 < 1024, "header-bytes must be from 1 to 1024");

@@ -31,7 +31,6 @@ struct SecurityConfig {
 };
 
 struct Config : pds::Options {
-    std::uint32_t payload_mtu = 4096;
     cc::ProgramPtr controller;  // null for the default
     cc::ProgramPtr paths;
     Duration cancel_grace = std::chrono::milliseconds{50};  // how long a cancel waits for the target's word

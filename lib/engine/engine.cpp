@@ -14,6 +14,7 @@ ses::Settings ses_settings_of(const Config& config) {
         config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
     const std::uint32_t reserve = std::max(config.limits.operations / 8, 64U);
     return {.job = config.job,
+            .life = config.life,
             .endpoint = config.endpoint,
             .payload_mtu = config.payload_mtu,
             .operations = config.limits.operations + reserve,
@@ -106,7 +107,7 @@ struct Engine::Parts {
     PdcMap map{config, pdcs, ses, peers};
     Posting posting{config, ses, peers, map, security.get()};
     Inbound inbound{config, pdcs, ses, peers, map, security.get(), counters};
-    Outbound outbound{pdcs, ses, map, security.get(), counters};
+    Outbound outbound{pdcs, ses, map, security.get(), counters, static_cast<std::uint32_t>(mix_bits(config.seed + 4))};
     Time internals_at = kNever;  // set when an internal operation arises in a call that does not know the time
 };
 
@@ -135,7 +136,7 @@ void Engine::expire(Time now) {
     parts_->posting.catch_up(now);
 }
 
-bool Engine::wants_transmit() const { return parts_->pdcs.wants_transmit(); }
+bool Engine::wants_transmit() const { return parts_->pdcs.wants_transmit() || parts_->outbound.has_fragment(); }
 bool Engine::may_put_off_transmit() const {
     return parts_->pdcs.has_only_delayed_ack() && !parts_->pdcs.scheduler().has_context();
 }
@@ -144,8 +145,7 @@ std::span<const TxRun> Engine::runs() const { return parts_->outbound.runs(); }
 
 std::size_t Engine::max_frame() const {
     const wire::Framer framer{route_to(parts_->pdcs.settings(), config().address), config().format};
-    return framer.overhead() + wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize +
-           config().payload_mtu;
+    return framer.overhead() + pds::kLargestHeaders + config().payload_mtu;
 }
 
 std::optional<std::uint16_t> Engine::owner_of(Bytes frame) {
@@ -153,12 +153,42 @@ std::optional<std::uint16_t> Engine::owner_of(Bytes frame) {
     return endpoint < config().endpoints ? std::optional{static_cast<std::uint16_t>(endpoint)} : std::nullopt;
 }
 
+void Engine::set_ring(const PeerAddress& peer, wire::RingWriter* ring, Time now) {
+    parts_->pdcs.set_ring(peer, ring, now);
+}
+
+std::size_t Engine::receive(const IpAddress& peer, wire::RingReader& ring, Time arrived, Time now) {
+    const std::size_t count = parts_->inbound.take_ring(peer, ring, arrived, now);
+    parts_->posting.catch_up(now);
+    return count;
+}
+
+void Engine::note_gone(const PeerAddress& address, Time now) {
+    Peer* peer = parts_->peers.find(address);
+    if (peer == nullptr || peer->address.life == 0) return;
+    parts_->map.end_peer(*peer, now);
+    parts_->posting.catch_up(now);
+}
+
 std::optional<spindrift_peer> Engine::add_peer(const PeerAddress& address) {
     if (address.ip.is_v4() != config().address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
-    Peer* peer = parts_->peers.find_or_add(address, UINT32_MAX);
-    if (peer == nullptr) return std::nullopt;
+    const Peer* peer = parts_->peers.name(address);
+    return peer != nullptr ? std::optional{peer->id} : std::nullopt;
+}
+
+bool Engine::remove_peer(spindrift_peer id, Time now) {
+    Peer* peer = parts_->peers.find(id);
+    if (peer == nullptr || peer->removed) return false;
     peer->know(Peer::Known::named);
-    return peer->id;
+    parts_->map.end_peer(*peer, now);
+    ses::Matcher& matcher = parts_->ses.matcher;
+    matcher.for_each_open([&](ses::Receive& receive) {
+        if (ses::names_peer(receive.request) && receive.request.peer == id) matcher.stop(receive, SPINDRIFT_PEER_GONE);
+    });
+    parts_->ses.expire(now);
+    parts_->posting.catch_up(now);
+    parts_->peers.remove(*peer);
+    return true;
 }
 
 std::optional<PeerAddress> Engine::address_of(spindrift_peer peer) const {

@@ -15,6 +15,7 @@
 #include "ses/timelines.hpp"
 #include "spindrift/messages.h"
 #include "wire/frame.hpp"
+#include "wire/packet_ring.hpp"
 
 namespace spindrift::engine {
 
@@ -87,11 +88,19 @@ public:
     std::span<const TxRun> runs() const;                      // the frames of the last transmit(), in order
     Time next_deadline() const;                               // when expire() next has work, or kNever
     std::size_t max_frame() const;
-    // Which of the engines at this address a frame belongs to; nothing if any of them can deal with it.
+    // Which engine of this process a frame belongs to, counted from the first; nothing if any of them can deal with it.
     std::optional<std::uint16_t> owner_of(Bytes frame);
+
+    // Shared memory with a peer on this host. While a ring is set, transmit() writes that peer's packets straight into
+    // it.
+    void set_ring(const PeerAddress& peer, wire::RingWriter* ring, Time now);
+    std::size_t receive(const IpAddress& peer, wire::RingReader& ring, Time arrived,
+                        Time now);                      // gives how many it took
+    void note_gone(const PeerAddress& peer, Time now);  // that life has ended
 
     // The application's side.
     std::optional<spindrift_peer> add_peer(const PeerAddress& address);  // one address always gives the same peer
+    bool remove_peer(spindrift_peer peer, Time now);
     std::optional<PeerAddress> address_of(spindrift_peer peer) const;
     std::optional<std::uint64_t> add_region(MutableBytes memory, unsigned rights);  // gives its key
     spindrift_status add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights);

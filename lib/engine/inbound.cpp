@@ -1,6 +1,7 @@
 #include "engine/inbound.hpp"
 
 #include "pds/acks.hpp"
+#include "wire/transit.hpp"
 
 namespace spindrift::engine {
 namespace {
@@ -139,11 +140,13 @@ void Inbound::take_any_request(const wire::Envelope& envelope, const wire::Packe
         ++counters_.drop_malformed;
         return;
     }
-    Pdc* pdc = pdcs_.find_or_accept(envelope, packet, ses::sending_endpoint(packet), now);
+    Pdc* pdc = pdcs_.find_or_accept(envelope, packet, now);
     map_.adopt(pdc);
     if (pdc != nullptr && pdcs_.fits(*pdc, envelope, packet, now) &&
-        take_request<false>(*pdc, envelope, packet, arrived, now))
+        take_request<false>(*pdc, envelope, packet, arrived, now)) {
         pdc->take_signals(envelope, packet, now);
+        if (fragmented_to_ != 0) pdc->narrow(fragmented_to_, now);
+    }
     map_.carry_out_fates(now);
 }
 
@@ -197,7 +200,28 @@ template <NextHeader Next>
     const Reject reject = parse_packet(envelope, packet);
     // What is not UET 1.0 may yet be Unified Local.
     if ((reject != Reject::none || pdcs_.settings().local) && take_local_packet(envelope, arrived, now)) return;
-    if (reject != Reject::none) return refuse(envelope, reject, now);
+    if (reject == Reject::none) return take_parsed(envelope, packet, arrived, now);
+    is_fragment(envelope) && security_ == nullptr ? take_fragment(envelope, arrived, now)
+                                                  : refuse(envelope, reject, now);
+}
+
+// Its sender has found the path narrow, so we ask for smaller read data too.
+void Inbound::take_fragment(const wire::Envelope& envelope, Time arrived, Time now) {
+    const std::optional<Bytes> frame =
+        fragmented_to_ == 0 ? fragments_.add(envelope.source(), envelope.body) : std::nullopt;
+    if (frame && frame->empty()) return;
+    wire::IpView whole;
+    if (!frame || parse_forwarding(*frame, whole) != Reject::none || whole.source() != envelope.source()) {
+        ++counters_.drop_malformed;
+        return;
+    }
+    if (envelope.marked()) wire::mark_congested(const_cast<std::byte*>(frame->data()), whole);
+    fragmented_to_ = wire::Fragment::at(envelope.body.data()).payload_mtu;
+    take_frame({*frame, arrived}, now);
+    fragmented_to_ = 0;
+}
+
+void Inbound::take_parsed(const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now) {
     if (envelope.trimmed()) {
         return is_request(packet.type) ? pdcs_.take_trimmed(envelope, packet, now)
                                        : static_cast<void>(++counters_.drop_truncated);
@@ -238,14 +262,17 @@ bool Inbound::open_frame(Bytes frame, const wire::Format& format, wire::Envelope
     if (!open_frame(frame.frame, format_, envelope, now)) return;
     if (envelope.is_cnp()) return pdcs_.take_cnp(envelope, now);
     if (format_.protection == wire::Protection::none && pdcs_.replies().refuse_opening_with_crc(envelope, now)) return;
+    if (security_ != nullptr && is_fragment(envelope)) return take_fragment(envelope, frame.arrived, now);
     if (security_ == nullptr || decrypt(envelope, now)) take_packet(envelope, frame.arrived, now);
 }
 
 // These two parse again what the loop below has parsed, so that it can keep its envelope in registers.
 [[gnu::noinline]] std::optional<Bytes> Inbound::decrypt(const RxPacket& frame, Time now) {
     wire::Envelope envelope;
-    const bool opened = parse_envelope(frame.frame, format_, envelope) == Reject::none && decrypt(envelope, now);
-    return opened ? std::optional{envelope.body} : std::nullopt;
+    if (parse_envelope(frame.frame, format_, envelope) != Reject::none) return std::nullopt;
+    if (!is_fragment(envelope)) return decrypt(envelope, now) ? std::optional{envelope.body} : std::nullopt;
+    take_fragment(envelope, frame.arrived, now);
+    return std::nullopt;
 }
 
 [[gnu::noinline]] void Inbound::take_verified(const RxPacket& frame, Bytes body, Time now) {
@@ -255,12 +282,29 @@ bool Inbound::open_frame(Bytes frame, const wire::Format& format, wire::Envelope
     take_packet(envelope, frame.arrived, now);
 }
 
+// Gives false, having done nothing, unless the packet has the headers that nearly all have.
+[[gnu::always_inline]] inline bool Inbound::try_common(const wire::Envelope& envelope, Time arrived, Time now) {
+    using enum PdsType;
+    using enum NextHeader;
+    const unsigned lead = wire::lead_of(envelope.body);  // the buffer goes on after even an empty body
+    const unsigned request = lead & ~wire::kAckRequestedBit;
+    const unsigned answer = lead & ~wire::kClearRequestedBit;
+    if (request == lead_of(rud_request, request_standard))
+        return try_common_request<rud_request, request_standard>(envelope, arrived, now);
+    if (answer == lead_of(ack_cc, response))
+        return try_common_ack<response>(envelope.source(), envelope.body, arrived, now);
+    if (answer == lead_of(ack_cc, response_data))
+        return try_common_ack<response_data>(envelope.source(), envelope.body, arrived, now);
+    if (request == lead_of(rod_request, request_standard))
+        return try_common_request<rod_request, request_standard>(envelope, arrived, now);
+    return request == lead_of(rud_request, response_data) &&
+           try_common_request<rud_request, response_data>(envelope, arrived, now);
+}
+
 // The same steps, compiled for the envelope and the headers that nearly every frame has. Any other leaves the loop at
 // the first step that finds it out.
 template <bool V6>
 [[gnu::noinline]] void Inbound::take_burst(std::span<const RxPacket> burst, Time now) {
-    using enum PdsType;
-    using enum NextHeader;
     for (const RxPacket& frame : burst) {
         counters_.rx_bytes += frame.frame.size();
         wire::Envelope envelope;
@@ -276,25 +320,51 @@ template <bool V6>
             envelope.body = *plaintext;
         }
 
-        const unsigned lead = wire::lead_of(envelope.body);  // a trailer follows even an empty body
-        const unsigned request = lead & ~wire::kAckRequestedBit;
-        const unsigned ack = lead & ~wire::kClearRequestedBit;
-        bool taken = false;
-        if (request == lead_of(rud_request, request_standard)) {
-            taken = try_common_request<rud_request, request_standard>(envelope, frame.arrived, now);
-        } else if (ack == lead_of(ack_cc, response)) {
-            taken = try_common_ack<response>(envelope.source(), envelope.body, frame.arrived, now);
-        } else if (ack == lead_of(ack_cc, response_data)) {
-            taken = try_common_ack<response_data>(envelope.source(), envelope.body, frame.arrived, now);
-        } else if (request == lead_of(rod_request, request_standard)) {
-            taken = try_common_request<rod_request, request_standard>(envelope, frame.arrived, now);
-        } else if (request == lead_of(rud_request, response_data)) {
-            taken = try_common_request<rud_request, response_data>(envelope, frame.arrived, now);
-        }
-        if (!taken) [[unlikely]]
+        if (!try_common(envelope, frame.arrived, now)) [[unlikely]]
             take_verified(frame, envelope.body, now);
     }
 }
+
+// For a frame of which `copy` has at least the headers.
+[[gnu::noinline]] void Inbound::take_copy(Bytes copy, const std::byte* original, Time arrived, Time now) {
+    wire::Envelope envelope;
+    if (parse_envelope(copy, ring_format_, envelope) != Reject::none ||
+        (security_ != nullptr && !decrypt(envelope, now)))
+        return;
+    wire::Packet packet;
+    if (const Reject reject = parse_packet(envelope, packet); reject != Reject::none)
+        return refuse(envelope, reject, now);
+    if (security_ == nullptr)
+        packet.payload = {original + (packet.payload.data() - copy.data()), packet.payload.size()};
+    take_parsed(envelope, packet, arrived, now);
+}
+
+// The peer can change its ring at any time. So all that is checked is copied first, and only a payload is read in
+// place.
+template <bool V6>
+std::size_t Inbound::take_ring(const IpAddress& source, wire::RingReader& ring, Time arrived, Time now) {
+    constexpr std::size_t kMost = 32;
+    constexpr std::size_t kCopied = 256;  // more than any headers
+    std::size_t count = 0;
+    for (Bytes frame; count < kMost && !(frame = ring.next()).empty(); ++count) {
+        counters_.rx_bytes += frame.size();
+        copy_bytes(copy_.data(), security_ == nullptr ? frame.first(std::min(frame.size(), kCopied)) : frame);
+        const Bytes copy{copy_.data(), frame.size()};
+        wire::Envelope envelope;
+        if (!wire::parse_udp_envelope<V6>(copy, ring_format_, envelope) || envelope.source() != source) [[unlikely]] {
+            ++counters_.drop_malformed;
+        } else if (frame.size() > kCopied || security_ != nullptr || !fast_paths_ ||
+                   !try_common(envelope, arrived, now)) {
+            take_copy(copy, frame.data(), arrived, now);
+        }
+    }
+    ring.release();
+    counters_.rx_packets += count;
+    counters_.shared_memory_rx_packets += count;
+    return count;
+}
+template std::size_t Inbound::take_ring<false>(const IpAddress&, wire::RingReader&, Time, Time);
+template std::size_t Inbound::take_ring<true>(const IpAddress&, wire::RingReader&, Time, Time);
 
 [[gnu::noinline]] void Inbound::take_one_by_one(std::span<const RxPacket> burst, Time now) {
     for (const RxPacket& frame : burst) {

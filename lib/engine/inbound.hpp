@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/engine.hpp"
+#include "engine/fragments.hpp"
 #include "engine/pdc_map.hpp"
 #include "engine/security.hpp"
 
@@ -13,7 +14,8 @@ public:
     Inbound(const Config& config, pds::PdcTable& pdcs, ses::Sublayer& ses, Peers& peers, PdcMap& map,
             Security* security, Counters& counters)
         : address_{config.address},
-          format_{config.format},
+          format_{format_towards(config.format, config.endpoint)},
+          ring_format_{shared_memory_format(config.format)},
           takes_ufh_{config.profile == Profile::local && config.port_carries_ufh},
           fast_paths_{config.fast_paths},
           has_fixed_offsets_{fast_paths_ && format_.form == wire::Form::udp &&
@@ -29,13 +31,22 @@ public:
         counters_.rx_packets += burst.size();
         takes_ufh_ ? take_local_burst(burst, now) : take_ordinary(burst, now);
     }
-    // Which of the engines at this address a frame names. Nothing has verified it, and the number may be too large.
+    std::size_t take_ring(const IpAddress& source, wire::RingReader& ring, Time arrived, Time now) {
+        return v4_ ? take_ring<false>(source, ring, arrived, now) : take_ring<true>(source, ring, arrived, now);
+    }
+    // Which of the engines of this process a frame names. Nothing has verified it, and the number may be too large.
     std::optional<std::uint32_t> named_endpoint(Bytes frame);
 
 private:
     void take_ordinary(std::span<const RxPacket> burst, Time now);
     template <bool V6>
     void take_burst(std::span<const RxPacket> burst, Time now);
+    template <bool V6>
+    std::size_t take_ring(const IpAddress& source, wire::RingReader& ring, Time arrived, Time now);
+    bool try_common(const wire::Envelope& envelope, Time arrived, Time now);
+    void take_copy(Bytes copy, const std::byte* original, Time arrived, Time now);
+    void take_fragment(const wire::Envelope& envelope, Time arrived, Time now);
+    void take_parsed(const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now);
     void take_one_by_one(std::span<const RxPacket> burst, Time now);
     void take_frame(const RxPacket& frame, Time now);
     bool open_frame(Bytes frame, const wire::Format& format, wire::Envelope& envelope, Time now);
@@ -78,6 +89,7 @@ private:
 
     const IpAddress address_;
     const wire::Format format_;
+    const wire::Format ring_format_;
     const std::uint16_t short_address_ = wire::short_address(address_);
     const bool v4_ = address_.is_v4();
     const bool takes_ufh_;
@@ -90,6 +102,9 @@ private:
     Security* security_;  // null without keys
     Counters& counters_;
     wire::Packed<wire::PackedResponse> responses_{};  // of the Unified Local ACK at hand
+    Reassembler fragments_;
+    std::uint32_t fragmented_to_ = 0;  // while the frame at hand is one that came in fragments: their payload MTU
+    alignas(kCacheLine) std::array<std::byte, wire::kMaxRingPacket> copy_;
 };
 
 }  // namespace spindrift::engine

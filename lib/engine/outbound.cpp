@@ -102,10 +102,13 @@ template <typename Source, Shape Known, bool Steady>
     ses::PdcState& state = PdcMap::state_of(pdc);
     const pds::Ccc& ccc = pdc.ccc();
     pds::Run<Steady> run{pdc, Source::mode_of(pdc), slots.size(), now};
+    constexpr bool kMayShare = Known == Shape::other && Steady;
+    wire::RingWriter* const ring = ccc.ring;
     bool queued = true;
     std::uint64_t bytes = 0;
     for (bool more = true; more;) {
         TxSlot& slot = slots[run.count()];
+        if constexpr (kMayShare) slot.data = ring != nullptr ? ring->next() : slot.data;
         std::byte* const header = ccc.framer.body(slot.data);
         const bool resends = run.resends();
         pds::Sent& sent = run.take_psn();
@@ -125,13 +128,14 @@ template <typename Source, Shape Known, bool Steady>
                                        : pdcs_.settings().charge_for(ccc.framer.nominal_size(length), body.user_bytes);
         const std::uint16_t entropy = run.charge(sent, size, body.user_bytes);
         more = run.may_go_on() && Source::has_next(ses, state);
-        if (more) {
-            claim_ahead(slots.subspan(run.count()), body.payload.size());
-        } else {
+        if (!more) {
             queued = map_.has_packet(pdc);
+        } else if (!kMayShare || ring == nullptr) {
+            claim_ahead(slots.subspan(run.count()), body.payload.size());
         }
         run.write_header(header, sent, body.header, !more && run.is_last_for_now(queued));
         finish<Known>(ccc.framer, slot, header, body, {entropy, ccc.dscp, wire::Ecn::capable});
+        if (kMayShare && ring != nullptr) ring->commit(slot.length);
         bytes += slot.length;
     }
     counters_.tx_bytes += bytes;
@@ -174,14 +178,74 @@ template <Shape Known>
     if (security_ != nullptr) security_->seal({slot.data, slot.length});
 }
 
+[[gnu::always_inline]] inline bool Outbound::is_steady(const Pdc& pdc) const {
+    return pdc.is_steady() && PdcMap::state_of(pdc).paused == 0 && !ses_.timelines;
+}
+
+void Outbound::send_one(Pdc& pdc, TxSlot& slot, Time now) {
+    pdc.initiates() ? send_run<Requests<>, Shape::other, false>(pdc, {&slot, 1}, now)
+                    : send_run<ReadData, Shape::other, false>(pdc, {&slot, 1}, now);
+}
+
+// The packet may turn out larger than the slot, so it is built aside.
+[[gnu::noinline]] void Outbound::send_oversize(Pdc& pdc, TxSlot& slot, Time now) {
+    const pds::Ccc& ccc = pdc.ccc();
+    TxSlot built{fragments_.buffer(), 0};
+    send_one(pdc, built, now);
+    if (built.length <= ccc.framer.overhead() + pds::kLargestHeaders + ccc.payload_mtu) {
+        copy_bytes(slot.data, {built.data, built.length});
+        slot = {slot.data, built.length, built.payload, built.entropy};
+        return;
+    }
+    const auto protection = security_ != nullptr ? std::optional{wire::Protection::none} : std::nullopt;
+    fragments_.begin(ccc, framer_to(pdcs_.settings(), ccc.peer.address, protection), built);
+    counters_.tx_bytes -= built.length;
+    send_fragment(slot);
+}
+
+[[gnu::noinline]] void Outbound::send_fragment(TxSlot& slot) {
+    fragments_.write_next(slot);
+    counters_.tx_bytes += slot.length;
+    ++counters_.fragments_sent;
+}
+
+// Sealing reads the frame back, which the peer could change in the ring. A full ring loses the frame, as a full queue
+// does.
+template <typename Write>
+[[gnu::always_inline]] inline void Outbound::put_in_ring(wire::RingWriter& ring, Write write) {
+    std::byte* const room = ring.reserve(kLargestFrame);
+    TxSlot slot{room != nullptr && security_ == nullptr ? room : fragments_.buffer(), 0};
+    write(slot);
+    ++counters_.tx_packets;
+    ++counters_.shared_memory_tx_packets;
+    if (room == nullptr) return static_cast<void>(++counters_.drop_ring_full);
+    if (slot.data != room) copy_bytes(room, {slot.data, slot.length});
+    ring.commit(slot.length);
+}
+
+[[gnu::noinline]] void Outbound::send_to_ring(Pdc& pdc, std::size_t most, Time now) {
+    wire::RingWriter& ring = *pdc.ccc().ring;
+    const std::size_t room = security_ == nullptr && is_steady(pdc) ? ring.room_for(kLargestFrame) : 0;
+    if (room == 0) return put_in_ring(ring, [&](TxSlot& slot) { send_one(pdc, slot, now); });
+    const std::size_t count =
+        send_steadily<Shape::other>(pdc, std::span{ring_slots_}.first(std::min({most, room, ring_slots_.size()})), now);
+    counters_.tx_packets += count;
+    counters_.shared_memory_tx_packets += count;
+}
+
 [[gnu::always_inline]] inline std::size_t Outbound::send_data(Pdc& pdc, std::span<TxSlot> slots, Time now) {
+    const ses::PdcState& state = PdcMap::state_of(pdc);
     std::size_t count = 1;
     if (pdc.mode() == pds::Mode::rodl) {
         send_pack(pdc, slots.front(), now);
         if (slots.size() > 1 && pdc.is_scheduled()) claim_lines(slots[1].data, slots.front().length);
-    } else if (!pdc.is_steady() || PdcMap::state_of(pdc).paused != 0 || ses_.timelines) [[unlikely]] {
-        pdc.initiates() ? send_run<Requests<>, Shape::other, false>(pdc, slots, now)
-                        : send_run<ReadData, Shape::other, false>(pdc, slots, now);
+    } else if (pdc.ccc().ring != nullptr) {
+        send_to_ring(pdc, slots.size(), now);
+        return 0;
+    } else if (state.oversize || state.target.oversize) [[unlikely]] {
+        send_oversize(pdc, slots.front(), now);
+    } else if (!is_steady(pdc)) [[unlikely]] {
+        send_one(pdc, slots.front(), now);
     } else {
         const Shape shape = pdcs_.settings().header_bytes ? Shape::other : pdc.ccc().framer.shape();
         count = shape == Shape::ipv4   ? send_steadily<Shape::ipv4>(pdc, slots, now)
@@ -192,7 +256,7 @@ template <Shape Known>
     return count;
 }
 
-[[gnu::always_inline]] inline void Outbound::send_ack(Pdc& pdc, TxSlot& slot, Time now) {
+[[gnu::always_inline]] inline void Outbound::write_ack(Pdc& pdc, TxSlot& slot, Time now) {
     if (pdc.mode() != pds::Mode::rodl) {
         slot.payload = 0;
         slot.entropy = pdc.latest_arrival().entropy;
@@ -207,17 +271,31 @@ template <Shape Known>
     }
     counters_.tx_bytes += slot.length;
     if (security_ != nullptr) security_->seal({slot.data, slot.length});
-    add_run(pdc.ccc().peer.address, {&slot, 1});
 }
 
-[[gnu::always_inline]] inline void Outbound::send_reply(TxSlot& slot) {
+[[gnu::always_inline]] inline std::size_t Outbound::send_ack(Pdc& pdc, TxSlot& slot, Time now) {
+    if (wire::RingWriter* ring = pdc.ccc().ring) {
+        put_in_ring(*ring, [&](TxSlot& in_ring) { write_ack(pdc, in_ring, now); });
+        return 0;
+    }
+    write_ack(pdc, slot, now);
+    add_run(pdc.ccc().peer.address, {&slot, 1});
+    return 1;
+}
+
+[[gnu::always_inline]] inline std::size_t Outbound::send_reply(TxSlot& slot) {
     const pds::Reply& reply = pdcs_.replies().front();
-    slot = {slot.data, reply.length, 0, reply.entropy};
-    counters_.tx_bytes += reply.length;
-    copy_bytes(slot.data, {reply.frame.data(), reply.length});
-    if (security_ != nullptr && !reply.in_clear) security_->seal({slot.data, slot.length});
-    add_run(reply.to, {&slot, 1});
+    const auto write = [&](TxSlot& into) {
+        into = {into.data, reply.length, 0, reply.entropy};
+        counters_.tx_bytes += reply.length;
+        copy_bytes(into.data, {reply.frame.data(), reply.length});
+        if (security_ != nullptr && !reply.in_clear) security_->seal({into.data, into.length});
+    };
+    const bool by_network = reply.to.ring == nullptr;
+    by_network ? write(slot) : put_in_ring(*reply.to.ring, write);
+    if (by_network) add_run(reply.to.address, {&slot, 1});
     pdcs_.replies().pop();
+    return by_network ? 1 : 0;
 }
 
 // A PDC can lose its work while it waits: to a cancel, or to others that take the last window pages.
@@ -236,9 +314,16 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
     runs_end_ = runs_.data();
     slots = slots.first(std::min(slots.size(), runs_.size()));
     std::size_t count = 0;
-    while (count < slots.size() && pdcs.wants_transmit()) {
+    const std::uint64_t enough = counters_.shared_memory_tx_packets + 2 * ring_slots_.size();
+    while (count < slots.size() && counters_.shared_memory_tx_packets < enough) {
+        if (has_fragment()) [[unlikely]] {
+            send_fragment(slots[count]);
+            add_run(fragments_.destination(), slots.subspan(count++, 1));
+            continue;
+        }
+        if (!pdcs.wants_transmit()) break;
         if (!pdcs.replies().empty()) {
-            send_reply(slots[count++]);
+            count += send_reply(slots[count]);
             continue;
         }
         // RODL's answers hold read data, so they take turns with requests. And a request may carry its own PDC's ACK.
@@ -250,7 +335,7 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
             count += send_data(*sender, slots.subspan(count, answers_first ? 1 : slots.size() - count), now);
             answers_next_ = true;
         } else if (debtor != nullptr) {
-            send_ack(*debtor, slots[count++], now);
+            count += send_ack(*debtor, slots[count], now);
             answers_next_ = false;
         } else {
             break;

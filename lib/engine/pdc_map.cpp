@@ -71,6 +71,18 @@ void PdcMap::carry_out_fates(Time now) {
     }
 }
 
+void PdcMap::end_peer(Peer& peer, Time now) {
+    peer.gone = true;
+    ses_.messages.fail_watchers(peer.id, kNever, SPINDRIFT_PEER_GONE);
+    ses_.initiator.end_back_offs(peer.ordering);
+    if (peer.ordering.backlog != nullptr) ses_.initiator.wake(*peer.ordering.backlog);
+    pds::find_pdc_with(peer, [](Pdc& pdc) {
+        pdc.give_up(SPINDRIFT_PEER_GONE);
+        return false;
+    });
+    carry_out_fates(now);
+}
+
 // Ends an initiator's PDC that is between messages and waits for nothing, and opens it again for what is queued.
 void PdcMap::renew_if_quiet(Pdc& pdc, Time now) const {
     ses::PdcState& state = state_of(pdc);
@@ -102,6 +114,7 @@ bool PdcMap::has_answered(const Peer& peer, Time now) const {
 
 // Gives whether it has started.
 bool PdcMap::try_start(Peer& peer, ses::Operation& operation, Time now) {
+    if (peer.gone) return false;
     const spindrift_op& request = operation.request;
     const auto current = [&](pds::Kind kind) { return pds::PdcTable::current(peer, request.traffic_class, kind, now); };
     const bool local = peer.in_pod && is_local(request) && (pdcs_.has_short_id() || current(pds::kLocal) != nullptr);
@@ -151,9 +164,11 @@ void PdcMap::start_waiting(ses::Backlog& backlog, Time now) {
     while ((held = ses_.initiator.next_held(backlog)) != nullptr && try_start(peer, *held, now)) {
     }
     if (resuming != nullptr || held != nullptr) {
-        if (keep_waiting(peer, backlog, now)) return;
+        if (!peer.gone && keep_waiting(peer, backlog, now)) return;
         const bool keys_differ = pdcs_.settings().format.secured() && !peer.has_our_key;
-        ses_.initiator.fail_waiting(backlog, keys_differ ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT);
+        ses_.initiator.fail_waiting(backlog, peer.gone     ? SPINDRIFT_PEER_GONE
+                                             : keys_differ ? SPINDRIFT_KEY_MISMATCH
+                                                           : SPINDRIFT_PEER_TIMEOUT);
     }
     backlog.starved_since = kNever;
     starved_.discard(backlog);

@@ -57,6 +57,8 @@ public:
             carry_out_fates(now);
     }
     void carry_out_fates(Time now);
+    // All that is under way with it fails with SPINDRIFT_PEER_GONE, and so does all that is posted later.
+    void end_peer(Peer& peer, Time now);
 
     Time next_deadline() const { return backlog_timers_.next(); }
     void expire(Time now);
@@ -67,16 +69,18 @@ private:
     bool is_local(const spindrift_op& request) const {
         constexpr unsigned kCarried = 1U << SPINDRIFT_WRITE | 1U << SPINDRIFT_WRITE_NOTIFY | 1U << SPINDRIFT_READ |
                                       1U << SPINDRIFT_ATOMIC | 1U << SPINDRIFT_FETCH_ATOMIC;
-        return (request.flags & (SPINDRIFT_ORDERED | ses::kInternal)) == 0 && (kCarried >> request.verb & 1) != 0 &&
-               (unlimited_classes_ >> request.traffic_class & 1) != 0;
+        return (request.flags & (SPINDRIFT_ORDERED | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY | ses::kInternal)) == 0 &&
+               (kCarried >> request.verb & 1) != 0 && (unlimited_classes_ >> request.traffic_class & 1) != 0;
     }
     pds::Kind kind_of(const spindrift_op& request, std::uint32_t size) const {
         if (ses::keeps_order(request)) return pds::kOrdered;
-        return size <= payload_mtu_ && !ses::has_pieces(request) ? pds::kSmall : pds::kBulk;
+        if (size <= payload_mtu_ && !ses::has_pieces(request)) return pds::kSmall;
+        return size <= pds::kMediumBytes ? pds::kMedium : pds::kBulk;
     }
     ses::SendQueue& queue_on(const Pdc& pdc, const spindrift_op& request, std::uint32_t size) const {
         ses::PdcState& state = state_of(pdc);
-        return pdc.mode() == pds::Mode::rodl && kind_of(request, size) == pds::kBulk ? local_state_of(pdc).bulk : state;
+        return pdc.mode() == pds::Mode::rodl && kind_of(request, size) != pds::kSmall ? local_state_of(pdc).bulk
+                                                                                      : state;
     }
 
     bool has_answered(const Peer& peer, Time now) const;

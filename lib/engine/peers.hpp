@@ -9,8 +9,9 @@ namespace spindrift::engine {
 
 // All that an idle peer costs.
 struct Peer : pds::Peer {
-    spindrift_peer id = 0;
     bool counted = false;  // against max-peers. One that has only said hello is not, and has no id for the program.
+    bool removed = false;  // by the program. It stays only until nothing refers to it.
+    spindrift_peer id = 0;
     Peer* next_in_bucket = nullptr;
     ses::Ordering ordering;
 };
@@ -33,10 +34,31 @@ public:
         Peer* peer = pool_.find(id & slot_mask_);
         return peer != nullptr && peer->id == id && peer->counted ? peer : nullptr;
     }
+    // An address without a life means whoever is there. Once the program has named it, it stands for every life.
     Peer* find(const pds::PeerAddress& address) const {
-        return index_.find(hash(address), [&](const Peer& other) { return other.address == address; });
+        if (Peer* exact = find_if(address, [&](const Peer& other) { return other.address == address; })) return exact;
+        if (address.life == 0) return nullptr;
+        return find_if(address, [&](const Peer& other) {
+            return other.address == address.place() && other.known == Peer::Known::named;
+        });
     }
 
+    // For the program. The latest life at an address becomes the peer for that address without a life.
+    Peer* name(const pds::PeerAddress& address) {
+        release_removed();
+        const auto is_there = [&](const Peer& other) { return other.address.place() == address && !other.gone; };
+        if (Peer* latest = find(address) == nullptr ? find_if(address, is_there) : nullptr) latest->address.life = 0;
+        Peer* peer = find_or_add(address, UINT32_MAX);
+        if (peer != nullptr) peer->know(Peer::Known::named);
+        return peer;
+    }
+    // It must have no PDC. Its address leads to a new peer from now on.
+    void remove(Peer& peer) {
+        peer.removed = true;
+        peer.know(Peer::Known::named);
+        removed_.push_back(&peer);
+        release_removed();
+    }
     // Null if it is new and there is no room. For that, up to `effort` peers are asked whether they are idle.
     Peer* find_or_add(const pds::PeerAddress& address, std::uint32_t effort = kUsualEffort) {
         Peer* peer = find(address);
@@ -73,20 +95,23 @@ public:
             if (victim != nullptr && (victim->known < Peer::Known::used || looked >= kCandidates)) break;
         }
         if (victim == nullptr) return false;
-        ids_[victim->id & slot_mask_] += slot_mask_ + 1;
-        remove(*victim);
+        retire(*victim);
         return true;
     }
 
     void forget_if_unused(Peer& peer) {
-        if (peer.known == Peer::Known::no && peer.cccs == nullptr) remove(peer);
+        if (peer.known == Peer::Known::no && peer.cccs == nullptr) release(peer);
     }
 
 private:
     static constexpr std::uint32_t kUsualEffort = 256;
     static constexpr std::uint32_t kCandidates = 64;
 
-    std::uint64_t hash(const pds::PeerAddress& address) const { return address.ip.hash(salt_ + address.endpoint); }
+    std::uint64_t hash(const pds::PeerAddress& address) const { return address.hash(salt_); }
+    template <typename Predicate>
+    Peer* find_if(const pds::PeerAddress& address, Predicate matches) const {
+        return index_.find(hash(address), [&](const Peer& other) { return !other.removed && matches(other); });
+    }
 
     bool is_idle(const Peer& peer) const {
         const ses::Ordering& ordering = peer.ordering;
@@ -95,7 +120,18 @@ private:
                (ordering.backlog == nullptr || ses_.initiator.release_if_empty(*ordering.backlog));
     }
 
-    void remove(Peer& peer) {
+    void release_removed() {
+        std::erase_if(removed_, [&](Peer* peer) {
+            const bool idle = is_idle(*peer);
+            if (idle) retire(*peer);
+            return idle;
+        });
+    }
+    void retire(Peer& peer) {
+        ids_[peer.id & slot_mask_] += slot_mask_ + 1;
+        release(peer);
+    }
+    void release(Peer& peer) {
         room_ += peer.counted ? 1 : 0;
         index_.remove(hash(peer.address), peer);
         pool_.release(peer);
@@ -107,6 +143,7 @@ private:
     std::uint32_t hand_ = 0;
     std::unique_ptr<spindrift_peer[]> ids_;  // that each slot has or will have
     HashIndex<Peer, &Peer::next_in_bucket> index_;
+    std::vector<Peer*> removed_;
     std::uint64_t salt_;
     const pds::Settings& settings_;
     ses::Sublayer& ses_;

@@ -11,15 +11,16 @@ bool Posting::reserve_admits(const ses::Ordering* ordering, std::int64_t room) c
                                                 std::int64_t room, Time now) {
     const spindrift_op& first = requests.front();
     if (room <= 0 && !reserve_admits(nullptr, room)) return {0, SPINDRIFT_TRY_AGAIN};
-    if ((first.flags & SPINDRIFT_FROM_PEER) != 0) {
+    if (ses::names_peer(first)) {
         Peer* peer = peers_.find(first.peer);
-        if (peer == nullptr) return {0, SPINDRIFT_INVALID_ARGUMENT};
+        if (peer == nullptr || peer->removed) return {0, SPINDRIFT_INVALID_ARGUMENT};
         peer->know(Peer::Known::named);
     }
     ses::Sublayer& ses = ses_;
-    if (first.verb == SPINDRIFT_RECEIVE) {
+    if (first.verb != SPINDRIFT_MESSAGE_RECEIVE) {
         ses.completions.claim_operation();
-        ses.matcher.post(first, size, now);
+        first.verb == SPINDRIFT_RECEIVE ? static_cast<void>(ses.matcher.post(first, size, now))
+                                        : ses.messages.post_watch(first, now);
         return {1, SPINDRIFT_OK};
     }
     const auto most = std::min(requests.size(), static_cast<std::size_t>(std::max<std::int64_t>(room, 1)));
@@ -42,6 +43,7 @@ bool Posting::reserve_admits(const ses::Ordering* ordering, std::int64_t room) c
     const bool waits = peer->ordering.backlog != nullptr || first.verb == SPINDRIFT_FENCE;
     ses::SendQueue* const send_queue = waits ? nullptr : map_.find_queue(*peer, first, size, now);
     if (send_queue == nullptr) [[unlikely]] {
+        if (peer->removed) return {0, SPINDRIFT_INVALID_ARGUMENT};
         if (is_stopped()) return {0, SPINDRIFT_DOMAIN_STOPPED};
         peer->know(Peer::Known::used);
     }
@@ -89,7 +91,9 @@ void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time n
     const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(internal.context);
     if (!asked || internal.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
     // A peer that has never been heard may just be late to start.
-    Time& alive_by = peers_.find(*asked)->alive_by;
+    Peer* const peer = peers_.find(*asked);
+    if (peer == nullptr) return;  // it has been removed
+    Time& alive_by = peer->alive_by;
     const Duration grace = alive_by < internal.posted ? Duration{0} : ses_.settings.peer_timeout / 4;
     if (internal.status != SPINDRIFT_OK)
         return ses_.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
@@ -106,10 +110,16 @@ void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time n
 bool Posting::post_internal(Time now) {
     const std::optional<spindrift_op> internal = ses_.messages.take_internal(ses_.initiator.free_internals());
     if (!internal) return false;
-    if (shut_ || is_stopped()) {
-        end_internal({internal->context, shut_ ? SPINDRIFT_CLOSED : SPINDRIFT_DOMAIN_STOPPED, now}, now);
+    Peer* const peer = peers_.find(internal->peer);
+    if (shut_ || is_stopped() || peer == nullptr) {
+        end_internal({internal->context,
+                      shut_          ? SPINDRIFT_CLOSED
+                      : is_stopped() ? SPINDRIFT_DOMAIN_STOPPED
+                                     : SPINDRIFT_PEER_GONE,
+                      now},
+                     now);
     } else {
-        ses_.initiator.post_internal(*internal, peers_.find(internal->peer)->ordering, now);
+        ses_.initiator.post_internal(*internal, peer->ordering, now);
     }
     return true;
 }

@@ -13,6 +13,13 @@ inline std::span<const spindrift_piece> pieces_of(const spindrift_op& request) {
     return {static_cast<const spindrift_piece*>(request.buffer), request.length};
 }
 
+// With its offset from the start of its region, and that region's key.
+inline spindrift_keyed_piece piece_of(const spindrift_op& request, std::size_t index) {
+    if ((request.flags & SPINDRIFT_KEYED) != 0) return static_cast<const spindrift_keyed_piece*>(request.buffer)[index];
+    const spindrift_piece& piece = pieces_of(request)[index];
+    return {piece.buffer, piece.length, request.offset + piece.offset, request.key};
+}
+
 // Treats a list of pieces as one run of bytes. It remembers its place, since packets come nearly in order.
 class PieceCursor {
 public:

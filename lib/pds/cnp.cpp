@@ -42,7 +42,7 @@ void Pdc::send_cnp(Time now) {
     const auto make = [&](std::byte* frame) {
         return wire::write_cnp(frame, route_to(settings, peer_ip_), cnp, stamp);
     };
-    if (!shared_.replies.add(ccc_.peer.address, stamp.entropy, make, true)) return;
+    if (!shared_.replies.add({ccc_.peer.address}, stamp.entropy, make, true)) return;
     next_cnp_ = now + shared_.settings.cnp_interval;
     ++shared_.counters.cnps_sent;
 }

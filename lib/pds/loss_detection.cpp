@@ -14,8 +14,6 @@ constexpr Duration kLongestPause = 2ms;
 constexpr Duration kNotPolling = 1ms;  // a timer this late shows that we were away, and could not have heard the peer
 constexpr std::uint8_t kProbesAlone = 4;
 constexpr int kProbesPerDoubling = 3;
-constexpr Duration kLeastWaitAtNarrowHop = 100ms;
-constexpr int kRoundTripsAtNarrowHop = 256;
 // A probe needs the target's id. Before that is known, we ask about a PSN from before the PDC's first, with no
 // id. Any peer refuses that with a NACK, which shows just what a probe's answer would: it has seen what we sent before.
 constexpr std::uint32_t kPingPsns = 0x1'0000;
@@ -97,20 +95,6 @@ spindrift_status Pdc::diagnose(Time now) const {
     return keys_differ ? SPINDRIFT_KEY_MISMATCH : SPINDRIFT_PEER_TIMEOUT;
 }
 
-// Anyone can forge a router's "too big", so it fails nothing by itself. It only shortens the wait for a packet of
-// that size which keeps getting lost while small ones pass.
-bool Pdc::is_behind_narrow_hop(Time now) const {
-    const Duration stuck = now - last_progress_;
-    if (stuck < kLeastWaitAtNarrowHop || out_.empty()) [[likely]]
-        return false;
-    const NarrowHop& hop = shared_.narrow_hops[shared_.narrow_hop_of(peer_ip_)];
-    const Sent& oldest = out_[out_.oldest()];
-    return hop.peer == peer_ip_ && hop.reported >= last_progress_ && oldest.size > std::max(hop.mtu, kAlwaysFits) &&
-           oldest.resent_twice && last_refused_ < last_progress_ &&
-           last_heard_ - std::max(last_progress_, last_silent_) > stuck / 2 &&
-           stuck >= kRoundTripsAtNarrowHop * ccc_.congestion.round_trip().smoothed();
-}
-
 void Pdc::report_loss(const Sent& sent, bool is_tail, Time now) {
     ccc_.update_demand(shared_.scheduler);
     ccc_.congestion.round_trip().note_loss();
@@ -121,6 +105,7 @@ void Pdc::report_loss(const Sent& sent, bool is_tail, Time now) {
                                 .entropy = sent.entropy},
                                now);
     if (state_ != State::opening) probes_ = 0;
+    if (&sent == &out_[out_.oldest()]) suspect_size(sent, now);
 }
 
 void Pdc::watch() {
@@ -148,8 +133,8 @@ Pdc::Lapse Pdc::on_recovery_timer(Time deadline, Time now) {
         if (now - deadline > settings.peer_timeout / 16 ||
             now - std::max(last_heard_, last_progress_) > settings.peer_timeout / 4)
             last_silent_ = now;
-        if (const bool narrow = is_behind_narrow_hop(now); narrow || now - last_progress_ >= settings.peer_timeout) {
-            fail(narrow ? SPINDRIFT_MTU_MISMATCH : diagnose(now), now);
+        if (now - last_progress_ >= settings.peer_timeout) {
+            fail(diagnose(now), now);
             return Lapse::none;
         }
         if (mode_ != Mode::rodl) find_losses(now);
@@ -169,11 +154,13 @@ bool Pdc::was_sent_while_opening(Psn psn) const {
 }
 
 // Gives whether a fatal NACK of this PSN was only the answer to a ping.
-bool Pdc::take_ping_answer(Psn psn, Time now) {
+bool Pdc::take_ping_answer(wire::NackView nack, Time now) {
+    const Psn psn = nack.psn();
     const std::uint32_t number = psn.raw - first_ping_psn(start_).raw;
     if (number >= kPingPsns || out_.is_outstanding_or_clear(psn)) return false;
     if (state_ != State::opening) return true;
     last_heard_ = now;
+    if (nack.payload() != 0) narrow(nack.payload(), now);
     out_.note_probe_answered(static_cast<std::uint16_t>(number));
     find_losses(now);
     watch();

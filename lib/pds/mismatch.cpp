@@ -9,15 +9,22 @@ namespace {
 constexpr std::size_t kHelloSize =
     wire::RodlRequest::kSize + wire::UnifiedRequest::kSize + wire::extension_size(wire::Hello::kEhl);
 
+PeerAddress sender_of(const wire::Envelope& envelope, Bytes body) {
+    wire::Packet packet;
+    if (parse_body(body, false, packet) == wire::Reject::none) return {envelope.source(), sending_endpoint(packet)};
+    if (!wire::is_hello(body) || body.size() < kHelloSize) return {envelope.source()};
+    const wire::Hello hello = wire::Hello::at(&body[wire::RodlRequest::kSize + wire::UnifiedRequest::kSize]);
+    return {envelope.source(), static_cast<std::uint16_t>(hello.source_endpoint & 0xfff)};
+}
+
 }  // namespace
 
 // In its sender's own format.
-void Replies::refuse_crc(const wire::Envelope& envelope, wire::Protection theirs, Time now) {
+void Replies::refuse_crc(const wire::Envelope& envelope, Bytes body, wire::Protection theirs, Time now) {
     if (!may_answer_stray(envelope.source(), now)) return;
-    wire::Format format = settings_.format;
-    format.protection = theirs;
+    const PeerAddress sender = sender_of(envelope, body);
     const wire::SequencedView header{envelope.body.data()};
-    add_nack({envelope.source()}, {route_to(settings_, envelope.source()), format},
+    add_nack({sender}, framer_to(settings_, sender, theirs),
              {.code = wire::NackCode::invalid_syn,
               .vendor_code = wire::kCrcDiffers,
               .psn = header.psn(),
@@ -36,7 +43,7 @@ bool Replies::refuse_opening_with_crc(const wire::Envelope& envelope, Time now) 
     shorter.body = envelope.body.first(envelope.body.size() - wire::kCrcSize);
     if (!wire::trailer_holds(shorter, {})) return false;
     ++counters_.drop_crc;
-    refuse_crc(envelope, wire::Protection::crc, now);
+    refuse_crc(envelope, shorter.body, wire::Protection::crc, now);
     return true;
 }
 
@@ -51,7 +58,7 @@ void Replies::answer_if_without_crc(const wire::Envelope& envelope, Time now) {
                          wire::pds_field::kType.read(whole.data()) == wire::PdsType::control &&
                          wire::ControlView{whole.data()}.dpdcid() == 0;
     if (is_ping || (whole.size() == kHelloSize && wire::is_hello(whole)))
-        refuse_crc(envelope, wire::Protection::none, now);
+        refuse_crc(envelope, whole, wire::Protection::none, now);
 }
 
 // A peer without a key cannot read this, and so learns that we have one. It says nothing, and nothing of the frame
@@ -61,8 +68,8 @@ void Replies::hint_at_key(const wire::Envelope& envelope, Time now) {
     const bool opens = wire::is_hello(envelope.body) || (parse_packet(envelope, packet) == wire::Reject::none &&
                                                          is_request(packet.type) && packet.request().syn());
     if (!opens || !settings_.allows(envelope.source()) || !hints_.take(now)) return;
-    add_nack({envelope.source()}, {route_to(settings_, envelope.source()), settings_.format},
-             {.code = wire::NackCode::invalid_syn}, envelope.entropy());
+    const PeerAddress sender = sender_of(envelope, envelope.body);
+    add_nack({sender}, framer_to(settings_, sender), {.code = wire::NackCode::invalid_syn}, envelope.entropy());
 }
 
 }  // namespace spindrift::pds

@@ -92,10 +92,13 @@ void Pdc::take_nack(wire::NackView nack, Time arrived, Time now) {
     if (code == NackCode::new_start_psn && take_new_start(nack, now)) return;
     if (code == NackCode::invalid_syn && nack.vendor_code() == wire::kCrcDiffers && was_sent_while_opening(psn))
         return fail(SPINDRIFT_CRC_MISMATCH, now);
+    // Its payload is the target's job. If that is ours, what differed was the life.
+    if (code == NackCode::invalid_syn && nack.vendor_code() == wire::kOtherLife && was_sent_while_opening(psn))
+        return fail(nack.payload() == shared_.settings.job ? SPINDRIFT_PEER_GONE : SPINDRIFT_BAD_JOB, now);
     if (is_fatal(code) && !nack.of_rudi()) {
         // The target has freed a PDC whose close we had to repeat.
         if (is_closing() && psn == out_.next()) return end_closed();
-        if (take_ping_answer(psn, now)) return;
+        if (take_ping_answer(nack, now)) return;
         if (waiting() && !is_closing() && out_.is_outstanding_or_clear(psn)) {
             const bool mtu = code == NackCode::closing_in_error && nack.vendor_code() == wire::kLargePacketsLost;
             return fail(mtu ? SPINDRIFT_MTU_MISMATCH : SPINDRIFT_PEER_RESET, now);

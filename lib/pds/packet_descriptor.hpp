@@ -15,6 +15,9 @@ struct PacketDescriptor {
     std::uint8_t kind;
 };
 
+inline constexpr std::uint32_t kLeastPayload = 256;
+inline constexpr std::uint32_t kLargestPayload = 8192;
+
 class Pdc;
 
 // What waits for one PDC. That layer keeps the counts, and PDS reads them.
@@ -25,6 +28,8 @@ struct Demand {
     std::uint32_t queued = 0;        // operations
     std::uint32_t operations = 0;    // in any phase
     std::uint32_t reads_due = 0;     // packets
+    std::uint16_t payload_mtu = 0;   // for new packets; PDS sets it
+    bool oversize = false;           // some packets may be larger than that
 };
 
 // What is known of a frame that may complete an operation, for an endpoint that explains them.

@@ -12,7 +12,9 @@ Ccc::Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const 
       dscp{shared.settings.classes.at(in_class).dscp},
       first_port{static_cast<std::uint16_t>(kDynamicPorts | (shared.random.next() & 0x3f00))},
       context_id{static_cast<std::uint8_t>(shared.random.next())},
-      framer{route_to(shared.settings, with.address.ip), shared.settings.format} {}
+      framer{framer_to(shared.settings, with.address)},
+      payload_mtu{static_cast<std::uint16_t>(of_rodl ? shared.settings.payload_mtu
+                                                     : shared.payload_mtu_to(with.address, now))} {}
 
 Pdc::Pdc(Shared& shared, Ccc& ccc, Mode mode, Role role, Psn start, Time now)
     : shared_{shared},
@@ -165,7 +167,7 @@ Pdc::Lapse Pdc::on_idle_timer(Time now) {
 
 void Pdc::fail(spindrift_status status, Time now) {
     if (mode_ != Mode::rodl && !initiates() && status == SPINDRIFT_MTU_MISMATCH) {
-        shared_.replies.add_nack(ccc_.peer.address, ccc_.framer,
+        shared_.replies.add_nack(ccc_.recipient(), ccc_.framer,
                                  {.code = wire::NackCode::closing_in_error,
                                   .vendor_code = wire::kLargePacketsLost,
                                   .psn = in_.cack(),
@@ -174,7 +176,8 @@ void Pdc::fail(spindrift_status status, Time now) {
                                  ccc_.first_port);
     }
     const bool silent = status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH;
-    if ((!initiates() && operations() == 0) || is_closing() || status == SPINDRIFT_PROFILE_MISMATCH) {
+    if ((!initiates() && operations() == 0) || is_closing() || status == SPINDRIFT_PROFILE_MISMATCH ||
+        status == SPINDRIFT_PEER_GONE) {
         give_up(status);
     } else if (silent && !heard_since(ccc_.peer, now - shared_.settings.peer_timeout / 2)) {
         // One peer's death must not cost each of its PDCs, and each fence, another timeout.

@@ -3,6 +3,7 @@
 #include "base/rate_limit.hpp"
 #include "cc/scheduler.hpp"
 #include "pds/peer.hpp"
+#include "pds/replies.hpp"
 #include "pds/send_window.hpp"
 #include "pds/unreported.hpp"
 #include "wire/cnp.hpp"
@@ -18,9 +19,12 @@ enum class Mode : std::uint8_t {
 };
 
 // Which of its PDCs a CCC uses for an operation. Messages never interleave on a PDC, so those of one packet get their
-// own and do not wait for bulk.
-enum Kind : std::uint8_t { kSmall, kBulk, kOrdered, kLocal };
+// own, and so do those of a few, and neither wait for bulk.
+enum Kind : std::uint8_t { kSmall, kMedium, kBulk, kOrdered, kLocal };
 
+inline constexpr std::uint32_t kMediumBytes = 128 * 1024;
+inline constexpr std::size_t kLargestHeaders =
+    wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
 inline constexpr std::uint16_t kDynamicPorts = 0xc000;
 inline constexpr Duration kFirstReminder = std::chrono::milliseconds{1};  // to close, after we have shut down
 inline constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
@@ -65,13 +69,17 @@ public:
     // Whoever gets a new PDC from the table gives it the two sources of its packets: our operations, and then the
     // read data that we owe or, under RODL, the second queue of operations.
     bool has_demands() const { return demands_[0] != &no_demand_; }
-    void set_demands(Demand& first, Demand& second) { demands_ = {&first, &second}; }
+    void set_demands(Demand& first, Demand& second) {
+        demands_ = {&first, &second};
+        tell_payload_mtu();
+    }
     Demand& first_demand() const { return *demands_[0]; }
 
     Ccc& ccc() const { return ccc_; }
     Mode mode() const { return mode_; }
     Rodl& rodl() const { return *rodl_; }
     bool initiates() const { return role_ == Role::initiator; }
+    bool is_opening() const { return state_ == State::opening; }
     bool is_closing() const { return state_ == State::closing; }
     bool was_heard_after(Time time) const { return state_ != State::opening && last_heard_ > time; }
     std::uint16_t id() const { return id_; }
@@ -114,6 +122,9 @@ public:
     Settled take_ack(const wire::Packet& packet, Time arrived, Time now);
     // Due after an ACK of any mode, once the settled packets have been dealt with.
     void follow_ack(bool queued, Time now);
+
+    // Makes the later packets of its CCC no larger than this: routes.cpp.
+    void narrow(std::uint32_t payload_mtu, Time now);
 
     // ---- Its life: pdc.cpp.
 
@@ -195,9 +206,12 @@ private:
 
     void send_clear();
     bool was_sent_while_opening(Psn psn) const;
-    bool take_ping_answer(Psn psn, Time now);
-    bool is_behind_narrow_hop(Time now) const;
+    bool take_ping_answer(wire::NackView nack, Time now);
     spindrift_status diagnose(Time now) const;
+
+    // routes.cpp
+    void tell_payload_mtu();
+    void suspect_size(const Sent& sent, Time now);
 
     // cnp.cpp
     void note_mark(Psn psn, Time now);
@@ -267,6 +281,8 @@ private:
     std::optional<wire::Origin> peer_origin_;  // under TSS, of the peer's packet that began the PDC
     Fate fate_ = Fate::none;
     std::uint8_t status_ = SPINDRIFT_OK;
+    std::uint8_t losses_in_a_row_ = 0;
+    Psn lost_psn_{};  // that they were of
 
     // Congestion notification: what we last sent or will send, and what we last obeyed.
     Psn marked_psn_{};
@@ -287,6 +303,8 @@ public:
 struct Ccc : cc::Context {
     Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const cc::ProgramPtr& controller, Time now);
 
+    Recipient recipient() const { return {peer.address, ring}; }
+    void set_payload_mtu(std::uint32_t size);
     std::uint16_t port_of(std::uint8_t entropy) const { return first_port | entropy; }
 
     [[gnu::always_inline]] void reschedule(cc::Scheduler& scheduler, Time now) {
@@ -317,7 +335,10 @@ struct Ccc : cc::Context {
     std::array<Pdc*, kLocal + 1> initiated{};  // that take operations, by their kind
     List<Pdc, &Pdc::ready> ready;
     List<Pdc, &Pdc::sibling> pdcs;
-    const wire::Framer framer;
+    wire::Framer framer;
+    wire::RingWriter* ring = nullptr;  // in shared memory; null for the network
+    std::uint16_t payload_mtu;
+    Time narrowed_at{};
     std::uint32_t inbound = 0;    // PDCs that the peer opened
     Pdc* credit_route = nullptr;  // where the peer last asked for credit
     RateLimit<100, 2 * kWindowPsns> trim_replies;

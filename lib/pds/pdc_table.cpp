@@ -14,9 +14,9 @@ constexpr std::uint32_t kInboundPerCcc = 64;
 PdcTable::PdcTable(Settings settings, const cc::Scheduler::Settings& of_scheduler, Counters& counters,
                    std::uint64_t seed, FindPeer find_peer)
     : shared_{std::move(settings), of_scheduler, counters, seed},
-      ids_{shared_.settings.endpoint, shared_.settings.endpoints, shared_.settings.local ? kLastShortId : 0U,
+      ids_{shared_.settings.index(), shared_.settings.endpoints, shared_.settings.local ? kLastShortId : 0U,
            shared_.random.next()},
-      first_short_id_{1 + shared_.settings.endpoint * (std::uint32_t{kLastShortId} / shared_.settings.endpoints)},
+      first_short_id_{1 + shared_.settings.index() * (std::uint32_t{kLastShortId} / shared_.settings.endpoints)},
       next_short_id_{static_cast<std::uint32_t>(shared_.random.next())},
       cccs_{shared_.settings.connections},
       pdcs_{shared_.settings.connections},
@@ -40,6 +40,7 @@ Ccc& PdcTable::find_or_add_ccc(Peer& peer, std::uint8_t traffic_class, bool loca
         ccc.congestion.round_trip() = {settings.base_rtt, false};
     } else {
         scheduler.keep_path_statistics(ccc);
+        if (!rings_.empty()) choose_routes(peer, now);
     }
     return ccc;
 }
@@ -89,7 +90,11 @@ Pdc* PdcTable::open(Peer& peer, std::uint8_t traffic_class, Kind kind, bool answ
     const Mode mode = kind == kLocal ? Mode::rodl : kind == kOrdered ? Mode::rod : Mode::rud;
     Pdc& pdc = add(peer, traffic_class, mode, Role::initiator, shared_.random_start(mode), now);
     pdc.ccc_.initiated[kind] = &pdc;
-    if (mode == Mode::rodl) pdc.rodl_->open();
+    if (mode == Mode::rodl) {
+        pdc.rodl_->open();
+    } else if (pdc.ccc_.ring == nullptr && shared_.settings.on_network_peer) {
+        shared_.settings.on_network_peer(peer.address);
+    }
     return &pdc;
 }
 
@@ -98,9 +103,10 @@ void PdcTable::ping(const Peer& peer, Psn psn) {
     const Settings& settings = shared_.settings;
     ++shared_.counters.probes;
     shared_.replies.add_control(
-        peer.address, {route_to(settings, peer.address.ip), settings.format},
+        {peer.address}, framer_to(settings, peer.address),
         {.control_type = wire::ControlType::ack_request,
          .ack_requested = true,
+         .probe_opaque = settings.endpoint,
          .psn = psn,
          .spdcid = ids_.id_of(pdcs_.capacity())},
         {static_cast<std::uint16_t>(kDynamicPorts | shared_.random.next()), settings.control_dscp});
@@ -120,18 +126,19 @@ Pdc* PdcTable::find_sequenced(const IpAddress& source, wire::SequencedView heade
     return header.spdcid() != 0 && header.psn().raw - pdc->in_.cack().raw <= kWindowPsns ? pdc : nullptr;
 }
 
-Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet& packet, std::uint16_t endpoint,
-                              Time now) {
+Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
     const wire::SequencedView header = packet.sequenced();
     const IpAddress source = envelope.source();
     if (Pdc* pdc = find_sequenced(source, header)) return pdc;
     Counters& counters = shared_.counters;
-    const auto refuse = [&](NackCode code) -> Pdc* {
-        shared_.replies.refuse_stray(envelope, code, now);
+    const auto refuse = [&](NackCode code, std::uint32_t payload = 0, std::uint8_t vendor_code = 0) -> Pdc* {
+        shared_.replies.refuse_stray(envelope, code, now, payload, vendor_code);
         return nullptr;
     };
     if (!header.syn()) {
-        if (header.dpdcid() != 0) ++counters.drop_no_connection;  // without an id it is a ping, and this is its answer
+        // Without an id it is a ping. An extension: its answer tells our payload MTU.
+        if (header.dpdcid() == 0) return refuse(NackCode::invalid_dpdcid, shared_.settings.payload_mtu);
+        ++counters.drop_no_connection;
         return refuse(by_id_[header.dpdcid()] != nullptr ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid);
     }
     if (!shared_.settings.allows(source)) {
@@ -143,11 +150,16 @@ Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet
         ++counters.drop_no_connection;
         return refuse(NackCode::invalid_syn);
     }
+    if (has_lives(packet) && !shared_.settings.is_our_job(packet.ses_request().job_id())) {
+        ++counters.requests_refused;
+        return refuse(NackCode::invalid_syn, shared_.settings.job, wire::kOtherLife);
+    }
     const bool must_start_fresh = shared_.settings.format.secured() || ended_.may_have(hash);
     if (must_start_fresh && !starts_fresh(envelope, header, now)) return nullptr;
 
-    Pdc* pdc = accept({source, endpoint}, is_ordered(packet.type) ? Mode::rod : Mode::rud, envelope.dscp(),
-                      header.spdcid(), header.start_psn(), now);
+    Pdc* pdc = accept({source, sending_endpoint(packet), sending_life(packet)},
+                      is_ordered(packet.type) ? Mode::rod : Mode::rud, envelope.dscp(), header.spdcid(),
+                      header.start_psn(), now);
     if (pdc == nullptr) return refuse(NackCode::no_pdc_available);
     pdc->hear(header.spdcid(), now);
     by_opening_.insert(hash, *pdc);
@@ -222,7 +234,7 @@ Pdc* PdcTable::take_control(const wire::Envelope& envelope, const wire::Packet& 
         return nullptr;
     }
     const bool has_psn = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
-    Pdc* pdc = has_psn ? find_or_accept(envelope, packet, 0, now) : find(header.dpdcid(), envelope.source());
+    Pdc* pdc = has_psn ? find_or_accept(envelope, packet, now) : find(header.dpdcid(), envelope.source());
     if (!has_psn && pdc != nullptr && pdc->state_ == State::opening) {
         // The first credit often overtakes the first ACK. It is taken, but without a PSN it cannot vouch for an id.
         if (type == credit) pdc->take_credit(header.payload() >> 8, now);
@@ -271,7 +283,8 @@ Pdc* PdcTable::take_local_nack(wire::NackView nack, const LocalArrival& arrival)
 Pdc* PdcTable::take_local_control(wire::ControlView control, const LocalArrival& arrival) {
     Pdc* pdc = find_local(control.dpdcid(), control.spdcid(), arrival);
     pdc != nullptr ? pdc->rodl_->take_control(control, arrival.now)
-                   : refuse_local(arrival, NackCode::invalid_dpdcid, control.psn(), control.spdcid());
+                   : refuse_local(arrival, control.probe_opaque() & 0xfff, NackCode::invalid_dpdcid, control.psn(),
+                                  control.spdcid());
     return pdc;
 }
 
@@ -348,6 +361,7 @@ void PdcTable::release(Pdc& pdc, Time now) {
     Ccc** link = &ccc.peer.cccs;
     while (*link != &ccc) link = &(*link)->next_of_peer;
     *link = ccc.next_of_peer;
+    if (ccc.ring != nullptr) choose_routes(ccc.peer, now);
     shared_.scheduler.forget(ccc);
     cccs_.release(ccc);
 }
@@ -361,7 +375,7 @@ cc::ProgramPtr PdcTable::set_program(bool of_paths, const IpPrefix& peers, cc::P
     if (!of_paths && peers.length == 0) scheduler.credit().set_program(table.for_all());
     cccs_.for_each([&](Ccc& ccc) {
         const cc::ProgramPtr& chosen = table.find(ccc.peer.address.ip);
-        if (ccc.local || chosen == before.find(ccc.peer.address.ip)) return;
+        if (ccc.local || ccc.ring != nullptr || chosen == before.find(ccc.peer.address.ip)) return;
         of_paths ? ccc.congestion.set_paths(chosen, now) : ccc.congestion.set_controller(chosen, now);
         ccc.reschedule(scheduler, now);
     });

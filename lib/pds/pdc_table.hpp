@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "base/hash_index.hpp"
 #include "pds/ended_pdcs.hpp"
 #include "pds/rodl_packets.hpp"
@@ -84,8 +86,8 @@ public:
         ++shared_.counters.drop_no_connection;
         return nullptr;
     }
-    // For a packet that takes a PSN. `endpoint` is its sender's, which an opening packet tells.
-    Pdc* find_or_accept(const wire::Envelope& envelope, const wire::Packet& packet, std::uint16_t endpoint, Time now);
+    // For a packet that takes a PSN.
+    Pdc* find_or_accept(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
     // The same, and it must be of the request's mode and direction.
     bool fits(const Pdc& pdc, const wire::Envelope& envelope, const wire::Packet& packet, Time now);
     Pdc* take_nack(const wire::Envelope& envelope, wire::NackView nack, Time arrived, Time now);
@@ -121,6 +123,8 @@ public:
 
     // ---- For frames that leave.
 
+    // From now on, packets for that endpoint go into this ring, or with null by the network.
+    void set_ring(const PeerAddress& address, wire::RingWriter* ring, Time now);
     bool wants_transmit() const {
         return shared_.scheduler.has_context() || !shared_.ack_pending.empty() || !shared_.replies.empty();
     }
@@ -156,6 +160,10 @@ public:
     cc::ProgramPtr set_program(bool of_paths, const IpPrefix& peers, cc::ProgramPtr program, Time now);
 
 private:
+    struct Hash {
+        std::size_t operator()(const PeerAddress& address) const { return address.hash(0); }
+    };
+
     std::uint64_t opening_hash(const IpAddress& source, std::uint16_t peer_id, Psn start) const {
         return source.hash(shared_.salt ^ (std::uint64_t{peer_id} << 32 | start.raw));
     }
@@ -166,7 +174,9 @@ private:
     Pdc* accept_hello(const PeerAddress& address, const wire::RodlRequest& header, std::uint64_t nonce,
                       const LocalArrival& arrival);
     bool starts_fresh(const wire::Envelope& envelope, wire::SequencedView header, Time now);
-    void refuse_local(const LocalArrival& arrival, wire::NackCode code, Psn psn, std::uint16_t sender_id);
+    void refuse_local(const LocalArrival& arrival, std::uint16_t endpoint, wire::NackCode code, Psn psn,
+                      std::uint16_t sender_id);
+    void choose_routes(Peer& peer, Time now);
     void make_room(bool for_hello, Time now);
     void leave_inbound(Pdc& pdc);
     void release(Pdc& pdc, Time now);
@@ -187,6 +197,9 @@ private:
     EndedPdcs ended_;
     const FindPeer find_peer_;
     const cc::ProgramPtr no_controller_ = cc::controller("fixed");
+    const cc::ProgramPtr one_path_ = cc::path_policy("ecmp");
+    std::array<cc::ProgramPtr, SPINDRIFT_TRAFFIC_CLASSES> ring_controllers_;  // by the number of classes that share it
+    std::unordered_map<PeerAddress, wire::RingWriter*, Hash> rings_;
 };
 
 }  // namespace spindrift::pds

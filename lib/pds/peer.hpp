@@ -8,7 +8,10 @@ namespace spindrift::pds {
 struct PeerAddress {
     IpAddress ip;
     std::uint16_t endpoint = 0;  // 12 bits
+    std::uint32_t life = 0;      // zero for whoever is there: see wire/opening.hpp
 
+    PeerAddress place() const { return {ip, endpoint}; }
+    std::uint64_t hash(std::uint64_t salt) const { return ip.hash(salt + endpoint); }
     friend bool operator==(const PeerAddress&, const PeerAddress&) = default;
 };
 
@@ -26,12 +29,13 @@ struct Peer {
 
     void know(Known how) { known = std::max(known, how); }
 
-    [[no_unique_address]] PeerAddress address;  // so that the next three fill its padding
+    PeerAddress address;
+    Time alive_by = kNever;  // the earliest time at which we know it to have run
+    Ccc* cccs = nullptr;     // a list
     Known known = Known::no;
-    bool has_our_key = false;  // it has sent an authentic packet, and has not timed out since
-    bool in_pod = false;       // it is reached by the Unified Local profile
-    Time alive_by = kNever;    // the earliest time at which we know it to have run
-    Ccc* cccs = nullptr;       // a list
+    bool has_our_key : 1 = false;  // it has sent an authentic packet, and has not timed out since
+    bool in_pod : 1 = false;       // it is reached by the Unified Local profile
+    bool gone : 1 = false;         // its life has ended, or the program has removed it
 };
 
 }  // namespace spindrift::pds

@@ -7,14 +7,21 @@
 #include "pds/settings.hpp"
 #include "wire/framer.hpp"
 #include "wire/local_framer.hpp"
+#include "wire/opening.hpp"
+#include "wire/packet_ring.hpp"
 
 namespace spindrift::pds {
+
+struct Recipient {
+    PeerAddress address;
+    wire::RingWriter* ring = nullptr;  // null for the network
+};
 
 // A finished frame without user data.
 struct Reply {
     static constexpr std::size_t kLargest = 184;
 
-    PeerAddress to;
+    Recipient to;
     std::uint32_t length;
     std::uint16_t entropy;
     bool in_clear;  // even under TSS
@@ -23,6 +30,13 @@ struct Reply {
 
 inline wire::Route route_to(const Settings& settings, const IpAddress& peer) {
     return {settings.mac, settings.next_hop, settings.vlan, settings.address, peer};
+}
+
+inline wire::Framer framer_to(const Settings& settings, const PeerAddress& peer,
+                              std::optional<wire::Protection> protection = {}) {
+    wire::Format format = wire::format_towards(settings.format, peer.endpoint);
+    format.protection = protection.value_or(format.protection);
+    return {route_to(settings, peer.ip), format};
 }
 
 // The ACKs, NACKs and control packets that wait for a transmit slot. None is kept or resent. A full queue drops them,
@@ -34,10 +48,10 @@ public:
     bool empty() const { return queue_.empty(); }
     const Reply& front() const { return queue_.front(); }
     void pop() { queue_.pop(); }
-
+    void drop_for(const wire::RingWriter* ring);
     // `make` takes a buffer and gives the frame's length. False if there is no room.
     template <typename Make>
-    [[gnu::always_inline]] bool add(const PeerAddress& to, std::uint16_t entropy, Make make, bool in_clear = false) {
+    [[gnu::always_inline]] bool add(const Recipient& to, std::uint16_t entropy, Make make, bool in_clear = false) {
         if (queue_.full()) [[unlikely]] {
             ++counters_.replies_suppressed;
             return false;
@@ -50,15 +64,15 @@ public:
         return true;
     }
 
-    void add_control(const PeerAddress& to, const wire::Framer& framer, const wire::Control& control,
-                     wire::Stamp stamp);
+    void add_control(const Recipient& to, const wire::Framer& framer, const wire::Control& control, wire::Stamp stamp);
     // A reflection that is not zero takes the CSIG tag of the packet back.
-    void add_nack(const PeerAddress& to, const wire::Framer& framer, wire::Nack nack, std::uint16_t entropy,
+    void add_nack(const Recipient& to, const wire::Framer& framer, wire::Nack nack, std::uint16_t entropy,
                   std::uint64_t reflection = 0);
 
     // The rest answer packets that match no PDC. Their source is unproven, so these are limited in rate.
     bool may_answer_stray(const IpAddress& source, Time now, bool trimmed = false);
-    void refuse_stray(const wire::Envelope& envelope, wire::NackCode code, Time now, std::uint32_t payload = 0);
+    void refuse_stray(const wire::Envelope& envelope, wire::NackCode code, Time now, std::uint32_t payload = 0,
+                      std::uint8_t vendor_code = 0);
 
     // So that a peer whose `crc` or `key-file` differs from ours can say so in its status: mismatch.cpp.
     // The first is for an end without a CRC, and gives whether the frame had one.
@@ -67,7 +81,7 @@ public:
     void hint_at_key(const wire::Envelope& envelope, Time now);
 
 private:
-    void refuse_crc(const wire::Envelope& envelope, wire::Protection theirs, Time now);
+    void refuse_crc(const wire::Envelope& envelope, Bytes body, wire::Protection theirs, Time now);
 
     Fifo<Reply> queue_{2048};
     const Settings& settings_;

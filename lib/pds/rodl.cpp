@@ -13,7 +13,7 @@ constexpr std::uint32_t kLeastInFlight = 8;
 Rodl::Rodl(Pdc& pdc)
     : pdc_{pdc},
       shared_{pdc.shared_},
-      framer_{local_framer_to(shared_, pdc.peer_ip_, carrier_to(shared_.settings, pdc.peer_ip_))} {
+      framer_{local_framer_to(shared_, pdc.ccc_.peer.address, carrier_to(shared_.settings, pdc.peer_ip_))} {
     restart();
 }
 
@@ -78,6 +78,7 @@ void Rodl::send_control(wire::ControlType type, std::uint32_t payload) {
     clear_told_ = pdc_.out_.clear_psn();
     queue({.control_type = type,
            .is_rod = true,
+           .probe_opaque = shared_.settings.endpoint,
            .psn = clear_told_,
            .spdcid = pdc_.id_,
            .dpdcid = pdc_.peer_id_,
@@ -86,7 +87,7 @@ void Rodl::send_control(wire::ControlType type, std::uint32_t payload) {
 }
 
 void Rodl::queue(const wire::Control& control, std::uint8_t dscp) const {
-    shared_.replies.add(pdc_.ccc_.peer.address, framer_.entropy(),
+    shared_.replies.add({pdc_.ccc_.peer.address}, framer_.entropy(),
                         [&](std::byte* frame) { return framer_.finish(frame, control, dscp); });
 }
 
@@ -96,7 +97,7 @@ wire::Nack Rodl::nack_of(NackCode code, Psn psn, std::uint32_t payload, bool ret
 }
 
 void Rodl::refuse(NackCode code, const wire::RodlRequest& header) const {
-    shared_.replies.add(pdc_.ccc_.peer.address, framer_.entropy(), [&](std::byte* frame) {
+    shared_.replies.add({pdc_.ccc_.peer.address}, framer_.entropy(), [&](std::byte* frame) {
         return framer_.finish(frame, nack_of(code, header.psn, expected_.raw, header.retx),
                               shared_.settings.control_dscp);
     });
@@ -147,7 +148,7 @@ void Rodl::take_control(wire::ControlView control, Time now) {
     } else {
         const wire::Ack ack{
             .type = wire::PdsType::ack, .cack_psn = control.psn(), .spdcid = pdc_.id_, .dpdcid = pdc_.peer_id_};
-        shared_.replies.add(pdc_.ccc_.peer.address, framer_.entropy(), [&](std::byte* frame) {
+        shared_.replies.add({pdc_.ccc_.peer.address}, framer_.entropy(), [&](std::byte* frame) {
             ++shared_.counters.acks_sent;
             return framer_.finish(frame, framer_.responses(frame), ack, shared_.settings.control_dscp);
         });

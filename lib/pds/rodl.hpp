@@ -16,7 +16,7 @@ struct LocalArrival {
 
 wire::Carrier carrier_to(const Settings& settings, const IpAddress& peer);
 wire::Format format_of(const Settings& settings, wire::Carrier carrier);
-wire::LocalFramer local_framer_to(Shared& shared, const IpAddress& peer, wire::Carrier carrier);
+wire::LocalFramer local_framer_to(Shared& shared, const PeerAddress& peer, wire::Carrier carrier);
 
 // RODL, the delivery mode of the Unified Local profile: the part of a PDC that only this mode has. It is ordered, goes
 // back after a loss, and carries the requests of both ends. rodl_handshake.cpp has its opening.

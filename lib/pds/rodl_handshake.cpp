@@ -24,7 +24,7 @@ void send_welcome(Shared& shared, const PeerAddress& to, const wire::LocalFramer
                         .dpdcid = hello.spdcid};
     const wire::UnifiedResponse response{
         .opcode = wire::ResponseOpcode::response, .return_code = code, .ehl = wire::Welcome::kEhl};
-    shared.replies.add(to, framer.entropy(), [&](std::byte* frame) {
+    shared.replies.add({to}, framer.entropy(), [&](std::byte* frame) {
         ++shared.counters.acks_sent;
         std::byte* const end = write(write(framer.responses(frame), response), welcome);
         return framer.finish(frame, end, ack, shared.settings.control_dscp);
@@ -48,15 +48,16 @@ wire::Format format_of(const Settings& settings, Carrier carrier) {
     return format;
 }
 
-wire::LocalFramer local_framer_to(Shared& shared, const IpAddress& peer, Carrier carrier) {
-    return {carrier, route_to(shared.settings, peer), format_of(shared.settings, carrier),
+wire::LocalFramer local_framer_to(Shared& shared, const PeerAddress& peer, Carrier carrier) {
+    return {carrier, route_to(shared.settings, peer.ip),
+            format_towards(format_of(shared.settings, carrier), peer.endpoint),
             static_cast<std::uint16_t>(kDynamicPorts | shared.random.next())};
 }
 
 void Rodl::open() {
     restart();
     answers_over_ip_ = 0;
-    nonce_ = shared_.random.next();
+    nonce_ = shared_.random.next() << 24 | shared_.settings.life;
     send_hello();
     pdc_.watch();
 }
@@ -68,9 +69,11 @@ void Rodl::send_hello() const {
         const wire::RodlRequest header{
             .retx = pdc_.probes_ > 0, .ack_requested = true, .syn = true, .psn = pdc_.start_, .spdcid = pdc_.id_};
         const wire::UnifiedRequest request{.job_id = static_cast<std::uint8_t>(settings.job), .ehl = wire::Hello::kEhl};
-        shared_.replies.add(peer, framer.entropy(), [&](std::byte* frame) {
+        const std::uint32_t job =
+            (settings.job ^ peer.life) | ((settings.life | peer.life) != 0 ? wire::Hello::kHasLives : 0);
+        shared_.replies.add({peer}, framer.entropy(), [&](std::byte* frame) {
             std::byte* const end = write(write(framer.requests(frame), request),
-                                         wire::Hello{settings.job, settings.endpoint, peer.endpoint, nonce_});
+                                         wire::Hello{job, settings.endpoint, peer.endpoint, nonce_});
             return framer.finish(frame, end, header, pdc_.ccc_.dscp);
         });
     };
@@ -78,7 +81,7 @@ void Rodl::send_hello() const {
     // A peer on the ip profile may never see a frame without its MAC address, so one that is silent is asked over IP
     // too.
     if (pdc_.probes_ >= kHellosAlone && framer_.carrier() != Carrier::ip)
-        send_by(local_framer_to(shared_, peer.ip, Carrier::ip));
+        send_by(local_framer_to(shared_, peer, Carrier::ip));
 }
 
 Pdc* PdcTable::take_hello(const wire::RodlRequest& header, Bytes messages, const LocalArrival& arrival) {
@@ -92,19 +95,22 @@ Pdc* PdcTable::take_hello(const wire::RodlRequest& header, Bytes messages, const
         return nullptr;
     }
     const wire::Hello hello = wire::Hello::at(requests.messages[0].extension().data());
-    const PeerAddress address{arrival.source, static_cast<std::uint16_t>(hello.source_endpoint & 0xfff)};
+    const bool has_lives = (hello.job_id & wire::Hello::kHasLives) != 0;
+    const bool is_our_job = settings.is_our_job(hello.job_id & ~wire::Hello::kHasLives);
+    const PeerAddress address{arrival.source, static_cast<std::uint16_t>(hello.source_endpoint & 0xfff),
+                              has_lives ? static_cast<std::uint32_t>(hello.nonce & wire::kLifeMask) : 0};
     if (!settings.allows(arrival.source)) {
         ++counters.drop_not_allowed;
     } else if (!settings.is_in_pod(arrival.source)) {
         ++counters.drop_unsupported;
-        refuse_local(arrival, NackCode::pdc_mode_mismatch, header.psn, header.spdcid);
+        refuse_local(arrival, address.endpoint, NackCode::pdc_mode_mismatch, header.psn, header.spdcid);
     } else if (arrival.carrier != carrier_to(settings, arrival.source)) {
-        refuse_local(arrival, NackCode::invalid_syn, header.psn, header.spdcid);
-    } else if (hello.job_id != settings.job || hello.target_endpoint != settings.endpoint) {
+        refuse_local(arrival, address.endpoint, NackCode::invalid_syn, header.psn, header.spdcid);
+    } else if (!is_our_job || hello.target_endpoint != settings.endpoint) {
         ++counters.requests_refused;
         if (shared_.replies.may_answer_stray(arrival.source, arrival.now)) {
-            send_welcome(shared_, address, local_framer_to(shared_, arrival.source, arrival.carrier), header, 0,
-                         hello.job_id != settings.job ? ReturnCode::bad_job_id : ReturnCode::bad_pid, {0, hello.nonce});
+            send_welcome(shared_, address, local_framer_to(shared_, address, arrival.carrier), header, 0,
+                         is_our_job ? ReturnCode::bad_pid : ReturnCode::bad_job_id, {settings.job, hello.nonce});
         }
     } else if (Pdc* pdc = accept_hello(address, header, hello.nonce, arrival)) {
         const Rodl& rodl = pdc->rodl();
@@ -131,7 +137,7 @@ Pdc* PdcTable::accept_hello(const PeerAddress& address, const wire::RodlRequest&
 
     Pdc* pdc = accept(address, Mode::rodl, arrival.dscp, header.spdcid, header.psn, arrival.now);
     if (pdc == nullptr) {
-        refuse_local(arrival, NackCode::no_pdc_available, header.psn, header.spdcid);
+        refuse_local(arrival, address.endpoint, NackCode::no_pdc_available, header.psn, header.spdcid);
         return nullptr;
     }
     pdc->state_ = State::unconfirmed;
@@ -156,6 +162,10 @@ void Rodl::take_welcome(const wire::Ack& ack, Bytes responses, const LocalArriva
     // It has taken our question over IP for the real thing, so its port carries no UFH.
     if (arrival.carrier != framer_.carrier()) return pdc_.give_up(SPINDRIFT_PROFILE_MISMATCH);
     if (const ReturnCode code = response.return_code(); code != ReturnCode::ok || ack.spdcid == 0) {
+        // A refusal has the target's job in the place of the cookie.
+        if (code == ReturnCode::bad_job_id &&
+            wire::Welcome::at(response.extension().data()).cookie == shared_.settings.job)
+            return pdc_.give_up(SPINDRIFT_PEER_GONE);
         return pdc_.give_up(code == ReturnCode::bad_job_id ? SPINDRIFT_BAD_JOB
                             : code == ReturnCode::bad_pid  ? SPINDRIFT_NO_ENDPOINT
                                                            : SPINDRIFT_REMOTE_ERROR);
@@ -187,10 +197,12 @@ bool Rodl::confirm(const wire::PackedRequest& first, Time now) {
 }
 
 // Answers a packet for which there is no PDC.
-void PdcTable::refuse_local(const LocalArrival& arrival, NackCode code, Psn psn, std::uint16_t sender_id) {
+void PdcTable::refuse_local(const LocalArrival& arrival, std::uint16_t endpoint, NackCode code, Psn psn,
+                            std::uint16_t sender_id) {
     if (!shared_.replies.may_answer_stray(arrival.source, arrival.now)) return;
-    const wire::LocalFramer framer = local_framer_to(shared_, arrival.source, arrival.carrier);
-    shared_.replies.add({arrival.source}, framer.entropy(), [&](std::byte* frame) {
+    const PeerAddress sender{arrival.source, endpoint};
+    const wire::LocalFramer framer = local_framer_to(shared_, sender, arrival.carrier);
+    shared_.replies.add({sender}, framer.entropy(), [&](std::byte* frame) {
         ++shared_.counters.nacks_sent;
         return framer.finish(frame, wire::Nack{.code = code, .psn = psn, .dpdcid = sender_id},
                              shared_.settings.control_dscp);

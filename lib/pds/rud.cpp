@@ -87,7 +87,7 @@ void Pdc::note_bad_key(Time now) {
 }
 
 void Pdc::refuse(NackCode code, const Trigger& trigger, std::uint32_t payload, std::uint64_t reflection) const {
-    shared_.replies.add_nack(ccc_.peer.address, ccc_.framer,
+    shared_.replies.add_nack(ccc_.recipient(), ccc_.framer,
                              {.marked = trigger.marked,
                               .retx = trigger.retx,
                               .code = code,
@@ -172,7 +172,7 @@ std::uint32_t Pdc::write_ack(std::byte* frame, Time now, const Response* respons
 
 void Pdc::queue_ack(Time now, const Response* response) {
     const auto make = [&](std::byte* frame) { return write_ack(frame, now, response); };
-    if (shared_.replies.add(ccc_.peer.address, unreported_.latest().entropy, make)) return;
+    if (shared_.replies.add(ccc_.recipient(), unreported_.latest().entropy, make)) return;
     // A later ACK must not pass this packet's response off as a default.
     unreported_.report(in_);
     shared_.ack_pending.discard(*this);
@@ -186,7 +186,7 @@ void Pdc::repeat_ack(const Trigger& trigger, Time now) {
 }
 
 void Pdc::queue_state(const wire::Ack& ack, Psn sack_psn, std::uint16_t entropy) {
-    shared_.replies.add(ccc_.peer.address, entropy, [&](std::byte* frame) {
+    shared_.replies.add(ccc_.recipient(), entropy, [&](std::byte* frame) {
         ++shared_.counters.acks_sent;
         std::byte* const end = write_state(ccc_.framer.body(frame), ack, sack_psn, {});
         return ccc_.framer.finish(frame, end, {entropy, shared_.settings.control_dscp});
@@ -202,12 +202,13 @@ std::uint16_t Pdc::random_port() const { return ccc_.port_of(static_cast<std::ui
 void Pdc::queue_control(wire::Control control) const {
     control.spdcid = id_;
     control.dpdcid = peer_id_;
+    if (control.control_type != ControlType::probe) control.probe_opaque = shared_.settings.endpoint;
     control.is_rod = mode_ != Mode::rud;
     // A question about lost packets waits in their queues. If it overtook them, its answer would condemn them.
     const bool asks = control.control_type == ControlType::probe || control.control_type == ControlType::ack_request;
     const std::uint8_t dscp = asks ? ccc_.dscp : shared_.settings.control_dscp;
     if (mode_ == Mode::rodl) return rodl_->queue(control, dscp);
-    shared_.replies.add_control(ccc_.peer.address, ccc_.framer, control, {random_port(), dscp});
+    shared_.replies.add_control(ccc_.recipient(), ccc_.framer, control, {random_port(), dscp});
 }
 
 void Pdc::take_control(wire::ControlView header, Trigger trigger, Time now) {

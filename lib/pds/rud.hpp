@@ -117,8 +117,12 @@ public:
                                      .psn = psn_,
                                      .spdcid = pdc_.id_,
                                      .dpdcid = pdc_.peer_id_,
+                                     .pdc_info = tells_lives() ? wire::kPdcInfoHasLives : std::uint8_t{},
                                      .psn_offset = static_cast<std::uint16_t>(psn_ - pdc_.start_)});
         if (with_credit_) write(at, wire::RequestCredit{ccc_.context_id, ccc_.congestion.credit_target()});
+        if (tells_lives())
+            wire::add_lives(at + header_size() - wire::Request::kSize, pdc_.shared_.settings.life,
+                            ccc_.peer.address.life);
     }
 
     [[gnu::always_inline]] void end() {
@@ -127,6 +131,10 @@ public:
     }
 
 private:
+    bool tells_lives() const {
+        return !Steady && pdc_.is_opening() && (pdc_.shared_.settings.life | ccc_.peer.address.life) != 0;
+    }
+
     Pdc& pdc_;
     Ccc& ccc_;
     const Time now_;

@@ -8,8 +8,9 @@
 #include "base/address.hpp"
 #include "base/bytes.hpp"
 #include "base/time.hpp"
+#include "pds/peer.hpp"
 #include "spindrift/verbs.h"
-#include "wire/format.hpp"
+#include "wire/endpoints.hpp"
 
 namespace spindrift::pds {
 
@@ -40,11 +41,15 @@ struct Options {
     std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
     bool port_carries_ufh = true;
 
-    // Engines that share an address divide its PDC ids, so that an id names its owner.
+    // The engines of one process divide the PDC ids, so that an id names its owner.
     std::uint16_t endpoint = 0;
+    std::uint16_t first_endpoint = 0;  // of this process
     std::uint16_t endpoints = 1;
-    std::uint32_t job = 0;  // 24 bits
+    std::uint32_t life = 0;  // not zero if Spindrift chose this endpoint's address
+    std::uint32_t job = 0;   // 24 bits
 
+    std::uint32_t payload_mtu = 4096;
+    std::uint32_t tunnel_bytes = 0;  // that the port adds to each IP packet
     double link_gbps = 100;
     Duration base_rtt = std::chrono::microseconds{12};  // of the longest path, unloaded
     Duration min_rtt{0};                                // a floor under every measured round trip
@@ -60,9 +65,14 @@ struct Options {
     Duration peer_timeout = std::chrono::seconds{5};
     Duration idle_timeout = std::chrono::seconds{1};
     bool explain = false;  // keep the timings that Engine::explain() gives
+
+    // Hears of each peer that we begin to send to by the network. It must not call the engine.
+    std::function<void(const PeerAddress&)> on_network_peer;
 };
 
 struct Settings : Options {
+    std::uint32_t index() const { return endpoint - first_endpoint; }
+    bool is_our_job(std::uint32_t job_id) const { return job_id == job || job_id == (job ^ life); }
     bool allows(const IpAddress& source) const { return is_among(allowed_peers, source); }
     // Frames to our own address never reach the port, and gain nothing from short headers.
     bool is_in_pod(const IpAddress& peer) const { return local && peer != address && is_among(pod, peer); }

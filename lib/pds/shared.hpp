@@ -14,6 +14,13 @@ struct NarrowHop {
     Time reported{};
 };
 
+// The payload that we have found a peer, or the path to it, to take.
+struct NarrowPath {
+    PeerAddress peer;
+    std::uint32_t payload_mtu = 0;
+    Time until{};
+};
+
 // What the PDCs of one endpoint have in common. Only they and their table can reach it.
 struct Shared {
     Shared(Settings chosen, const cc::Scheduler::Settings& of_scheduler, Counters& own_counters, std::uint64_t seed)
@@ -31,6 +38,12 @@ struct Shared {
         return {static_cast<std::uint32_t>(random.next()) & (mode == Mode::rodl ? wire::Ufh16Request::kMaxPsn : ~0U)};
     }
     std::size_t narrow_hop_of(const IpAddress& peer) const { return peer.hash(salt) % narrow_hops.size(); }
+
+    NarrowPath& narrow_path_of(const PeerAddress& peer) { return narrow_paths[peer.hash(salt) % narrow_paths.size()]; }
+    std::uint32_t payload_mtu_to(const PeerAddress& peer, Time now) {
+        const NarrowPath& path = narrow_path_of(peer);
+        return now < path.until && path.peer.place() == peer.place() ? path.payload_mtu : settings.payload_mtu;
+    }
 
     const Settings settings;
     Counters& counters;
@@ -63,6 +76,7 @@ struct Shared {
     FreshStarts starts{settings, ~salt};
     cc::Anomalies anomalies;
     std::array<NarrowHop, 16> narrow_hops;
+    std::array<NarrowPath, 512> narrow_paths;
 };
 
 }  // namespace spindrift::pds

@@ -143,6 +143,12 @@ struct PortInfo {
     std::uint32_t mtu = 1500;            // the largest IP packet
     double link_gbps = 10;               // these two are defaults for the settings of the same name
     Duration base_rtt = std::chrono::microseconds{100};
+    std::uint16_t slot = 0;          // among the processes at its address: see wire/endpoints.hpp
+    std::uint32_t tunnel_bytes = 0;  // that it adds to each IP packet
+    // Ends with the same name here, and in one network namespace, may use shared memory instead. Empty if they may not.
+    std::string shared_memory_network;
+    bool chose_address = false;  // the user did not set it, and another process may get it later
+    bool in_process = false;     // all its frames come from its link's other end, at once
     int numa_node = -1;
     bool carries_ufh = true;      // false if it needs a frame's whole address to find the peer
     bool kernel_answers = false;  // the kernel has the address too, and answers ARP and pings for it

@@ -109,12 +109,16 @@ private:
 
 LinkEnd join_end(std::vector<Link>& rails, std::size_t end) {
     LinkEnd joined{rails[0][end].info, {}};
+    joined.info.shared_memory_network.clear();
     std::size_t queues = rails[0][end].queues.size();
     for (const Link& rail : std::span{rails}.subspan(1)) {
         const PortInfo& info = rail[end].info;
         if (info.peer_mac.has_value() != joined.info.peer_mac.has_value() || rail[end].queues.size() != queues) {
             throw InputError{"port: these rails are too unlike: use ports of one kind"};
         }
+        if (info.slot != joined.info.slot)
+            throw InputError{"port: another process has this address on one of these rails: choose another address"};
+        joined.info.in_process &= info.in_process;
         joined.info.description += " + " + info.description;
         joined.info.mtu = std::min(joined.info.mtu, info.mtu);
         joined.info.link_gbps += info.link_gbps;

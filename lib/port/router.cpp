@@ -1,5 +1,6 @@
 #include "port/router.hpp"
 
+#include "wire/endpoints.hpp"
 #include "wire/ip.hpp"
 
 namespace spindrift::port {
@@ -23,20 +24,21 @@ bool is_network_control(Bytes frame) {
 
 }  // namespace
 
-RouterGroup::RouterGroup(const IpAddress& own, std::vector<std::unique_ptr<Port>> ports, std::uint16_t count)
-    : address{own}, queues(ports.size()), endpoints(count) {
+RouterGroup::RouterGroup(const IpAddress& own, std::uint16_t first_endpoint, std::vector<std::unique_ptr<Port>> ports,
+                         std::uint16_t count)
+    : address{own}, slot{wire::slot_of_endpoint(first_endpoint)}, queues(ports.size()), endpoints(count) {
     for (std::size_t i = 0; i < ports.size(); ++i) queues[i].port = std::move(ports[i]);
     for (Member& member : std::span{endpoints}.first(count > 1 ? count : 0))
         member.ring = std::make_unique<HandoffRing>();
 }
 
-Router::Router(RouterGroup& group, std::uint16_t endpoint, FindOwner find_owner)
+Router::Router(RouterGroup& group, std::size_t endpoint, FindOwner find_owner)
     : address_{group.address},
       group_{group},
       home_{group.queues[endpoint % group.queues.size()]},
       network_{*home_.port},
       ring_{group.endpoints[endpoint].ring},
-      endpoint_{endpoint},
+      endpoint_{static_cast<std::uint16_t>(endpoint)},
       shared_{group.endpoints.size() > 1},
       find_owner_{std::move(find_owner)} {
     neglected_.reserve(group.queues.size());
@@ -120,7 +122,8 @@ std::span<TxSlot> Router::lend() {
 
 void Router::transmit(std::span<const TxRun> runs, Time now) {
     for (const TxRun& run : runs) {
-        if (run.to.address == address_) send_in_process(run, now);
+        if (run.to.address == address_ && wire::slot_of_endpoint(run.to.endpoint) == group_.slot)
+            send_in_process(run, now);
     }
     network_.transmit(runs, now);
     if (shared_ && !holds_home_) home_.lock.unlock();

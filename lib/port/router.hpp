@@ -7,7 +7,8 @@
 
 namespace spindrift::port {
 
-// What the routers at one address have in common: the device's queues, and a handoff ring for each endpoint.
+// What the routers of one process at one address have in common: the device's queues, and a handoff ring for each
+// endpoint.
 struct RouterGroup {
     struct alignas(kCacheLine) Queue {
         SpinLock lock;  // taken only if there are several endpoints
@@ -20,9 +21,11 @@ struct RouterGroup {
         std::atomic<bool> open{false};
     };
 
-    RouterGroup(const IpAddress& own, std::vector<std::unique_ptr<Port>> ports, std::uint16_t count);
+    RouterGroup(const IpAddress& own, std::uint16_t first_endpoint, std::vector<std::unique_ptr<Port>> ports,
+                std::uint16_t count);
 
     IpAddress address;
+    std::uint16_t slot;
     std::vector<Queue> queues;
     std::vector<Member> endpoints;
 };
@@ -34,7 +37,7 @@ public:
     // Each endpoint has its own, since under TSS it takes that endpoint's keys to read a frame.
     using FindOwner = std::function<std::optional<std::uint16_t>(Bytes frame)>;
 
-    Router(RouterGroup& group, std::uint16_t endpoint, FindOwner find_owner);
+    Router(RouterGroup& group, std::size_t endpoint, FindOwner find_owner);  // counted from the group's first
 
     std::span<const RxPacket> receive(Time now) override;
     void release() override;

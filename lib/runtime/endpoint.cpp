@@ -42,8 +42,22 @@ private:
 // Gives whether a frame came or went.
 [[gnu::always_inline]] inline bool Endpoint::turn() {
     deferred_calls_.attend();
-    const std::span<const port::RxPacket> burst = port_->receive(read_clock());
-    if (burst.empty()) {
+    read_clock();
+    std::span<const port::RxPacket> burst;
+    std::size_t from_rings = 0;
+    if (!shared_) {
+        burst = port_->receive(now_);
+    } else {
+        from_rings = shared_->receive(*engine_, now_);
+        if (shared_->take_change()) quiet_until_ = {};
+        if (shared_->is_network_due(now_)) {
+            burst = port_->receive(now_);
+            if (!burst.empty()) shared_->note_network_used(now_);
+            if (burst.size() < port::kBurst && shared_->has_gone()) [[unlikely]]
+                return take_last_frames(burst);
+        }
+    }
+    if (burst.empty() && from_rings == 0) {
         if (now_ < quiet_until_) [[likely]]
             return false;
         run_timers();
@@ -54,24 +68,38 @@ private:
         return sent;
     }
 
-    const bool long_burst = burst.size() > kQuickBurst;
+    const std::size_t count = burst.size() + from_rings;
+    const bool long_burst = count > kQuickBurst;
     quiet_until_ = {};
-    engine_->receive(burst, long_burst ? read_clock() : now_);
+    if (!burst.empty()) engine_->receive(burst, long_burst ? read_clock() : now_);
     if (long_burst) read_clock();
     const bool has_news = !long_burst && engine_->has_completion();
     if (!has_news || !engine_->may_put_off_transmit()) transmit();
     // Timers wait, for a few bursts at most, behind a completion that the application wants now, and behind frames that
     // have waited long: after those there may be answers that would stop a timer.
-    const Time arrived = burst.back().arrived;
+    const Time arrived = burst.empty() ? shared_->arrived() : burst.back().arrived;
     const bool can_wait = has_news || now_ - arrived >= kLongWait;
     // A program that polls seldom would always find such frames.
     const bool has_waited = arrived >= timers_put_off_ && now_ - timers_put_off_ >= kLongWait;
-    if (!can_wait || (has_waited && burst.size() < port::kBurst) || ++late_bursts_ % kBurstsInAQueue == 0) {
+    if (!can_wait || (has_waited && count < port::kBurst) || ++late_bursts_ % kBurstsInAQueue == 0) {
         run_timers();
     } else {
         timers_put_off_ = std::min(timers_put_off_, now_);
     }
-    port_->release();
+    if (!burst.empty()) port_->release();
+    bell_.note_work();
+    return true;
+}
+
+// The network has no more frames from the peers that have gone.
+bool Endpoint::take_last_frames(std::span<const port::RxPacket> burst) {
+    if (!burst.empty()) {
+        engine_->receive(burst, now_);
+        port_->release();
+    }
+    shared_->report_gone(*engine_, now_);
+    quiet_until_ = {};
+    bell_.note_work();
     return true;
 }
 
@@ -82,9 +110,15 @@ private:
         stalls_.refused(counters_->tx_packets, now_);
         return false;
     }
+    const std::uint64_t before = counters_->tx_packets;
     const std::size_t count = engine_->transmit(slots, now_);
     port_->transmit(engine_->runs(), now_);
-    return count != 0;
+    if (shared_) {
+        if (count != 0) shared_->note_network_used(now_);
+        if (counters_->tx_packets != before + count) shared_->flush();
+    }
+    bell_.note_work();
+    return counters_->tx_packets != before;
 }
 
 inline Time Endpoint::take_silence() {
@@ -96,6 +130,7 @@ inline Time Endpoint::take_silence() {
 engine::Posted Endpoint::post_through_worker(std::span<const spindrift_op> operations, std::uint64_t withheld) {
     const std::uint64_t polled = queues_->polled() - withheld;
     const engine::Posted queued = queues_->post(operations, polled);
+    bell_.note_work();
     if (queued.status != SPINDRIFT_TRY_AGAIN || !queues_->is_at_limit()) return queued;
     return control([&](engine::Engine& engine, Time now) {
         submit_waiting();
@@ -113,6 +148,7 @@ engine::Posted Endpoint::post(std::span<const spindrift_op> operations, std::uin
                                       : engine_->post(operations, {engine_->polled() - withheld}, read_clock());
     quiet_until_ = {};
     if (!engine_->may_put_off_transmit()) transmit();
+    bell_.note_work();
     return posted;
 }
 
@@ -126,7 +162,7 @@ engine::Posted Endpoint::post(std::span<const spindrift_op> operations, std::uin
     return {worked, now_, quiet_until_};
 }
 
-std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
+[[gnu::always_inline]] inline std::size_t Endpoint::poll_once(std::span<spindrift_completion> completions) {
     if (!queues_) {
         poll_into(completions);
         return completions.size();
@@ -136,9 +172,74 @@ std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
     return count;
 }
 
-std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration timeout) {
-    Idler idler{options_.idle, take_silence()};
-    pollfd arrival{queues_ ? -1 : descriptor(), POLLIN, 0};
+std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
+    const std::size_t count = poll_once(completions);
+    Readiness* const readiness = readiness_.load(std::memory_order_acquire);
+    return count == 0 && readiness != nullptr && !completions.empty() ? poll_and_clear(*readiness, completions) : count;
+}
+
+[[gnu::noinline]] std::size_t Endpoint::poll_and_clear(Readiness& readiness,
+                                                       std::span<spindrift_completion> completions) {
+    readiness.clear();
+    SleepPlan plan;
+    if (queues_) {
+        completions = completions.first(queues_->poll(completions));
+    } else {
+        plan.until = poll_into(completions).next_deadline;
+        prepare_to_sleep(plan);
+    }
+    if (!completions.empty()) readiness.set();
+    const Time now = clock_.now();
+    readiness.set_after(std::min(plan.until, now + (plan.may_be_long ? Idler::kLongestSleep : Idler::kLongestNap)) -
+                        now);
+    return completions.size();
+}
+
+std::vector<pollfd> Endpoint::descriptors() const {
+    std::vector<pollfd> all;
+    for (const int each : {descriptor_, shared_ ? shared_->descriptor() : -1}) {
+        if (each >= 0) all.push_back({each, POLLIN, 0});
+    }
+    return all;
+}
+
+int Endpoint::readiness_descriptor() {
+    const std::scoped_lock lock{lock_};
+    if (!owned_readiness_) {
+        owned_readiness_ = std::make_unique<Readiness>(bell_, queues_ ? std::vector<pollfd>{} : descriptors());
+        readiness_ = owned_readiness_.get();
+    }
+    return owned_readiness_->descriptor();
+}
+
+void Endpoint::prepare_to_sleep(SleepPlan& plan) {
+    const std::scoped_lock lock{lock_};
+    if (!engine_) return;
+    std::ranges::copy(descriptors(), std::back_inserter(plan.descriptors));
+    plan.may_be_long &= options_.port_wakes && port_->drained();
+    if (shared_) shared_->prepare_to_sleep(plan);
+}
+
+void Endpoint::interrupt() {
+    ++interrupts_;
+    bell_.ring();
+}
+
+// The helper keeps away during a long sleep, and so has to hear of its early end.
+void Endpoint::nap(Idler& idler, Time now, Time until) {
+    SleepPlan plan{until};
+    if (!queues_) prepare_to_sleep(plan);
+    const Time end = idler.end_of_nap(now, plan);
+    const bool is_long = end - now > Idler::kLongestNap;
+    if (is_long) asleep_until_ = end;
+    if (!idler.nap(end - now, plan) || !is_long) return;
+    asleep_until_ = Time{};
+    bell_.ring(false);
+}
+
+std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration& left, std::uint32_t seen) {
+    const Duration timeout = left;
+    Idler idler{options_.idle, bell_, take_silence()};
     for (Time end = kNever;;) {
         std::span<spindrift_completion> filled = completions;
         Turn turn;
@@ -149,8 +250,14 @@ std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration
             turn = poll_into(filled);
         }
         if (end == kNever) end = turn.now + std::min(timeout, kNever - turn.now - 1ns);
+        left = std::max(end - turn.now, 0ns);
         if (!filled.empty()) return filled.size();
-        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {&arrival, 1});
+        if (interrupts_.load(std::memory_order_relaxed) != seen) return 0;
+        if (turn.worked) {
+            idler.worked();
+        } else if (idler.wants_nap(turn.now) && turn.now < end) {
+            nap(idler, turn.now, std::min(end, turn.next_deadline));
+        }
         if (turn.now >= end) {
             if (idler.idle_since() != kNever && timeout > 0ns)
                 silent_since_.store(idler.idle_since(), std::memory_order_relaxed);
@@ -162,6 +269,7 @@ std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration
 std::optional<Endpoint::Turn> Endpoint::serve() {
     const std::scoped_lock lock{lock_};
     if (!engine_) return std::nullopt;
+    const bool had_completion = engine_->has_completion();
     bool worked = turn();
     if (queues_) {
         worked |= queues_->deliver(*engine_);
@@ -169,6 +277,7 @@ std::optional<Endpoint::Turn> Endpoint::serve() {
         worked |= transmit();
         if (worked) quiet_until_ = {};
     }
+    if (worked || engine_->has_completion() != had_completion) bell_.note_work();
     return Turn{worked, now_, quiet_until_};
 }
 
@@ -186,6 +295,13 @@ bool Endpoint::cancel(std::uint64_t context) {
     });
 }
 
+bool Endpoint::remove_peer(spindrift_peer peer) {
+    return control([&](engine::Engine& engine, Time now) {
+        submit_waiting();
+        return engine.remove_peer(peer, now);
+    });
+}
+
 void Endpoint::set_keys(tss::DomainPtr keys) {
     const std::scoped_lock lock{lock_};
     if (engine_) engine_->set_keys(*keys);
@@ -197,12 +313,22 @@ void Endpoint::open() {
     config.seed = tss::draw_secret();  // keeps this life's sequence numbers apart from the last one's
     config.draw_key = Secrets{};
     config.opened = clock_.now();
+    config.life = options_.has_life ? static_cast<std::uint32_t>(1 + tss::draw_secret() % wire::kLifeMask) : 0;
+    std::unique_ptr<SharedRoutes> shared;
+    if (!options_.shared_memory_network.empty()) {
+        shared = std::make_unique<SharedRoutes>(options_.shared_memory_network, config);
+        config.on_network_peer = [this](const engine::PeerAddress& peer) { shared_->seek(peer, now_); };
+    }
     engine::Engine engine{std::move(config)};
     auto queues = options_.has_worker ? std::make_unique<WorkerQueues>(options_.config.limits.operations) : nullptr;
 
     const std::scoped_lock lock{lock_};
     counters_ = &engine_.emplace(std::move(engine)).counters();
     queues_ = std::move(queues);
+    shared_ = std::move(shared);
+    options_.config.life = engine_->config().life;
+    asleep_until_ = Time{};
+    bell_.ring(false);
     quiet_until_ = {};
     program_faults_seen_ = 0;
     stalls_ = {};
@@ -224,7 +350,7 @@ void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
     Time progress = start;
     Time next_look = start;
     std::int64_t remained = INT64_MAX;
-    for (Idler idler{{.naps = true}};;) {
+    for (Idler idler{{.naps = true}, endpoints.front()->bell_};;) {
         const bool looks = endpoints.front()->clock_.now() >= next_look;
         Turn all;
         bool unseen = false;
@@ -245,7 +371,7 @@ void Endpoint::flush(std::span<Endpoint* const> endpoints, Duration longest) {
         if ((looks && all.now - progress > patience) || all.now - start >= longest)
             return log_warning(
                 "an endpoint is closing with injected or quiet operations that their peers have not taken");
-        all.worked ? idler.worked() : idler.rest(all.now, std::min(next_look, all.next_deadline), {});
+        all.worked ? idler.worked() : idler.rest(all.now, std::min(next_look, all.next_deadline));
     }
 }
 
@@ -256,16 +382,20 @@ CounterValues Endpoint::close(Duration longest_linger) {
     const auto is_done = [this](const engine::Engine& engine, Time /*now*/) {
         return !engine.closing() && !engine.wants_transmit() && engine.usage().connections == 0 && port_->drained();
     };
-    for (Idler idler{{.naps = true}};;) {
+    for (Idler idler{{.naps = true}, bell_};;) {
         const Turn turn = *serve();
         if (control(is_done) || turn.now >= end) break;
-        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline), {});
+        turn.worked ? idler.worked() : idler.rest(turn.now, std::min(end, turn.next_deadline));
     }
     const CounterValues final_counts = counters();
     const std::scoped_lock lock{lock_};
     if (counters_->program_faults != program_faults_seen_) report_program_fault();
     engine_.reset();
     queues_.reset();
+    readiness_ = nullptr;
+    owned_readiness_.reset();
+    shared_.reset();
+    asleep_until_ = kNever;
     swaps_ = {};
     return final_counts;
 }

@@ -6,7 +6,8 @@
 #include "base/clock.hpp"
 #include "base/spin_lock.hpp"
 #include "runtime/deferred_calls.hpp"
-#include "runtime/idler.hpp"
+#include "runtime/readiness.hpp"
+#include "runtime/shared_routes.hpp"
 #include "runtime/stall_watch.hpp"
 #include "runtime/statistics.hpp"
 #include "runtime/worker_queues.hpp"
@@ -23,10 +24,14 @@ public:
         engine::Config config;
         bool has_worker = false;
         Idler::Policy idle;
-        bool crowded = false;  // there are more polling threads than cores
+        bool crowded = false;               // there are more polling threads than cores
+        bool has_life = false;              // Spindrift chose its address
+        bool port_wakes = false;            // every frame makes its descriptor readable, or comes from this node
+        std::string shared_memory_network;  // empty for no shared memory
     };
 
-    Endpoint(Options options, Clock clock) : clock_{std::move(clock)}, options_{std::move(options)} {}
+    Endpoint(Options options, Bell& bell, Clock clock)
+        : bell_{bell}, clock_{std::move(clock)}, options_{std::move(options)} {}
     void attach(std::unique_ptr<port::Port> port) {
         descriptor_ = port->descriptor();
         port_ = std::move(port);
@@ -41,8 +46,13 @@ public:
     // `withheld` says that the program has not yet seen the last so many of the completions that were polled.
     engine::Posted post(std::span<const spindrift_op> operations, std::uint64_t withheld = 0);
     std::size_t poll(std::span<spindrift_completion> completions);
-    std::size_t wait(std::span<spindrift_completion> completions, Duration timeout);
+    // It also ends once interrupts() differs from `seen`. Takes the time that has passed off `left`.
+    std::size_t wait(std::span<spindrift_completion> completions, Duration& left, std::uint32_t seen);
+    std::uint32_t interrupts() const { return interrupts_; }
+    void interrupt();
+    int readiness_descriptor();  // throws std::system_error
     bool cancel(std::uint64_t context);
+    bool remove_peer(spindrift_peer peer);
 
     // What a turn tells the thread that took it.
     struct Turn {
@@ -56,13 +66,16 @@ public:
     };
     std::optional<Turn> serve();  // for a worker or a helper; nothing if the endpoint is closed
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
-    int descriptor() const { return descriptor_; }
+    Time asleep_until() const { return asleep_until_; }  // in a long sleep inside wait(), or kNever while it is closed
+    void prepare_to_sleep(SleepPlan& plan);              // for whoever turns the loop
+    Bell& bell() const { return bell_; }
 
     // Runs an action on the engine between two turns.
     template <typename Action>
     auto control(Action&& action) {
         const std::scoped_lock lock{lock_};
         quiet_until_ = {};
+        bell_.note_work();
         return action(*engine_, read_clock());
     }
     // The same for a brief action that only reads. It runs on the polling thread, which therefore never waits for it.
@@ -92,7 +105,12 @@ private:
     Time read_clock() { return now_ = std::max(now_, clock_.now()); }
     Time take_silence();
     bool turn();
+    bool take_last_frames(std::span<const port::RxPacket> burst);
     void run_timers();
+    std::size_t poll_once(std::span<spindrift_completion> completions);
+    std::size_t poll_and_clear(Readiness& readiness, std::span<spindrift_completion> completions);
+    void nap(Idler& idler, Time now, Time until);
+    std::vector<pollfd> descriptors() const;
     bool transmit();
     Turn poll_into(std::span<spindrift_completion>& completions);
     void submit_waiting();
@@ -110,6 +128,7 @@ private:
     std::uint64_t program_faults_seen_ = 0;
     const Counters* counters_ = nullptr;
     std::optional<engine::Engine> engine_;
+    std::unique_ptr<SharedRoutes> shared_;
     DeferredCalls deferred_calls_;
 
     // Only read on every turn, and with a worker also by the application.
@@ -117,10 +136,15 @@ private:
     std::unique_ptr<WorkerQueues> queues_;
     int descriptor_ = -1;
     std::atomic<Time> silent_since_{kNever};  // left by a wait that timed out, so that the next need not spin again
+    std::atomic<Time> asleep_until_{kNever};
+    std::atomic<std::uint32_t> interrupts_{0};
+    std::atomic<Readiness*> readiness_{nullptr};
+    Bell& bell_;
     Clock clock_;
     Options options_;
 
     port::PortCounters port_counters_at_open_;
+    std::unique_ptr<Readiness> owned_readiness_;
     StallWatch stalls_;
     std::mutex swapping_;
     std::array<std::deque<Swap>, 2> swaps_;  // by kind, oldest first

@@ -79,18 +79,25 @@ Node::Node(const settings::Settings& settings, port::Link link, const Clock& clo
     if (!settings_.stats_dir.empty()) prepare_stats_dir(settings_.stats_dir);
     add_faults_and_capture(link[0], settings_, clock.now());
     for (std::size_t end = 0; end < ends(); ++end) {
-        ends_[end].routers = std::make_unique<port::RouterGroup>(config(end).address, std::move(link[end].queues),
-                                                                 config(end).endpoints);
+        ends_[end].routers = std::make_unique<port::RouterGroup>(config(end).address, config(end).first_endpoint,
+                                                                 std::move(link[end].queues), config(end).endpoints);
     }
 
     const bool has_workers = settings_.progress == settings::Progress::worker;
     const bool crowded = polling_threads() + (has_workers ? 1 : 0) > settings::caller_cpus().size();
     const Idler::Policy idle = idle_policy(settings_, crowded);
+    // Faults and a capture must see every frame.
+    const bool shares_memory = settings_.shared_memory && !settings_.faults.any() && settings_.capture.empty();
     for (std::uint16_t number = 0; number < config(0).endpoints; ++number) {
         for (std::size_t end = 0; end < ends(); ++end) {
             Endpoint::Options options{config(end), has_workers, idle, crowded};
-            options.config.endpoint = number;
-            auto endpoint = std::make_unique<Endpoint>(std::move(options), clock);
+            const port::PortInfo& info = port_info(end);
+            options.config.endpoint = static_cast<std::uint16_t>(config(end).first_endpoint + number);
+            options.has_life = info.chose_address || info.slot != 0;
+            options.port_wakes =
+                info.in_process || (ends_[end].routers->queues.size() == 1 && ends_[end].bare_port->descriptor() >= 0);
+            if (shares_memory) options.shared_memory_network = info.shared_memory_network;
+            auto endpoint = std::make_unique<Endpoint>(std::move(options), bell_, clock);
             endpoint->attach(port_for(*endpoint, ends_[end]));
             seats_.push_back({end, std::move(endpoint), ends_[end].routers->endpoints[number].open});
         }
@@ -120,7 +127,7 @@ std::vector<Endpoint*> Node::shut_down() {
 }
 
 std::unique_ptr<port::Port> Node::port_for(Endpoint& endpoint, const End& end) const {
-    auto router = std::make_unique<port::Router>(*end.routers, endpoint.config().endpoint,
+    auto router = std::make_unique<port::Router>(*end.routers, endpoint.config().endpoint - end.config.first_endpoint,
                                                  [&endpoint](Bytes frame) { return endpoint.owner_of(frame); });
     if (end.info.peer_mac) return router;
     const auto note_too_big = [&endpoint](const wire::TooBig& report) {

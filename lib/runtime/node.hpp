@@ -51,6 +51,7 @@ private:
 
     settings::Settings settings_;
     std::string description_;
+    Bell bell_;
     std::vector<End> ends_;
     std::mutex seating_;
     std::vector<Seat> seats_;  // in the order of opening: by number, and then by end

@@ -3,17 +3,13 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "wire/packet.hpp"
-#include "wire/tss.hpp"
+#include "pds/pdc.hpp"
 
 namespace spindrift::runtime {
 namespace {
 
 constexpr std::uint32_t kUsualPayload = 4096;
-constexpr std::uint32_t kLeastPayload = 256;
 constexpr std::uint32_t kPayloadStep = 64;  // so that each packet's payload starts a cache line
-constexpr std::size_t kLargestUetHeaders =
-    wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
 
 IpAddress next_address(const IpAddress& address) {
     std::array<std::byte, 16> bytes{};
@@ -27,10 +23,10 @@ std::uint32_t payload_mtu(const settings::Settings& settings, const port::PortIn
     const std::size_t protection =
         settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
     const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
-                                                     wire::kUdpSize + kLargestUetHeaders + protection);
+                                                     wire::kUdpSize + pds::kLargestHeaders + protection);
     const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);
-    const std::uint32_t payload =
-        settings.payload_mtu.value_or(std::clamp(room / kPayloadStep * kPayloadStep, kLeastPayload, kUsualPayload));
+    const std::uint32_t payload = settings.payload_mtu.value_or(
+        std::clamp(room / kPayloadStep * kPayloadStep, pds::kLeastPayload, kUsualPayload));
     if (payload <= room) return payload;
     throw InputError{
         fmt::format("payload-mtu {} needs an MTU of {}, and the port's is {}: raise the MTU, or lower payload-mtu",
@@ -78,6 +74,14 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
         throw InputError{
             "endpoints is less than workers: an endpoint lives on one worker, so some would have nothing to do"};
     }
+    config.endpoint = config.first_endpoint = wire::first_endpoint_of(port.slot);
+    if (port.slot != 0 && config.endpoints > wire::kEndpointsOfSlot) {
+        throw InputError{
+            fmt::format("another process is at {}, and those that share an address with it have at most {} endpoints: "
+                        "lower endpoints and workers, or choose another address",
+                        address.to_string(), wire::kEndpointsOfSlot)};
+    }
+    config.tunnel_bytes = port.tunnel_bytes;
     config.payload_mtu = payload_mtu(settings, port, address);
     config.link_gbps = settings.link_gbps.value_or(port.link_gbps);
     // The hosts' own delay is kept out of RTT samples, yet the window has to cover it.

@@ -3,44 +3,60 @@
 namespace spindrift::runtime {
 
 Worker::Worker(Role role, std::span<Endpoint* const> endpoints, Idler::Policy idle, Clock clock)
-    : role_{role}, idler_{idle}, clock_{std::move(clock)} {
-    for (Endpoint* endpoint : endpoints) charges_.push_back({endpoint, endpoint->descriptor()});
-    arrivals_.reserve(charges_.size());
+    : role_{role}, idler_{idle, endpoints.front()->bell()}, clock_{std::move(clock)} {
+    for (Endpoint* endpoint : endpoints) charges_.push_back({endpoint});
+    served_.reserve(charges_.size());
 }
 
-bool Worker::is_abandoned(Charge& charge) const {
+bool Worker::is_abandoned(Charge& charge) {
     const std::uint64_t polls = charge.endpoint->polls();
+    if (const Time asleep = charge.endpoint->asleep_until(); asleep > clock_.now() - kHelpAfter) {
+        if (asleep != kNever) next_look_ = std::min(next_look_, asleep + kHelpAfter);
+        return false;
+    }
     if (std::exchange(charge.polls_seen, polls) != polls || charge.polled_at == kNever) {
         charge.polled_at = clock_.now();
         charge.abandoned = false;
     } else if (!charge.abandoned) {
         charge.abandoned = clock_.now() - charge.polled_at >= kHelpAfter;
     }
+    if (!charge.abandoned) next_look_ = std::min(next_look_, clock_.now() + kHelpAfter);
     return charge.abandoned;
 }
 
 std::optional<Endpoint::Turn> Worker::turn() {
     Endpoint::Turn all;
-    arrivals_.clear();
+    served_.clear();
+    next_look_ = kNever;
     for (Charge& charge : charges_) {
         if (role_ == Role::helper && !is_abandoned(charge)) continue;
         if (const auto turn = charge.endpoint->serve()) {
             all.add(*turn);
-            arrivals_.push_back({charge.descriptor, POLLIN, 0});
+            served_.push_back(charge.endpoint);
         }
     }
-    return arrivals_.empty() ? std::nullopt : std::optional{all};
+    return served_.empty() ? std::nullopt : std::optional{all};
+}
+
+void Worker::nap(Time until) {
+    const Time now = clock_.now();
+    // An application that polls rings the bell all the time, and must not pay for waking us.
+    if (served_.empty() && next_look_ <= now + kHelpAfter) return static_cast<void>(Idler::nap(kHelpAfter));
+    SleepPlan plan{std::min(until, next_look_), next_look_ > now + kHelpAfter};
+    for (Endpoint* endpoint : served_) endpoint->prepare_to_sleep(plan);
+    idler_.nap(idler_.end_of_nap(now, plan) - now, plan);
 }
 
 void Worker::run(const std::stop_token& stop) {
+    const std::stop_callback wake{stop, [this] { charges_.front().endpoint->bell().ring(); }};
     while (!stop.stop_requested()) {
         const std::optional<Endpoint::Turn> last = turn();
         if (!last) {
-            Idler::nap(Idler::kLongestNap);
+            nap(kNever);
         } else if (last->worked) {
             idler_.worked();
-        } else {
-            idler_.rest(last->now, last->next_deadline, arrivals_);
+        } else if (idler_.wants_nap(last->now)) {
+            nap(last->next_deadline);
         }
     }
 }

@@ -21,17 +21,18 @@ public:
 private:
     struct Charge {
         Endpoint* endpoint;
-        int descriptor;
         std::uint64_t polls_seen = 0;
         Time polled_at = kNever;
         bool abandoned = false;
     };
 
-    bool is_abandoned(Charge& charge) const;
+    bool is_abandoned(Charge& charge);
+    void nap(Time until);
 
     Role role_;
     std::vector<Charge> charges_;
-    std::vector<pollfd> arrivals_;
+    std::vector<Endpoint*> served_;  // in the last turn
+    Time next_look_ = kNever;        // at the others
     Idler idler_;
     Clock clock_;
 };

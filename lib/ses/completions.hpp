@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/counters.hpp"
 #include "base/fifo.hpp"
 #include "base/pool.hpp"
 #include "spindrift/messages.h"
@@ -19,8 +20,11 @@ class Completions {
 public:
     static constexpr std::uint32_t kCounters = 4095;
 
-    Completions(std::uint32_t operations, std::uint32_t notifications)
-        : queue_{operations + notifications}, notification_room_{notifications}, notifications_{notifications} {}
+    Completions(std::uint32_t operations, std::uint32_t notifications, Counters& totals)
+        : totals_{totals},
+          queue_{operations + notifications},
+          notification_room_{notifications},
+          notifications_{notifications} {}
 
     std::uint32_t operations() const { return operations_; }
     void claim_operation(std::uint32_t count = 1) { operations_ += count; }
@@ -37,6 +41,8 @@ public:
     // Ends an operation that is neither quiet nor counted. A copy of the whole would stall on its fresh fields.
     [[gnu::always_inline]] spindrift_completion& push(const spindrift_completion& completion) {
         static_assert(sizeof completion == 40 && std::endian::native == std::endian::little);
+        if (completion.status != SPINDRIFT_OK && completion.status != SPINDRIFT_NOT_FOUND && ends_operation(completion))
+            ++totals_.operations_failed;
         spindrift_completion& slot = queue_.push();
         slot.context = completion.context;
         slot.value = completion.value;
@@ -56,6 +62,7 @@ public:
         if (success && (request.flags & SPINDRIFT_QUIET) != 0) {
             release_operation();
             ++ended_quietly_;
+            ++totals_.operations_completed;
         } else {
             push(completion);
         }
@@ -72,6 +79,7 @@ public:
             ended = static_cast<std::uint32_t>(std::ranges::count_if(out.first(count), ends_operation));
         polled_ += count;
         operations_ -= ended;
+        totals_.operations_completed += ended;
         notification_room_ += count - ended;
         return count;
     }
@@ -88,6 +96,7 @@ public:
     }
 
 private:
+    Counters& totals_;
     Fifo<spindrift_completion> queue_;
     std::uint64_t polled_ = 0;
     std::uint32_t operations_ = 0;

@@ -28,15 +28,14 @@ spindrift_status outcome_of(const Operation& operation) {
     const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
     if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
     if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
-    if (operation.request.verb == SPINDRIFT_WRITE_NOTIFY && operation.stopped != SPINDRIFT_OK)
-        return SPINDRIFT_TIMED_OUT;
+    if (notifies(operation.request) && operation.stopped != SPINDRIFT_OK) return SPINDRIFT_TIMED_OUT;
     return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
 }
 
 // Whether the target had no receive for it, or no room for its notification.
 bool was_put_off(const Operation& operation) {
     if (operation.error != SPINDRIFT_NO_RECEIVE || operation.stopped != SPINDRIFT_OK) return false;
-    if (operation.request.verb != SPINDRIFT_WRITE_NOTIFY) return operation.request.verb == SPINDRIFT_SEND;
+    if (!notifies(operation.request)) return operation.request.verb == SPINDRIFT_SEND;
     return !keeps_order(operation.request) &&
            (!has_pieces(operation.request) || operation.piece > operation.messages());
 }
@@ -70,8 +69,7 @@ bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) co
 Operation& Initiator::add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now) {
     Operation& operation = *operations_.acquire(request, nullptr, &ordering, now, deadline_of(request, now), size);
     if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) prepare_unusual(operation);
-    operation.single_packet =
-        operation.size <= settings_.payload_mtu && !has_pieces(request) && !operation.is_long_read(size);
+    operation.single_packet = !has_pieces(request) && !operation.is_long_read(size);
     if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
     return operation;
 }
@@ -141,7 +139,7 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     }
     unawaited_ -= (request.flags & (SPINDRIFT_INJECT | SPINDRIFT_QUIET)) != 0 ? 1 : 0;
     if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
-    if (operation.retries != 0 && completion.status == SPINDRIFT_OK && request.verb == SPINDRIFT_WRITE_NOTIFY)
+    if (operation.retries != 0 && completion.status == SPINDRIFT_OK && notifies(request))
         last_notified(operation) = last_retry_;  // which is about now, if any other is being put off
     if (operation.rendezvous || operation.deferred) {
         regions_.revoke(operation.read_key);
@@ -179,6 +177,12 @@ void Initiator::back_off(Operation& operation, Time until) {
     timers_.arm_by(operation, std::min(until, operation.deadline));
 }
 
+void Initiator::end_back_offs(const Ordering& ordering) {
+    operations_.for_each([&](Operation& operation) {
+        if (operation.ordering == &ordering && operation.phase == Phase::backing_off) timers_.arm_by(operation, Time{});
+    });
+}
+
 void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool received) {
     const memory::Region* region = regions_.find(key);
     if (region == nullptr || region->send == nullptr) return;
@@ -192,11 +196,12 @@ void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool receiv
 }
 
 void Initiator::start_scattered(Operation& operation) {
-    const bool notifies = operation.request.verb == SPINDRIFT_WRITE_NOTIFY;
-    if (operation.messages() + (notifies ? 1 : 0) < 2) return enqueue(operation, operation.size);
+    if (operation.messages() + (notifies(operation.request) ? 1 : 0) < 2 ||
+        (operation.request.flags & SPINDRIFT_KEYED) != 0)
+        return enqueue(operation, operation.size);
     operation.extent = 0;
     for (std::uint32_t index = 0; index < operation.messages(); ++index) {
-        const spindrift_piece piece = operation.message(index);
+        const spindrift_keyed_piece piece = operation.message(index);
         operation.extent = std::max(operation.extent, piece.offset + std::min(piece.length, UINT64_MAX - piece.offset));
     }
     operation.piece = Operation::kRangeCheck;
@@ -251,7 +256,7 @@ Initiator::Read* Initiator::find_read(std::uint16_t message_id, const SendQueue&
         refuse(operation, status_of(header.return_code(), operation.request));
     } else if (offset >= read->length) {
         refuse(operation, SPINDRIFT_REMOTE_ERROR);
-    } else if (payload.size() != std::min(read->length - offset, settings_.payload_mtu)) {
+    } else if (payload.size() != std::min<std::uint32_t>(read->length - offset, operation.payload_mtu)) {
         // A target that takes no size from the first request of a read goes by its own payload MTU.
         refuse(operation, SPINDRIFT_MTU_MISMATCH);
     } else if (!operation.reported) {
@@ -317,7 +322,7 @@ void Initiator::retry(Operation& operation, Time now) {
     operation.unusual = true;
     operation.error = SPINDRIFT_OK;
     operation.whole = false;
-    // The pieces of a scattered write are in place, and only its notification goes again.
+    // The pieces of a scattered operation are in place, and only its notification goes again.
     operation.piece = operation.has_message_per_piece() ? operation.messages() : 0;
 }
 

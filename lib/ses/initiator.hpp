@@ -48,8 +48,9 @@ public:
                                      Ordering& ordering, Time now) {
         constexpr unsigned kOnlyInHeader = SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_DEFERRABLE;
         const bool fast_path = ((request.flags & ~kOnlyInHeader) | request.counter | request.timeout_ns) == 0 &&
-                               size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : settings_.payload_mtu) &&
-                               send_queue != nullptr && timelines_ == nullptr && !by_context_.active();
+                               send_queue != nullptr &&
+                               size <= (request.verb == SPINDRIFT_READ ? pds::kMaxAckData : send_queue->payload_mtu) &&
+                               timelines_ == nullptr && !by_context_.active();
         if (!fast_path) return post_any(request, size, send_queue, ordering, now);
         add_fast_path(request, size, *send_queue, ordering, now);
         count_fast_path(request, size, *send_queue, ordering, 1);
@@ -72,6 +73,7 @@ public:
         if (backlog.failed <= polled_) release_if_empty(backlog);
     }
     bool release_if_empty(Backlog& backlog);
+    void end_back_offs(const Ordering& ordering);  // they resume at once
 
     bool cancel(std::uint64_t context, Time now);
 
@@ -238,6 +240,7 @@ private:
 
     static void attach(Operation& operation, SendQueue& send_queue) {
         operation.send_queue = &send_queue;
+        operation.single_packet &= operation.size <= send_queue.payload_mtu;
         ++send_queue.operations;
     }
     void start(Operation& operation, SendQueue& send_queue) {
@@ -370,9 +373,11 @@ template <ReadData Data, std::uint8_t Verb>
         return dequeue(operation);
     }
 
-    const spindrift_piece message = kPlain ? operation.whole_message() : operation.message(operation.piece);
+    if (operation.offset == 0 && operation.open == 1 && !operation.single_packet)
+        operation.payload_mtu = send_queue.payload_mtu;
+    const spindrift_keyed_piece message = kPlain ? operation.whole_message() : operation.message(operation.piece);
     const auto length = static_cast<std::uint32_t>(message.length);
-    const std::uint32_t size = std::min(length - operation.offset, settings_.payload_mtu);
+    const std::uint32_t size = std::min<std::uint32_t>(length - operation.offset, operation.payload_mtu);
     const bool ends_message = operation.offset + size == length;
     PacketKind kind = awaits_answer(verb) ? kAnswered : kDefaultResponse;
     if (Data == ReadData::in_packets && verb == SPINDRIFT_READ && length > pds::kMaxAckData) {
@@ -396,7 +401,7 @@ template <ReadData Data, std::uint8_t Verb>
     if (!ends_message) return;
     if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);
     if (operation.piece < operation.messages()) return;
-    // A scattered write notifies with a message of its own, once all the others have landed.
+    // A scattered operation notifies with a message of its own, once all the others have landed.
     operation.whole = !operation.rendezvous && !operation.deferred &&
                       (!operation.notifies_with(operation.piece) || !has_pieces(operation.request));
     dequeue(operation);

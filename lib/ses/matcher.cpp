@@ -61,7 +61,7 @@ void Matcher::put_back(Receive& receive) {
 
 void Matcher::complete(Receive& receive, spindrift_completion completion) {
     completion.context = receive.request.context;
-    completion.verb = SPINDRIFT_RECEIVE;
+    completion.verb = receive.request.verb;
     completions_.end(receive.request, completion);
     if (receive.holder != nullptr) *receive.holder = nullptr;
     unordered_.discard(receive);
@@ -80,8 +80,9 @@ bool Matcher::cancel(std::uint64_t context) {
 }
 
 void Matcher::stop(Receive& receive, spindrift_status status) {
-    if (receive.request.verb == SPINDRIFT_RECEIVE)
-        return complete(receive, {.status = static_cast<std::uint16_t>(status)});
+    if (receive.request.verb != SPINDRIFT_MESSAGE_RECEIVE)
+        return complete(receive, {.peer = names_peer(receive.request) ? receive.request.peer : 0,
+                                  .status = static_cast<std::uint16_t>(status)});
     close(receive);
     receive.stopped = static_cast<std::uint8_t>(status);
     if (receive.filling == 0) end_stopped(receive);

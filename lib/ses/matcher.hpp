@@ -47,7 +47,8 @@ struct Place {
     MutableBytes bytes;
 };
 
-// The posted receives of both kinds of send, from the post to the last completion.
+// The posted receives of both kinds of send, from the post to the last completion. A watch is a receive that
+// nothing matches.
 class Matcher {
 public:
     Matcher(std::uint32_t capacity, Completions& completions, std::uint64_t salt)
@@ -55,7 +56,11 @@ public:
 
     [[gnu::always_inline]] Receive& post(const spindrift_op& request, std::uint32_t capacity, Time now) {
         Receive& receive = *pool_.acquire(request, now, capacity);
-        request.verb == SPINDRIFT_RECEIVE ? unordered_.push_back(receive) : ordered_.add(receive);
+        if (request.verb == SPINDRIFT_MESSAGE_RECEIVE) {
+            ordered_.add(receive);
+        } else if (request.verb == SPINDRIFT_RECEIVE) {
+            unordered_.push_back(receive);
+        }
         by_context_.add(receive);
         if (request.timeout_ns != 0) timers_.arm_by(receive, deadline_of(request, now));
         return receive;

@@ -199,6 +199,11 @@ void Messages::post_and_search(const spindrift_op& request, Time now) {
     }
 }
 
+void Messages::post_watch(const spindrift_op& request, Time now) {
+    next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 32);
+    matcher_.post(request, 0, now);
+}
+
 void Messages::peek(const spindrift_op& request) {
     Arrival* arrival = waiting_.find(request);
     if (arrival == nullptr)
@@ -267,7 +272,8 @@ void Messages::report_backlog() {
 
 // A rendezvous stays until its sender has the receipt, or that sender's next question could find it gone.
 void Messages::retire(Arrival& arrival) {
-    if (arrival.key == 0 || shut_ || arrival.status == SPINDRIFT_PEER_TIMEOUT) return release(arrival);
+    if (arrival.key == 0 || shut_ || arrival.status == SPINDRIFT_PEER_TIMEOUT || arrival.status == SPINDRIFT_PEER_GONE)
+        return release(arrival);
     arrival.fetched = true;
     ++receipts_owed_;
     internals_.push_back(arrival);
@@ -349,7 +355,7 @@ std::optional<spindrift_peer> Messages::asked_peer(std::uint64_t context) {
 
 void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status status) {
     matcher_.for_each_open([&](Receive& receive) {
-        if ((receive.request.flags & SPINDRIFT_WATCH) != 0 && receive.request.peer == peer && receive.posted < time)
+        if (watches(receive.request) && receive.request.peer == peer && receive.posted < time)
             matcher_.stop(receive, status);
     });
 }
@@ -360,7 +366,7 @@ void Messages::watch(Time now) {
     const Duration soon = settings_.peer_timeout / 32;
     next_watch_ = kNever;
     matcher_.for_each_open([&](const Receive& receive) {
-        if ((receive.request.flags & SPINDRIFT_WATCH) == 0) return;
+        if (!watches(receive.request)) return;
         const bool young = now - receive.posted < soon;
         next_watch_ = std::min(next_watch_, now + (young ? soon : settings_.peer_timeout / 4) + Duration{1});
         const auto place = std::ranges::lower_bound(watched_, receive.request.peer);

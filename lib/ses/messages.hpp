@@ -95,6 +95,7 @@ public:
         matcher_.post(request, static_cast<std::uint32_t>(request.length), now);
     }
 
+    void post_watch(const spindrift_op& request, Time now);
     void shut_down();
     // Completions that found no room.
     bool has_backlog() const { return !unreported_.empty(); }

@@ -75,6 +75,7 @@ struct Operation {
     bool deferred = false;       // the receiver has kept only its header, so it becomes a rendezvous
     bool unusual = false;        // its end takes more than a completion
     memory::PieceCursor cursor;
+    std::uint16_t payload_mtu = pds::kLargestPayload;  // changes only while it has no packet out
     union {
         std::uint64_t polled = 0;  // how many completions the program had polled when it posted this
         std::uint64_t failure;     // once a held one is reported: see Backlog
@@ -95,18 +96,18 @@ struct Operation {
     bool has_message_per_piece() const { return has_pieces(request) && request.verb != SPINDRIFT_SEND; }
     std::uint32_t messages() const { return has_message_per_piece() ? static_cast<std::uint32_t>(request.length) : 1; }
 
-    spindrift_piece whole_message() const { return {request.buffer, size, request.offset}; }
-    // The message after the last piece is empty. It carries a scattered write's notification, or stands for no pieces.
-    spindrift_piece message(std::uint32_t index) const {
+    spindrift_keyed_piece whole_message() const { return {request.buffer, size, request.offset, request.key}; }
+    // The message after the last piece is empty. It carries a scattered operation's notification, or stands for no
+    // pieces.
+    spindrift_keyed_piece message(std::uint32_t index) const {
         if (!has_message_per_piece()) [[likely]]
             return whole_message();
-        if (index == kRangeCheck) return {nullptr, 0, extent};
-        if (index == request.length) return {nullptr, 0, request.offset};
-        const spindrift_piece& part = pieces_of(request)[index];
-        return {part.buffer, part.length, request.offset + part.offset};
+        if (index == kRangeCheck) return {nullptr, 0, extent, request.key};
+        if (index == request.length) return {nullptr, 0, request.offset, request.key};
+        return memory::piece_of(request, index);
     }
     bool notifies_with(std::uint32_t index) const {
-        return request.verb == SPINDRIFT_WRITE_NOTIFY && (!has_pieces(request) || index == request.length);
+        return notifies(request) && (!has_pieces(request) || index == request.length);
     }
     bool is_long_read(std::uint64_t length) const { return is_read() && length > pds::kMaxAckData; }
 };

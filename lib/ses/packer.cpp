@@ -55,7 +55,7 @@ public:
         }
         if (is_atomic(request)) return add_atomic(operation);
 
-        const spindrift_piece message = operation.message(descriptor.piece);
+        const spindrift_keyed_piece message = operation.message(descriptor.piece);
         const bool notifies = rest == 0 && operation.notifies_with(descriptor.piece);
         add_header(operation.is_read() ? wire::Opcode::read : wire::Opcode::write,
                    address_of(message.offset, descriptor.offset), length,

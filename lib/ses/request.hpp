@@ -21,7 +21,9 @@ struct Request {
     std::uint64_t value = 0;
 
     bool alone() const { return first && last; }
-    bool notifies() const { return has_value && opcode == wire::Opcode::write; }
+    bool notifies() const {
+        return has_value && (opcode == wire::Opcode::write || (opcode == wire::Opcode::read && length == 0));
+    }
     // Every payload MTU is a multiple of 8, so a trailer that we do not expect never passes for payload.
     bool holds(std::size_t bytes) const {
         return last ? message_offset + bytes == length : bytes % 8 == 0 && message_offset + bytes <= length;
@@ -78,7 +80,9 @@ struct Request {
     using enum wire::ReturnCode;
     const wire::SesRequestView header = packet.ses_request();
     if (header.version() != 0) return unsupported_op;
-    if (!is_addressed_to(settings, header)) return header.job_id() != settings.job ? bad_job_id : bad_pid;
+    // An opening packet may have our life in its JobID.
+    if (header.job_id() != settings.job && header.job_id() != (settings.job ^ settings.life)) return bad_job_id;
+    if (header.pid_on_fep() != settings.endpoint) return bad_pid;
     return header.initiator_error() ? initiator_error : ok;
 }
 
@@ -89,7 +93,6 @@ inline std::uint32_t initiator_of(const wire::Packet& packet) {
                        packet.next_header == wire::NextHeader::request_medium;
     return named ? packet.medium_request().initiator() : 0;
 }
-inline std::uint16_t sending_endpoint(const wire::Packet& packet) { return initiator_of(packet) & 0xfff; }
 inline std::uint16_t sending_queue(const wire::Packet& packet) { return initiator_of(packet) >> 12 & 0xfff; }
 
 // An extension: the key of a message that its receiver has deferred, which is named by its first packet.
@@ -103,7 +106,7 @@ inline constexpr std::uint16_t kGenerationSize = 4;
 // An extension: with this list and NO_MATCH, the receiver has kept a message's header and will read its bytes.
 inline constexpr auto kHeaderKept = static_cast<wire::List>(2);
 
-// An extension: the payload of the empty write that notifies for a scattered one is the number of bytes moved.
+// An extension: the payload of the empty write or read that notifies for a scattered one is the number of bytes moved.
 inline constexpr std::size_t kScatteredLengthSize = sizeof(std::uint32_t);
 
 // An extension: the header data of a no-op whose match bits hold the key of a rendezvous.

@@ -49,7 +49,9 @@ template <bool Eager>
     const bool ends_early = !Eager && descriptor.kind == kMessageEnd;
     const std::uint32_t offset = Eager ? 0 : descriptor.offset;
     const std::uint32_t length = descriptor.length;
-    const std::uint32_t size = Eager ? length : ends_early ? 0 : std::min(length - offset, settings.payload_mtu);
+    const std::uint32_t size = Eager        ? length
+                               : ends_early ? 0
+                                            : std::min<std::uint32_t>(length - offset, operation.payload_mtu);
     const std::uint32_t sent = voided ? 0 : size;
     const bool has_value = asks || (offset == 0 && (request.flags & SPINDRIFT_HAS_VALUE) != 0);
     const bool signals = !Eager && (asks || request.verb == kSignal);
@@ -105,11 +107,14 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
     const bool ends_early = !kPlain && descriptor.kind == kMessageEnd;
     const std::uint32_t offset = SinglePacket ? 0 : descriptor.offset;
     const std::uint32_t length = descriptor.length;
-    const std::uint32_t size = SinglePacket ? length : ends_early ? 0 : std::min(length - offset, settings.payload_mtu);
-    const spindrift_piece message = kPlain || voided ? spindrift_piece{request.buffer, length, request.offset}
-                                                     : operation.message(descriptor.piece);
-    const bool notifies = verb == SPINDRIFT_WRITE_NOTIFY &&
-                          (SinglePacket || (!voided && offset == 0 && operation.notifies_with(descriptor.piece)));
+    const std::uint32_t size = SinglePacket ? length
+                               : ends_early ? 0
+                                            : std::min<std::uint32_t>(length - offset, operation.payload_mtu);
+    const spindrift_keyed_piece message =
+        kPlain || voided ? spindrift_keyed_piece{request.buffer, length, request.offset, request.key}
+                         : operation.message(descriptor.piece);
+    const bool notifies = kPlain ? verb == SPINDRIFT_WRITE_NOTIFY && offset == 0
+                                 : !voided && offset == 0 && operation.notifies_with(descriptor.piece);
     const bool swaps = is_atomic(verb) && request.atomic == SPINDRIFT_COMPARE_SWAP;
 
     at = write(at, wire::StandardRequest{
@@ -125,7 +130,7 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
                        .resource_index = notifies ? request.peer_queue : std::uint16_t{0},
                        .buffer_offset = verb == SPINDRIFT_SEND ? 0 : message.offset,
                        .initiator = initiator_of(settings.endpoint, notifies ? request.queue : 0),
-                       .match_bits = verb == SPINDRIFT_SEND ? 0 : request.key,
+                       .match_bits = verb == SPINDRIFT_SEND ? 0 : message.key,
                        .header_data = notifies                                   ? request.value
                                       : verb == SPINDRIFT_READ && size != length ? size
                                                                                  : 0,

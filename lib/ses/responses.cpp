@@ -43,8 +43,7 @@ spindrift_status status_of(Code code, const spindrift_op& request) {
         case atomic_unaligned: return SPINDRIFT_MISALIGNED;
         case bad_job_id: return SPINDRIFT_BAD_JOB;
         case bad_pid: return SPINDRIFT_NO_ENDPOINT;
-        case no_match:
-            return is_send || request.verb == SPINDRIFT_WRITE_NOTIFY ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_REMOTE_ERROR;
+        case no_match: return is_send || notifies(request) ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_REMOTE_ERROR;
         case too_long: return SPINDRIFT_TOO_LONG;
         case cancelled: return keeps_order(request) ? SPINDRIFT_DEPENDENCY_FAILED : SPINDRIFT_REMOTE_ERROR;
         case unsupported_size:  // other implementations say this of a buffer that is too short

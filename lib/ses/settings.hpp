@@ -8,6 +8,7 @@ namespace spindrift::ses {
 
 struct Settings {
     std::uint32_t job;
+    std::uint32_t life;
     std::uint16_t endpoint;
     std::uint32_t payload_mtu;
     std::uint32_t operations;  // the most that there can be, with the reserve

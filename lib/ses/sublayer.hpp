@@ -10,7 +10,7 @@ struct Sublayer {
     Sublayer(const Settings& chosen, std::function<std::uint64_t()> draw_key, Counters& counters, std::uint64_t salt)
         : settings{chosen},
           timelines{settings.explain ? std::make_unique<Timelines>(Initiator::capacity_for(settings)) : nullptr},
-          completions{settings.operations, settings.notifications},
+          completions{settings.operations, settings.notifications, counters},
           regions{settings.regions, settings.operations, std::move(draw_key)},
           initiator{settings, regions, completions, counters, timelines.get()},
           packer{settings, initiator, counters, timelines.get()},

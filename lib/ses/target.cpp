@@ -126,7 +126,7 @@ Target::Code Target::read(TargetState& state, const Request& request, wire::Psn 
     const std::uint32_t rest = request.length - request.message_offset;
     const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
     if (size > rest) return Code::bad_address;
-    if (size > settings_.payload_mtu || (request.last && size != rest)) return Code::unsupported_size;
+    if (size > pds::kLargestPayload || (request.last && size != rest)) return Code::unsupported_size;
 
     if (request.length <= pds::kMaxAckData) {
         memory::copy_out({response.data.data(), size}, at, 0);
@@ -134,6 +134,7 @@ Target::Code Target::read(TargetState& state, const Request& request, wire::Psn 
         if (request.length == 0) response.length = regions_.find(request.key)->generation;
         return Code::ok;
     }
+    state.oversize |= size > state.payload_mtu;
     owe_reply(state, request, size, psn);
     return Code::ok;
 }

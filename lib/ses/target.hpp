@@ -330,7 +330,7 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
 // For a part of a long read.
 [[gnu::always_inline]] inline bool Target::try_read(TargetState& state, const Request& request, wire::Psn psn) {
     std::byte* at = nullptr;
-    if (!has_reply_room(state) || request.asked != settings_.payload_mtu || memory::is_deferred_key(request.key) ||
+    if (!has_reply_room(state) || request.asked != state.payload_mtu || memory::is_deferred_key(request.key) ||
         locate(request, request.length, SPINDRIFT_REMOTE_READ, at) != Code::ok || !request.holds(request.asked)) {
         return false;
     }

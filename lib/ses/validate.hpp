@@ -5,6 +5,7 @@
 #include "base/time.hpp"
 #include "memory/pieces.hpp"
 #include "ses/atomics.hpp"
+#include "spindrift/collective.h"
 #include "spindrift/messages.h"
 
 namespace spindrift::ses {
@@ -18,26 +19,31 @@ inline constexpr std::uint64_t kMaxPieces = 1 << 24;
 constexpr bool is_atomic(std::uint8_t verb) { return verb == SPINDRIFT_ATOMIC || verb == SPINDRIFT_FETCH_ATOMIC; }
 constexpr bool is_atomic(const spindrift_op& request) { return is_atomic(request.verb); }
 constexpr bool is_receive(const spindrift_op& request) {
-    return request.verb == SPINDRIFT_RECEIVE || request.verb == SPINDRIFT_MESSAGE_RECEIVE;
+    return request.verb == SPINDRIFT_RECEIVE || request.verb >= SPINDRIFT_MESSAGE_RECEIVE;
+}
+constexpr bool notifies(const spindrift_op& request) {
+    return request.verb == SPINDRIFT_WRITE_NOTIFY ||
+           (request.verb == SPINDRIFT_READ && (request.flags & SPINDRIFT_NOTIFY) != 0);
 }
 
 inline std::optional<std::uint32_t> size_of_pieces(const spindrift_op& request) {
     if (request.length > kMaxPieces) return std::nullopt;
     std::uint64_t total = 0;
-    for (const spindrift_piece& piece : pieces_of(request)) {
+    for (std::size_t index = 0; index < request.length; ++index) {
+        const spindrift_keyed_piece piece = memory::piece_of(request, index);
         if (piece.length > kMaxBytes - total || (piece.buffer == nullptr && piece.length != 0)) return std::nullopt;
-        if (piece.offset > UINT64_MAX - request.offset) return std::nullopt;
+        if ((request.flags & SPINDRIFT_KEYED) == 0 && piece.offset < request.offset) return std::nullopt;  // it wrapped
         total += piece.length;
     }
     return static_cast<std::uint32_t>(total);
 }
 
-// The flags that each verb takes. SPINDRIFT_NOTIFICATION takes none, and is refused by name.
+// The flags that each verb takes. Those that only completions have are refused by name.
 inline constexpr unsigned kAnyWrite = SPINDRIFT_QUIET | SPINDRIFT_INJECT | SPINDRIFT_ORDERED;
-inline constexpr std::array<unsigned, SPINDRIFT_MESSAGE_RECEIVE + 1> kFlagsOfVerb{
-    kAnyWrite | SPINDRIFT_PIECES,
-    kAnyWrite | SPINDRIFT_PIECES,
-    SPINDRIFT_QUIET | SPINDRIFT_PIECES,
+inline constexpr std::array<unsigned, SPINDRIFT_WATCH_PEER + 1> kFlagsOfVerb{
+    kAnyWrite | SPINDRIFT_PIECES | SPINDRIFT_KEYED,
+    kAnyWrite | SPINDRIFT_PIECES | SPINDRIFT_KEYED,
+    SPINDRIFT_QUIET | SPINDRIFT_PIECES | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY,
     SPINDRIFT_QUIET | SPINDRIFT_PIECES,
     SPINDRIFT_QUIET | SPINDRIFT_PIECES,
     kAnyWrite,
@@ -46,19 +52,32 @@ inline constexpr std::array<unsigned, SPINDRIFT_MESSAGE_RECEIVE + 1> kFlagsOfVer
     0,
     kAnyWrite | SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_MATCHED | SPINDRIFT_DEFERRABLE,
     SPINDRIFT_QUIET | SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH | SPINDRIFT_PEEK | SPINDRIFT_CLAIM |
-        SPINDRIFT_DISCARD | SPINDRIFT_MULTI};
+        SPINDRIFT_DISCARD | SPINDRIFT_MULTI,
+    0,
+    0};
 
 // Whether the verb takes these flags, and they go together.
 inline bool flags_fit(const spindrift_op& request) {
     const auto has = [&](unsigned flags) { return (request.flags & flags) != 0; };
-    if (request.verb >= kFlagsOfVerb.size() || request.verb == SPINDRIFT_NOTIFICATION) return false;
+    if (request.verb >= kFlagsOfVerb.size() || request.verb == SPINDRIFT_NOTIFICATION ||
+        request.verb == SPINDRIFT_COLLECTIVE)
+        return false;
     if (has(~kFlagsOfVerb[request.verb]) || request.queue >= SPINDRIFT_QUEUES || request.peer_queue >= SPINDRIFT_QUEUES)
         return false;
     if (has(SPINDRIFT_PIECES) && has(SPINDRIFT_INJECT | SPINDRIFT_ORDERED)) return false;
     if (has(SPINDRIFT_INJECT) && !is_atomic(request) && request.length > SPINDRIFT_INJECT_LIMIT) return false;
+    if (request.verb <= SPINDRIFT_READ && has(SPINDRIFT_KEYED | SPINDRIFT_NOTIFY) && !has(SPINDRIFT_PIECES))
+        return false;
     if (has(SPINDRIFT_WATCH) && !has(SPINDRIFT_FROM_PEER)) return false;
     if (has(SPINDRIFT_DISCARD) && !has(SPINDRIFT_PEEK | SPINDRIFT_CLAIM)) return false;
     return !has(SPINDRIFT_MULTI) || !has(SPINDRIFT_TAGGED | SPINDRIFT_PEEK | SPINDRIFT_CLAIM);
+}
+
+constexpr bool watches(const spindrift_op& receive) {
+    return (receive.flags & SPINDRIFT_WATCH) != 0 || receive.verb == SPINDRIFT_WATCH_PEER;
+}
+constexpr bool names_peer(const spindrift_op& receive) {
+    return (receive.flags & SPINDRIFT_FROM_PEER) != 0 || receive.verb == SPINDRIFT_WATCH_PEER;
 }
 
 // Whether the operation's bytes are to be copied as it is posted.

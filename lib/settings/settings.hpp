@@ -21,7 +21,9 @@ struct Settings {
     std::vector<std::string> ports;  // one for each rail; none for the default
     std::vector<std::string> eal;
     std::optional<IpPrefix> address;
+    std::string interface;  // a name, "auto", or empty for none
     std::optional<IpAddress> gateway;
+    bool shared_memory = true;
 
     Progress progress = Progress::automatic;
     Idle idle = Idle::automatic;

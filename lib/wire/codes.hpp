@@ -86,6 +86,7 @@ enum class NackCode : std::uint8_t {
 // Spindrift's vendor codes in a NACK, an extension.
 inline constexpr std::uint8_t kLargePacketsLost = 1;  // a target gives up on read data that the path drops for its size
 inline constexpr std::uint8_t kCrcDiffers = 2;        // one end sends a CRC and the other does not
+inline constexpr std::uint8_t kOtherLife = 3;         // the target is not the endpoint that the sender means
 
 enum class Opcode : std::uint8_t {
     no_op = 0x00,

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cassert>
 #include <cstdint>
+#include <utility>
 
 #include "base/bytes.hpp"
 #include "base/prefetch.hpp"
@@ -73,20 +75,36 @@ public:
         return records_ + at_ + kHeaderSize;
     }
 
+    // How many packets of that size could be reserved in a row. It never asks the reader more than once.
+    std::size_t room_for(std::size_t size) {
+        const auto count = [&] {
+            return std::min(read_seen_ > at_ ? read_seen_ - at_ : lap_ - at_ + read_seen_, lap_) /
+                   (record_size(size) + kHeaderSize);
+        };
+        if (count() < kFewPackets) read_seen_ = read_offset().load(std::memory_order_acquire);
+        return count();
+    }
+    std::byte* next() const { return records_ + at_ + kHeaderSize; }  // for a packet that room_for() has counted
+
     // Publishes the first bytes of what was reserved. A length of zero publishes nothing.
     void commit(std::size_t length) {
         if (length == 0) [[unlikely]]
             return;
-        const std::size_t next = offset_after(length);
-        header(next).store(0, std::memory_order_relaxed);
+        const std::size_t after = offset_after(length);
+        header(after).store(0, std::memory_order_relaxed);
         header(at_).store(std::uint64_t{number_++} << 32 | length, std::memory_order_release);
-        at_ = next;
+        at_ = after;
+        has_news_ = true;
     }
 
     // Ask after the last commit of a burst. It is true once for each sleep, and the caller must then wake the reader.
-    bool reader_needs_waking() { return sleep_flag().exchange(0, std::memory_order_acq_rel) != 0; }
+    bool reader_needs_waking() {
+        return std::exchange(has_news_, false) && sleep_flag().exchange(0, std::memory_order_acq_rel) != 0;
+    }
 
 private:
+    static constexpr std::size_t kFewPackets = 8;
+
     // The next header's place must be free too, so equal offsets always mean an empty ring.
     bool fits(std::size_t length) const {
         const std::size_t end = at_ + record_size(length);
@@ -94,6 +112,7 @@ private:
     }
 
     std::uint64_t read_seen_ = 0;
+    bool has_news_ = false;
 };
 
 class RingReader : RingEnd {

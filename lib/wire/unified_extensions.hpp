@@ -23,6 +23,7 @@ inline constexpr Field<std::uint64_t, 8> kValue{ses_field::kHeaderData.name};
 // Of the no-op that opens a connection: what the short headers have no room for.
 struct Hello {
     static constexpr std::uint8_t kEhl = 3;
+    static constexpr std::uint32_t kHasLives = 1 << 24;  // in `job_id`: see opening.hpp. The sender's ends the nonce.
     std::uint32_t job_id;
     std::uint16_t source_endpoint;
     std::uint16_t target_endpoint;

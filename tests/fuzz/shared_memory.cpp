@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "drivers/shm/greeting.hpp"
+#include "shm/greeting.hpp"
 #include "tests/fuzz/support.hpp"
 #include "wire/packet_ring.hpp"
 

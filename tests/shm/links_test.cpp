@@ -1,4 +1,4 @@
-#include "drivers/shm/links.hpp"
+#include "shm/links.hpp"
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
@@ -14,7 +14,7 @@
 #include <fstream>
 
 #include "base/log.hpp"
-#include "drivers/shm/memory.hpp"
+#include "shm/memory.hpp"
 
 namespace spindrift::shm {
 namespace {

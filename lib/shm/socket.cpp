@@ -1,4 +1,4 @@
-#include "drivers/shm/socket.hpp"
+#include "shm/socket.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>

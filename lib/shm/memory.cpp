@@ -1,4 +1,4 @@
-#include "drivers/shm/memory.hpp"
+#include "shm/memory.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>

@@ -1,4 +1,4 @@
-#include "drivers/shm/links.hpp"
+#include "shm/links.hpp"
 
 #include <fmt/format.h>
 #include <sys/epoll.h>
@@ -9,7 +9,7 @@
 #include <stdexcept>
 
 #include "base/log.hpp"
-#include "drivers/shm/memory.hpp"
+#include "shm/memory.hpp"
 
 namespace spindrift::shm {
 namespace {

@@ -1,4 +1,4 @@
-#include "drivers/shm/greeting.hpp"
+#include "shm/greeting.hpp"
 
 #include <string>
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/time.hpp"
-#include "drivers/shm/socket.hpp"
+#include "shm/socket.hpp"
 #include "wire/packet_ring.hpp"
 
 namespace spindrift::shm {

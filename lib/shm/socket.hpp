@@ -7,7 +7,7 @@
 
 #include "base/close_on_fork.hpp"
 #include "base/descriptor.hpp"
-#include "drivers/shm/greeting.hpp"
+#include "shm/greeting.hpp"
 
 // The abstract Unix sockets on which endpoints meet. No call blocks, and each sets errno when it fails.
 namespace spindrift::shm {
