@@ -10,7 +10,7 @@ Worker::Worker(Role role, std::span<Endpoint* const> endpoints, Idler::Policy id
 
 bool Worker::is_abandoned(Charge& charge) {
     const std::uint64_t polls = charge.endpoint->polls();
-    if (const Time asleep = charge.endpoint->asleep_until(); asleep > clock_.now() - kHelpAfter) {
+    if (const Time asleep = charge.endpoint->asleep_until(); asleep != Time{} && asleep > clock_.now() - kHelpAfter) {
         if (asleep != kNever) next_look_ = std::min(next_look_, asleep + kHelpAfter);
         return false;
     }

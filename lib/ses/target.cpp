@@ -124,7 +124,9 @@ Target::Code Target::read(TargetState& state, const Request& request, wire::Psn 
     if (!may_read(state, request)) return Code::bad_key;
     if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
     const std::uint32_t rest = request.length - request.message_offset;
-    const std::uint32_t size = request.asked != 0 ? request.asked : std::min(rest, settings_.payload_mtu);
+    const std::uint32_t size = request.asked != 0 ? request.asked
+                               : request.last     ? rest
+                                                  : std::min(rest, settings_.payload_mtu);
     if (size > rest) return Code::bad_address;
     if (size > pds::kLargestPayload || (request.last && size != rest)) return Code::unsupported_size;
 

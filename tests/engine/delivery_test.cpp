@@ -192,14 +192,6 @@ TEST_F(Delivery, AFullQueueSaysTryAgainAndLosesNoCompletion) {
     EXPECT_EQ(net[1].completions.size(), 1024U);
 }
 
-TEST_F(Delivery, APathThatDropsLargePacketsIsNamed) {
-    net.filter = [](const Frame& frame) { return frame.bytes.size() <= 1514; };
-    EXPECT_EQ(net.perform(write()).status, SPINDRIFT_MTU_MISMATCH);
-    EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, source, key)).status, SPINDRIFT_MTU_MISMATCH);
-    EXPECT_EQ(net.perform(fetch_add(key)).status, SPINDRIFT_OK);
-    EXPECT_TRUE(net.drains());
-}
-
 TEST_F(Delivery, ForeignCutAndDamagedFramesAreCountedAndChangeNothing) {
     Frame good;
     net.filter = [&](Frame& frame) {

@@ -49,7 +49,7 @@ void lose_the_data(Link link, Loss loss, std::uint64_t seed) {
     Scene scene{config};
     const unsigned flags = link == Link::order ? SPINDRIFT_ORDERED : 0;
     if (seed % 2 == 1) scene.faults = {.loss = 0.1, .duplicate = 0.05, .reorder = 0.1};
-    if (loss == Loss::narrow_hop) scene.filter = [](const Frame& frame) { return frame.bytes.size() < 1500; };
+    if (loss == Loss::narrow_hop) scene.filter = [](const Frame& frame) { return frame.bytes.size() < 300; };
 
     spindrift_op data = scene.data(flags);
     data.timeout_ns = loss == Loss::deadline ? 5000 : 0;

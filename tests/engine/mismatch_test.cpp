@@ -100,7 +100,7 @@ TEST(Mismatch, AWriteWithAShortenedPacketDoesNotSucceed) {
     EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, local, net.expose(region))).status, SPINDRIFT_BAD_RANGE);
 }
 
-TEST(Mismatch, AReadAcrossDifferingMtusSucceedsOrNamesTheMtu) {
+TEST(Mismatch, AReadAcrossDifferingMtusSucceeds) {
     for (const std::size_t narrow : {0, 1, 2}) {  // the reader, the target, or only the path
         for (const std::size_t size : {2000, 5000, 70'000, 3'000'000}) {
             engine::Config config = Network::small_config();
@@ -113,8 +113,8 @@ TEST(Mismatch, AReadAcrossDifferingMtusSucceedsOrNamesTheMtu) {
             const std::uint64_t key = net.expose(region);
             for (int depth = 0; depth < 8; ++depth) net.post(transfer(SPINDRIFT_READ, local, key));
             for (int depth = 0; depth < 8; ++depth)
-                EXPECT_EQ(net.await().status, narrow == 0 ? SPINDRIFT_OK : SPINDRIFT_MTU_MISMATCH)
-                    << narrow << ", " << size;
+                EXPECT_EQ(net.await().status, SPINDRIFT_OK) << narrow << ", " << size;
+            EXPECT_TRUE(local == region);
         }
     }
 }
@@ -143,7 +143,7 @@ TEST(TooBig, AFalseReportFailsNothing) {
     }
 }
 
-TEST(TooBig, ATrueReportSoonFailsWhatIsTooBigAndNothingElse) {
+TEST(TooBig, ATrueReportSoonLowersTheSize) {
     Network net;
     net.filter = [&](const Frame& frame) {
         if (frame.bytes.size() > 1514) net[0].engine.note_too_big(Network::address_of(1), 1500, net.now());
@@ -155,8 +155,8 @@ TEST(TooBig, ATrueReportSoonFailsWhatIsTooBigAndNothingElse) {
     net.post(fetch_add(key));
     net.post(transfer(SPINDRIFT_WRITE, local, key));
     EXPECT_EQ(net.await().status, SPINDRIFT_OK);
-    EXPECT_EQ(net.await().status, SPINDRIFT_MTU_MISMATCH);
-    EXPECT_LT(net.now() - start, 200ms);
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+    EXPECT_LT(net.now() - start, 2ms);
 }
 
 }  // namespace

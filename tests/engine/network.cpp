@@ -22,7 +22,7 @@ wire::Envelope Frame::envelope() const {
 
 wire::Packet Frame::packet() const {
     wire::Packet parsed{};
-    if (!envelope().is_cnp() && parse_packet(envelope(), parsed) != wire::Reject::none)
+    if (!envelope().is_cnp() && !is_fragment(envelope()) && parse_packet(envelope(), parsed) != wire::Reject::none)
         throw std::runtime_error{"bad UET packet"};
     return parsed;
 }
@@ -76,7 +76,21 @@ void Network::restart(std::size_t host, const std::function<void(engine::Config&
     config.draw_key = {};
     config.opened = now_;
     if (change) change(config);
+    if (host < rings_.size()) share_memory(false);
     hosts_[host] = Host{config};
+}
+
+void Network::share_memory(bool shared) {
+    std::vector<Ring> rings(shared ? 2 : 0);
+    for (std::size_t host = 0; host < 2; ++host) {
+        hosts_[host].engine.set_ring({hosts_[1 - host].engine.config().address},
+                                     shared ? &rings[1 - host].writer : nullptr, now_);
+    }
+    rings_ = std::move(rings);
+}
+
+void Network::scribble(std::size_t towards, std::size_t offset, std::uint8_t bits) {
+    if (!rings_.empty()) std::as_writable_bytes(std::span{rings_[towards].words})[offset] ^= std::byte{bits};
 }
 
 std::uint64_t Network::expose(Buffer& memory, unsigned rights, std::size_t host) {
@@ -127,6 +141,10 @@ void Network::turn(std::size_t index) {
     for (const auto& [arrived, bytes] : host.waiting) burst.push_back({bytes, arrived});
     host.engine.receive(burst, now_);
     host.waiting.clear();
+    if (index < rings_.size()) {
+        host.engine.receive(hosts_[1 - index].engine.config().address, rings_[index].reader, now_, now_);
+        if (rings_[index].reader.broken()) share_memory(false);
+    }
     host.engine.expire(now_);
 
     for (std::size_t sent = 0; sent < kBurst && (sent > 0 || host.port_free <= now_) && host.engine.wants_transmit();
@@ -146,9 +164,10 @@ void Network::turn(std::size_t index) {
 // Does what is due now, then jumps to the next moment at which anything is. Gives false if that is after the limit.
 bool Network::step(Time limit) {
     Time next = in_transit_.empty() ? kNever : in_transit_.begin()->first;
-    for (const Host& host : hosts_) {
+    for (std::size_t index = 0; index < hosts_.size(); ++index) {
+        const Host& host = hosts_[index];
         Time due = std::min(host.engine.next_deadline(), host.engine.wants_transmit() ? host.port_free : kNever);
-        if (!host.waiting.empty()) due = now_;
+        if (!host.waiting.empty() || (index < rings_.size() && !rings_[index].reader.empty())) due = now_;
         if (!host.dead) next = std::min(next, std::max(due, host.stalled_until));
     }
     const bool due_in_time = next <= limit;

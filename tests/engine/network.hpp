@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "wire/fragment.hpp"
 #include "wire/packet.hpp"
 
 // Real engines on a virtual clock, joined by a link that tests can bend.
@@ -72,6 +73,10 @@ public:
     spindrift_completion await(std::size_t host = 0);  // takes the oldest completion; throws if none comes
     spindrift_completion perform(const spindrift_op& operation);
 
+    // Joins hosts 0 and 1 by fresh rings, or parts them. A ring that is scribbled on may break, which also parts them.
+    void share_memory(bool shared);
+    void scribble(std::size_t towards, std::size_t offset, std::uint8_t bits);
+
     void inject(const Frame& frame);
     void run_for(Duration duration);
     bool run_until(const std::function<bool()>& done, Duration limit = 60s);
@@ -82,12 +87,19 @@ public:
     std::function<bool(Frame&)> filter;  // sees every frame that is sent; false drops it
 
 private:
+    struct Ring {
+        std::vector<std::uint64_t> words = std::vector<std::uint64_t>(256 * 1024 / 8);
+        wire::RingWriter writer{std::as_writable_bytes(std::span{words})};
+        wire::RingReader reader{std::as_writable_bytes(std::span{words})};
+    };
+
     bool step(Time limit);
     void turn(std::size_t index);
     void carry(Frame frame);
 
     std::deque<Host> hosts_;
     std::multimap<Time, Buffer> in_transit_;
+    std::vector<Ring> rings_;  // towards hosts 0 and 1, if they share memory
     Random random_;
     Time now_ = time_at(1'000'000);
 };

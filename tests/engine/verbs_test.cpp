@@ -52,7 +52,7 @@ TEST(Verbs, ACleanLinkResendsNothing) {
     for (const std::size_t host : {0, 1}) {
         EXPECT_EQ(net[host].counters().retransmits, 0U);
         EXPECT_EQ(net[host].counters().connections_failed, 0U);
-        EXPECT_EQ(net[host].counters().connections_closed, 2U);
+        EXPECT_EQ(net[host].counters().connections_closed, 3U);  // one for each class of size
     }
 }
 
@@ -327,7 +327,7 @@ TEST(Refusals, EachHasItsStatusAndTouchesNoByte) {
     EXPECT_TRUE(net[1].completions.empty());
 }
 
-TEST(Refusals, OnlyAReaderWithTheLargerMtuIsRefused) {
+TEST(Refusals, NoneComesOfDifferentMtus) {
     for (const std::size_t smaller : {0, 1}) {
         Network net;
         net.restart(smaller, [](engine::Config& config) { config.payload_mtu = 1024; });
@@ -337,9 +337,8 @@ TEST(Refusals, OnlyAReaderWithTheLargerMtuIsRefused) {
         EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, local, key)).status, SPINDRIFT_OK);
         EXPECT_TRUE(region == local);
         Buffer back(local.size());
-        const std::uint16_t status = net.perform(transfer(SPINDRIFT_READ, back, key)).status;
-        EXPECT_EQ(status, smaller == 0 ? SPINDRIFT_OK : SPINDRIFT_MTU_MISMATCH);
-        EXPECT_EQ(back == local, smaller == 0);
+        EXPECT_EQ(net.perform(transfer(SPINDRIFT_READ, back, key)).status, SPINDRIFT_OK);
+        EXPECT_TRUE(back == local);
         EXPECT_TRUE(net.drains());
     }
 }

@@ -135,6 +135,15 @@ TEST(Classes, SmallWritesPassBulkInALowerClass) {
     EXPECT_GT(p99(0), 200);
 }
 
+TEST(Model, AShortFlowDoesNotWaitBehindALongOneToTheSamePeer) {
+    for (const std::uint64_t bytes : {8192, 131'072}) {
+        const Picoseconds alone = completed({kSmall, {{0, 8, bytes}}}).makespan;
+        const Result beside =
+            completed({kSmall, {{0, 8, 16 << 20}, {.source = 0, .destination = 8, .bytes = bytes, .start = 100us}}});
+        EXPECT_LT(in_microseconds(beside.flows.at(1).completion_time.value()), 3 * in_microseconds(alone)) << bytes;
+    }
+}
+
 // Each of the rest runs with trimming and without.
 class Default : public testing::TestWithParam<bool> {
 protected:

@@ -64,9 +64,10 @@ engine::Config choose_config(Script& script) {
     return test::secured(config, test::public_keys(0x11, (choice & 128) != 0 ? tss::Mode::direct : tss::Mode::cluster));
 }
 
-bool has_ip(const Frame& frame) {
-    wire::IpView ip{};
-    return wire::parse_ip(frame.bytes, ip) == wire::Reject::none;
+// Not true of a frame for another process at the address, which a bent header can bring about.
+bool is_on_uet_port(const Frame& frame) {
+    wire::Envelope envelope{};
+    return parse_envelope(frame.bytes, {}, envelope) == wire::Reject::none;
 }
 
 class Run {
@@ -124,7 +125,7 @@ private:
                 if (!recorded_.empty()) network_.inject(recorded_[script_.byte() % recorded_.size()]);
                 break;
             case 6: network_.run_for(script_.byte() * 2us); break;
-            case 7:
+            case 7: disturb_route(host); break;
             case 8:
             case 9: network_.run_for(script_.byte() * 50ns); break;
             default: post(host);
@@ -132,8 +133,22 @@ private:
         reap();
     }
 
+    void disturb_route(std::size_t host) {
+        const std::uint8_t what = script_.byte();
+        if (what < 64) return network_.share_memory(what < 48);
+        if (what < 72)
+            return static_cast<void>(network_[host].engine.remove_peer(network_.peer(host, 1 - host), network_.now()));
+        // The host has its packets in the ring, and its peer has yet to read them.
+        network_[1 - host].stalled_until = network_.now() + 2ns;
+        network_.run_for(1ns);
+        network_.scribble(1 - host, std::size_t{what % 16U} << 8 | script_.byte(), script_.byte());
+    }
+
     void restart(std::size_t host) {
-        network_.restart(host);
+        network_.restart(host, [this](engine::Config& own) {
+            own.life = script_.below(3);
+            own.payload_mtu = kPayload << script_.below(3);
+        });
         sides_.at(host) = {};
         expose(host);
     }
@@ -214,10 +229,10 @@ private:
             case 2: recorded_.push_back(frame); break;
             case 3: frame.delay = script_.byte() * 1us; break;
             case 4:
-                if (has_ip(frame)) frame.mark();
+                if (is_on_uet_port(frame)) frame.mark();
                 break;
             case 5:
-                if (has_ip(frame)) frame.trim();
+                if (is_on_uet_port(frame)) frame.trim();
                 break;
             case 6: frame.bytes[script_.byte() % frame.bytes.size()] ^= std::byte{script_.byte()}; break;
             case 7: network_.inject(frame); [[fallthrough]];

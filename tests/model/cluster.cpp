@@ -25,7 +25,8 @@ void open_node(Model& model, Host& host) {
     settings.progress = settings::Progress::in_line;
     settings.telemetry = false;
     settings.endpoints = host.has_doorman ? 2 : 1;
-    settings.payload_mtu = model.plan.payload_mtu;
+    settings.payload_mtu = model.plan.mixes_sizes ? 4096 >> host.index % 3 : model.plan.payload_mtu;
+    settings.shared_memory = model.plan.shares_memory && host.index != 0;
     engine::Config& engine = settings.engine;
     engine.profile = model.plan.local ? engine::Profile::local : engine::Profile::ip;
     engine.peer_timeout = kPeerTimeout;
@@ -35,10 +36,14 @@ void open_node(Model& model, Host& host) {
     engine.security.keys = model.domain;
     engine.security.draw_secret = tss::draw_secret;
     // A node that has crashed must still be closed. Its own time then races, so that nobody else's passes.
-    const Clock clock{[&model, &host, gone = std::make_shared<Duration>()] {
+    const Clock clock{[&model, &host, gone = std::make_shared<Duration>(), readings = std::make_shared<unsigned>()] {
+        // An endpoint with rings leaves its port alone until the time has moved.
+        const auto& go_on = model.network.socket(host.address).on_receive;
+        if (model.plan.shares_memory && go_on && ++*readings % 8 == 0) go_on();
         return model.now() + (host.node == nullptr && host.closing ? *gone += 1s : 0s);
     }};
     host.node = new spindrift_node{settings, model.network.plug(host.address), clock};
+    model.network.socket(host.address).largest = *settings.payload_mtu + 160;
     if (host.has_doorman) must(spindrift_endpoint_open(host.node, &host.doorman));
 }
 
@@ -78,7 +83,16 @@ void find_quiet_successes(Model& model, Host& host) {
 
 void poll(Model& model, Host& host, std::size_t capacity) {
     std::array<spindrift_completion, 64> completions;
+    const auto through_rings = [&] {
+        return host.endpoint->endpoint.control(
+            [](const engine::Engine& engine, Time) { return engine.counters().shared_memory_rx_packets; });
+    };
+    const std::uint64_t earlier = model.plan.shares_memory ? through_rings() : 0;
     const std::size_t count = spindrift_poll(host.endpoint, completions.data(), capacity);
+    if (model.plan.shares_memory && through_rings() != earlier) {
+        model.network.stir();
+        model.used_shared_memory = true;
+    }
     const std::size_t before = host.live;
     check_flags(model, host);
     find_quiet_successes(model, host);

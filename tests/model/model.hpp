@@ -43,6 +43,8 @@ struct Plan {
     std::uint32_t payload_mtu;
     Duration idle_timeout;
     engine::Limits limits;
+    bool shares_memory = false;  // between all hosts but the first
+    bool mixes_sizes = false;    // each host has another payload-mtu, and a port that takes no more
 };
 
 struct Key;
@@ -168,6 +170,7 @@ struct Model {
     Random random;
     Network network;
     Plan plan{};
+    bool used_shared_memory = false;
     tss::DomainPtr domain;
     Arena arena;
     std::array<Host, kHosts> hosts;

@@ -1,5 +1,7 @@
 #include "tests/model/network.hpp"
 
+#include <unistd.h>
+
 #include "port/frames.hpp"
 #include "wire/ufh.hpp"
 
@@ -59,6 +61,7 @@ port::Link Network::plug(std::uint8_t address) {
     port::Link link(1);
     link[0].info = {
         .description = "model", .peer_mac = MacAddress{}, .mtu = kMtu, .link_gbps = 25, .base_rtt = 6 * kLatency};
+    link[0].info.shared_memory_network = "model" + std::to_string(getpid());
     link[0].queues.push_back(std::make_unique<Port>(*this, socket(address)));
     return link;
 }
@@ -101,7 +104,7 @@ void Network::send(Bytes bytes) {
 
 void Network::deliver(std::uint8_t to, Bytes bytes) {
     Socket& there = socket(to);
-    if (!there.plugged || there.cut || there.frames.size() == kQueueDepth) return;
+    if (!there.plugged || there.cut || bytes.size() > there.largest || there.frames.size() == kQueueDepth) return;
     if (spare_.empty()) spare_.emplace_back();
     spare_.back().assign(bytes.begin(), bytes.end());
     there.frames.push_back({now_ + kLatency, to, std::move(spare_.back())});

@@ -28,6 +28,7 @@ public:
         bool plugged = false;
         bool cut = false;
         std::size_t burst = port::kBurst;
+        std::size_t largest = SIZE_MAX;    // frame that reaches it
         std::function<void()> on_receive;  // lets the world go on while a call loops on the clock
         std::deque<Frame> frames;
     };

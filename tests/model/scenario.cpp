@@ -229,6 +229,8 @@ Result run_seed(std::uint64_t seed, std::uint64_t operations) {
     seed_entropy(seed);
     Model model{seed};
     model.plan = draw_plan(model.random);
+    model.plan.shares_memory = seed % 3 == 0;
+    model.plan.mixes_sizes = seed % 5 == 0 && !model.plan.local;
     if (model.plan.keyed) model.domain = std::make_shared<tss::Domain>(tss::make_domain(tss::Mode::cluster));
     for (std::uint32_t index = 0; index < kHosts; ++index) {
         model.hosts[index].index = index;
@@ -255,6 +257,7 @@ Result run_seed(std::uint64_t seed, std::uint64_t operations) {
     }
 
     for (Host& host : model.hosts) leave(model, host, Exit::crash);
+    if (model.plan.shares_memory && !model.plan.local && !model.used_shared_memory) violate(model, "shared_no_memory");
     check_roots(model);
     check_match_order(model);
     if (const auto borrower = model.arena.find_late_write()) {
