@@ -51,8 +51,8 @@ void Pdc::narrow(std::uint32_t payload_mtu, Time now) {
 void Pdc::suspect_size(const Sent& sent, Time now) {
     if (std::exchange(lost_psn_, out_.oldest()) != out_.oldest()) losses_in_a_row_ = 0;
     if (losses_in_a_row_ < UINT8_MAX) ++losses_in_a_row_;
-    const Time since = std::max(last_progress_, ccc_.narrowed_at);
-    if (sent.at < since || last_refused_ > since) return;
+    const Time since = std::max({last_progress_, last_refused_, ccc_.narrowed_at});
+    if (sent.at < since) return;
 
     const Settings& settings = shared_.settings;
     const std::uint32_t headers = ccc_.framer.nominal_size(kLargestHeaders);

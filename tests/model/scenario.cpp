@@ -121,7 +121,7 @@ void take_turn(Model& model, Host& host, const Episode& episode) {
     if (host.endpoint == nullptr) return random.chance(0.1) ? open(model, host) : void();
     if (host.frozen || host.cut ? random.chance(0.01) : random.chance(episode.silence)) {
         const bool was_silent = host.frozen || host.cut;
-        const bool freezes = random.chance(0.5);
+        const bool freezes = random.chance(0.5) || (model.plan.shares_memory && host.index != 0);  // no cable to cut
         set_silence(model, host, !was_silent && freezes, !was_silent && !freezes);
     }
     if (host.frozen) return;
