@@ -1,5 +1,7 @@
 #include "wire/discovery.hpp"
 
+#include "wire/endpoints.hpp"
+
 namespace spindrift::wire {
 namespace {
 
@@ -207,10 +209,9 @@ std::optional<TooBig> parse_too_big(const IpView& icmp, const Format& format) {
     using namespace ip_field;
     const IpView quoted{.header = icmp.payload + kIcmpSize, .v4 = icmp.v4, .v6 = icmp.v6};
     const std::uint8_t protocol = icmp.v6 ? kNextProtocol.read(quoted.header) : kProtocol.read(quoted.header);
+    const auto slot = static_cast<std::uint16_t>(kDestinationPort.read(quoted.header + header_size) - format.udp_port);
     const bool uet =
-        format.form == Form::udp
-            ? protocol == kProtocolUdp && kDestinationPort.read(quoted.header + header_size) == format.udp_port
-            : protocol == format.ip_protocol;
+        format.form == Form::udp ? protocol == kProtocolUdp && slot < kSlots : protocol == format.ip_protocol;
     if (!uet || quoted.source() != icmp.destination()) return {};
     if (!icmp.v6)
         return TooBig{quoted.destination(), kTotalLength.read(quoted.header), load_be<std::uint16_t>(icmp.payload + 6)};
