@@ -19,6 +19,7 @@
     X("decode", make_decode, "Print the UET headers of each frame in a capture file") \
     X("sim", make_sim, "Run flows or a collective on a model of a leaf-spine fabric, and compare controllers") \
     X("switch", make_switch, "Forward between real ports with a rate, a queue limit, marking, trimming and reduction") \
+    X("share", make_share, "Hold a port, such as af_xdp or a PCI device, for the processes that set port to shared") \
     X("doctor", make_doctor, "Check that this machine is ready for a port, and print the fixes") \
     X("keygen", make_keygen, "Write a key file, which turns encryption on, or rotate the keys in one") \
     X("version", make_version, "Print the version") \

@@ -45,6 +45,9 @@ flow_list_dep = declare_dependency(link_with: flow_list_lib, dependencies: fabri
 tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
 tool_deps += [flow_list_dep, link_dep]
 
+tool_sources += files('share.cpp')
+tool_deps += owner_dep
+
 collective_tool_deps = [traffic_dep, fabric_dep]
 collective_tool_lib = static_library('tool_collective',
   'collective/children.cpp', 'collective/commands.cpp', 'collective/model.cpp', 'collective/rank.cpp',

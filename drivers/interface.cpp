@@ -35,10 +35,10 @@ Answer ask_ethtool(const Descriptor& socket, const std::string& name, std::uint3
 }
 
 // Like an interface's name, an abstract socket's holds in one network namespace. It dies with its process.
-Descriptor try_claim(std::string_view name) {
+CloseOnForkDescriptor try_claim(std::string_view name) {
     sockaddr_un abstract{.sun_family = AF_UNIX};
     fmt::format_to_n(&abstract.sun_path[1], sizeof abstract.sun_path - 1, "{}", name);
-    Descriptor claim{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    CloseOnForkDescriptor claim{[] { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); }};
     if (bind(claim.get(), reinterpret_cast<const sockaddr*>(&abstract), sizeof abstract) != 0) return {};
     return claim;
 }
@@ -85,8 +85,9 @@ std::uint32_t Interface::receive_queues() const {
     return std::max(1U, channels.combined_count + channels.rx_count);
 }
 
-Descriptor Interface::claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const {
-    Descriptor held = try_claim(fmt::format("spindrift {} {} {}", name_, vlan.value_or(0), address.to_string()));
+CloseOnForkDescriptor Interface::claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const {
+    CloseOnForkDescriptor held =
+        try_claim(fmt::format("spindrift {} {} {}", name_, vlan.value_or(0), address.to_string()));
     if (held) return held;
     throw InputError{
         fmt::format("address: {} is in use by another process on {}: choose another", address.to_string(), name_)};
@@ -102,8 +103,9 @@ void Interface::require_up() const {
     throw InputError{fmt::format("interface {0} is down: run `ip link set {0} up`", name_)};
 }
 
-Descriptor Interface::hold_promiscuous() const {
-    Descriptor holder{socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0)};  // without a protocol it receives nothing
+CloseOnForkDescriptor Interface::hold_promiscuous() const {
+    // Without a protocol it receives nothing.
+    CloseOnForkDescriptor holder{[] { return socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0); }};
     const packet_mreq request{.mr_ifindex = static_cast<int>(if_nametoindex(name_.c_str())),
                               .mr_type = PACKET_MR_PROMISC};
     if (holder && setsockopt(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof request) == 0)
@@ -135,7 +137,7 @@ Bridge::Bridge(const Interface& one, const Interface& other) {
     for (unsigned number = 0; number < kMostBridges; ++number) {
         const std::string name = fmt::format("spindrift-br{}", number);
         if (claim_ && if_nametoindex(name.c_str()) == 0) continue;
-        Descriptor claim = try_claim(name);
+        CloseOnForkDescriptor claim = try_claim(name);
         if (!claim) continue;
         remove_bridge(name);
         if (claim_) continue;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/address.hpp"
+#include "base/close_on_fork.hpp"
 #include "base/descriptor.hpp"
 
 namespace spindrift::drivers {
@@ -22,9 +23,9 @@ public:
     bool running() const noexcept;  // up, with a carrier
     void require_up() const;
     // Held while a port has this address here. Processes on one interface do not hear each other's probes.
-    Descriptor claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const;
+    CloseOnForkDescriptor claim(const IpAddress& address, std::optional<std::uint16_t> vlan) const;
     // The interface takes frames for any MAC address while this is held, and never longer than the process lives.
-    Descriptor hold_promiscuous() const;
+    CloseOnForkDescriptor hold_promiscuous() const;
 
     void set_up(bool up) const;
     void set_queue_length(int frames) const;
@@ -49,7 +50,7 @@ public:
 
 private:
     std::string name_;
-    Descriptor claim_;
+    CloseOnForkDescriptor claim_;
 };
 
 bool has_capability(unsigned capability);

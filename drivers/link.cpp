@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
+#include "drivers/shared/client.hpp"
 #include "drivers/udp/port.hpp"
 #include "drivers/xdp/port.hpp"
 #include "port/rails.hpp"
@@ -33,6 +34,7 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"af_xdp:IFACE", xdp::open_af_xdp},
     {"dpdk:DEVICE", dpdk::open_named},
     {"memif:SOCKET", dpdk::open_memif},
+    {"shared", shared::open_client},
     {"tap:IFACE", dpdk::open_tap},
     {"udp", udp::open_udp},
 });

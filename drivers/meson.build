@@ -4,17 +4,21 @@ net_ring_dep = cpp.find_library('rte_net_ring', dirs: dpdk_dep.get_variable('lib
 
 dpdk_lib = static_library('spindrift_dpdk',
   'dpdk/capabilities.cpp', 'dpdk/device.cpp', 'dpdk/eal.cpp', 'dpdk/memif.cpp', 'dpdk/pool.cpp', 'dpdk/ports.cpp',
-  'dpdk/queue.cpp', 'host_addresses.cpp', 'interface.cpp',
+  'dpdk/queue.cpp', 'host_addresses.cpp', 'inheritance.cpp', 'interface.cpp',
   cpp_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [settings_dep, dpdk_dep, net_ring_dep])
 
 subdir('xdp')
 socket_drivers_lib = static_library('spindrift_socket_drivers',
-  'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp', steering_program,
+  'shared/client.cpp', 'shared/meeting.cpp', 'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp',
+  steering_program,
   link_with: dpdk_lib,
-  dependencies: [settings_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])
+  dependencies: [settings_dep, shm_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])
 
 driver_libs = [dpdk_lib, socket_drivers_lib]
 
 link_lib = static_library('spindrift_link', 'link.cpp', link_with: driver_libs, dependencies: [port_dep, settings_dep])
 link_dep = declare_dependency(link_with: link_lib, dependencies: [port_dep, settings_dep])
+
+owner_lib = static_library('spindrift_owner', 'shared/owner.cpp', dependencies: [link_dep, shm_dep])
+owner_dep = declare_dependency(link_with: owner_lib, dependencies: [link_dep, shm_dep])

@@ -10,6 +10,7 @@
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/pool.hpp"
 #include "drivers/dpdk/queue.hpp"
+#include "drivers/inheritance.hpp"
 
 namespace spindrift::dpdk {
 namespace {
@@ -104,6 +105,7 @@ Device::Device(std::uint16_t port, bool fresh) : port_{port} {
 }
 
 Device::~Device() {
+    uninherited_.clear();
     const auto lock = lock_control();
     rte_eth_dev_info device{};
     const bool present = rte_eth_dev_info_get(port_, &device) == 0;
@@ -113,6 +115,8 @@ Device::~Device() {
     rte_eth_dev_close(port_);
     if (present) rte_dev_remove(device.device);
 }
+
+void Device::keep_from_children(int descriptor) { uninherited_.push_back(drivers::keep_from_children(descriptor)); }
 
 void Device::check(int result, const char* action) const {
     if (result < 0) throw InputError{fmt::format("cannot {} DPDK port {}: {}", action, name_, failure_reason(result))};
@@ -214,7 +218,12 @@ port::LinkEnd open_vdev(const settings::Settings& settings, const VirtualPort& p
     const std::uint32_t mtu = std::min(interface.mtu(), port.most_mtu);
 
     start_eal(EalArguments{settings.eal}, false);
+    const auto lock = lock_control();
+    const std::vector<int> others = drivers::packet_ring_descriptors(port.interface);
     const auto device = Device::plug(unique_name(port.driver) + "," + port.arguments);
+    for (const int each : drivers::packet_ring_descriptors(port.interface)) {
+        if (std::ranges::count(others, each) == 0) device->keep_from_children(each);
+    }
     device->keep(port.resource);
     device->watch(std::move(interface));
     device->configure(

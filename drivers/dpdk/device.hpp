@@ -49,6 +49,8 @@ public:
     // Released after the device has closed.
     void keep(std::shared_ptr<void> resource) { kept_.push_back(std::move(resource)); }
 
+    void keep_from_children(int descriptor);  // one of the driver's
+
     std::uint16_t port() const { return port_; }
     const std::string& driver() const { return driver_; }
     bool hardware() const { return hardware_; }
@@ -67,6 +69,7 @@ private:
     std::optional<drivers::Interface> interface_;
     std::vector<std::shared_ptr<Pool>> pools_;  // by queue
     std::vector<std::shared_ptr<void>> kept_;
+    std::vector<CloseOnForkDescriptor> uninherited_;
 };
 
 struct VirtualPort {

@@ -13,6 +13,7 @@
 #include <random>
 #include <thread>
 
+#include "base/close_on_fork.hpp"
 #include "base/error.hpp"
 #include "base/file_size_limit.hpp"
 #include "base/spin_lock.hpp"
@@ -25,6 +26,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using port::RxPacket;
+using Socket = CloseOnForkDescriptor;
 
 constexpr int kNapMs = 20;
 constexpr unsigned kRingBits = 9;
@@ -41,32 +43,34 @@ public:
         fmt::format_to_n(&address_.sun_path[abstract ? 1 : 0], sizeof address_.sun_path - 2, "{}", name);
         if (abstract) size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
     }
-    Descriptor connect() const {
-        Descriptor channel = open();
-        return ::connect(channel.get(), raw(), size_) == 0 ? std::move(channel) : Descriptor{};
+    Socket connect() const {
+        Socket channel = open();
+        return ::connect(channel.get(), raw(), size_) == 0 ? std::move(channel) : Socket{};
     }
-    Descriptor listen() const {
-        Descriptor listener = open();
+    Socket listen() const {
+        Socket listener = open();
         return bind(listener.get(), raw(), size_) == 0 && ::listen(listener.get(), 16) == 0 ? std::move(listener)
-                                                                                            : Descriptor{};
+                                                                                            : Socket{};
     }
 
 private:
-    static Descriptor open() { return Descriptor{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)}; }
+    static Socket open() {
+        return Socket{[] { return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }};
+    }
     const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&address_); }
 
     sockaddr_un address_{.sun_family = AF_UNIX};
     socklen_t size_ = sizeof address_;
 };
 
-Descriptor accept_soon(const Descriptor& listener) {
+Socket accept_soon(const Socket& listener) {
     pollfd waiting{listener.get(), POLLIN, 0};
     poll(&waiting, 1, kNapMs);
-    return Descriptor{accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+    return Socket{[&] { return accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); }};
 }
 
 // One message, with the descriptor that it may carry. False once either side has gone.
-bool forward(const Descriptor& from, const Descriptor& to) {
+bool forward(const Socket& from, const Socket& to) {
     std::array<std::byte, 256> message{};
     alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> rights{};
     iovec part{message.data(), message.size()};
@@ -113,7 +117,7 @@ public:
     bool listens() const { return static_cast<bool>(listener_); }
 
     // Empty if no peer turns up within a nap.
-    Descriptor next_peer() {
+    Socket next_peer() {
         if (listens()) return accept_soon(listener_);
         if (first_) return std::move(first_);
         poll(nullptr, 0, kNapMs);
@@ -123,8 +127,8 @@ public:
 private:
     std::string path_;
     Address address_;
-    Descriptor listener_;
-    Descriptor first_;
+    Socket listener_;
+    Socket first_;
 };
 
 class MemifPort final : public port::PortLayer {
@@ -134,7 +138,7 @@ public:
           meeting_{std::move(meeting)},
           device_{std::move(device)},
           private_address_{private_name, true},
-          private_listener_{meeting_->listens() ? Descriptor{} : private_address_.listen()},
+          private_listener_{meeting_->listens() ? Socket{} : private_address_.listen()},
           relay_{[this](const std::stop_token& stop) { run(stop); }} {
         if (!meeting_->listens()) within(1s, [this] { return link_up(); });
     }
@@ -169,7 +173,7 @@ private:
 
     void run(const std::stop_token& stop) {
         while (!stop.stop_requested()) {
-            const Descriptor peer = meeting_->next_peer();
+            const Socket peer = meeting_->next_peer();
             if (!peer) continue;
             relay(peer, reach_driver(), stop);
             within(1s, [this] { return !device_->link_up(); });
@@ -177,15 +181,15 @@ private:
         }
     }
 
-    Descriptor reach_driver() {
+    Socket reach_driver() {
         if (meeting_->listens()) return private_address_.connect();
         const auto lock = lock_control();
         if (std::exchange(started_, true)) rte_eth_dev_stop(device_->port());
-        return rte_eth_dev_start(device_->port()) == 0 ? accept_soon(private_listener_) : Descriptor{};
+        return rte_eth_dev_start(device_->port()) == 0 ? accept_soon(private_listener_) : Socket{};
     }
 
     // Once the link is up, the only thing left for the peer to say is goodbye.
-    void relay(const Descriptor& peer, const Descriptor driver, const std::stop_token& stop) {
+    void relay(const Socket& peer, const Socket driver, const std::stop_token& stop) {
         bool up = false;
         while (driver && !stop.stop_requested()) {
             std::array<pollfd, 2> sides{{{peer.get(), POLLIN, 0}, {driver.get(), POLLIN, 0}}};
@@ -204,7 +208,7 @@ private:
     std::unique_ptr<Meeting> meeting_;
     std::shared_ptr<Device> device_;
     Address private_address_;
-    Descriptor private_listener_;
+    Socket private_listener_;
     bool started_ = false;
     std::jthread relay_;
 };

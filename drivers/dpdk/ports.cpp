@@ -18,6 +18,7 @@
 #include "drivers/dpdk/pool.hpp"
 #include "drivers/dpdk/queue.hpp"
 #include "drivers/host_addresses.hpp"
+#include "drivers/inheritance.hpp"
 
 namespace spindrift::dpdk {
 namespace {
@@ -106,6 +107,7 @@ std::shared_ptr<Device> tap_device(const Settings& settings, const std::string& 
     const std::uint32_t mtu = std::min(interface.mtu(), kEthernetMtu);  // the driver takes no more
     device->watch(std::move(interface));
     device->configure({.workers = settings.workers, .mtu = mtu});
+    for (const int each : drivers::tap_descriptors(device->interface()->name())) device->keep_from_children(each);
     await_link(*device, 2s);
     return device;
 }
@@ -208,7 +210,7 @@ LinkEnd open_af_packet(const Settings& settings, std::string_view interface) {
     drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_packet");
     const std::uint32_t slot = std::bit_ceil(mtu + kHeaderRoom);
     struct Hold {
-        Descriptor address_claim, promiscuity;
+        CloseOnForkDescriptor address_claim, promiscuity;
     };
     const auto hold = std::make_shared<Hold>();
     if (uses_ufh(settings.engine)) hold->promiscuity = drivers::Interface{std::string{interface}}.hold_promiscuous();

@@ -20,8 +20,8 @@ using settings::Settings;
 
 // What the ports of one interface hold together.
 struct Hold {
-    Descriptor address_claim;
-    Descriptor promiscuity;
+    CloseOnForkDescriptor address_claim;
+    CloseOnForkDescriptor promiscuity;
     Steering steering;
 };
 
@@ -30,7 +30,7 @@ struct Hold {
 class XdpPort final : public Port {
 public:
     XdpPort(drivers::Interface interface, std::shared_ptr<Hold> hold, std::vector<std::unique_ptr<Socket>> sockets,
-            Descriptor listener)
+            CloseOnForkDescriptor listener)
         : interface_{std::move(interface)},
           sockets_{std::move(sockets)},
           listener_{std::move(listener)},
@@ -90,7 +90,7 @@ private:
 
     drivers::Interface interface_;
     std::vector<std::unique_ptr<Socket>> sockets_;
-    Descriptor listener_;  // on the first port only
+    CloseOnForkDescriptor listener_;  // on the first port only
     std::shared_ptr<Hold> hold_;
     Descriptor readable_;
     std::size_t next_ = 0;
@@ -114,11 +114,13 @@ IpPrefix first_address_of(const std::string& interface) {
     throw InputError{fmt::format("interface {} has no address: set `address`", interface)};
 }
 
-steering_rule rule_for(const engine::Config& config, const PortInfo& info) {
+steering_rule rule_for(const Settings& settings, const PortInfo& info) {
+    const engine::Config& config = settings.engine;
     const IpAddress& address = info.address->address;
     const bool udp = config.format.form == wire::Form::udp;
     steering_rule rule{.ether_type = big_endian(address.is_v4() ? wire::kEtherTypeIpv4 : wire::kEtherTypeIpv6),
-                       .udp_port = udp ? big_endian(config.format.udp_port) : std::uint16_t{},
+                       .udp_port = config.format.udp_port,
+                       .udp_ports = udp ? settings.slots : std::uint16_t{},
                        .vlan = config.vlan.value_or(0),
                        .ip_protocol = udp ? wire::kProtocolUdp : config.format.ip_protocol,
                        .whole_address = !info.kernel_answers,
@@ -145,8 +147,8 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
     const std::uint32_t queues = interface.receive_queues();
     const auto hold =
         std::make_shared<Hold>(Hold{interface.claim(end.info.address->address, settings.engine.vlan),
-                                    uses_ufh(settings.engine) ? interface.hold_promiscuous() : Descriptor{},
-                                    {interface, rule_for(settings.engine, end.info), queues, mode}});
+                                    uses_ufh(settings.engine) ? interface.hold_promiscuous() : CloseOnForkDescriptor{},
+                                    {interface, rule_for(settings, end.info), queues, mode}});
     Steering& steering = hold->steering;
 
     std::vector<std::vector<std::unique_ptr<Socket>>> shares(std::min<std::uint32_t>(settings.workers, queues));
@@ -159,7 +161,7 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
         fmt::format("af_xdp on {} ({} XDP, {}, receive queues: {})", name, steering.native() ? "native" : "generic",
                     shares.front().front()->zero_copy() ? "zero-copy" : "copying", queues);
     for (auto& share : shares) {
-        Descriptor listener = end.queues.empty() ? steering.open_listener() : Descriptor{};
+        CloseOnForkDescriptor listener = end.queues.empty() ? steering.open_listener() : CloseOnForkDescriptor{};
         end.queues.push_back(
             std::make_unique<XdpPort>(drivers::Interface{name}, hold, std::move(share), std::move(listener)));
     }

@@ -6,7 +6,8 @@
 struct steering_rule {
     __be32 address[4];  // IPv4 uses the first word
     __be16 ether_type;
-    __be16 udp_port;  // zero if UET runs directly over IP
+    __u16 udp_port;   // the first
+    __u16 udp_ports;  // one for each slot; none if UET runs directly over IP
     __u16 vlan;       // zero for none
     __u8 ip_protocol;
     __u8 whole_address;  // the kernel does not have this address, so all traffic to it is ours

@@ -9,6 +9,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "drivers/inheritance.hpp"
 
 namespace spindrift::xdp {
 namespace {
@@ -29,6 +30,7 @@ Socket::Socket(const std::string& interface, std::uint32_t queue, std::uint32_t 
     void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw InputError{fmt::format("cannot get memory for AF_XDP: {}", error_text())};
     memory_ = {static_cast<std::byte*>(memory), Unmap{bytes}};
+    madvise(memory, bytes, MADV_DONTFORK);  // The kernel has pinned it, so fork() would copy it all.
 
     // The kernel frees a closed socket's queue a little later, so a restart may find it still taken.
     int error = open(interface, queue, native);
@@ -43,6 +45,7 @@ Socket::Socket(const std::string& interface, std::uint32_t queue, std::uint32_t 
         throw InputError{fmt::format("cannot open an AF_XDP socket on queue {} of {}: {}. {}", queue, interface,
                                      error_text(error), fix)};
     }
+    uninherited_ = drivers::keep_from_children(descriptor());
     xdp_options options{};
     socklen_t size = sizeof options;
     getsockopt(descriptor(), SOL_XDP, XDP_OPTIONS, &options, &size);

@@ -2,6 +2,7 @@
 
 #include <xdp/xsk.h>
 
+#include "base/close_on_fork.hpp"
 #include "port/port.hpp"
 
 namespace spindrift::xdp {
@@ -47,6 +48,7 @@ private:
     xsk_ring_prod tx_{};
     std::unique_ptr<xsk_umem, int (*)(xsk_umem*)> umem_{nullptr, xsk_umem__delete};
     std::unique_ptr<xsk_socket, void (*)(xsk_socket*)> socket_{nullptr, xsk_socket__delete};
+    CloseOnForkDescriptor uninherited_;
     bool zero_copy_ = false;
 
     std::uint32_t first_held_ = 0;

@@ -44,7 +44,7 @@ static __always_inline bool is_uet(__u8 protocol, const void* payload, const voi
     const __u8* body = (const __u8*)(udp + 1);
     if ((const void*)(body + 1) > end) return false;
     if (udp->dest == bpf_htons(ROCE_PORT) && *body == CNP_OPCODE) return true;
-    return rule.udp_port != 0 && udp->dest == rule.udp_port;
+    return (__u16)(bpf_ntohs(udp->dest) - rule.udp_port) < rule.udp_ports;
 }
 
 static __always_inline bool is_our_ipv4(const struct iphdr* ip, const void* end) {

@@ -77,9 +77,9 @@ int Steering::attach(bool native) {
     bpf_link_create_opts options{};
     options.sz = sizeof options;
     options.flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
-    const int link = bpf_link_create(program("spindrift_steer"), index_, BPF_XDP, &options);
-    if (link < 0) return -link;
-    link_ = Descriptor{link};
+    link_ =
+        CloseOnForkDescriptor{[&] { return bpf_link_create(program("spindrift_steer"), index_, BPF_XDP, &options); }};
+    if (!link_) return errno;
     native_ = native;
     return 0;
 }
@@ -89,9 +89,9 @@ void Steering::direct(std::uint32_t queue, int xdp_socket) {
           "steer a queue of");
 }
 
-Descriptor Steering::open_listener() const {
+CloseOnForkDescriptor Steering::open_listener() const {
     // With protocol zero it hears nothing until it is bound, by when it has its filter.
-    Descriptor listener{socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    CloseOnForkDescriptor listener{[] { return socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }};
     const auto set = [&](int level, int option, const auto& value) {
         check(setsockopt(listener.get(), level, option, &value, sizeof value), "listen for neighbours on");
     };

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/descriptor.hpp"
+#include "base/close_on_fork.hpp"
 #include "drivers/interface.hpp"
 #include "drivers/xdp/rule.h"
 
@@ -21,7 +21,7 @@ public:
     bool native() const { return native_; }
     void direct(std::uint32_t queue, int xdp_socket);
     // A packet socket that gets copies of the kernel's ARP, neighbour discovery and "too big" messages.
-    Descriptor open_listener() const;
+    CloseOnForkDescriptor open_listener() const;
 
 private:
     void load(const steering_rule& rule, std::uint32_t queues);
@@ -33,7 +33,7 @@ private:
     int index_;
     bool all_multicast_;
     std::unique_ptr<bpf_object, void (*)(bpf_object*)> object_;
-    Descriptor link_;
+    CloseOnForkDescriptor link_;
     bool native_ = false;
 };
 

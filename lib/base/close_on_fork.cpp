@@ -1,5 +1,6 @@
 #include "base/close_on_fork.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -36,12 +37,18 @@ CloseOnForkDescriptor::CloseOnForkDescriptor(const std::function<int()>& open) :
     if (number_ >= 0) open_numbers->push_back(number_);
 }
 
+CloseOnForkDescriptor CloseOnForkDescriptor::borrow(int number) {
+    CloseOnForkDescriptor borrowed{[number] { return fcntl(number, F_SETFD, FD_CLOEXEC) == 0 ? number : -1; }};
+    borrowed.borrowed_ = true;
+    return borrowed;
+}
+
 CloseOnForkDescriptor::~CloseOnForkDescriptor() {
     if (get() < 0) return;
     const int cause = errno;
     const std::scoped_lock lock{mutex};
     std::erase(*open_numbers, number_);
-    ::close(number_);
+    if (!borrowed_) ::close(number_);
     errno = cause;
 }
 

@@ -12,11 +12,14 @@ public:
     CloseOnForkDescriptor() = default;
     // No thread can fork while `open` runs, so it must not block. If it returns a negative number, errno is kept.
     explicit CloseOnForkDescriptor(const std::function<int()>& open);
+    // For one that a library opened, and will close once this object has gone. It is made close-on-exec too.
+    static CloseOnForkDescriptor borrow(int number);
     CloseOnForkDescriptor(CloseOnForkDescriptor&& other) noexcept
-        : number_{std::exchange(other.number_, -1)}, forks_{other.forks_} {}
+        : number_{std::exchange(other.number_, -1)}, forks_{other.forks_}, borrowed_{other.borrowed_} {}
     CloseOnForkDescriptor& operator=(CloseOnForkDescriptor other) noexcept {
         std::swap(number_, other.number_);
         std::swap(forks_, other.forks_);
+        std::swap(borrowed_, other.borrowed_);
         return *this;
     }
     ~CloseOnForkDescriptor();
@@ -27,6 +30,7 @@ public:
 private:
     int number_ = -1;
     unsigned forks_ = 0;
+    bool borrowed_ = false;
 };
 
 }  // namespace spindrift

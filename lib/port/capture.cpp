@@ -7,6 +7,7 @@
 
 #include <mutex>
 
+#include "base/close_on_fork.hpp"
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/file_size_limit.hpp"
@@ -62,12 +63,26 @@ private:
             if (size_ > limit_) refuse("raise ulimit -f");
             if (ftruncate(file.get(), 0) != 0) refuse(error_text());
         }
-        FILE* const stream = fdopen(fcntl(file.get(), F_DUPFD_CLOEXEC, 0), "wb");
+        file_ = CloseOnForkDescriptor{[&] { return fcntl(file.get(), F_DUPFD_CLOEXEC, 0); }};
+        FILE* const stream = file_ ? fopencookie(&file_, "w", {.write = write_out}) : nullptr;
         if (stream == nullptr) refuse(error_text());
         return stream;
     }
 
+    // A forked child has a copy of the buffer, which its exit() flushes. There the descriptor is closed.
+    static ssize_t write_out(void* file, const char* bytes, std::size_t size) {
+        std::size_t done = 0;
+        while (done < size) {
+            const ssize_t count = ::write(static_cast<CloseOnForkDescriptor*>(file)->get(), bytes + done, size - done);
+            if (count < 0 && errno == EINTR) continue;
+            if (count <= 0) break;
+            done += static_cast<std::size_t>(count);
+        }
+        return static_cast<ssize_t>(done);
+    }
+
     std::string path_;
+    CloseOnForkDescriptor file_;
     std::uint64_t limit_ = UINT64_MAX;
     std::uint64_t size_ = sizeof(pcap_file_header);  // with the frames that did not fit
     Duration to_wall_clock_;

@@ -82,6 +82,8 @@ public:
     virtual bool drained() const = 0;  // whether no frame is being kept
     virtual bool link_up() { return true; }
     virtual int descriptor() const { return -1; }  // if there is one, it turns readable when a frame arrives
+    // Due before each wait on the descriptor. Gives when the wait must end, which is past if a frame has arrived.
+    virtual Time prepare_to_sleep() { return kNever; }
     virtual void add_counters(PortCounters& /*totals*/) const {}
     virtual void set_faults(const Faults& /*faults*/) {}
 };
@@ -111,6 +113,7 @@ public:
     bool drained() const override { return lower_->drained(); }
     bool link_up() override { return lower_->link_up(); }
     int descriptor() const override { return lower_->descriptor(); }
+    Time prepare_to_sleep() override { return lower_->prepare_to_sleep(); }
     void add_counters(PortCounters& totals) const override { lower_->add_counters(totals); }
     void set_faults(const Faults& faults) override { lower_->set_faults(faults); }
 
@@ -140,6 +143,7 @@ struct PortInfo {
     MacAddress mac{};
     std::optional<MacAddress> peer_mac;  // set if the link has one other end; otherwise neighbours are looked up
     std::optional<IpPrefix> address;     // the port's own choice, which stands in for the setting
+    std::optional<std::uint16_t> vlan;   // likewise
     std::uint32_t mtu = 1500;            // the largest IP packet
     double link_gbps = 10;               // these two are defaults for the settings of the same name
     Duration base_rtt = std::chrono::microseconds{100};
@@ -152,6 +156,7 @@ struct PortInfo {
     int numa_node = -1;
     bool carries_ufh = true;      // false if it needs a frame's whole address to find the peer
     bool kernel_answers = false;  // the kernel has the address too, and answers ARP and pings for it
+    bool relayed = false;         // the other end is a shared port's owner, which does that, and passes on "too big"
 };
 
 // One end of a link. It has a queue for each worker if the device can, and always at least one.

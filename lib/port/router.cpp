@@ -144,6 +144,11 @@ bool Router::drained() const {
     return network_.drained();
 }
 
+Time Router::prepare_to_sleep() {
+    const std::scoped_lock lock{home_.lock};
+    return network_.prepare_to_sleep();
+}
+
 void Router::add_counters(PortCounters& totals) const {
     totals.strays_handed += handed_;
     totals.drop_stray += dropped_;

@@ -45,6 +45,7 @@ public:
     void transmit(std::span<const TxRun> runs, Time now) override;
     bool drained() const override;
     int descriptor() const override { return network_.descriptor(); }
+    Time prepare_to_sleep() override;
     void add_counters(PortCounters& totals) const override;
     void set_faults(const Faults& faults) override;
 

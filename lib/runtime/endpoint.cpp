@@ -217,6 +217,7 @@ void Endpoint::prepare_to_sleep(SleepPlan& plan) {
     if (!engine_) return;
     std::ranges::copy(descriptors(), std::back_inserter(plan.descriptors));
     plan.may_be_long &= options_.port_wakes && port_->drained();
+    plan.until = std::min(plan.until, port_->prepare_to_sleep());
     if (shared_) shared_->prepare_to_sleep(plan);
 }
 

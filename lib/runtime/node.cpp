@@ -129,7 +129,7 @@ std::vector<Endpoint*> Node::shut_down() {
 std::unique_ptr<port::Port> Node::port_for(Endpoint& endpoint, const End& end) const {
     auto router = std::make_unique<port::Router>(*end.routers, endpoint.config().endpoint - end.config.first_endpoint,
                                                  [&endpoint](Bytes frame) { return endpoint.owner_of(frame); });
-    if (end.info.peer_mac) return router;
+    if (end.info.peer_mac && !end.info.relayed) return router;
     const auto note_too_big = [&endpoint](const wire::TooBig& report) {
         endpoint.note_too_big(report.destination, report.mtu);
     };
@@ -139,7 +139,7 @@ std::unique_ptr<port::Port> Node::port_for(Endpoint& endpoint, const End& end) c
                                                      .vlan = end.config.vlan,
                                                      .format = end.config.format,
                                                      .mtu = end.info.mtu,
-                                                     .answers = !end.info.kernel_answers,
+                                                     .answers = !end.info.kernel_answers && !end.info.relayed,
                                                      .on_too_big = note_too_big});
 }
 

@@ -65,6 +65,7 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
     config.address = address;
     config.format = engine::format_of(config);
     config.mac = port.mac;
+    if (port.vlan) config.vlan = port.vlan;
     config.port_carries_ufh = port.carries_ufh;
     check_headers(config);
 

@@ -122,7 +122,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"General", "telemetry", "on|off", "on", "Serve statistics on DPDK's telemetry socket, for `top` and the exporter; starts EAL on any port",
      [](Settings& s, Text t) { s.telemetry = parse_switch(t); }},
 
-    {"Port", "port", "PORT", "ring", "Both ends here: ring, tap. One end: udp, memif:SOCKET, af_xdp:IFACE, af_packet:IFACE, tap:IFACE, a PCI address, dpdk:DEVICE. Commas separate rails",
+    {"Port", "port", "PORT", "ring", "Both ends here: ring, tap. One end: udp, shared, shared:NAME, memif:SOCKET, af_xdp:IFACE, af_packet:IFACE, tap:IFACE, a PCI address, dpdk:DEVICE. Commas separate rails",
      set_ports},
     {"Port", "eal", "ARGUMENTS", "chosen for the port", "Arguments for DPDK's EAL, as testpmd takes them", set_eal},
     {"Port", "address", "ADDRESS", "198.18.0.1/24 with both ends here", "This end's IPv4 or IPv6 address and prefix; a second end takes the next address",

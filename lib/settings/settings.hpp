@@ -24,6 +24,7 @@ struct Settings {
     std::string interface;  // a name, "auto", or empty for none
     std::optional<IpAddress> gateway;
     bool shared_memory = true;
+    std::uint16_t slots = 1;  // that the port receives for; only the owner of a shared port has more
 
     Progress progress = Progress::automatic;
     Idle idle = Idle::automatic;
