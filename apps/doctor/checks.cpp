@@ -48,7 +48,7 @@ private:
     void examine_port(const std::string& port) {
         if (const auto address = dpdk::pci_name(port.substr(0, port.find(',')))) return examine_pci(*address);
         static constexpr auto kKinds =
-            std::to_array<Text>({"ring", "tap", "udp", "memif", "af-xdp", "af-packet", "dpdk"});
+            std::to_array<Text>({"ring", "tap", "udp", "shared", "memif", "af-xdp", "af-packet", "dpdk"});
         const std::vector<Text> parts = split(port, ":");
         const std::string kind = normal_name(parts.empty() ? "" : parts[0]);
         if (std::ranges::find(kKinds, kind) == kKinds.end() || (kind.starts_with("af-") && parts.size() < 2)) {
@@ -80,7 +80,7 @@ private:
             const bool tun = exists("/dev/net/tun");
             require("drivers", tun, tun ? "/dev/net/tun is there" : "/dev/net/tun is missing",
                     "modprobe tun; give a container --device /dev/net/tun");
-        } else if (kind != "dpdk") {
+        } else if (kind != "dpdk" && kind != "shared") {
             plug_in(kind, kind);
         }
     }
