@@ -182,13 +182,13 @@ TEST_F(SharedPort, AFrameGoesToTheSlotThatItsPortNames) {
     const Frame frame = datagram(kPeer, kOwn, kFirstPort + 1);
     cable_.arriving = {datagram(kPeer, kOwn, kFirstPort + 2), datagram(kPeer, kOwn, kFirstPort - 1),
                        datagram(kPeer, kStranger, kFirstPort), Frame(3), frame};
-    EXPECT_EQ(received(second), std::vector{frame});
+    EXPECT_EQ(received(second), std::vector<Frame>{frame});
     EXPECT_TRUE(received(first).empty());
     EXPECT_EQ(owner_->counters().drop_no_client, 4U);
 
     const Frame local = datagram(kOwn, kOwn, kFirstPort);
     send(second, local);
-    EXPECT_EQ(received(first), std::vector{local});
+    EXPECT_EQ(received(first), std::vector<Frame>{local});
     EXPECT_TRUE(cable_.sent.empty());
 }
 
@@ -202,7 +202,7 @@ TEST_F(SharedPort, OnlyUetFromThePortsAddressLeaves) {
     Frame without_macs = right;
     std::fill_n(without_macs.begin(), 2 * sizeof(MacAddress), std::byte{0xff});
     send(client, without_macs);
-    EXPECT_EQ(cable_.sent, std::vector{right});
+    EXPECT_EQ(cable_.sent, std::vector<Frame>{right});
     EXPECT_EQ(owner_->counters().drop_refused, 4U);
 }
 
