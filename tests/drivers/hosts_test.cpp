@@ -162,7 +162,7 @@ TEST_F(TwoHosts, XdpNamesWhatIsMissing) {
     expect_refusal(run(a_->tool(serve + "eth0")), "has no address");
 }
 
-TEST(Routed, TheGatewayCarriesTrafficAndANarrowHopIsNamed) {
+TEST(Routed, TheGatewayCarriesTrafficEvenOverANarrowHop) {
     SKIP_WITHOUT_HOSTS();
     const Host a, router, b;
     a.cable("eth0", router, "left");
@@ -181,9 +181,11 @@ TEST(Routed, TheGatewayCarriesTrafficAndANarrowHopIsNamed) {
         router.shell("ip link set right mtu 1500");
         expect_success(perf(a, client));
         router.shell("ip link set right mtu 1300");
-        const Outcome narrow = perf(a, client);
-        EXPECT_EQ(narrow.status, 1) << narrow;
-        EXPECT_TRUE(narrow.says("MTU")) << narrow;
+        expect_success(perf(a, client));
+        Process owner{a.tool("share --port af_xdp:eth0 --address " + left + "1 --gateway " + left + "254")};
+        ASSERT_TRUE(owner.await("Sharing"));
+        expect_success(perf(a, "write --size 100K --port shared --peer " + right + "1"));
+        EXPECT_EQ(owner.stop().status, 0);
     }
 }
 

@@ -91,10 +91,10 @@ TEST(Udp, DropsAFrameThatNamesAnotherSender) {
     EXPECT_EQ(counters.drop_port, 1U);
 }
 
-TEST(Udp, RefusesAnAddressInUseAndABadPort) {
+TEST(Udp, TakesTheNextSlotOfAnAddressInUseAndRefusesABadPort) {
     const Settings settings = load_settings({{"address", address_for(1)}});
     const LinkEnd first = open_udp(settings, {});
-    EXPECT_THROW(open_udp(settings, {}), InputError);
+    EXPECT_EQ(open_udp(settings, {}).info.slot, first.info.slot + 1);
     EXPECT_NO_THROW(open_udp(settings, "14794"));
     EXPECT_THROW(open_udp(settings, "eth0"), InputError);
 }
