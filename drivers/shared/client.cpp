@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 using settings::Settings;
 
 constexpr Duration kRetryInterval = 20ms;
+constexpr std::uint64_t kAttemptsIfRefused = 3;
 constexpr Duration kLongestOpen = 10s;
 // After this, frames for a stopped owner are dropped, so that peers in shared memory are served again.
 constexpr Duration kLongestBackUp = 100ms;
@@ -117,7 +118,8 @@ private:
             if (terms_) return;
             if (stage_ == Stage::unsuited) throw refuse("its owner is another version of Spindrift: restart it");
             if (last_state_ == shm::State::absent) throw refuse("it has no owner: start one, as with " + command);
-            if (last_state_ == shm::State::refused) {
+            // An owner that dies during the greeting looks the same, but only once.
+            if (last_state_ == shm::State::refused && attempts_ >= kAttemptsIfRefused) {
                 throw refuse("its owner is another user's, or descriptors or memory ran out: run " + command +
                              " as this user, and check `ulimit -n`");
             }
@@ -139,6 +141,7 @@ private:
         }
         if (link_ != nullptr || now < retry_at_) return;
         retry_at_ = now + kRetryInterval;
+        ++attempts_;
         last_state_ = links_.connect(Meeting::kOwner, now);
     }
 
@@ -172,6 +175,7 @@ private:
     shm::State last_state_ = shm::State::connecting;
     Stage stage_ = Stage::away;
     std::optional<Terms> terms_;
+    std::uint64_t attempts_ = 0;
     Time now_{};
     Time retry_at_{};
     Time backed_up_since_ = kNever;
