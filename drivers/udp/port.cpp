@@ -32,12 +32,17 @@ constexpr MacAddress kMac{std::byte{0x02}, {}, {}, {}, {}, std::byte{0x01}};
 // Where the socket of an address is.
 class Locator {
 public:
-    Locator(std::uint16_t port, bool loopback) : port_{port}, loopback_{loopback} {}
+    Locator(std::uint16_t port, bool loopback) : port_{port}, loopback_{loopback} {
+        if (!loopback) return;
+        for (const drivers::HostAddress& host : drivers::host_addresses()) {
+            if (host.interface != "lo" && host.prefix.address.is_v4()) on_network_.push_back(host.prefix.address);
+        }
+    }
 
     std::uint16_t port() const { return port_; }
 
     IpAddress host_of(const IpAddress& address) const {
-        if (!loopback_) return address;
+        if (!loopback_ || std::ranges::find(on_network_, address) != on_network_.end()) return address;
         return IpAddress::v4(kLoopbackNet | (load_be<std::uint32_t>(address.bytes().last(4).data()) & 0xff'ffff));
     }
 
@@ -48,6 +53,7 @@ public:
 private:
     std::uint16_t port_;
     bool loopback_;
+    std::vector<IpAddress> on_network_;  // this host's addresses, whose sockets loopback reaches too
 };
 
 // The buffers and headers of one recvmmsg or sendmmsg.
@@ -69,7 +75,7 @@ struct Batch {
 class UdpPort final : public Port {
 public:
     UdpPort(Socket socket, Locator locator, const IpAddress& address)
-        : socket_{std::move(socket)}, locator_{locator}, address_{address} {
+        : socket_{std::move(socket)}, locator_{std::move(locator)}, address_{address} {
         for (std::size_t i = 0; i < kBurst; ++i) slots_[i].data = tx_.buffers[i].data();
     }
 
