@@ -110,10 +110,13 @@ ssize_t CompletionQueue::read_blocking(void* entries, std::size_t count, fi_addr
                                        int timeout_ms) {
     require_blocking();
     ssize_t result = -FI_EAGAIN;
-    shared_.await(timeout_ms, [&] {
-        result = take(entries, count, sources);
-        return result != -FI_EAGAIN || signalled_.exchange(false);
-    });
+    shared_.await(
+        timeout_ms,
+        [&] {
+            result = take(entries, count, sources);
+            return result != -FI_EAGAIN || signalled_.exchange(false);
+        },
+        [] { return true; });
     return result;
 }
 
@@ -137,7 +140,9 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flag
 
 int CompletionQueue::signal() {
     require_blocking();
+    const auto locked = shared_.lock();
     signalled_ = true;
+    shared_.wake_waiters();
     announce();
     return 0;
 }

@@ -55,10 +55,13 @@ int Counter::control(int command, void* argument) {
 int Counter::wait(std::uint64_t threshold, int timeout_ms) {
     const std::uint64_t failures = current().failures;
     spindrift_counts counts{};
-    const bool ended = domain_->shared().await(timeout_ms, [&] {
-        counts = current();
-        return counts.successes >= threshold || counts.failures != failures;
-    });
+    const bool ended = domain_->shared().await(
+        timeout_ms,
+        [&] {
+            counts = current();
+            return counts.successes >= threshold || counts.failures != failures;
+        },
+        [this] { return domain_->may_sleep(); });
     if (!ended) return -FI_ETIMEDOUT;
     if (counts.successes >= threshold) return 0;
     current(true);

@@ -39,6 +39,7 @@ public:
         const auto locked = domain_->shared().lock();
         domain_->collect_remote();
         counts_.*which = value + (adds ? counts_.*which : 0);
+        domain_->shared().wake_waiters();
         announce();
         return 0;
     }

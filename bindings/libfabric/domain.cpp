@@ -78,12 +78,29 @@ void Domain::start_pump() {
     if (pump_.joinable()) return;
     pump_ = std::jthread{[this](const std::stop_token& stop) {
         pthread_setname_np(pthread_self(), "spindrift-pump");
-        shared_->await(-1, [&] {
-            const auto collecting = shared_->lock();
-            collect_remote();
-            return stop.stop_requested();
-        });
+        const std::stop_callback wake{stop, [this] {
+                                          const auto waking = shared_->lock();
+                                          shared_->wake_waiters();
+                                      }};
+        shared_->await(
+            -1,
+            [&] {
+                const auto collecting = shared_->lock();
+                collect_remote();
+                return stop.stop_requested();
+            },
+            [this] { return may_sleep(); });
     }};
+}
+
+bool Domain::may_sleep() const {
+    const auto locked = shared_->lock();
+    return watched_.empty() && subscribers_.empty();
+}
+
+void Domain::watch(RemoteAccesses& accesses) {
+    watched_.push_back(&accesses);
+    shared_->wake_waiters();
 }
 
 void Domain::forget(RemoteAccesses& accesses) {
@@ -99,6 +116,7 @@ void Domain::count_remote(std::uint64_t access, Counter& counter) {
         reads_.tally.take_successes();
     }
     subscribers_.push_back({access, &counter});
+    shared_->wake_waiters();
 }
 
 void Domain::stop_counting_remote(std::uint64_t access, Counter& counter) {

@@ -37,11 +37,12 @@ public:
 
     // From now on a thread moves completions, for a program that sleeps on a descriptor.
     void start_pump();
+    bool may_sleep() const;  // not while a counter counts peers' accesses, which end no wait
 
     // The rest needs the shared endpoint's lock. Regions belong to the domain and not to an endpoint, so the counter of
     // any endpoint counts the accesses to all of them.
     const RemoteAccesses& unbound(std::uint64_t access) const { return access == FI_REMOTE_WRITE ? writes_ : reads_; }
-    void watch(RemoteAccesses& accesses) { watched_.push_back(&accesses); }
+    void watch(RemoteAccesses& accesses);
     void forget(RemoteAccesses& accesses);
     void count_remote(std::uint64_t access, Counter& counter);
     void stop_counting_remote(std::uint64_t access, Counter& counter);

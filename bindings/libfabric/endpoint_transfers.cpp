@@ -87,6 +87,7 @@ void Endpoint::end_unposted(const spindrift_op& op, spindrift_status status) noe
     Operation& operation = *reinterpret_cast<Operation*>(op.context);
     operation.endpoint->complete(operation,
                                  {.peer = op.peer, .status = static_cast<std::uint16_t>(status), .verb = op.verb});
+    operation.endpoint->shared_.wake_waiters();
 }
 
 // A program may retry without reading a queue, so room is made here.

@@ -15,6 +15,15 @@ namespace spindrift::libfabric {
 namespace {
 
 constexpr std::string_view kSchemeEnd = "://";
+constexpr std::string_view kEndpointQuery = "?endpoint=";
+
+// The spare bytes are two words. The first has a bit that no IPv6 flow label has, and then the life. The second has
+// the endpoint number, whose low three bits are zero for the first endpoint of a process, and then the origin.
+constexpr std::uint32_t kIsStamped = Name::kLives;
+constexpr unsigned kEndpointStep = 8;
+constexpr unsigned kEndpoints = 4096;
+constexpr unsigned kEndpointShift = 23;
+constexpr std::uint32_t kIsConfined = Name::Origin::kMarks;
 
 // Splits "fi_sockaddr_in://10.0.0.1:7000" or "fi_sockaddr_in6://[fd00::1]:7000".
 std::pair<std::string, std::string> split_url(std::string_view url) {
@@ -56,7 +65,12 @@ std::optional<Name> Name::from_numeric(const std::string& host) {
 Name Name::resolve(const char* node, const char* service, int family, std::uint64_t flags) {
     std::string host = node != nullptr ? node : "";
     std::string port = service != nullptr ? service : "";
-    if (host.find(kSchemeEnd) != std::string::npos) std::tie(host, port) = split_url(node);
+    std::string endpoint;
+    if (host.find(kSchemeEnd) != std::string::npos) {
+        if (const std::size_t query = host.find(kEndpointQuery); query != std::string::npos)
+            endpoint = host.substr(query + kEndpointQuery.size());
+        std::tie(host, port) = split_url(node);
+    }
     if (is_beyond_ports(port)) throw Failure{FI_ENODATA, "service '{}' is not a port from 0 to 65535", port};
 
     const addrinfo wanted{
@@ -73,8 +87,9 @@ Name Name::resolve(const char* node, const char* service, int family, std::uint6
                       family == AF_INET ? 4 : 6,
                       gai_strerror(error)};
     }
-    const std::optional<Name> name = from_bytes(found->ai_addr, found->ai_addrlen);
+    std::optional<Name> name = from_bytes(found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
+    if (!endpoint.empty()) name.value().set_endpoint(endpoint);
     return name.value();
 }
 
@@ -91,9 +106,12 @@ std::string Name::host() const {
 }
 
 std::string Name::text() const {
-    return family() == AF_INET ? fmt::format("fi_sockaddr_in://{}:{}", host(), port())
-                               : fmt::format("fi_sockaddr_in6://[{}]:{}", host(), port());
+    const std::string query = endpoint() != 0 ? fmt::format("{}{}", kEndpointQuery, endpoint()) : "";
+    return family() == AF_INET ? fmt::format("fi_sockaddr_in://{}:{}{}", host(), port(), query)
+                               : fmt::format("fi_sockaddr_in6://[{}]:{}{}", host(), port(), query);
 }
+
+std::string Name::place() const { return fmt::format("{}#{}", host(), endpoint()); }
 
 bool Name::is_wildcard() const {
     return family() == AF_INET ? v4_.sin_addr.s_addr == 0 : IN6_IS_ADDR_UNSPECIFIED(&v6_.sin6_addr);
@@ -110,16 +128,29 @@ Name Name::next_host() const {
 
 std::uint16_t Name::queue() const { return port() % SPINDRIFT_QUEUES; }
 
-std::uint64_t Name::stamp() const {
-    std::array<std::uint32_t, 2> halves{v6_.sin6_flowinfo, v6_.sin6_scope_id};
-    if (family() == AF_INET) std::memcpy(halves.data(), v4_.sin_zero, sizeof halves);
-    const std::uint64_t stamp = std::uint64_t{ntohl(halves[0])} << 32 | ntohl(halves[1]);
-    return (stamp >> kOriginBits & kLifeMark) != 0 ? stamp : 0;
+void Name::set_endpoint(std::string_view number) {
+    std::uint16_t endpoint = 0;
+    const auto [end, error] = std::from_chars(number.begin(), number.end(), endpoint);
+    if (error != std::errc{} || end != number.end() || endpoint >= kEndpoints || endpoint % kEndpointStep != 0)
+        throw Failure{FI_ENODATA, "no process has endpoint '{}': pass on the text of fi_av_straddr unchanged", number};
+    set_stamp({life(), endpoint, origin()});
 }
 
-void Name::set_life(std::uint64_t life, std::uint32_t origin) {
-    const std::uint64_t stamp = life << kOriginBits | origin;
-    const std::array halves{htonl(static_cast<std::uint32_t>(stamp >> 32)), htonl(static_cast<std::uint32_t>(stamp))};
+Name::Stamp Name::stamp() const {
+    std::array<std::uint32_t, 2> halves{v6_.sin6_flowinfo, v6_.sin6_scope_id};
+    if (family() == AF_INET) std::memcpy(halves.data(), v4_.sin_zero, sizeof halves);
+    const std::uint32_t first = ntohl(halves[0]);
+    const std::uint32_t second = ntohl(halves[1]);
+    if ((first & kIsStamped) == 0) return {};
+    return {first & ~kIsStamped,
+            static_cast<std::uint16_t>((second >> kEndpointShift) * kEndpointStep),
+            {second % Origin::kMarks, (second & kIsConfined) != 0}};
+}
+
+void Name::set_stamp(const Stamp& stamp) {
+    const std::array halves{htonl(kIsStamped | static_cast<std::uint32_t>(stamp.life)),
+                            htonl(stamp.endpoint / kEndpointStep << kEndpointShift |
+                                  (stamp.origin.is_confined ? kIsConfined : 0) | stamp.origin.mark)};
     if (family() == AF_INET) {
         std::memcpy(v4_.sin_zero, halves.data(), sizeof halves);
     } else {

@@ -39,16 +39,32 @@ public:
     bool has_service() const { return port() != 0 && port() < kFirstAutomaticPort; }
     std::uint16_t queue() const;
 
+    // Where an address holds.
+    struct Origin {
+        static constexpr std::uint32_t kMarks = 1 << 22;
+        std::uint32_t mark = 0;    // of a host or a process; zero if only a network leads there
+        bool is_confined = false;  // to that host or process
+    };
+
     // A name that an endpoint gave says in its spare bytes which life of which process it means, and where its address
     // holds. One that was made of a node and a service has neither, and means whoever is there.
-    static constexpr unsigned kOriginBits = 24;
-    static constexpr std::uint64_t kLifeMark = std::uint64_t{1} << 39;  // the top bit, which no IPv6 flow label has
-    std::uint64_t life() const { return stamp() >> kOriginBits; }
-    std::uint32_t origin() const { return stamp() & ((1U << kOriginBits) - 1); }
-    void set_life(std::uint64_t life, std::uint32_t origin);
+    static constexpr std::uint64_t kLives = std::uint64_t{1} << 31;
+    std::uint64_t life() const { return stamp().life; }
+    Origin origin() const { return stamp().origin; }
+    void set_life(std::uint64_t life, Origin origin) { set_stamp({life, endpoint(), origin}); }
+    // Spindrift's number for the process's first endpoint, which tells the processes at one address apart.
+    std::uint16_t endpoint() const { return stamp().endpoint; }
+    void set_endpoint(std::string_view number);  // throws Failure
+    std::string place() const;                   // as Spindrift spells the address and the number
 
 private:
-    std::uint64_t stamp() const;
+    struct Stamp {
+        std::uint64_t life = 0;
+        std::uint16_t endpoint = 0;
+        Origin origin;
+    };
+    Stamp stamp() const;
+    void set_stamp(const Stamp& stamp);
 
     union {
         sockaddr_in6 v6_{};

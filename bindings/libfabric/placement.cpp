@@ -41,13 +41,23 @@ std::uint64_t identity_of_loopback() {
     return std::hash<std::string_view>{}({boot.data(), boot.size()}) ^ network.st_ino;
 }
 
-// Equal for processes that can reach each other's addresses: zero on a network, and otherwise the mark of a host or
-// of one process.
-std::uint32_t origin_of(const spindrift_node_info& node, std::uint64_t life) {
-    const bool is_in_process = node.ends == 2;
-    if (!is_in_process && std::strstr(node.description, "(this host only)") == nullptr) return 0;
-    constexpr std::uint32_t kMarks = (1U << Name::kOriginBits) - 1;
-    return static_cast<std::uint32_t>(1 + (is_in_process ? life : identity_of_loopback()) % kMarks);
+Name::Origin origin_of(const spindrift_node_info& node, std::uint64_t life) {
+    const auto mark = [](std::uint64_t identity) {
+        return static_cast<std::uint32_t>(1 + identity % (Name::Origin::kMarks - 1));
+    };
+    const std::string_view description = node.description;
+    if (node.ends == 2) return {mark(life), true};
+    if (!description.starts_with("udp")) return {};
+    return {mark(identity_of_loopback()), description.find("(this host only)") != std::string_view::npos};
+}
+
+// On one host, the kernel also carries frames between its loopback addresses and its network addresses.
+bool can_meet(const Name& one, const Name& other) {
+    const Name::Origin first = one.origin();
+    const Name::Origin second = other.origin();
+    if (!first.is_confined && !second.is_confined) return true;
+    return first.mark == second.mark &&
+           (first.is_confined == second.is_confined || one.is_loopback() || other.is_loopback());
 }
 
 // The address from which the kernel would reach this one. Connecting a datagram socket sends nothing.
@@ -83,49 +93,62 @@ Name configured_name() {
 
 Placement::Placement() : automatic_{is_automatic()} {}
 
-std::optional<Placement::Wish> Placement::wish_of(const fi_info& info) const {
-    if (has_port("memif")) return Wish{address_of_process()};
-    if (!automatic_) return std::nullopt;
+Placement::Wish Placement::wish_of(const fi_info& info) const {
+    if (has_port("memif")) return {.address = address_of_process()};
+    if (!automatic_) return {.interface = "auto"};
     const std::optional<Name> source = name_in(info.src_addr, info.src_addrlen);
-    if (source && !source->is_wildcard() && !source->is_loopback()) return Wish{source->host()};
+    if (source && !source->is_wildcard() && !source->is_loopback()) return {.address = source->host()};
 
     const std::optional<Name> destination = name_in(info.dest_addr, info.dest_addrlen);
-    if (destination && !destination->is_loopback()) {
+    bool stays_here = (source && source->is_loopback()) || (destination && destination->is_loopback());
+    if (destination && !destination->is_loopback() && !variable("SPINDRIFT_INTERFACE")) {
         const std::optional<Name> route = source_towards(*destination);
-        if (route && route->host() != destination->host()) return Wish{route->host()};
+        // A server on this host may not have started yet, and it needs the first place at its address.
+        stays_here = route && route->host() == destination->host() && destination->life() == 0;
+        if (route && !stays_here) return {.address = route->host()};
     }
-    if (source && source->has_service()) return Wish{address_of_service(source->port()), true};
-    return std::nullopt;
+    if (source && source->has_service()) return {.address = address_of_service(source->port())};
+    return {.interface = stays_here ? "" : "auto"};
 }
 
 void Placement::settle(const std::string& address, const spindrift_node_info& node) {
     std::uint64_t life = 0;
     if (getentropy(&life, sizeof life) != 0) throw Failure{errno, "cannot draw a name: {}", std::strerror(errno)};
-    life = life % Name::kLifeMark | Name::kLifeMark;
-    name_ = Name::from_numeric(address).value();
+    life = 1 + life % (Name::kLives - 1);
+    const std::string place = address.substr(0, address.find('@'));
+    const std::size_t hash = place.find('#');
+    name_ = Name::from_numeric(place.substr(0, hash)).value();
+    if (hash != std::string::npos) name_.set_endpoint(place.substr(hash + 1));
     name_.set_life(life, origin_of(node, life));
 }
 
+bool Placement::has_lost_service(const fi_info& info) const {
+    const std::optional<Name> source = name_in(info.src_addr, info.src_addrlen);
+    return source && source->has_service() && name_.endpoint() != 0;
+}
+
+// Without Spindrift's life, since a name with one and a name without may have to lead to the same peer.
 std::string Placement::address_of(const Name& name) const {
     if (name.is_wildcard()) throw Failure{FI_EINVAL, "{} names no host", name.text()};
     if (name.life() == 0) {
-        const bool is_service = automatic_ && name.has_service() && name.host().starts_with("127.0.");
-        return is_service ? address_of_service(name.port()) : name.host();
+        const bool is_service =
+            automatic_ && name.has_service() && name.endpoint() == 0 && name.host().starts_with("127.0.");
+        return is_service ? address_of_service(name.port()) : name.place();
     }
-    constexpr std::string_view kAdvice =
-        "Between hosts, each process needs a different SPINDRIFT_ADDRESS, which on the udp port must be one of its own "
-        "host's network addresses";
-    if (name.origin() != name_.origin()) {
-        throw Failure{
-            FI_EHOSTUNREACH,
-            "{} cannot be reached from {}: one of these addresses holds only within its own host or process. {}",
-            name.text(), name_.host(), kAdvice};
+    if (!can_meet(name, name_)) {
+        throw Failure{FI_EHOSTUNREACH,
+                      "{} cannot be reached from {}: one of these addresses holds only within its own host or process. "
+                      "Set SPINDRIFT_INTERFACE to the interface that joins the hosts, and give no SPINDRIFT_ADDRESS "
+                      "that is not one of its own host's network addresses",
+                      name.text(), name_.host()};
     }
-    if (name.host() == name_.host() && name.life() != name_.life()) {
-        throw Failure{FI_EHOSTUNREACH, "{} names another process, or one that has ended, at this process's address. {}",
-                      name.text(), kAdvice};
+    if (name.place() == name_.place() && name.life() != name_.life()) {
+        throw Failure{FI_EHOSTUNREACH,
+                      "{} names another process, or one that has ended, at this process's address. If two hosts have "
+                      "this address, set SPINDRIFT_INTERFACE or SPINDRIFT_ADDRESS so that each uses its own",
+                      name.text()};
     }
-    return name.host();
+    return name.place();
 }
 
 }  // namespace spindrift::libfabric

@@ -17,11 +17,12 @@ constinit std::mutex seating;
 constinit SharedEndpoint* instance = nullptr;
 constinit unsigned seats = 0;
 
-spindrift_status open_node(const char* address, spindrift_node*& node) {
+spindrift_status open_node(const Placement::Wish& wish, spindrift_node*& node) {
     // Telemetry would start EAL in every rank, which the udp port has no other need for.
     // All endpoints of a process share its operations, and full receive queues must leave some for the sends.
     std::vector<spindrift_setting> defaults{{"port", "udp"}, {"telemetry", "off"}, {"max-operations", "49152"}};
-    if (address != nullptr) defaults.push_back({"address", address});
+    if (!wish.address.empty()) defaults.push_back({"address", wish.address.c_str()});
+    if (!wish.interface.empty()) defaults.push_back({"interface", wish.interface.c_str()});
     const spindrift_node_options options{
         .size = sizeof options, .defaults = defaults.data(), .default_count = defaults.size()};
     return spindrift_node_open(&options, &node);
@@ -52,6 +53,7 @@ int error_of(spindrift_status status) {
         case SPINDRIFT_TIMED_OUT:
         case SPINDRIFT_TIMED_OUT_UNCONFIRMED:
         case SPINDRIFT_PEER_TIMEOUT: return FI_ETIMEDOUT;
+        case SPINDRIFT_PEER_GONE:
         case SPINDRIFT_PEER_RESET: return FI_ECONNRESET;
         case SPINDRIFT_MTU_MISMATCH: return FI_EMSGSIZE;
         case SPINDRIFT_CLOSED: return FI_ESHUTDOWN;
@@ -87,7 +89,8 @@ bool SharedEndpoint::seize() {
     constexpr int kAttempts = 100;
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
         const bool has_state = state_.try_lock();
-        std::this_thread::sleep_for(std::chrono::milliseconds{2});  // a thread that waits ends its slice
+        if (has_state) spindrift_wake(transport_);
+        std::this_thread::sleep_for(std::chrono::milliseconds{2});  // a thread that waits stops polling
         if (!has_state) continue;
         if (polling_.try_lock()) return true;
         state_.unlock();
@@ -110,13 +113,8 @@ void SharedEndpoint::close_at_exit() noexcept {
 }
 
 SharedEndpoint::SharedEndpoint(const fi_info& info) {
-    const std::optional<Placement::Wish> wish = placement_.wish_of(info);
     spindrift_node* node = nullptr;
-    spindrift_status status = open_node(wish ? wish->address.c_str() : nullptr, node);
-    if (status != SPINDRIFT_OK && wish && wish->can_yield) {
-        status = open_node(nullptr, node);
-        if (status == SPINDRIFT_OK) log(FI_LOG_WARN, "another process has this service; peers need fi_getname's name");
-    }
+    spindrift_status status = open_node(placement_.wish_of(info), node);
     node_.reset(node);
     if (status == SPINDRIFT_OK) status = spindrift_endpoint_open(node, &transport_);
     if (status != SPINDRIFT_OK) tell_user(spindrift_last_error());
@@ -125,9 +123,15 @@ SharedEndpoint::SharedEndpoint(const fi_info& info) {
     spindrift_node_info about{.size = sizeof about};
     check(spindrift_node_query(node, &about));
     placement_.settle(spindrift_endpoint_address(transport_), about);
+    if (placement_.has_lost_service(info)) {
+        tell_user(
+            fmt::format("another process was at {} first, so a node and a service lead there. Peers of this one need "
+                        "the name from fi_getname",
+                        name().host()));
+    }
     check(spindrift_region_expose_as(transport_, name().life(), nullptr, 0, SPINDRIFT_REMOTE_WRITE));
     next_queue_ = static_cast<std::uint16_t>(name().life());  // so that the messages of two lives do not mix
-    log(FI_LOG_INFO, fmt::format("at {}: {}", name().host(), about.description));
+    log(FI_LOG_INFO, fmt::format("at {}: {}", name().place(), about.description));
     std::this_thread::sleep_for(kLease);  // peers may still trust a process that was killed at this address
 }
 
@@ -202,11 +206,29 @@ void SharedEndpoint::poll() {
     if (idle) std::this_thread::yield();
 }
 
-void SharedEndpoint::wait(std::chrono::nanoseconds longest) {
-    if (!polling_.try_lock()) return std::this_thread::sleep_for(longest);
-    const std::size_t count = spindrift_wait(transport_, completions_.data(), completions_.size(), longest.count());
-    if (count != 0) deliver(count);
-    polling_.unlock();
+// One thread waits in Spindrift on behalf of all, and the others wait for it to come back.
+void SharedEndpoint::wait(std::chrono::nanoseconds longest, std::uint32_t seen) {
+    auto locked = lock();
+    if (news_ != seen) return;
+    if (has_waiter_) {
+        if (longest.count() != 0) waiter_is_back_.wait_for(locked, longest);
+        return;
+    }
+    has_waiter_ = true;
+    locked.unlock();
+    if (const std::scoped_lock polling{polling_}; news_ == seen) {
+        const std::size_t count = spindrift_wait(transport_, completions_.data(), completions_.size(), longest.count());
+        if (count != 0) deliver(count);
+    }
+    locked.lock();
+    has_waiter_ = false;
+    locked.unlock();
+    waiter_is_back_.notify_all();
+}
+
+void SharedEndpoint::wake_waiters() {
+    count_news();
+    if (has_waiter_) spindrift_wake(transport_);
 }
 
 void SharedEndpoint::deliver(std::size_t count) {
@@ -226,6 +248,7 @@ void SharedEndpoint::deliver(std::size_t count) {
             endpoint->notify(completion);
         }
     }
+    count_news();
 }
 
 }  // namespace spindrift::libfabric

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -73,23 +74,32 @@ public:
     }
 
     void poll();
-    void wait(std::chrono::nanoseconds longest);  // for a completion, on behalf of all
 
-    // Makes progress until the condition holds. A negative timeout is none.
-    template <typename Condition>
-    bool await(int timeout_ms, Condition holds) {
+    // Makes progress until the condition holds. A negative timeout is none. The thread sleeps until a completion or
+    // wake_waiters() while `may_sleep` holds, and otherwise only naps, since nothing announces a peer's write or a
+    // quiet success.
+    template <typename Condition, typename MaySleep>
+    bool await(int timeout_ms, Condition holds, MaySleep may_sleep) {
         using namespace std::chrono;
         const auto start = steady_clock::now();
-        for (nanoseconds waited{}; !holds(); waited = steady_clock::now() - start) {
-            if (timeout_ms >= 0 && waited > milliseconds{timeout_ms}) return false;
-            // A completion ends a slice, but a signal, a peer's write or another thread does not.
-            wait(std::min<nanoseconds>(waited / 8, milliseconds{1}));
+        for (nanoseconds waited{};; waited = steady_clock::now() - start) {
+            const std::uint32_t seen = news_;
+            if (holds()) return true;
+            const nanoseconds left = timeout_ms >= 0 ? milliseconds{timeout_ms} - waited : hours{1};
+            if (left < nanoseconds{}) return false;
+            wait(may_sleep() ? left : std::min<nanoseconds>(waited / 8, milliseconds{1}), seen);
         }
-        return true;
     }
+    template <typename Condition>
+    bool await(int timeout_ms, Condition holds) {
+        return await(timeout_ms, holds, [] { return false; });
+    }
+    void wake_waiters();  // needs the lock
 
 private:
     explicit SharedEndpoint(const fi_info& info);
+    void wait(std::chrono::nanoseconds longest, std::uint32_t seen);
+    void count_news() { news_.store(news_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
     void deliver(std::size_t count);
     void run_courier(const std::stop_token& stop);
     void finish_held();
@@ -100,6 +110,9 @@ private:
     std::array<spindrift_completion, 32> completions_{};
     BriefLock state_;
     spindrift_endpoint* transport_ = nullptr;
+    std::atomic<std::uint32_t> news_{0};  // changes, under the lock, with all that may end a wait
+    bool has_waiter_ = false;
+    std::condition_variable_any waiter_is_back_;
 
     pid_t process_ = getpid();
     Placement placement_;
