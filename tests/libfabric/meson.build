@@ -22,5 +22,5 @@ endif
 test('mpi', executable('mpi_test', 'programs_test.cpp',
     cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
     dependencies: [process_dep, gtest_dep], override_options: test_options),
-  env: untouched_pools,
+  args: '--gtest_filter=-SlowJob.*', env: untouched_pools,
   protocol: 'gtest', depends: [provider_link, spindrift_tool], is_parallel: false, timeout: 1800)

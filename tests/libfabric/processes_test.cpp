@@ -1,9 +1,15 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <future>
+#include <thread>
 
 #include "tests/libfabric/server.hpp"
+#include "tests/support/two_hosts.hpp"
 
 namespace spindrift::testing {
 namespace {
@@ -26,6 +32,68 @@ TEST(Processes, ASecondTakerOfAServiceIsReachedByItsName) {
     ASSERT_EQ(fi_trecv(rival.endpoint.get(), name.data(), name.size(), nullptr, 0, kHello, 0, nullptr), 0);
     EXPECT_EQ(rival.next().err, 0);
     EXPECT_NE(name, rival.name());
+}
+
+TEST(Processes, AtOneAddressAreToldApartByTheirNamesAndTheTextOfThose) {
+    const Server first;
+    Server second;
+    ASSERT_TRUE(second.process.await("another process was at"));
+    const Rank rank{FI_TAGGED};
+    std::string text(100, 0);
+    std::size_t size = text.size();
+    fi_av_straddr(rank.addresses.get(), second.name().data(), text.data(), &size);
+    fi_addr_t by_text = 0;
+    ASSERT_EQ(fi_av_insertsvc(rank.addresses.get(), text.c_str(), nullptr, &by_text, 0, nullptr), 1);
+    must(fi_tsend(rank.endpoint.get(), "by text", 7, nullptr, by_text, kPrint, nullptr));
+    EXPECT_EQ(rank.next().err, 0);
+    EXPECT_TRUE(second.process.await("by text"));
+    EXPECT_EQ(rank.add(second.name()), by_text);
+    EXPECT_NE(rank.add(first.name()), by_text);
+    for (const char* const number : {"65", "4096", "x"}) {
+        const std::string wrong = std::string{"fi_sockaddr_in://127.0.0.1:9?endpoint="} + number;
+        EXPECT_EQ(fi_av_insertsvc(rank.addresses.get(), wrong.c_str(), nullptr, &by_text, 0, nullptr), 0) << number;
+    }
+}
+
+TEST(Processes, OneOnTheNetworkFindsAServiceOfItsHost) {
+    SKIP_WITHOUT_HOSTS();
+    const TwoHosts hosts;
+    const Server server{hosts.server.inside({})};
+    // Only that thread moves to the host.
+    std::async(std::launch::async, [&] {
+        const std::string path = "/proc/" + std::to_string(server.process.pid()) + "/ns/net";
+        const int network = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+        ASSERT_EQ(setns(network, CLONE_NEWNET), 0);
+        close(network);
+        const Rank rank = [] {
+            const Variable interface { "SPINDRIFT_INTERFACE", "eth0" };
+            return Rank{FI_TAGGED};
+        }();
+        std::string name = rank.name();
+        EXPECT_EQ(name.substr(4, 4), std::string({'\xc6', 18, 1, 101}));
+        fi_addr_t to_server = 0;
+        ASSERT_EQ(fi_av_insertsvc(rank.addresses.get(), "localhost", server.service.c_str(), &to_server, 0, nullptr),
+                  1);
+        must(fi_tinject(rank.endpoint.get(), name.data(), name.size(), to_server, kHello));
+        must(fi_trecv(rank.endpoint.get(), name.data(), name.size(), nullptr, FI_ADDR_UNSPEC, kHello, 0, nullptr));
+        EXPECT_EQ(rank.next().err, 0);
+        EXPECT_EQ(rank.add(name), to_server);
+    }).get();
+}
+
+// Naps of a millisecond would make a thousand, for each of the reader and the pump.
+TEST(Processes, OneThatWaitsSleeps) {
+    const Rank rank{ask(hints_for(FI_TAGGED)), {.wait = FI_WAIT_FD}};
+    const auto sleeps = [] {
+        rusage usage{};
+        getrusage(RUSAGE_SELF, &usage);
+        return usage.ru_nvcsw;
+    };
+    fi_cq_tagged_entry entry{};
+    ASSERT_EQ(fi_cq_sread(rank.queue.get(), &entry, 1, nullptr, 50), -FI_EAGAIN);
+    const long before = sleeps();
+    ASSERT_EQ(fi_cq_sread(rank.queue.get(), &entry, 1, nullptr, 1000), -FI_EAGAIN);
+    EXPECT_LT(sleeps() - before, 300);
 }
 
 TEST(Processes, ARankThatComputesIsNotTakenForDead) {

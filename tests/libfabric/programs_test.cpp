@@ -1,5 +1,5 @@
 // Programs that others wrote, unchanged. They listen on every address, so each runs on a host of its own.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -60,13 +60,30 @@ protected:
 
     // Open MPI can pass without touching a provider, so every process must have left its counts.
     void expect_counted(std::size_t processes, const std::string& counter, std::uint64_t least) const {
-        std::size_t found = 0;
-        for (const auto& file : std::filesystem::directory_iterator{folder.path("stats")}) {
-            const Json stats = Json::parse(folder.read("stats/" + file.path().filename().string()));
-            EXPECT_GE(stats["counters"][counter].count(), least) << counter;
-            ++found;
-        }
-        EXPECT_EQ(found, processes);
+        const std::vector<Json> ranks = counters_of_ranks();
+        for (const Json& counters : ranks) EXPECT_GE(counters[counter].count(), least) << counter;
+        EXPECT_EQ(ranks.size(), processes);
+    }
+
+    std::vector<Json> counters_of_ranks() const {
+        std::vector<Json> all;
+        for (const auto& file : std::filesystem::directory_iterator{folder.path("stats")})
+            all.push_back(Json::parse(folder.read("stats/" + file.path().filename().string()))["counters"]);
+        return all;
+    }
+
+    std::string write_script(std::string_view name, std::string_view text) const {
+        std::string path = folder.write(name, text);
+        std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+        return path;
+    }
+
+    // For a small problem.
+    void write_hpcc_input(int ranks) const {
+        const int rows = ranks % 2 == 0 ? 2 : 1;
+        const std::string edits =
+            fmt::format("s/^1000 *Ns/128 Ns/; s/^2 *Ps/{} Ps/; s/^2 *Qs/{} Qs/", rows, ranks / rows);
+        folder.write("hpccinf.txt", run({"sed", edits, "/usr/share/doc/hpcc/examples/_hpccinf.txt"}).out);
     }
 
     void ping_pong(const std::string& variables, const std::string& mode) const {
@@ -106,9 +123,7 @@ TEST_F(Programs, PingPongWithTagsOverMemif) { ping_pong("SPINDRIFT_PORT=memif:" 
 TEST_F(Programs, PingPongWithoutIpHeadersOverUdp) { ping_pong("SPINDRIFT_ENCAPSULATION=ufh32", "msg"); }
 
 TEST_F(Programs, HpccSucceedsOnThreeRanks) {
-    const Outcome input = run(
-        {"sed", "s/^1000 *Ns/128 Ns/; s/^2 *Ps/1 Ps/; s/^2 *Qs/3 Qs/", "/usr/share/doc/hpcc/examples/_hpccinf.txt"});
-    folder.write("hpccinf.txt", input.out);
+    write_hpcc_input(3);
     const Outcome hpcc = run_ranks(3, kOverMessages, "hpcc");
     EXPECT_EQ(hpcc.status, 0) << hpcc;
     EXPECT_EQ(occurrences(folder.read("hpccoutf.txt"), "Success=1"), 1U);
@@ -132,7 +147,7 @@ TEST_F(Programs, NetpipeIsIntactOverAfXdp) {
 
 TEST_F(Programs, RanksWhoseNamesWouldLeadElsewhereAreRefusedWithTheCause) {
     const TwoHosts hosts;
-    const std::string config = "SPINDRIFT_CONFIG=" + folder.write("job.toml", "cc = \"swift\"\n");
+    const std::string config = "SPINDRIFT_CONFIG=" + folder.write("job.toml", "interface = \"lo\"\n");
     const std::vector<std::pair<std::string, std::string>> set_ups{
         {config, config},
         {"SPINDRIFT_ADDRESS=198.18.1.101", "SPINDRIFT_ADDRESS=198.18.1.101"},
@@ -143,7 +158,70 @@ TEST_F(Programs, RanksWhoseNamesWouldLeadElsewhereAreRefusedWithTheCause) {
         const Outcome job =
             run_on(hosts, program(first + " NPopenmpi -n 2 -u 8"), program(second + " NPopenmpi -n 2 -u 8"));
         EXPECT_TRUE(job.status != 0 && job.says("holds only within its own host or process")) << job;
+        EXPECT_TRUE(job.says("SPINDRIFT_INTERFACE")) << job;
     }
+}
+
+// Several ranks on each of two hosts, started as mpirun starts them on a cluster.
+class TwoHostJob : public Programs {
+protected:
+    Outcome run_job(const TwoHosts& hosts, int ranks_each, std::string_view line) const {
+        // Stands in for ssh. A host has its own name, temporary folder and /dev/shm.
+        const std::string launcher = write_script(
+            "launch", fmt::format(R"(#!/bin/sh
+host=$1
+shift
+export TMPDIR=$TMPDIR/$host
+mkdir "$TMPDIR"
+case $host in one) enter='{}' ;; two) enter='{}' ;; esac
+exec $enter unshare --uts --ipc --mount sh -c "hostname $host; mount -t tmpfs tmpfs /dev/shm; $*"
+)",
+                                  fmt::join(hosts.server.inside({}), " "), fmt::join(hosts.client.inside({}), " ")));
+        const std::string flags = fmt::format(
+            "{0} --host one:{1},two:{1} -n {2} --mca plm_rsh_agent {3} --mca plm_rsh_no_tree_spawn 1 "
+            "--mca oob_tcp_if_include eth0 --mca rtc ^hwloc",
+            kOverMessages, ranks_each, 2 * ranks_each, launcher);
+        return Process{hosts.server.inside(mpirun(flags) + program(line))}.wait(kLongPatience);
+    }
+
+    void expect_hpcc_to_succeed(const TwoHosts& hosts, int ranks_each, const std::string& variables) const {
+        write_hpcc_input(2 * ranks_each);
+        const Outcome hpcc = run_job(hosts, ranks_each, variables + " hpcc");
+        ASSERT_EQ(hpcc.status, 0) << hpcc;
+        EXPECT_EQ(occurrences(folder.read("hpccoutf.txt"), "Success=1"), 1U);
+        expect_counted(2 * static_cast<std::size_t>(ranks_each), "shared_memory_tx_packets", 1);
+        for (const Json& counters : counters_of_ranks())
+            EXPECT_GT(counters["tx_packets"].count(), counters["shared_memory_tx_packets"].count());
+        EXPECT_GE(hosts.client.statistic("eth0", "rx_packets"), 1000U);
+    }
+};
+
+TEST_F(TwoHostJob, HpccSucceedsWithTwoRanksEachAndNoSetting) { expect_hpcc_to_succeed(TwoHosts{}, 2, ""); }
+
+// These take long, and `./dev mpi` runs them.
+using SlowJob = TwoHostJob;
+
+TEST_F(SlowJob, HpccSucceedsWithFourRanksEachAndNoSetting) { expect_hpcc_to_succeed(TwoHosts{}, 4, ""); }
+
+TEST_F(SlowJob, HpccSucceedsWithFourRanksEachAndAKey) {
+    ASSERT_EQ(run_tool("keygen " + folder.path("key")).status, 0);
+    expect_hpcc_to_succeed(TwoHosts{}, 4, "SPINDRIFT_KEY_FILE=" + folder.path("key"));
+}
+
+TEST_F(SlowJob, HpccSucceedsWithTwoRanksAtEachHostsSetAddress) {
+    const std::string script = write_script("rank", R"(#!/bin/sh
+[ $(hostname) = one ] && last=101 || last=102
+SPINDRIFT_ADDRESS=198.18.1.$last exec "$@"
+)");
+    expect_hpcc_to_succeed(TwoHosts{}, 2, script);
+}
+
+TEST_F(SlowJob, HpccSucceedsWithTwoRanksEachOverASharedAfXdpPort) {
+    const TwoHosts hosts;
+    Process first{hosts.server.tool("share " + hosts.server_flags("af_xdp"))};
+    Process second{hosts.client.tool("share --port af_xdp:eth0 --address 198.18.1.2/24")};
+    for (Process* const owner : {&first, &second}) ASSERT_TRUE(owner->await("Sharing")) << owner->wait();
+    expect_hpcc_to_succeed(hosts, 2, "SPINDRIFT_PORT=shared");
 }
 
 class Coarrays : public Programs, public ::testing::WithParamInterface<const char*> {};
@@ -160,8 +238,7 @@ exec unshare --uts sh -c "hostname $host; $*"
 TEST_P(Coarrays, PassOverRma) {
     const Outcome found = run({"sh", "-c", fmt::format("dpkg -L libcoarrays-openmpi-dev | grep '/{}$'", GetParam())});
     ASSERT_EQ(found.status, 0) << found;
-    const std::string launcher = folder.write("launch", kLauncher);
-    std::filesystem::permissions(launcher, std::filesystem::perms::owner_all);
+    const std::string launcher = write_script("launch", kLauncher);
     const std::string flags = fmt::format(
         "{} --host one,two --mca plm_rsh_agent {} --mca plm_rsh_no_tree_spawn 1 "
         "--mca oob_tcp_if_include lo --mca rtc ^hwloc",

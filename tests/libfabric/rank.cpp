@@ -7,6 +7,9 @@
 namespace spindrift::testing {
 namespace {
 
+// The provider would choose a real interface.
+[[maybe_unused]] const int pinned_to_loopback = setenv("SPINDRIFT_INTERFACE", "lo", 1);
+
 template <typename Object>
 void open(Owned<Object>& owner, const std::function<int(Object**)>& call) {
     Object* object = nullptr;

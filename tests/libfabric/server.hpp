@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <optional>
 #include <sstream>
 
 #include "tests/libfabric/rank.hpp"
@@ -14,19 +15,22 @@ namespace spindrift::testing {
 // A setting for the domains that this process opens meanwhile, and for a peer.
 struct Variable {
     Variable(const char* variable, const char* value) : name{variable}, assignment{name + '=' + value} {
+        if (const char* const before = std::getenv(variable)) earlier = before;
         setenv(variable, value, 1);
     }
     Variable(const Variable&) = delete;
-    ~Variable() { unsetenv(name.c_str()); }
+    ~Variable() { earlier ? setenv(name.c_str(), earlier->c_str(), 1) : unsetenv(name.c_str()); }
 
     std::string name;
     std::string assignment;
+    std::optional<std::string> earlier;
 };
 
 struct Server {
-    explicit Server(const Words& variables = {}, int number = 0)
+    // `prefix` is variables, and may end in a command that runs the server somewhere.
+    explicit Server(const Words& prefix = {}, int number = 0)
         : service{std::to_string(2000 + getpid() % 25'000 * 2 + number)},
-          process{Words{"env"} + variables + Words{build_path("tests/libfabric/peer"), service}} {
+          process{Words{"env"} + prefix + Words{build_path("tests/libfabric/peer"), service}} {
         if (!process.await("ready")) throw std::runtime_error{process.wait().err};
     }
 
