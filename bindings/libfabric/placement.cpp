@@ -37,7 +37,7 @@ std::uint64_t identity_of_loopback() {
     const bool whole = read(file, boot.data(), boot.size()) == std::ssize(boot);
     close(file);
     struct stat network {};
-    if (!whole || stat("/proc/self/ns/net", &network) != 0) return 0;
+    if (!whole || stat("/proc/thread-self/ns/net", &network) != 0) return 0;
     return std::hash<std::string_view>{}({boot.data(), boot.size()}) ^ network.st_ino;
 }
 
