@@ -27,6 +27,12 @@ Words with_provider() {
     return variables + Words{"LD_PRELOAD=" SANITIZER_RUNTIME, "ASAN_OPTIONS=detect_leaks=0:exitcode=70"};
 }
 
+std::string coarray_program(std::string_view name) {
+    const Outcome found = run({"sh", "-c", fmt::format("dpkg -L libcoarrays-openmpi-dev | grep '/{}$'", name)});
+    EXPECT_EQ(found.status, 0) << found;
+    return found.out.substr(0, found.out.find('\n'));
+}
+
 class Programs : public ::testing::Test {
 protected:
     void SetUp() override { SKIP_WITHOUT_HOSTS(); }
@@ -196,7 +202,12 @@ exec $enter unshare --uts --ipc --mount sh -c "hostname $host; mount -t tmpfs tm
     }
 };
 
-TEST_F(TwoHostJob, HpccSucceedsWithTwoRanksEachAndNoSetting) { expect_hpcc_to_succeed(TwoHosts{}, 2, ""); }
+TEST_F(TwoHostJob, TwoRanksOnEachSumWithNoSetting) {
+    const TwoHosts hosts;
+    const Outcome test = run_job(hosts, 2, coarray_program("co_sum_test"));
+    ASSERT_TRUE(test.status == 0 && test.prints("Test passed")) << test;
+    expect_counted(4, "rx_packets", 10);
+}
 
 // These take long, and `./dev mpi` runs them.
 using SlowJob = TwoHostJob;
@@ -236,14 +247,12 @@ exec unshare --uts sh -c "hostname $host; $*"
 )";
 
 TEST_P(Coarrays, PassOverRma) {
-    const Outcome found = run({"sh", "-c", fmt::format("dpkg -L libcoarrays-openmpi-dev | grep '/{}$'", GetParam())});
-    ASSERT_EQ(found.status, 0) << found;
     const std::string launcher = write_script("launch", kLauncher);
     const std::string flags = fmt::format(
         "{} --host one,two --mca plm_rsh_agent {} --mca plm_rsh_no_tree_spawn 1 "
         "--mca oob_tcp_if_include lo --mca rtc ^hwloc",
         kOverRma, launcher);
-    const Outcome test = run_ranks(2, flags, found.out.substr(0, found.out.find('\n')));
+    const Outcome test = run_ranks(2, flags, coarray_program(GetParam()));
     EXPECT_TRUE(test.status == 0 && test.prints("Test passed")) << test;
     expect_counted(2, "rx_packets", 10);
     const Outcome frames = run(Words{build_path("spindrift"), "decode", "--json", folder.path("one.pcap")});
