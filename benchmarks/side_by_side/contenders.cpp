@@ -128,24 +128,23 @@ Contender TwoProcesses::libfabric(const Work& work, const std::string& provider)
             true};
 }
 
-Json TwoProcesses::ping_pong(const std::string& provider, const std::string& port) {
+Json TwoProcesses::ping_pong(const std::string& provider, const PingPong& game, const std::string& port) {
     constexpr unsigned kControlPort = 47592;
-    const bool one_host = provider == "shm";
-    // It takes a count and not a time. One that is too low would let making the connection weigh on the mean.
-    const double round_trips_per_second = one_host || port == "memif" ? 1e6 : 1e5;
     const auto command = [&](End end) {
         Words variables = words(kLibfabricVariables);
-        if (!port.empty()) {
+        if (provider == "spindrift") {
             built("libspindrift-fi.so", "libfabric-dev");
-            const Words flags = words(end == End::server ? hosts().server_flags(port) : hosts().client_flags(port));
-            variables = {"FI_PROVIDER_PATH=" + build_path(""), "SPINDRIFT_PORT=" + flags.at(1),
-                         "SPINDRIFT_ADDRESS=" + flags.at(3)};
+            variables.push_back("FI_PROVIDER_PATH=" + build_path(""));
         }
-        const auto count = static_cast<unsigned>(method_.seconds * round_trips_per_second);
-        return at(end, one_host,
+        if (!port.empty()) {
+            const Words flags = words(end == End::server ? hosts().server_flags(port) : hosts().client_flags(port));
+            variables = variables + Words{"SPINDRIFT_PORT=" + flags.at(1), "SPINDRIFT_ADDRESS=" + flags.at(3)};
+        }
+        const auto count = std::max(1U, static_cast<unsigned>(method_.seconds * game.round_trips_per_second));
+        return at(end, game.one_host,
                   Words{"env"} + variables +
-                      words(fmt::format("fi_pingpong -p {} -e rdm -m tagged -S 8 -I {} {}", provider, count,
-                                        end == End::client ? TwoHosts::kServerKernel : "")));
+                      words(fmt::format("fi_pingpong -p {} -e rdm -m tagged -S {} -I {} {}", provider, game.bytes,
+                                        count, end == End::client ? TwoHosts::kServerKernel : "")));
     };
     Process server{command(End::server)};
     if (!eventually([&] { return listens(server, kControlPort); }, method_.patience())) require_success(server.stop());
@@ -158,9 +157,12 @@ Json TwoProcesses::ping_pong(const std::string& provider, const std::string& por
     return Json{}.set("latency_ns", Json{}.set("mean", 2e3 * std::stod(figures.at(figures.size() - 2))));
 }
 
-Contender TwoProcesses::fi_pingpong(const std::string& provider, const std::string& port) {
-    return {fmt::format("fi_pingpong -p {}{}", provider, port.empty() ? "" : ", on " + port), provider,
-            [=, this] { return ping_pong(provider, port); }, port.empty()};
+Contender TwoProcesses::fi_pingpong(const std::string& provider, const PingPong& game, const std::string& port) {
+    return {fmt::format("fi_pingpong -p {} -S {}, on {}", provider, game.bytes,
+                        !port.empty()   ? port
+                        : game.one_host ? "one host"
+                                        : "two hosts"),
+            provider, [=, this] { return ping_pong(provider, game, port); }, provider != "spindrift"};
 }
 
 }  // namespace spindrift::bench

@@ -22,6 +22,13 @@ inline const Work kSmallWrites{"write", "8", 256};
 inline const Work kLargeWrites{"write", "1MiB", 8};
 inline const Work kLargeReads{"read", "1MiB", 8};
 
+struct PingPong {
+    unsigned bytes;
+    bool one_host;
+    // fi_pingpong takes a count and not a time. One that is too low would let making the connection weigh on the mean.
+    double round_trips_per_second;
+};
+
 // Fresh keys, for as long as this object lives.
 class KeyFile {
 public:
@@ -45,8 +52,8 @@ public:
     Contender spindrift(const Work& work, const std::string& port);
     Contender ucx(const Work& work, const std::string& transport);  // tcp or sm
     Contender libfabric(const Work& work, const std::string& provider);
-    // The mean round trip of 8 B. A port is for Spindrift's provider.
-    Contender fi_pingpong(const std::string& provider, const std::string& port = {});
+    // The mean round trip. Spindrift's provider gets no setting, unless a port is given.
+    Contender fi_pingpong(const std::string& provider, const PingPong& game, const std::string& port = {});
 
     // The two halves of a run of `spindrift perf`.
     testing::Process serve(const std::string& port, const std::string& flags = {});
@@ -60,7 +67,7 @@ private:
     testing::Words at(End end, bool one_host, const testing::Words& command);
     Json drive(const std::string& driver, const Work& work, bool one_host, const std::string& variables,
                const std::string& provider);
-    Json ping_pong(const std::string& provider, const std::string& port);
+    Json ping_pong(const std::string& provider, const PingPong& game, const std::string& port);
 
     Method method_;
     std::unique_ptr<testing::TwoHosts> hosts_;

@@ -43,12 +43,19 @@ Findings compare_ports(const Method& method) {
 
 Findings compare_providers(const Method& method) {
     TwoProcesses two{method};
-    const auto row = [&](const std::string& port, const std::string& other, Target target) {
-        return Row{"8 B round trip over " + port, Figure::mean, two.fi_pingpong("spindrift", port),
-                   two.fi_pingpong(other), target};
+    constexpr PingPong kSmall{8, true, 1e6};
+    constexpr PingPong kLarge{1 << 20, true, 4e3};
+    constexpr PingPong kBetweenHosts{8, false, 1e5};
+    const auto row = [&](const std::string& work, const PingPong& game, const std::string& other, Target target) {
+        return Row{work, Figure::mean, two.fi_pingpong("spindrift", game), two.fi_pingpong(other, game), target};
     };
-    return hold_contest(method, {row("memif", "tcp;ofi_rxm", at_most(0.25)), row("memif", "shm", at_most(1)),
-                                 row("udp", "udp;ofi_rxd", at_most(1))});
+    return hold_contest(method,
+                        {row("8 B round trip on one host", kSmall, "shm", at_most(1.5)),
+                         row("1 MiB round trip on one host", kLarge, "shm", at_most(1.25)),
+                         row("8 B round trip between hosts", kBetweenHosts, "tcp;ofi_rxm", at_most(1)),
+                         row("8 B round trip between hosts", kBetweenHosts, "udp;ofi_rxd", at_most(1)),
+                         {"8 B round trip over memif", Figure::mean, two.fi_pingpong("spindrift", kSmall, "memif"),
+                          two.fi_pingpong("shm", kSmall), at_most(1)}});
 }
 
 Findings measure_shares_at_a_switch(const Method& /*method*/) {
