@@ -77,10 +77,13 @@ SPINDRIFT_API void spindrift_endpoint_close(spindrift_endpoint* endpoint);
  * Spindrift chose ends in a life, as "198.18.0.1#64@3fa9c1" does, and never leads to a later endpoint. */
 SPINDRIFT_API const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint);
 
-/* Sends nothing: a connection opens with its first packet. One address always gives the same peer. */
+/* Sends nothing: a connection opens with its first packet. One address always gives the same peer. An address without
+ * its life means whoever is there, and from then on so do the addresses of all lives there. */
 SPINDRIFT_API spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* address,
                                                   spindrift_peer* peer);
-/* Ends its operations, watches and the receives that name it with SPINDRIFT_PEER_GONE. The id is then invalid. */
+/* Ends its operations, watches and the receives that name it with SPINDRIFT_PEER_GONE. The id is then invalid. Its
+ * messages that have come are kept, and hold its room, until receives take them: discard first those you do not want.
+ */
 SPINDRIFT_API spindrift_status spindrift_peer_remove(spindrift_endpoint* endpoint, spindrift_peer peer);
 enum { SPINDRIFT_ADDRESS_SIZE = 64 };
 SPINDRIFT_API spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer,
@@ -106,7 +109,8 @@ typedef struct spindrift_remote {
     uint64_t length;
 } spindrift_remote;
 
-/* `rights` is SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both. Local buffers need no region. */
+/* `rights` is SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both. Add SPINDRIFT_REMOTE_NOTIFY to let reads notify.
+ * Local buffers need no region. */
 SPINDRIFT_API spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* memory, size_t length,
                                                        unsigned rights, spindrift_region* region);
 /* Once this returns, the memory is never touched again and the key never works again. */

@@ -59,7 +59,7 @@ typedef enum spindrift_verb {
     SPINDRIFT_ATOMIC = 5,
     SPINDRIFT_FETCH_ATOMIC = 6,
     SPINDRIFT_FENCE = 7, /* later operations to this peer start once all earlier ones have ended, or fail with them */
-    SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's write with notification has landed */
+    SPINDRIFT_NOTIFICATION = 8, /* in completions only: a peer's notifying write or read is complete */
     /* Moves nothing. It ends, with the cause as its status, within twice peer-timeout after `peer` dies or restarts. */
     SPINDRIFT_WATCH_PEER = 12,
 } spindrift_verb;
@@ -86,14 +86,15 @@ typedef enum spindrift_type {
 } spindrift_type;
 
 /* What peers may do to a region. Atomics need both rights. */
-enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2 };
+enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2, SPINDRIFT_REMOTE_NOTIFY = 4 };
 
 /* Flags of an operation. */
 #define SPINDRIFT_PIECES 1 /* `buffer` is an array of `length` pieces */
 
 /* For a write or a read, with SPINDRIFT_PIECES: the pieces are spindrift_keyed_piece, each in a region of its own. */
 #define SPINDRIFT_KEYED (1 << 14)
-/* For a read, with SPINDRIFT_PIECES: once every byte has come, the target gets a notification that holds `value`. */
+/* For a read, with SPINDRIFT_PIECES: once every byte has come, the target gets a notification that holds `value`, and
+ * this flag. The region of `key` must have SPINDRIFT_REMOTE_NOTIFY. */
 #define SPINDRIFT_NOTIFY (1 << 5)
 
 /* Class 0 is the default, and a higher class is sent before a lower one. */

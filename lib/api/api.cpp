@@ -34,8 +34,9 @@ void require_kind(spindrift_program_kind kind) {
 
 void require_memory(const void* memory, std::size_t length, unsigned rights) {
     if (length != 0) require(memory);
-    if (rights == 0 || rights > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
-        throw InputError{"rights must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
+    const unsigned access = rights & ~unsigned{SPINDRIFT_REMOTE_NOTIFY};
+    if (access == 0 || access > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
+        throw InputError{"rights must have SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
     }
 }
 

@@ -85,6 +85,7 @@ public:
 
     bool has_room() const { return room_ != 0; }
     bool make_room(std::uint32_t effort = kUsualEffort) {
+        if (!has_room()) release_removed();
         if (has_room()) return true;
         Peer* victim = nullptr;
         for (std::uint32_t looked = 0; looked < std::min(effort, pool_.extent()); ++looked) {

@@ -104,6 +104,7 @@ bool Router::keeps(const RxPacket& packet) {
 
 void Router::hand_over(const RxPacket& packet, std::size_t endpoint) {
     ++(group_.endpoints[endpoint].ring->push(packet) ? handed_ : dropped_);
+    group_.on_handed();
 }
 
 void Router::release() {

@@ -28,6 +28,7 @@ struct RouterGroup {
     std::uint16_t slot;
     std::vector<Queue> queues;
     std::vector<Member> endpoints;
+    std::function<void()> on_handed = [] {};  // the frame's owner may be asleep
 };
 
 // An endpoint's way to its peers. Outwards it picks this process or the network for each run. Inwards it picks the

@@ -11,7 +11,7 @@
 namespace spindrift::runtime {
 
 // Wakes the sleeping threads of one node. A ring may miss a listener that is just then starting to listen, so a
-// listener looks for work once more before it sleeps.
+// listener looks for work once more, after a short nap, before it sleeps. That spares every worker a memory fence.
 class Bell {
 public:
     class Listener {

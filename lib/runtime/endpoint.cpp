@@ -53,7 +53,7 @@ private:
         if (shared_->is_network_due(now_)) {
             burst = port_->receive(now_);
             if (!burst.empty()) shared_->note_network_used(now_);
-            if (burst.size() < port::kBurst && shared_->has_gone()) [[unlikely]]
+            if (shared_->has_gone() && burst.size() < port::kBurst && shared_->is_network_empty(now_)) [[unlikely]]
                 return take_last_frames(burst);
         }
     }
@@ -158,16 +158,25 @@ engine::Posted Endpoint::post(std::span<const spindrift_op> operations, std::uin
     polls_.store(polls() + 1, std::memory_order_relaxed);
     const bool worked = turn();
     completions = completions.first(engine_->poll(completions));
-    if (!completions.empty()) quiet_until_ = {};
+    if (!completions.empty()) {
+        quiet_until_ = {};
+        bell_.note_work();
+    }
     return {worked, now_, quiet_until_};
 }
 
+// The worker may be asleep with completions that found no room.
+inline std::size_t Endpoint::poll_worker(std::span<spindrift_completion> completions) {
+    const std::size_t count = queues_->poll(completions);
+    if (count != 0) bell_.note_work();
+    return count;
+}
 [[gnu::always_inline]] inline std::size_t Endpoint::poll_once(std::span<spindrift_completion> completions) {
     if (!queues_) {
         poll_into(completions);
         return completions.size();
     }
-    const std::size_t count = queues_->poll(completions);
+    const std::size_t count = poll_worker(completions);
     if (count == 0 && options_.crowded) std::this_thread::yield();
     return count;
 }
@@ -180,10 +189,9 @@ std::size_t Endpoint::poll(std::span<spindrift_completion> completions) {
 
 [[gnu::noinline]] std::size_t Endpoint::poll_and_clear(Readiness& readiness,
                                                        std::span<spindrift_completion> completions) {
-    readiness.clear();
-    SleepPlan plan;
+    SleepPlan plan{.may_be_long = readiness.clear()};
     if (queues_) {
-        completions = completions.first(queues_->poll(completions));
+        completions = completions.first(poll_worker(completions));
     } else {
         plan.until = poll_into(completions).next_deadline;
         prepare_to_sleep(plan);
@@ -245,7 +253,7 @@ std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration
         std::span<spindrift_completion> filled = completions;
         Turn turn;
         if (queues_) {
-            filled = filled.first(queues_->poll(filled));
+            filled = filled.first(poll_worker(filled));
             turn.now = clock_.now();
         } else {
             turn = poll_into(filled);

@@ -107,6 +107,7 @@ private:
     bool turn();
     bool take_last_frames(std::span<const port::RxPacket> burst);
     void run_timers();
+    std::size_t poll_worker(std::span<spindrift_completion> completions);
     std::size_t poll_once(std::span<spindrift_completion> completions);
     std::size_t poll_and_clear(Readiness& readiness, std::span<spindrift_completion> completions);
     void nap(Idler& idler, Time now, Time until);

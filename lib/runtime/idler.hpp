@@ -65,7 +65,7 @@ public:
             return std::min(plan.until, now + std::clamp(silence / 8, kShortestNap, kLongestNap));
         if (listener_->hears_work()) return std::min(plan.until, now + kLongestSleep);
         listener_->hear_work();
-        return now;
+        return std::min(plan.until, now + kShortestNap);
     }
 
     // Gives whether a descriptor or the bell has cut it short.

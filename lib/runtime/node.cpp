@@ -81,6 +81,7 @@ Node::Node(const settings::Settings& settings, port::Link link, const Clock& clo
     for (std::size_t end = 0; end < ends(); ++end) {
         ends_[end].routers = std::make_unique<port::RouterGroup>(config(end).address, config(end).first_endpoint,
                                                                  std::move(link[end].queues), config(end).endpoints);
+        ends_[end].routers->on_handed = [this] { bell_.note_work(); };
     }
 
     const bool has_workers = settings_.progress == settings::Progress::worker;

@@ -20,10 +20,12 @@ public:
 
     int descriptor() const { return epoll_.get(); }
 
-    // The caller polls once more after this, and then calls one of the two below.
-    void clear() {
+    // The caller polls once more after this, and then calls one of the two below. Gives whether it may sleep for long.
+    bool clear() {
+        const bool has_listened = listener_.hears_work();
         listener_.take_ring();
         listener_.hear_work();
+        return has_listened;
     }
     void set() { listener_.ring(); }
     void set_after(Duration delay) const {

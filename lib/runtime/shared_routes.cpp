@@ -31,7 +31,10 @@ void SharedRoutes::follow(std::span<const shm::Change> changes, engine::Engine& 
         if (link == nullptr) continue;
         const engine::PeerAddress address{peer.address.ip, peer.address.endpoint, peer.life};
         engine.set_ring(address, state == shm::State::attached ? &link->writer : nullptr, now);
-        if (state == shm::State::gone && peer.life != 0) gone_.push_back(address);
+        if (state != shm::State::gone || peer.life == 0) continue;
+        gone_.push_back(address);
+        gone_at_ = now;
+        short_bursts_ = 0;
     }
     changed_ = true;
 }

@@ -48,6 +48,8 @@ public:
 
     // A peer's last answers may have taken the network, so its end counts only once that has been emptied.
     bool has_gone() const { return !gone_.empty(); }
+    // After a short burst. One alone proves nothing, since another endpoint may have been reading the same queue.
+    bool is_network_empty(Time now) { return ++short_bursts_ >= kShortBursts && now - gone_at_ >= kQuietAfter; }
     void report_gone(engine::Engine& engine, Time now);
 
     int descriptor() const { return links_.descriptor(); }
@@ -56,7 +58,7 @@ public:
 private:
     static constexpr Duration kQuietAfter = std::chrono::milliseconds{1};
     static constexpr Duration kQuietInterval = std::chrono::microseconds{10};
-
+    static constexpr std::uint64_t kShortBursts = 4;
     void follow(std::span<const shm::Change> changes, engine::Engine& engine, Time now);
 
     const engine::PeerAddress self_;
@@ -67,6 +69,8 @@ private:
     Time network_due_{};
     Time network_used_{};
     std::vector<engine::PeerAddress> gone_;
+    Time gone_at_{};                  // the latest of those
+    std::uint64_t short_bursts_ = 0;  // since then
 };
 
 }  // namespace spindrift::runtime

@@ -122,7 +122,8 @@ bool Target::may_read(const TargetState& state, const Request& request) const {
 Target::Code Target::read(TargetState& state, const Request& request, wire::Psn psn, pds::Response& response) {
     std::byte* at = nullptr;
     if (!may_read(state, request)) return Code::bad_key;
-    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return code;
+    const unsigned rights = SPINDRIFT_REMOTE_READ | (request.notifies() ? SPINDRIFT_REMOTE_NOTIFY : 0);
+    if (const Code code = locate(request, request.length, rights, at); code != Code::ok) return code;
     const std::uint32_t rest = request.length - request.message_offset;
     const std::uint32_t size = request.asked != 0 ? request.asked
                                : request.last     ? rest
@@ -164,6 +165,7 @@ void Target::note_value(Message& message, const Request& request, const wire::Pa
     message.notifies = request.notifies();
     if (!message.notifies) return;
     completions_.claim_notification();
+    if (request.opcode == Opcode::read) message.completion.flags = SPINDRIFT_NOTIFY;
     if (request.length != 0 || packet.payload.empty()) return;
     message.completion.length =
         within_region(request.key, request.buffer_offset, load_be<std::uint32_t>(packet.payload.data()));

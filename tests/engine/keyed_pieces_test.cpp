@@ -6,7 +6,7 @@ namespace spindrift::test {
 namespace {
 
 constexpr std::size_t kPage = 9000;
-
+constexpr unsigned kAllRights = SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE | SPINDRIFT_REMOTE_NOTIFY;
 class KeyedPieces : public testing::TestWithParam<std::tuple<spindrift_verb, engine::Profile>> {
 protected:
     static engine::Config config() {
@@ -18,7 +18,7 @@ protected:
         net.faults = {.loss = 0.05, .duplicate = 0.05, .reorder = 0.1};
         for (std::size_t index = 0; index < regions.size(); ++index) {
             regions.at(index) = pattern(kPage + index, index + 10);
-            pieces.push_back({&local[index * kPage], kPage, index, net.expose(regions.at(index))});
+            pieces.push_back({&local[index * kPage], kPage, index, net.expose(regions.at(index), kAllRights)});
         }
     }
     spindrift_op operation() {
@@ -53,6 +53,7 @@ TEST_P(KeyedPieces, TheNotificationComesOnceAllHaveMoved) {
     EXPECT_TRUE(all_moved());
     EXPECT_EQ(std::tuple(notification.verb, notification.value, notification.context),
               std::tuple(SPINDRIFT_NOTIFICATION, 42U, pieces[0].key));
+    EXPECT_EQ(notification.flags, operation().flags & SPINDRIFT_NOTIFY);
     const spindrift_completion done = net.await();
     EXPECT_EQ(std::tuple(done.status, done.length), std::tuple(SPINDRIFT_OK, local.size()));
     EXPECT_TRUE(net.drains());
@@ -67,6 +68,13 @@ TEST_P(KeyedPieces, OneThatFailsPreventsTheNotification) {
     }
     net[1].engine.revoke(pieces.back().key);
     EXPECT_EQ(net.perform(operation()).status, SPINDRIFT_BAD_KEY);
+    EXPECT_TRUE(net.drains());
+    EXPECT_TRUE(net[1].completions.empty());
+}
+
+TEST_P(KeyedPieces, TheRightToReadIsNoRightToNotify) {
+    pieces[0].key = net.expose(regions[0], SPINDRIFT_REMOTE_READ);
+    EXPECT_EQ(net.perform(operation()).status, SPINDRIFT_NO_RIGHT);
     EXPECT_TRUE(net.drains());
     EXPECT_TRUE(net[1].completions.empty());
 }

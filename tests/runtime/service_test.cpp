@@ -75,6 +75,24 @@ TEST_P(EachProgress, AnEventLoopServesAndThenRests) {
     }
 }
 
+// The descriptor's own timer is a second away, so only the bell can have made it readable.
+TEST(Sleep, AFrameThatASiblingReadWakesItsOwner) {
+    Node node = on_udp({{"progress", "inline"}, {"endpoints", "2"}});
+    Endpoint busy = node.open_endpoint();
+    Endpoint sleeper = node.open_endpoint();
+    Endpoint client = on_udp({{"progress", "inline"}, {"shared-memory", "off"}}).open_endpoint();
+    const int descriptor = sleeper.descriptor();
+    std::array<Completion, 1> done{};
+    for (int look = 0; look < 100 && is_readable(descriptor, 20); ++look) ASSERT_EQ(sleeper.poll(done), 0U);
+
+    const std::array<std::byte, 8> message{};
+    ASSERT_EQ(client.post(op::send_message(client.add_peer(sleeper.address()), message)), SPINDRIFT_OK);
+    for (int look = 0; look < 100'000 && busy.counters().at("strays_handed") == 0; ++look) {
+        ASSERT_EQ(client.poll(done) + busy.poll(done), 0U);
+    }
+    EXPECT_TRUE(is_readable(descriptor, 0));
+}
+
 std::uint64_t times_asleep() {
     std::uint64_t total = 0;
     for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
