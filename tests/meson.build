@@ -28,5 +28,6 @@ if libfabric_dep.found()
 endif
 subdir('local')
 subdir('collective')
+subdir('cluster')
 subdir('soak')
 subdir('install')
