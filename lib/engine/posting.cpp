@@ -97,7 +97,8 @@ void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time n
     const Duration grace = alive_by < internal.posted ? Duration{0} : ses_.settings.peer_timeout / 4;
     if (internal.status != SPINDRIFT_OK)
         return ses_.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
-    if (internal.answer == 0) return;  // it does not tell its age
+    // It does not tell its age, or it has a life, which shows a restart without trusting a clock.
+    if (internal.answer == 0 || peer->address.life != 0) return;
     // The age is rounded up, and the two clocks may differ in pace by a thousandth.
     const Duration most = std::chrono::milliseconds{internal.answer};
     const Duration least = most - std::chrono::milliseconds{1};
