@@ -74,6 +74,10 @@ public:
         for (const Desk& desk : desks) {
             fmt::print(stderr, "Serving at {} on {}\n", desk.address(), node.info().description);
         }
+        if (node.port_info().slot != 0) {
+            fmt::print(stderr, "Another process was at this address first, so clients need all of --peer '{}'\n",
+                       desks.front().address());
+        }
 
         const Clock clock;
         const Time end = duration_ > Duration{0} ? clock.now() + duration_ : kNever;

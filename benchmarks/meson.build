@@ -15,7 +15,8 @@ if gtest_dep.found()
     dependencies: [process_dep, operating_dep],
     override_options: test_options,
     build_by_default: false)
-  bench_programs = [side_by_side, minimal_loop, spindrift_tool, cc_objects_link, get_variable('provider_link', [])]
+  idle_process = executable('idle_process', 'idle_process.cpp', dependencies: spindrift_dep, override_options: test_options)
+  bench_programs = [side_by_side, minimal_loop, idle_process, spindrift_tool, cc_objects_link, get_variable('provider_link', [])]
 
   driver_lib = static_library('peer_driver', 'peers/driver.cpp', dependencies: traffic_dep,
     override_options: test_options,

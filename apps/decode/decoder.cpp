@@ -1,5 +1,7 @@
 #include "apps/decode/decoder.hpp"
 
+#include "wire/endpoints.hpp"
+
 namespace spindrift::apps {
 
 using wire::Reject;
@@ -24,9 +26,28 @@ Reject parse_body(Decoded& out) {
     return wire::parse_local(out.envelope.body, out.local.emplace());
 }
 
+// Where a key protects the whole frame, its fragments have no CRC. Their length shows which it is.
+Reject parse_fragment(Bytes frame, wire::Format format, Decoded& out) {
+    const wire::Fragment fragment = wire::Fragment::at(out.envelope.body.data());
+    if (fragment.offset() >= fragment.total) return Reject::truncated;
+    const std::size_t size = wire::Fragment::kSize + fragment.length();
+    if (out.envelope.body.size() == size) format.protection = wire::Protection::none;
+    if (const Reject reason = wire::parse_envelope(frame, format, out.envelope); reason != Reject::none) return reason;
+    if (!wire::trailer_holds(out.envelope, format)) return Reject::bad_crc;
+    if (out.envelope.body.size() < size) return Reject::truncated;
+    out.fragment = fragment;
+    return Reject::none;
+}
+
 }  // namespace
 
+std::size_t Decoded::payload_size() const {
+    if (fragment) return fragment->length();
+    return local ? local->payload_size() : packet.payload.size();
+}
+
 std::vector<wire::ListedField> Decoded::fields() const {
+    if (fragment) return wire::list_fragment_fields(envelope);
     if (envelope.is_cnp()) return wire::list_cnp_fields(envelope);
     return local ? wire::list_fields(envelope, *local) : wire::list_fields(envelope, packet);
 }
@@ -66,6 +87,34 @@ Reject Decoder::parse(const CapturedFrame& captured, Decoded& out) {
         if (out.envelope.ufh == wire::Ufh::ufh16) return parse_short(frame, out);
         format.form = wire::Form::ufh32;
     }
+    if (format.form == wire::Form::udp && out.envelope.payload_size >= wire::kUdpSize) {
+        const std::uint16_t port = wire::ip_field::kDestinationPort.read(out.envelope.payload);
+        if (port > format.udp_port && port - format.udp_port < wire::kSlots) {
+            format.udp_port = port;
+            return parse_for_slot(frame, format, out);
+        }
+    }
+    return parse_as(frame, format, out);
+}
+
+// Other protocols use the slots' ports too. A CRC or a tag proves that a port is UET's. For a frame that has none to
+// check, the sign is that UET leaves the UDP checksum zero.
+Reject Decoder::parse_for_slot(Bytes frame, wire::Format format, Decoded& out) {
+    const std::pair slot{out.destination(), format.udp_port};
+    const bool has_checksum = wire::ip_field::kUdpChecksum.read(out.envelope.payload) != 0;
+    const std::byte* const end = out.envelope.payload + out.envelope.payload_size;
+    const Reject reason = parse_as(frame, format, out);
+    if (reason == Reject::none && !out.envelope.trimmed() && out.envelope.body.data() + out.envelope.body.size() != end)
+        slots_.insert(slot);
+    const bool plausible = !has_checksum && (reason == Reject::none || reason == Reject::encrypted);
+    return plausible || slots_.contains(slot) ? reason : Reject::foreign;
+}
+
+Reject Decoder::parse_as(Bytes frame, wire::Format format, Decoded& out) {
+    wire::Format bare = format;
+    bare.protection = wire::Protection::none;
+    if (wire::parse_envelope(frame, bare, out.envelope) == Reject::none && wire::is_fragment(out.envelope))
+        return parse_fragment(frame, format, out);
     if (const Reject reason = wire::parse_envelope(frame, format, out.envelope); reason != Reject::none) return reason;
 
     if (!out.envelope.is_cnp() && wire::starts_with_tss(out.envelope.body)) {

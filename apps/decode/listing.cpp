@@ -2,6 +2,7 @@
 
 #include "wire/cnp.hpp"
 #include "wire/csig.hpp"
+#include "wire/fragment.hpp"
 
 namespace spindrift::wire {
 namespace {
@@ -303,6 +304,13 @@ std::vector<std::vector<ListedField>> list_messages(const LocalPacket& packet) {
     for (const PackedRequest& message : packet.requests) messages.push_back(list_message(message));
     for (const PackedResponse& message : packet.responses) messages.push_back(list_message(message));
     return messages;
+}
+
+std::vector<ListedField> list_fragment_fields(const Envelope& envelope) {
+    using namespace fragment_field;
+    return list_around(envelope, [&](Listing& out) {
+        out.add(envelope.body.data(), fragment_field::kType, kIndex, kEndpoint, kId, kTotal, kPayloadMtu);
+    });
 }
 
 std::vector<ListedField> list_cnp_fields(const Envelope& envelope) {

@@ -17,6 +17,7 @@ struct ListedField {
 // Every field of a packet in wire order. Reserved bits are left out, as is the idle one of two fields that share bits.
 std::vector<ListedField> list_fields(const Envelope& envelope, const Packet& packet);
 std::vector<ListedField> list_cnp_fields(const Envelope& envelope);
+std::vector<ListedField> list_fragment_fields(const Envelope& envelope);
 
 // Of a packet of the Unified Local profile: its headers, and apart from them each of its messages. A field that the
 // wire splits, hides or leaves to be inherited is listed whole.

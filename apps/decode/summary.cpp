@@ -182,6 +182,9 @@ std::string summarise(const Decoded& frame) {
     std::string text = envelope.ufh == Ufh::none ? "" : envelope.ufh == Ufh::ufh16 ? "UFH_16 " : "UFH_32 ";
     if (envelope.is_cnp()) {
         text += summarise_cnp(envelope);
+    } else if (const auto& part = frame.fragment) {
+        text += fmt::format("FRAGMENT {} of {}, frame {} of {} B, for endpoint {}, {} B", part->index + 1,
+                            part->count(), part->id, part->total, part->endpoint, part->length());
     } else {
         text += frame.local ? summarise_local(envelope, *frame.local) : summarise_packet(envelope, frame.packet);
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "apps/doctor/checks.hpp"
+#include "apps/doctor/peer.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/json.hpp"
 #include "drivers/dpdk/eal.hpp"
@@ -28,11 +29,18 @@ Machine this_machine() {
 
 class Doctor final : public Command {
 public:
-    void declare(Flags& flags) override { flags.settings(); }
+    void declare(Flags& flags) override {
+        const auto read_peer = [this](const std::string& text) { peer_ = runtime::to_text(runtime::parse_peer(text)); };
+        flags.custom("--peer", "ADDRESS", read_peer,
+                     "Check that this endpoint answers and has the same settings, instead of checking this machine");
+        flags.settings();
+    }
 
     int run(const Invocation& invocation) override {
-        const settings::Settings settings = settings::load_settings(invocation.settings);
-        const std::vector<Finding> findings = examine(this_machine(), settings);
+        settings::Settings settings = settings::load_settings(invocation.settings);
+        if (!peer_.empty() && settings.ports.empty() && settings.eal.empty()) settings.ports = {"udp"};
+        const std::vector<Finding> findings =
+            peer_.empty() ? examine(this_machine(), settings) : PeerExamination{settings, peer_}.run();
         const bool ready = std::ranges::count(findings, Finding::Status::failed, &Finding::status) == 0;
         if (invocation.json) {
             Json checks = Json::array();
@@ -46,12 +54,15 @@ public:
                 fmt::print("{:8}{:16}{}\n", name_of(status), check, found);
                 if (!fix.empty()) fmt::print("{:24}fix: {}\n", "", fix);
             }
-            if (settings.ports.empty())
+            if (settings.ports.empty() && peer_.empty())
                 fmt::print(
                     "\nPorts ring, udp and memif need no privilege or hugepages. Add --port to check one port.\n");
         }
         return ready ? kExitSuccess : kExitRunFailed;
     }
+
+private:
+    std::string peer_;
 };
 
 }  // namespace

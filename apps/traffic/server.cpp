@@ -157,7 +157,7 @@ void Server::on_probed(const Completion& probe) {
     const auto found = sessions_.find(probe.peer);
     if (found == sessions_.end() || (found->second.state.session | 1ULL << 63) != probe.context) return;
     found->second.probing = false;
-    if (probe.status != SPINDRIFT_PEER_TIMEOUT) return;
+    if (probe.status != SPINDRIFT_PEER_TIMEOUT && probe.status != SPINDRIFT_PEER_GONE) return;
     sessions_.erase(found);
     note(probe.peer, "gone");
 }

@@ -4,6 +4,8 @@
 
 #include "apps/traffic/raw.hpp"
 #include "base/error.hpp"
+#include "runtime/names.hpp"
+#include "wire/endpoints.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -13,9 +15,7 @@ using settings::Progress;
 
 constexpr int kTurnsToTakeLeave = 1000;
 
-IpAddress ip_of(std::string_view endpoint_address) {
-    return IpAddress::parse(endpoint_address.substr(0, endpoint_address.find('#'))).value();
-}
+IpAddress ip_of(std::string_view endpoint_address) { return runtime::parse_peer(endpoint_address).ip; }
 
 }  // namespace
 
@@ -77,6 +77,10 @@ void Testbed::idle() {
 void Testbed::run_raw(const Run& run, Tally& tally) {
     const settings::Settings& settings = node_.settings();
     const port::PortInfo& port = node_.port_info();
+    if (port.slot != 0 || runtime::parse_peer(far_address_).endpoint >= wire::kEndpointsOfFirstSlot) {
+        throw InputError{
+            "raw frames reach only the first process at an address: give each end an --address of its own."};
+    }
     const Clock clock;
     const auto room = static_cast<std::uint32_t>(port.mtu + wire::kEthernetSize - kRawHeaderBytes);
     RawInitiator::Link link{.port = node_.bare_port(0),

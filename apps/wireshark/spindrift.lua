@@ -51,6 +51,8 @@ local NAMES = {
     ["ses.atomic_datatype"] = numbered(0, [[INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64 INT128 UINT128 FLOAT
         DOUBLE FLOAT_COMPLEX DOUBLE_COMPLEX LONG_DOUBLE LONG_DOUBLE_COMPLEX BF16 FP16]]),
 }
+local FRAGMENT_TYPE = 29 -- an extension
+NAMES["pds.type"][FRAGMENT_TYPE] = "FRAGMENT"
 NAMES["reflection.t"] = NAMES["csig.t"]
 for code, name in pairs(numbered(0xfd, "EXP_NACK_NORMAL EXP_NACK_ERR EXP_NACK_FATAL")) do
     NAMES["pds.nack_code"][code] = name
@@ -190,6 +192,7 @@ end
 for number, layout in pairs(PDS) do PDS[number] = compile("pds", { "type:5", layout }) end
 for number, layout in pairs(SES) do SES[number] = compile("ses", layout) end
 TSS = compile("tss", TSS)
+local FRAGMENT = compile("fragment", "index:11 endpoint:16 id:32 total:16 payload_mtu:16", compile("pds", "type:5"))
 local ENTROPY = compile("pds", "entropy:16 -:16")
 local UFH_ENTROPY = compile("pds", "entropy:16")
 UFH = compile("ufh", UFH)
@@ -295,27 +298,32 @@ local function read_header(packet, title, rows)
     return whole
 end
 
--- Repeats the IP and UDP fields under UET's names, and gives the bytes before the payload that the CRC covers.
+local UDP_FIELDS = { "src_port", "dst_port", "length", "checksum" }
+local function udp_range(name) return innermost("udp." .. name:gsub("_", "")).range end
+
+-- Gives the IP version, the traffic class, and the bytes before the payload that the CRC covers.
+local function find_envelope(over_udp)
+    local v4, v6 = innermost("ip.dsfield"), innermost("ipv6.tclass")
+    local ip = v6 and (not v4 or v6.offset > v4.offset) and "ipv6" or "ip"
+    local covered = innermost(ip .. ".src").range:bytes():raw() .. innermost(ip .. ".dst").range:bytes():raw()
+    for _, name in ipairs(over_udp and UDP_FIELDS or {}) do
+        covered = covered .. (name == "checksum" and "\0\0" or udp_range(name):bytes():raw())
+    end
+    return ip == "ip" and 4 or 6, (ip == "ip" and v4 or v6).value, covered
+end
+
+-- Repeats the IP and UDP fields under UET's names, and gives what the CRC covers of them.
 local function read_envelope(packet, over_udp)
     local tree = packet.tree:add("Envelope"):set_generated()
     local function show(name, value)
         packet.values[name] = value
         tree:add(fields[name], value):set_generated()
     end
-    local v4, v6 = innermost("ip.dsfield"), innermost("ipv6.tclass")
-    local ip = v6 and (not v4 or v6.offset > v4.offset) and "ipv6" or "ip"
-    local class = (ip == "ip" and v4 or v6).value
-    show("ip.version", ip == "ip" and 4 or 6)
+    local version, class, covered = find_envelope(over_udp)
+    show("ip.version", version)
     show("ip.dscp", math.floor(class / 4))
     show("ip.ecn", class % 4)
-
-    local covered = innermost(ip .. ".src").range:bytes():raw() .. innermost(ip .. ".dst").range:bytes():raw()
-    if not over_udp then return covered end
-    for _, name in ipairs({ "src_port", "dst_port", "length", "checksum" }) do
-        local range = innermost("udp." .. name:gsub("_", "")).range
-        show("udp." .. name, range:uint())
-        covered = covered .. (name == "checksum" and "\0\0" or range:bytes():raw())
-    end
+    for _, name in ipairs(over_udp and UDP_FIELDS or {}) do show("udp." .. name, udp_range(name):uint()) end
     return covered
 end
 
@@ -417,13 +425,22 @@ local function read_secured(packet)
     if not packet.partial then packet.tree:add(fields.icv, packet.tvb(packet.limit, ICV_BYTES)) end
 end
 
+-- Where a key protects the whole frame, its fragments have no CRC. Their length shows which it is.
+local function is_bare_fragment(tvb, start)
+    if tvb:len() <= start + 12 or tvb(start, 1):bitfield(0, 5) ~= FRAGMENT_TYPE then return false end
+    local stride = tvb(start + 10, 2):uint() + 48
+    return tvb:len() - start - 12 == math.min(stride, tvb(start + 8, 2):uint() - tvb(start, 2):bitfield(5, 11) * stride)
+end
+
 -- `covered` is what the CRC starts with, up to byte `from` of the packet.
 local function read_plain(packet, kind, covered, from)
     local has_crc = (uet.prefs.crc or packet.over_ufh) and not packet.partial
+        and not is_bare_fragment(packet.tvb, math.floor(packet.bit / 8))
     if has_crc then packet.limit = packet.limit - CRC_BYTES end
     local crc_at = packet.limit
-    if not PDS[kind] then return packet.tree:add_proto_expert_info(experts.unknown) end
-    if not read_header(packet, "Packet delivery", PDS[kind]) then return end
+    local rows = kind == FRAGMENT_TYPE and FRAGMENT or PDS[kind]
+    if not rows then return packet.tree:add_proto_expert_info(experts.unknown) end
+    if not read_header(packet, rows == FRAGMENT and "Fragment" or "Packet delivery", rows) then return end
     read_reflection(packet)
 
     local next_header = packet.values["pds.next_hdr"] or 0
@@ -512,6 +529,7 @@ local function summary(packet, kind)
     for _, field in ipairs({ "pds.psn", "pds.cack_psn", "pds.nack_psn", "pds.pkt_id", "tss.sdi", "tss.counter" }) do
         say(values[field] and field:sub(5) .. "=" .. tostring(values[field]):gsub("%.0$", ""))
     end
+    say(values["fragment.id"] and string.format("id=%d index=%d", values["fragment.id"], values["fragment.index"]))
     if (packet.messages or 0) > 1 then say(string.format("messages=%d", packet.messages)) end
     if (packet.rest or 0) > 0 then say(string.format("len=%d", packet.rest)) end
     for _, flag in ipairs({ "syn", "retx", "ar", "m" }) do
@@ -541,13 +559,49 @@ local function read_body(packet, pinfo, covered, from)
     pinfo.cols.info = summary(packet, kind)
 end
 
-function uet.dissector(tvb, pinfo, root)
-    local over_udp = pinfo.match_uint ~= uet.prefs.ip_protocol or pinfo.dst_port == uet.prefs.udp_port
+local function dissect(tvb, pinfo, root, over_udp)
     local packet = begin_packet(tvb, pinfo, root)
     local covered = read_envelope(packet, over_udp)
     note_trimming(packet, packet.values["ip.dscp"])
     if over_udp or read_header(packet, "Entropy", ENTROPY) then read_body(packet, pinfo, covered, 0) end
     return tvb:len()
+end
+
+function uet.dissector(tvb, pinfo, root)
+    return dissect(tvb, pinfo, root, pinfo.match_uint ~= uet.prefs.ip_protocol or pinfo.dst_port == uet.prefs.udp_port)
+end
+
+-- An extension: further processes at one address take the UDP ports after UET's, which other protocols use too. A CRC
+-- proves that a port is UET's. For a frame that has none to check, the sign is that UET leaves the UDP checksum zero.
+local slots = Proto("uet_slots", "Ultra Ethernet Transport on further UDP ports")
+local FURTHER_PORTS = 504
+local proven, displaced = {}, {}
+function slots.init() proven = {} end
+
+local function is_for_slot(tvb, pinfo)
+    if pinfo.dst_port ~= pinfo.match_uint or tvb:len() < 8 then return false end
+    local slot = tostring(pinfo.net_dst) .. " " .. pinfo.dst_port
+    if proven[slot] then return true end
+    local kind = tvb(0, 1):bitfield(0, 5)
+    if not NAMES["pds.type"][kind] then return false end
+    local _, class, covered = find_envelope(true)
+    local dscp = math.floor(class / 4)
+    if not uet.prefs.crc or kind == TSS_TYPE or is_bare_fragment(tvb, 0) or tvb:len() < tvb:reported_len()
+        or dscp == uet.prefs.trimmed_dscp or dscp == uet.prefs.last_hop_dscp then
+        return innermost("udp.checksum").value == 0
+    end
+    local crc_at = tvb:len() - CRC_BYTES
+    proven[slot] = crc32c(covered .. tvb:raw(0, crc_at)) == tvb(crc_at):uint()
+    return proven[slot]
+end
+
+function slots.dissector(tvb, pinfo, root)
+    if is_for_slot(tvb, pinfo) then return dissect(tvb, pinfo, root, true) end
+    local other = displaced[pinfo.match_uint]
+    if not other then return 0 end
+    -- A malformed packet is shown as such, and then raises an error that is not ours.
+    local whole, taken = pcall(other.call, other, tvb, pinfo, root)
+    return whole and taken or tvb:len()
 end
 
 local ufh = Proto("uet_ufh", "Ultra Ethernet Unified Forwarding Header")
@@ -606,10 +660,19 @@ for tpid in pairs(TAGS) do ethertypes:add(tpid, csig) end
 
 local claimed = {}
 local function claim_ports()
+    local udp = DissectorTable.get("udp.port")
+    for port, other in pairs(displaced) do
+        if other then udp:add(port, other) else udp:remove(port, slots) end
+    end
+    displaced = {}
     for name, number in pairs({ ["udp.port"] = uet.prefs.udp_port, ["ip.proto"] = uet.prefs.ip_protocol }) do
         if claimed[name] then DissectorTable.get(name):remove(claimed[name], uet) end
         DissectorTable.get(name):add(number, uet)
         claimed[name] = number
+    end
+    for port = uet.prefs.udp_port + 1, math.min(uet.prefs.udp_port + FURTHER_PORTS, 65535) do
+        displaced[port] = udp:get_dissector(port) or false
+        udp:add(port, slots)
     end
 end
 uet.prefs_changed = claim_ports

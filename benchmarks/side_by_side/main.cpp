@@ -36,7 +36,8 @@ constexpr auto kGroups = std::to_array<Group>({
     {"tss", "Encryption against cleartext with the CRC", compare_encrypted_with_cleartext},
     {"watch", "What Prometheus scrapes and --explain cost", measure_cost_of_watching},
     {"ports", "Two processes over memif and AF_XDP (needs root)", compare_ports},
-    {"idle", "A server's idle mode: its share of a core, and its time to wake (needs root)", measure_idle_mode},
+    {"idle", "An idle process: its share of a core, its wake-ups, and its time to wake (needs root)",
+     measure_idle_mode},
     {"switch", "Three senders' shares of one port of `spindrift switch`", measure_shares_at_a_switch},
     {"micro", "The Google Benchmark programs", run_microbenchmarks},
 });

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "benchmarks/side_by_side/contenders.hpp"
@@ -28,6 +30,42 @@ double share_of_a_core(const Process& process) {
     const double before = seconds_used();
     std::this_thread::sleep_for(kWatch);
     return (seconds_used() - before) / kWatch.count();
+}
+
+// Each time that a thread leaves its core counts, for whatever reason.
+std::uint64_t context_switches(const Process& process) {
+    std::uint64_t total = 0;
+    for (const auto& thread : std::filesystem::directory_iterator{fmt::format("/proc/{}/task", process.pid())}) {
+        std::ifstream status{thread.path() / "status"};
+        for (std::string line; std::getline(status, line);) {
+            if (line.find("ctxt_switches:") != std::string::npos) total += std::stoull(line.substr(line.find(':') + 1));
+        }
+    }
+    return total;
+}
+
+void measure_idle_process(Findings& findings) {
+    std::vector<Cells> lines{{"A process on udp, with no setting", "% of a core", "Wake-ups a second", "Target", ""}};
+    for (const auto& [mode, name] : {std::pair{"wait", "Blocked in wait"},
+                                     {"poll", "Blocked on the descriptor"},
+                                     {"away", "Away from the library"}}) {
+        const Host host;
+        Process process{host.inside({build_path("benchmarks/idle_process"), mode})};
+        if (!process.await("idle\n")) throw std::runtime_error{process.wait().err};
+        std::this_thread::sleep_for(std::chrono::seconds{3});  // for its connection to close
+        const auto start = std::chrono::steady_clock::now();
+        const std::uint64_t before = context_switches(process);
+        const double percent = 100 * share_of_a_core(process);
+        const double rate = static_cast<double>(context_switches(process) - before) /
+                            std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+        const bool met = percent < 0.1 && rate < 10;
+        lines.push_back({name, bold_if(percent >= 0.1, three_digits(percent)), bold_if(rate >= 10, three_digits(rate)),
+                         "under 0.1 and 10", met ? "met" : "missed"});
+        Json json;
+        json.set("port", "udp").set("state", mode).set("percent_of_a_core", percent);
+        findings.rows.push(json.set("wake_ups_per_s", rate).set("met", met));
+    }
+    findings.text += '\n' + markdown_table(lines);
 }
 
 }  // namespace
@@ -105,6 +143,7 @@ Findings measure_idle_mode(const Method& method) {
         findings.rows.push(json.set("spinning_ns", awake["latency_ns"]).set("asleep_ns", woken["latency_ns"]));
     }
     findings.text = markdown_table(lines);
+    measure_idle_process(findings);
     return findings;
 }
 

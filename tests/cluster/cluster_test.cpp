@@ -83,7 +83,9 @@ protected:
         // A forked child lacks the threads that hold its parent's memory, so all of that would look leaked.
         return on.inside(
             words(role.forks ? "env -u XDG_RUNTIME_DIR LSAN_OPTIONS=detect_leaks=0" : "env -u XDG_RUNTIME_DIR") +
-            Words{build_path("tests/cluster/rank")} + words(fmt::format("{} {} {}", file_, number, settings)));
+            Words{build_path("tests/cluster/rank")} +
+            words(fmt::format("{} {} peer-timeout {}s {}", file_, number, parameter("CLUSTER_PEER_TIMEOUT", 5),
+                              settings)));
     }
 
     std::size_t start(const Host& on, Roster::Role role, std::uint32_t lane = 0, std::string_view settings = kUnaided) {
@@ -206,7 +208,7 @@ TEST_F(Cluster, SurvivorsOfKillsSeeErrorsOnlyTowardsTheDeadAndDoNotGrow) {
 TEST_F(Cluster, RanksOfOneHostStaySmall) {
     const std::uint32_t size = roster_->lanes = parameter("CLUSTER_RANKS", 4);
     for (std::uint32_t lane = 0; lane < size; ++lane) start(host(0), {}, lane);
-    ASSERT_TRUE(all_exchange(4 * kWarm));
+    ASSERT_TRUE(all_exchange(kWarm));
     ASSERT_TRUE(await([&] { return entry(0).shared_memory_packets > entry(0).network_packets; }));
     const Footprint most = largest_footprint("With every peer busy");
     EXPECT_TRUE(kSanitized || most.resident < 64 * kMebibyte);

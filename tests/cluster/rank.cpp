@@ -152,5 +152,5 @@ int main(int argc, char** argv) try {
     rank.run();
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
-    return 1;
+    std::_Exit(1);  // closing would give the other ranks errors of their own, which would hide this one
 }

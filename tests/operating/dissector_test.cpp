@@ -3,7 +3,7 @@
 #include <map>
 #include <sstream>
 
-#include "tests/wire/scale_up_frames.hpp"
+#include "tests/wire/slot_frames.hpp"
 
 namespace spindrift::testing {
 namespace {
@@ -89,10 +89,11 @@ TEST(Dissector, FlagsDamageAndReadsWhatIsLeft) {
 std::vector<Frame> scale_up_frames() {
     std::vector<Frame> frames = published_short_frames();
     for (const Frame& frame : other_scale_up_frames()) frames.push_back(frame);
+    for (const Frame& frame : slot_frames()) frames.push_back(frame);
     return frames;
 }
 
-TEST(Dissector, AgreesWithDecodeOnUfhUnifiedLocalAndCsig) {
+TEST(Dissector, AgreesWithDecodeOnUfhUnifiedLocalCsigSlotsAndFragments) {
     const std::vector<Frame> frames = scale_up_frames();
     const std::vector<Fields> packets = dissect(frames);
     const std::vector<Json> decoded = Process{tool("decode - --json"), pcap(frames)}.wait().json_lines();
@@ -107,7 +108,7 @@ TEST(Dissector, AgreesWithDecodeOnUfhUnifiedLocalAndCsig) {
         for (const Json& part : parts) {
             for (const std::string& key : part.keys()) expected[key] = part[key].dump();
         }
-        expected["crc"] = expected["uet.crc"];
+        if (expected.contains("uet.crc")) expected["crc"] = expected["uet.crc"];
 
         Fields shown = packets[i];
         if (parts.size() == 1) {
@@ -128,6 +129,16 @@ TEST(Dissector, SurvivesEveryCutAndChangeOfThoseFrames) {
     }
     const std::vector<Fields> packets = dissect(frames);
     EXPECT_TRUE(packets.at(2 * 50 + 1).contains("bad_crc"));
+}
+
+TEST(Dissector, LeavesOtherUdpOnTheSlotsPortsToItsOwnDissector) {
+    for (const Fields& packet : dissect(other_udp_frames())) EXPECT_EQ(packet, Fields{});
+    EXPECT_TRUE(dissect({slot_frames()[0], other_udp_frames()[0]}).at(1).contains("bad_crc"));
+    const Outcome tshark = Process{words("tshark -n -r - -T fields -e sip.Method -X") +
+                                       Words{"lua_script:" + source_path("apps/wireshark/spindrift.lua")},
+                                   pcap({other_udp_frames().back()})}
+                               .wait();
+    EXPECT_EQ(tshark.out, "OPTIONS\n") << tshark;
 }
 
 TEST(Dissector, FollowsTheFabricsSettings) {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "tests/wire/scale_up_frames.hpp"
+#include "tests/wire/slot_frames.hpp"
 #include "wire/cnp.hpp"
 
 namespace spindrift::testing {
@@ -118,6 +118,24 @@ TEST(Decode, ReadsLongHeadersTagsAndPackedMessages) {
     }
     const Outcome cut = decode(pcap({other_scale_up_frames()[1]}, kEthernet, 100));
     EXPECT_EQ(cut.json()["error"].text(), "cut short by the capture's snapshot length");
+}
+
+TEST(Decode, ReadsFramesForSlotsAndFragmentsAndLeavesOtherUdpAlone) {
+    const std::vector<Json> lines = decode(pcap(slot_frames())).json_lines();
+    ASSERT_EQ(lines.size(), 4U);
+    EXPECT_EQ(lines[0]["fields"]["udp.dst_port"].count(), 4794U);
+    EXPECT_EQ(lines[1]["fields"]["udp.dst_port"].count(), 5297U);
+    for (const Json& line : {lines[2], lines[3]}) {
+        EXPECT_EQ(line["fields"]["fragment.id"].count(), 77U);
+        EXPECT_EQ(line["payload_bytes"].count(), 40U);
+    }
+    EXPECT_TRUE(lines[2]["fields"].has("uet.crc") && !lines[3]["fields"].has("uet.crc"));
+    EXPECT_TRUE(decode(pcap(slot_frames()), "").prints("FRAGMENT 2 of 2, frame 77 of 600 B, for endpoint 72, 40 B"));
+
+    const std::vector<Json> others = decode(pcap(other_udp_frames())).json_lines();
+    ASSERT_EQ(others.size(), other_udp_frames().size());
+    for (const Json& line : others) EXPECT_EQ(line["error"].text(), "not UET");
+    EXPECT_EQ(decode(pcap({slot_frames()[0], other_udp_frames()[0]})).json_lines().at(1)["error"].text(), "wrong CRC");
 }
 
 TEST(Decode, FollowsTheFabricsSettings) {
