@@ -21,8 +21,12 @@ public:
         if (const std::span<const shm::Change> changes = links_.poll(now); !changes.empty())
             follow(changes, engine, now);
         std::size_t count = 0;
-        for (shm::Link* link : links_.attached()) {
-            if (!link->reader.empty()) count += engine.receive(link->peer.address.ip, link->reader, arrived_, now);
+        // All rings together get about one burst, in turn, or many busy ones would starve the network and our sending.
+        const auto& links = links_.attached();
+        for (std::size_t left = links.size(); left != 0 && count < port::kBurst; --left) {
+            if (++last_read_ >= links.size()) last_read_ = 0;
+            shm::Link& link = *links[last_read_];
+            if (!link.reader.empty()) count += engine.receive(link.peer.address.ip, link.reader, arrived_, now);
         }
         last_arrived_ = arrived_;
         if (count < port::kBurst) arrived_ = now;
@@ -71,6 +75,7 @@ private:
     std::vector<engine::PeerAddress> gone_;
     Time gone_at_{};                  // the latest of those
     std::uint64_t short_bursts_ = 0;  // since then
+    std::size_t last_read_ = 0;
 };
 
 }  // namespace spindrift::runtime
