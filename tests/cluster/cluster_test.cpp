@@ -150,6 +150,7 @@ protected:
         }
         fmt::print("{}, the largest of {} ranks has {:.1f} MiB resident and {} descriptors\n", when, ranks_.size(),
                    static_cast<double>(most.resident) / kMebibyte, most.descriptors);
+        std::fflush(stdout);
         return most;
     }
 

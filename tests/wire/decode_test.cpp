@@ -142,7 +142,7 @@ TEST(Decode, FollowsTheFabricsSettings) {
     const std::string file = pcap({vector_frame("first_write")});
     EXPECT_EQ(decode(file, "--json --crc off").json()["payload_bytes"].count(), 8U);
     EXPECT_TRUE(decode(file, "--json --trimmed-dscp 10").json()["trimmed"].boolean());
-    EXPECT_TRUE(decode(file, "--udp-port 4739").prints("set --udp-port"));
+    EXPECT_TRUE(decode(file, "--udp-port 4794").prints("set --udp-port"));
 }
 
 TEST(Decode, ReadsCapturesWithoutEthernetHeaders) {
