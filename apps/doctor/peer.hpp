@@ -158,7 +158,8 @@ public:
         } else {
             describe_failure(own, status);
         }
-        std::ranges::stable_partition(findings_, [](const Finding& finding) { return finding.check == "peer"; });
+        std::stable_partition(findings_.begin(), findings_.end(),
+                              [](const Finding& finding) { return finding.check == "peer"; });
         return findings_;
     }
 
