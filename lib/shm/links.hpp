@@ -13,7 +13,7 @@ namespace spindrift::shm {
 struct Config {
     std::string scope;  // only ends with the same scope meet, as in "udp:4793"; at most kMaxScope characters
     Identity self;
-    std::uint32_t ring_size = 256 * 1024;  // each way; a multiple of 4096, and the same at both ends
+    std::uint32_t ring_size = 224 * 1024;  // each way; a multiple of 4096, and the same at both ends
     // Half-open ones count too. Each holds a descriptor, so at most half of RLIMIT_NOFILE are allowed as well.
     std::size_t max_links = 1024;
     TagFunction tag;
