@@ -147,7 +147,7 @@ TEST_F(TwoProcesses, SetUpFaultsAreRefusedWithTheirFix) {
                            {"nonsense"}));
 
     const Serving server{hosts->server, hosts->server_flags("udp") + " --max-memory 4MiB"};
-    EXPECT_TRUE(is_refused(run(serve(hosts->server_flags("udp"))), {"in use"}));
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, "--peer '198.18.1.101#64@", run(serve(hosts->server_flags("udp"))).err);
     EXPECT_TRUE(is_refused(run(perf("write --size 8MiB" + kBrief, "udp")), {"--max-memory"}));
 }
 

@@ -162,7 +162,7 @@ protected:
         return socket;
     }
 
-    static constexpr std::size_t kLinkSize = 512 * 1024;
+    static inline const std::size_t kLinkSize = 2 * std::size_t{Config{}.ring_size};
     Time time = now();
     std::vector<std::string> warnings;
 };
@@ -339,8 +339,8 @@ TEST_F(ShmLinks, AStoppedPeerStallsNobody) {
     ASSERT_TRUE(child.stopped());
     int sent = 0;
     while (sent < 20'000 && send(end.link(), "fills the ring")) ++sent;
-    EXPECT_GT(sent, 10'000);
-    EXPECT_LT(sent, 256 * 1024 / 24);
+    EXPECT_GT(sent, Config{}.ring_size / 26);
+    EXPECT_LT(sent, Config{}.ring_size / 24);
     child.kill();
     EXPECT_TRUE(end.sees({State::attached, State::gone}));
     EXPECT_EQ(end.links.connect(address(2), now()), State::absent);
