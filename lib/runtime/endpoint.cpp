@@ -275,9 +275,11 @@ std::size_t Endpoint::wait(std::span<spindrift_completion> completions, Duration
     }
 }
 
-std::optional<Endpoint::Turn> Endpoint::serve() {
-    const std::scoped_lock lock{lock_};
-    if (!engine_) return std::nullopt;
+// A helper does not queue for the lock. On a crowded host it would take turns with the application, and each change
+// of hands would wait for the scheduler.
+std::optional<Endpoint::Turn> Endpoint::serve(bool waits) {
+    const auto lock = waits ? std::unique_lock{lock_} : std::unique_lock{lock_, std::try_to_lock};
+    if (!lock || !engine_) return std::nullopt;
     const bool had_completion = engine_->has_completion();
     bool worked = turn();
     if (queues_) {

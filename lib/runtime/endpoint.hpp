@@ -64,7 +64,7 @@ public:
             *this = {worked || next.worked, next.now, std::min(next_deadline, next.next_deadline)};
         }
     };
-    std::optional<Turn> serve();  // for a worker or a helper; nothing if the endpoint is closed
+    std::optional<Turn> serve(bool waits = true);  // nothing if the endpoint is closed, or in use and it may not wait
     std::uint64_t polls() const { return polls_.load(std::memory_order_relaxed); }
     Time asleep_until() const { return asleep_until_; }  // in a long sleep inside wait(), or kNever while it is closed
     void prepare_to_sleep(SleepPlan& plan);              // for whoever turns the loop

@@ -30,9 +30,11 @@ std::optional<Endpoint::Turn> Worker::turn() {
     next_look_ = kNever;
     for (Charge& charge : charges_) {
         if (role_ == Role::helper && !is_abandoned(charge)) continue;
-        if (const auto turn = charge.endpoint->serve()) {
+        if (const auto turn = charge.endpoint->serve(role_ == Role::worker)) {
             all.add(*turn);
             served_.push_back(charge.endpoint);
+        } else if (role_ == Role::helper) {
+            next_look_ = std::min(next_look_, clock_.now() + kHelpAfter);
         }
     }
     return served_.empty() ? std::nullopt : std::optional{all};

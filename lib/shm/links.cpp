@@ -301,6 +301,8 @@ void Links::offer(Connection& connection, Time now) {
     const std::size_t size = 2 * std::size_t{config_.ring_size};
     const Descriptor file = make_sealed_memory(size);
     if (file && greet(connection, Step::offer, file.get()) && connection.memory.map(file.get(), size)) {
+        // Fresh memory is slow to come. With one link a check, the endpoint still answers while a large job starts.
+        next_offer_ = now + Duration{1};
         return attach(connection, true);
     }
     // RLIMIT_NOFILE also bounds the descriptors in flight between all of a user's processes. A large job meets that
