@@ -95,12 +95,12 @@ public:
     // it.
     void set_ring(const PeerAddress& peer, wire::RingWriter* ring, Time now);
     std::size_t receive(const IpAddress& peer, wire::RingReader& ring, Time arrived,
-                        Time now);                      // gives how many it took
-    void note_gone(const PeerAddress& peer, Time now);  // that life has ended
+                        Time now);                         // gives how many it took
+    void note_gone(const PeerAddress& address, Time now);  // that life has ended
 
     // The application's side.
     std::optional<spindrift_peer> add_peer(const PeerAddress& address);  // one address always gives the same peer
-    bool remove_peer(spindrift_peer peer, Time now);
+    bool remove_peer(spindrift_peer id, Time now);
     std::optional<PeerAddress> address_of(spindrift_peer peer) const;
     std::optional<std::uint64_t> add_region(MutableBytes memory, unsigned rights);  // gives its key
     spindrift_status add_region_as(std::uint64_t key, MutableBytes memory, unsigned rights);

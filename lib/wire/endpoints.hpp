@@ -16,9 +16,8 @@ inline constexpr std::uint16_t kSlots = 1 + (4096 - kEndpointsOfFirstSlot) / kEn
 inline constexpr std::uint32_t kLifeMask = 0xff'ffff;
 
 constexpr std::uint16_t slot_of_endpoint(std::uint16_t endpoint) {
-    return endpoint < kEndpointsOfFirstSlot
-               ? 0
-               : static_cast<std::uint16_t>(1 + (endpoint - kEndpointsOfFirstSlot) / kEndpointsOfSlot);
+    if (endpoint < kEndpointsOfFirstSlot) return 0;
+    return static_cast<std::uint16_t>(1 + (endpoint - kEndpointsOfFirstSlot) / kEndpointsOfSlot);
 }
 constexpr std::uint16_t first_endpoint_of(std::uint16_t slot) {
     return slot == 0 ? 0 : static_cast<std::uint16_t>(kEndpointsOfFirstSlot + (slot - 1) * kEndpointsOfSlot);
