@@ -40,7 +40,8 @@ struct Config : pds::Options {
     std::uint64_t seed = 1;
     // The source of region keys, and of first PSNs under TSS. If it is empty, the seed is.
     std::function<std::uint64_t()> draw_key;
-    bool fast_paths = true;  // off, every packet takes the general path, for a test that compares the two
+    std::function<Time()> read_clock;  // for the few steps that cannot use the time of their turn; may be empty
+    bool fast_paths = true;            // off, every packet takes the general path, for a test that compares the two
 };
 
 // With its defaults filled in. Throws InputError.

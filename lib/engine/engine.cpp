@@ -31,7 +31,8 @@ ses::Settings ses_settings_of(const Config& config) {
             .unexpected_bytes = config.limits.unexpected_bytes,
             .opened = config.opened,
             .explain = config.explain,
-            .packs_messages = config.profile == Profile::local};
+            .packs_messages = config.profile == Profile::local,
+            .read_clock = config.read_clock};
 }
 
 cc::Scheduler::Settings cc_settings_of(const Config& config) {

@@ -104,7 +104,7 @@ void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time n
     const Duration least = most - std::chrono::milliseconds{1};
     const Time earliest_start = internal.posted - most - most / 1000;
     if (alive_by < earliest_start) ses_.messages.fail_watchers(*asked, earliest_start, SPINDRIFT_PEER_RESET);
-    alive_by = std::min(alive_by, now - least + least / 1000);
+    alive_by = std::min(alive_by, ses_.settings.latest(now) - least + least / 1000);
 }
 
 // Gives whether there was one that need not wait.

@@ -323,6 +323,7 @@ void Endpoint::open() {
     engine::Config config = options_.config;
     config.seed = tss::draw_secret();  // keeps this life's sequence numbers apart from the last one's
     config.draw_key = Secrets{};
+    config.read_clock = [this] { return clock_.now(); };
     config.opened = clock_.now();
     config.life = options_.has_life ? static_cast<std::uint32_t>(1 + tss::draw_secret() % wire::kLifeMask) : 0;
     std::unique_ptr<SharedRoutes> shared;

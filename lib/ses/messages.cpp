@@ -164,7 +164,8 @@ Messages::Code Messages::take_signal(const TargetState& state, const Request& re
                                      Time now) {
     if (!request.has_value) {
         // An extension: a watcher is told our age in milliseconds, rounded up, from which it can tell a restart.
-        const auto age = std::chrono::duration_cast<std::chrono::milliseconds>(now - settings_.opened).count() + 1;
+        const auto age =
+            std::chrono::duration_cast<std::chrono::milliseconds>(settings_.latest(now) - settings_.opened).count() + 1;
         response.length = static_cast<std::uint32_t>(age <= UINT32_MAX ? age : 0);
         return shut_ ? Code::bad_pid : Code::ok;
     }

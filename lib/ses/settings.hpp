@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/bytes.hpp"
 #include "base/time.hpp"
 #include "wire/codes.hpp"
@@ -25,6 +27,10 @@ struct Settings {
     Time opened;
     bool explain;
     bool packs_messages;  // it has the Unified Local profile
+    std::function<Time()> read_clock;
+
+    // A thread that loses its core in mid-turn handles frames that came after `now`. An age must not be wrong by that.
+    Time latest(Time now) const { return read_clock ? std::max(now, read_clock()) : now; }
 };
 
 // The SES part of a packet, written into a frame up to `end`. The payload is still to be copied after it.

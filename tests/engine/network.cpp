@@ -139,7 +139,7 @@ void Network::turn(std::size_t index) {
     Host& host = hosts_[index];
     std::vector<engine::RxPacket> burst;
     for (const auto& [arrived, bytes] : host.waiting) burst.push_back({bytes, arrived});
-    host.engine.receive(burst, now_);
+    host.engine.receive(burst, std::min(now_, std::exchange(host.stale, kNever)));
     host.waiting.clear();
     if (index < rings_.size()) {
         host.engine.receive(hosts_[1 - index].engine.config().address, rings_[index].reader, now_, now_);

@@ -47,6 +47,7 @@ struct Host {
     bool dead = false;     // frames for it are lost
     bool reaps = true;     // whether its application polls completions
     Time stalled_until{};  // it is not polled, and frames wait for it
+    Time stale = kNever;   // the time with which it then takes them, as if it had stalled in mid-turn
     Time port_free{};
     std::deque<std::pair<Time, Buffer>> waiting;
 

@@ -114,6 +114,24 @@ TEST_P(Lives, AWatchEndsOnlyWhenItsPeerDiesOrRestarts) {
     }
 }
 
+TEST(Watch, AStallInMidTurnIsNotTakenForARestart) {
+    for (const std::size_t stalled : {0U, 1U}) {
+        engine::Config config = Network::small_config();
+        config.peer_timeout = 50ms;
+        Network net{config};
+        for (const std::size_t host : {0U, 1U})
+            net.restart(host, [&](engine::Config& own) { own.read_clock = [&] { return net.now(); }; });
+        net.post({.verb = SPINDRIFT_WATCH_PEER});
+        // The watcher stalls before the first answer comes, and its peer before the second question.
+        if (stalled == 0) net[1].stalled_until = net.now() + 10ms;
+        net.run_for(5ms);
+        net[stalled].stale = net.now();
+        net[stalled].stalled_until = net.now() + 12ms;
+        net.run_for(200ms);
+        EXPECT_TRUE(net[0].completions.empty()) << stalled;
+    }
+}
+
 TEST(Removal, EndsAllThatNamesThePeerAndNothingElse) {
     Network net{Network::small_config(), 3};
     Buffer data = pattern(100'000);
