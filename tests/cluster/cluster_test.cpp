@@ -222,8 +222,12 @@ TEST_F(Cluster, ManyProcessesOfTwoUsersShareAnAddressAndLeaveNothingBehind) {
     roster_->lanes = 2;
     roster_->most_exchanges = 1;
     const auto fill = [&] {
-        while (ranks_.size() < size)
+        // Hundreds that load at once on a few cores would keep the living from running for seconds.
+        constexpr std::size_t kAtOnce = 16;
+        while (ranks_.size() < size) {
             start(host(0), {.calls = false, .user = random_() % 2 == 0 ? kNobody : 0}, 0, kQuickStart);
+            if (ranks_.size() % kAtOnce == 0 && !all_come_up()) return false;
+        }
         return all_come_up();
     };
     start(host(0), {}, 0, kQuickStart);
