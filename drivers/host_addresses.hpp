@@ -18,6 +18,7 @@ public:
 
     const sockaddr* get() const { return &any_; }
     IpAddress address() const;
+    std::uint16_t port() const { return big_endian(v4_.sin_port); }  // at the same place in both
 
 private:
     union {

@@ -1,7 +1,6 @@
 #include "drivers/inheritance.hpp"
 
 #include <fmt/core.h>
-#include <linux/if_packet.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -14,19 +13,6 @@
 #include <sstream>
 
 namespace spindrift::drivers {
-namespace {
-
-template <typename Wanted>
-std::vector<int> open_descriptors(Wanted wanted) {
-    std::vector<int> found;
-    std::error_code without_proc;
-    for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd", without_proc}) {
-        if (const int number = std::stoi(entry.path().filename()); wanted(number)) found.push_back(number);
-    }
-    return found;
-}
-
-}  // namespace
 
 CloseOnForkDescriptor keep_from_children(int descriptor) {
     // A socket stays open for as long as its rings are mapped.
@@ -49,24 +35,17 @@ CloseOnForkDescriptor keep_from_children(int descriptor) {
 std::vector<int> tap_descriptors(const std::string& interface) {
     struct stat tun {};
     if (stat("/dev/net/tun", &tun) != 0) return {};
-    return open_descriptors([&](int number) {
+    std::vector<int> found;
+    std::error_code without_proc;
+    for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd", without_proc}) {
+        const int number = std::stoi(entry.path().filename());
         struct stat status {};
         ifreq request{};
-        return fstat(number, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == tun.st_rdev &&
-               ioctl(number, TUNGETIFF, &request) == 0 && interface == request.ifr_name;
-    });
-}
-
-std::vector<int> packet_ring_descriptors(const std::string& interface) {
-    return open_descriptors([index = static_cast<int>(if_nametoindex(interface.c_str()))](int number) {
-        sockaddr_ll link{};
-        socklen_t link_size = sizeof link;
-        int version = 0;
-        socklen_t version_size = sizeof version;
-        return getsockname(number, reinterpret_cast<sockaddr*>(&link), &link_size) == 0 &&
-               link.sll_family == AF_PACKET && link.sll_ifindex == index &&
-               getsockopt(number, SOL_PACKET, PACKET_VERSION, &version, &version_size) == 0 && version != TPACKET_V1;
-    });
+        if (fstat(number, &status) == 0 && S_ISCHR(status.st_mode) && status.st_rdev == tun.st_rdev &&
+            ioctl(number, TUNGETIFF, &request) == 0 && interface == request.ifr_name)
+            found.push_back(number);
+    }
+    return found;
 }
 
 }  // namespace spindrift::drivers

@@ -11,8 +11,7 @@ namespace spindrift::drivers {
 // Covers the descriptor while the result is held, and its mappings. Let go before the library closes it.
 CloseOnForkDescriptor keep_from_children(int descriptor);
 
-// DPDK's drivers do not tell their descriptors, so they have to be looked for.
+// DPDK's driver does not tell its descriptors, so they have to be looked for.
 std::vector<int> tap_descriptors(const std::string& interface);
-std::vector<int> packet_ring_descriptors(const std::string& interface);
 
 }  // namespace spindrift::drivers

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/dpdk/ports.hpp"
+#include "drivers/packet/port.hpp"
 #include "drivers/shared/client.hpp"
 #include "drivers/udp/port.hpp"
 #include "drivers/xdp/port.hpp"
@@ -30,7 +31,7 @@ struct Kind {
 };
 
 constexpr auto kKinds = std::to_array<Kind>({
-    {"af_packet:IFACE", dpdk::open_af_packet},
+    {"af_packet:IFACE", packet::open_af_packet},
     {"af_xdp:IFACE", xdp::open_af_xdp},
     {"dpdk:DEVICE", dpdk::open_named},
     {"memif:SOCKET", dpdk::open_memif},
@@ -49,9 +50,7 @@ LinkEnd open_end(const Settings& settings, std::string_view port) {
         if (normal_name(kind.name()) == normal_name(port.substr(0, colon))) {
             if (argument.empty() && kind.form != kind.name())
                 throw InputError{fmt::format("port: '{}' is incomplete: write {}", port, kind.form)};
-            LinkEnd end = kind.open(settings, argument);
-            end.info.carries_ufh = kind.open != udp::open_udp;
-            return end;
+            return kind.open(settings, argument);
         }
         names.push_back(kind.name());
         forms.append(kind.form).append(", ");

@@ -10,7 +10,8 @@ dpdk_lib = static_library('spindrift_dpdk',
 
 subdir('xdp')
 socket_drivers_lib = static_library('spindrift_socket_drivers',
-  'shared/client.cpp', 'shared/meeting.cpp', 'udp/port.cpp', 'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp',
+  'packet/port.cpp', 'shared/client.cpp', 'shared/meeting.cpp', 'socket_port.cpp', 'udp/port.cpp', 'udp/sockets.cpp',
+  'xdp/port.cpp', 'xdp/socket.cpp', 'xdp/steering.cpp',
   steering_program,
   link_with: dpdk_lib,
   dependencies: [settings_dep, shm_dep, wire_dep, dependency('libbpf'), dependency('libxdp', include_type: 'system')])

@@ -73,7 +73,6 @@ private:
             locked_memory();
         } else if (kind == "af-packet") {
             privilege("af_packet", can(CAP_NET_RAW), "cap_net_raw");
-            plug_in("af_packet", "af-packet");
         } else if (kind == "tap") {
             privilege("tap", can(CAP_NET_ADMIN), "cap_net_admin");
             plug_in("tap", "tap");

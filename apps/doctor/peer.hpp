@@ -62,10 +62,10 @@ public:
     // The answer to a ping tells it. The library keeps that to itself, so this ping goes straight to the port,
     // where nothing seals it or looks for a next hop.
     std::optional<std::uint32_t> peers_payload_mtu() {
-        const wire::Format& format = node_.settings().engine.format;
+        const wire::Format& format = node_.config(0).format;
         const port::PortInfo& info = node_.port_info();
         if (!node_.settings().key_file.empty() || !info.peer_mac) return {};
-        const wire::Framer framer{{info.mac, *info.peer_mac, node_.settings().engine.vlan, own().ip, address_.ip},
+        const wire::Framer framer{{info.mac, *info.peer_mac, node_.config(0).vlan, own().ip, address_.ip},
                                   wire::format_towards(format, address_.endpoint)};
         const wire::Control ping{.control_type = wire::ControlType::ack_request,
                                  .ack_requested = true,
@@ -77,7 +77,8 @@ public:
         for (const Time end = clock_.now() + kShortWait; !told && clock_.now() < end;) {
             if (const std::span<port::TxSlot> slots = port.lend(); !slots.empty()) {
                 std::byte* const frame = slots[0].data;
-                slots[0] = {frame, framer.finish(frame, write(framer.body(frame), ping), {kEntropy}), 0, kEntropy};
+                const std::uint16_t entropy = info.source_ports.of(kEntropy);
+                slots[0] = {frame, framer.finish(frame, write(framer.body(frame), ping), {entropy}), 0, entropy};
                 port.transmit_run({{address_.ip, address_.endpoint}, slots.first(1)}, clock_.now());
             }
             std::this_thread::sleep_for(std::chrono::milliseconds{20});

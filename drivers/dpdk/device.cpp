@@ -138,7 +138,7 @@ void Device::configure(const Plan& plan) {
 
     const int node = rte_eth_dev_socket_id(port_);
     // NICs round their buffers down to whole KiB.
-    const std::uint32_t frame_bytes = std::max(plan.buffer_bytes, RTE_ALIGN_CEIL(choices_.mtu + 32, 1024U));
+    const std::uint32_t frame_bytes = RTE_ALIGN_CEIL(choices_.mtu + 32, 1024U);
     for (std::uint16_t queue = 0; queue < choices_.queues; ++queue) {
         pools_.push_back(plan.pool ? plan.pool
                                    : std::make_shared<Pool>(kBuffersPerQueue, frame_bytes,
@@ -192,6 +192,7 @@ port::PortInfo Device::info() const {
         const bool known = rte_eth_link_get_nowait(port_, &link) == 0 && link.link_speed != RTE_ETH_SPEED_NUM_NONE &&
                            link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
         if (known) info.link_gbps = link.link_speed / 1000.0;
+        info.guesses_gbps = !known;
         info.base_rtt = 12us;
         info.numa_node = rte_eth_dev_socket_id(port_);
     }
@@ -209,28 +210,6 @@ bool Device::link_up() const {
     if (interface_) return interface_->running();
     rte_eth_link link{};
     return rte_eth_link_get_nowait(port_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
-}
-
-port::LinkEnd open_vdev(const settings::Settings& settings, const VirtualPort& port) {
-    drivers::Interface interface { port.interface };
-    interface.require_up();
-    const MacAddress mac = interface.mac();
-    const std::uint32_t mtu = std::min(interface.mtu(), port.most_mtu);
-
-    start_eal(EalArguments{settings.eal}, false);
-    const auto lock = lock_control();
-    const std::vector<int> others = drivers::packet_ring_descriptors(port.interface);
-    const auto device = Device::plug(unique_name(port.driver) + "," + port.arguments);
-    for (const int each : drivers::packet_ring_descriptors(port.interface)) {
-        if (std::ranges::count(others, each) == 0) device->keep_from_children(each);
-    }
-    device->keep(port.resource);
-    device->watch(std::move(interface));
-    device->configure(
-        {.workers = settings.workers, .most_queues = port.queues, .mtu = mtu, .buffer_bytes = port.buffer_bytes});
-    port::LinkEnd end = device->open_end();
-    end.info.mac = mac;
-    return end;
 }
 
 }  // namespace spindrift::dpdk

@@ -20,9 +20,8 @@ public:
     struct Plan {
         std::uint16_t workers = 1;
         std::uint16_t most_queues = UINT16_MAX;
-        std::uint32_t mtu = 1500;        // a virtual device is simply given frames of this size
-        std::uint32_t buffer_bytes = 0;  // if the driver wants more than a frame
-        std::shared_ptr<Pool> pool;      // for all queues; otherwise each gets its own
+        std::uint32_t mtu = 1500;    // a virtual device is simply given frames of this size
+        std::shared_ptr<Pool> pool;  // for all queues; otherwise each gets its own
         bool start = true;
     };
 
@@ -71,18 +70,5 @@ private:
     std::vector<std::shared_ptr<void>> kept_;
     std::vector<CloseOnForkDescriptor> uninherited_;
 };
-
-struct VirtualPort {
-    std::string driver;     // such as net_af_packet
-    std::string arguments;  // such as iface=eth0
-    std::string interface;  // the kernel's, which gives the MTU, the MAC address and the link state
-    std::uint16_t queues = 1;
-    std::uint32_t most_mtu = UINT16_MAX;
-    std::uint32_t buffer_bytes = 0;
-    std::shared_ptr<void> resource;  // released after the port has closed
-};
-
-// Starts EAL if need be, and opens a virtual device on top of a kernel interface.
-port::LinkEnd open_vdev(const settings::Settings& settings, const VirtualPort& port);
 
 }  // namespace spindrift::dpdk

@@ -8,7 +8,6 @@
 #include <rte_pci.h>
 
 #include <algorithm>
-#include <bit>
 #include <thread>
 
 #include "base/error.hpp"
@@ -140,6 +139,7 @@ std::uint32_t memory_port_mtu(const Settings& settings) {
 void describe_memory_port(port::PortInfo& info) {
     info.link_gbps = 200;
     info.base_rtt = 12us;
+    info.guesses_gbps = info.guesses_rtt = false;
 }
 
 std::optional<std::string> pci_name(std::string_view text) {
@@ -202,30 +202,6 @@ LinkEnd open_tap(const Settings& settings, std::string_view interface) {
     if (interface.size() >= IFNAMSIZ)
         throw InputError{fmt::format("'{}' is too long for an interface: the most is 15 bytes", interface)};
     return tap_end(settings, fmt::format("{},iface={}", unique_name("net_tap"), interface));
-}
-
-LinkEnd open_af_packet(const Settings& settings, std::string_view interface) {
-    constexpr std::uint32_t kLargestMtu = 9000;
-    const std::uint32_t mtu = std::min(drivers::Interface{std::string{interface}}.mtu(), kLargestMtu);
-    drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", "af_packet");
-    const std::uint32_t slot = std::bit_ceil(mtu + kHeaderRoom);
-    struct Hold {
-        CloseOnForkDescriptor address_claim, promiscuity;
-    };
-    const auto hold = std::make_shared<Hold>();
-    if (uses_ufh(settings.engine)) hold->promiscuity = drivers::Interface{std::string{interface}}.hold_promiscuous();
-    if (settings.address)
-        hold->address_claim =
-            drivers::Interface{std::string{interface}}.claim(settings.address->address, settings.engine.vlan);
-    LinkEnd end = open_vdev(settings, {.driver = "net_af_packet",
-                                       .arguments = fmt::format("iface={},framesz={},blocksz={},framecnt={}", interface,
-                                                                slot, 1 << 16, 2048),
-                                       .interface = std::string{interface},
-                                       .most_mtu = mtu,
-                                       .buffer_bytes = slot,
-                                       .resource = hold});
-    end.info.kernel_answers = settings.address && drivers::kernel_has(settings.address->address);
-    return end;
 }
 
 LinkEnd open_named(const Settings& settings, std::string_view device) {

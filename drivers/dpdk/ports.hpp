@@ -12,7 +12,6 @@ port::Link open_tap_pair(const settings::Settings& settings);
 port::Link open_eal_devices(const settings::Settings& settings);
 
 port::LinkEnd open_tap(const settings::Settings& settings, std::string_view interface);
-port::LinkEnd open_af_packet(const settings::Settings& settings, std::string_view interface);
 port::LinkEnd open_memif(const settings::Settings& settings, std::string_view socket);
 port::LinkEnd open_named(const settings::Settings& settings, std::string_view device);  // a PCI address or a vdev
 

@@ -90,7 +90,7 @@ public:
         for (const TxRun& run : runs) {
             for (TxSlot& slot : run.frames) {
                 const std::uint32_t length = slot.length;
-                // Empty, or so long that TAP would stall on it and AF_PACKET would claim to have sent it.
+                // Empty, or so long that TAP would stall on it.
                 if (length - 1 >= max_frame_) [[unlikely]] {
                     oversized_ += length != 0 ? 1 : 0;
                     continue;
@@ -176,7 +176,7 @@ private:
     std::shared_ptr<Device> device_;
 };
 
-// Over a kernel interface. While that is down, frames are dropped: AF_PACKET would fill its ring and then block.
+// Over a kernel interface. While that is down, frames are dropped, or they would hold up the port.
 class KernelQueue final : public Queue {
 public:
     using Queue::Queue;

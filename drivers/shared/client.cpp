@@ -223,9 +223,12 @@ LinkEnd open_client(const Settings& settings, std::string_view name) {
                          .mtu = terms.mtu,
                          .link_gbps = terms.link_gbps,
                          .base_rtt = terms.base_rtt,
+                         .guesses_gbps = terms.guesses_gbps != 0,
+                         .guesses_rtt = terms.guesses_rtt != 0,
                          .slot = client->slot(),
                          .shared_memory_network = meeting.port(),
                          .chose_address = !settings.address,
+                         .segments = terms.segments != 0,
                          .relayed = true}};
     end.info.peer_mac.emplace().fill(std::byte{0xff});  // The owner writes the next hop's.
     if (terms.vlan >= 0) end.info.vlan = static_cast<std::uint16_t>(terms.vlan);

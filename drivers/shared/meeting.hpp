@@ -27,6 +27,9 @@ struct Terms {
     std::int32_t vlan = -1;  // negative for none
     std::uint16_t udp_port = 0;
     std::uint16_t slots = 0;
+    std::uint8_t guesses_gbps = 0;  // these three as in port::PortInfo, in bytes that may hold any value
+    std::uint8_t guesses_rtt = 0;
+    std::uint8_t segments = 0;
 };
 
 // Nothing if the packet is of another version, or makes no sense.

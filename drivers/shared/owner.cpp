@@ -76,7 +76,10 @@ Owner::Owner(std::string_view name, const settings::Settings& settings, const st
               .prefix_length = static_cast<std::uint16_t>(address.length),
               .vlan = config.vlan ? *config.vlan : -1,
               .udp_port = config.format.udp_port,
-              .slots = settings.slots};
+              .slots = settings.slots,
+              .guesses_gbps = info_.guesses_gbps && !settings.link_gbps,
+              .guesses_rtt = info_.guesses_rtt && !settings.base_rtt,
+              .segments = info_.segments};
 
     if (!info_.peer_mac && !info_.kernel_answers)
         require_address_free(end.queues, {address.address, info_.mac, config.vlan}, Clock{});
@@ -140,7 +143,7 @@ bool Owner::transmit(Time now) {
     backed_up_ = slots.empty();
     if (backed_up_) return false;
 
-    std::array<TxRun, kBurst> runs;
+    std::array<TxRun, kLongestBurst> runs;
     std::size_t count = 0;
     std::size_t taken = 0;
     for (std::size_t visited = 0; visited < links.size() && taken < slots.size(); ++visited) {

@@ -5,8 +5,8 @@
 
 namespace spindrift::udp {
 
-// Whole Ethernet frames inside kernel UDP datagrams, an extension of Spindrift's that needs no privilege.
-// `argument` is empty, or the UDP port that all ends use. Throws InputError.
+// UET in the kernel's own UDP datagrams, which needs no privilege. `argument` is empty, or stands for the setting
+// udp-port. Throws InputError.
 //
 // An end whose address is one of this host's network addresses reaches other hosts. Every other end stays on
 // loopback, where an address stands at 127.x.y.z, from its last three bytes. Without `address` or `interface`,

@@ -37,11 +37,12 @@ enum spindrift_cc_event_kind {
 };
 
 enum spindrift_cc_event_flag {
-    SPINDRIFT_CC_MARKED = 1,   /* the packet carried an ECN mark */
-    SPINDRIFT_CC_TRIMMED = 2,  /* the packet was trimmed */
-    SPINDRIFT_CC_LAST_HOP = 4, /* by the switch next to the receiver, which no other path avoids */
-    SPINDRIFT_CC_RESENT = 8,   /* the packet had been sent before */
-    SPINDRIFT_CC_CSIG = 16,    /* ACK, NACK: a switch wrote to the packet's CSIG tag, and the csig_ fields hold */
+    SPINDRIFT_CC_MARKED = 1,    /* the packet carried an ECN mark */
+    SPINDRIFT_CC_TRIMMED = 2,   /* the packet was trimmed */
+    SPINDRIFT_CC_LAST_HOP = 4,  /* by the switch next to the receiver, which no other path avoids */
+    SPINDRIFT_CC_RESENT = 8,    /* the packet had been sent before */
+    SPINDRIFT_CC_CSIG = 16,     /* ACK, NACK: a switch wrote to the packet's CSIG tag, and the csig_ fields hold */
+    SPINDRIFT_CC_NEW_LINK = 32, /* ACK: `link` has changed since the last event */
 };
 
 /* What a CSIG tag asks the switches for. It comes back with the worst value on the packet's path. */
@@ -52,7 +53,8 @@ enum spindrift_cc_csig_signal {
     SPINDRIFT_CC_CSIG_QUEUE = 3,           /* the time that the queue behind it needed to drain */
 };
 
-/* What the endpoint is configured with. */
+/* What the endpoint is configured with. Where `link-gbps` or `base-rtt` is not set and the port can only guess, the
+ * sender and path hooks get what has been learnt of the way to their peer. */
 struct spindrift_cc_link {
     uint64_t rate;     /* of this host's port */
     uint64_t base_rtt; /* of the longest path, unloaded */

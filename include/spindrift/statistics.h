@@ -47,6 +47,9 @@ typedef struct spindrift_flow {
     uint64_t cnps;
     char exports[128]; /* what the two programs show of their state, as "name=value name=value" */
     char profile[8];   /* "ip", or "local" for Unified Local, which has no controller and no path policy */
+    /* What the controller goes by: the settings `link-gbps` and `base-rtt`, or what has been learnt in their place. */
+    uint64_t link_bits_per_second;
+    uint64_t base_rtt_ns;
 } spindrift_flow;
 
 /* The slowest first. */

@@ -82,6 +82,7 @@ void describe(const spindrift_flow& flow, Reply row) {
         .text("paths", flow.paths)
         .text("exports", flow.exports);
     row.number("rtt_ns", flow.smoothed_rtt_ns).number("min_rtt_ns", flow.min_rtt_ns);
+    row.number("link_bits_per_second", flow.link_bits_per_second).number("base_rtt_ns", flow.base_rtt_ns);
     row.number("window", flow.window).number("in_flight", flow.in_flight);
     row.number("packets", flow.packets).number("bytes", flow.bytes).number("retransmits", flow.retransmits);
     row.number("marks", flow.marks).number("trims", flow.trims).number("losses", flow.losses).number("cnps", flow.cnps);

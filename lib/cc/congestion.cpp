@@ -10,6 +10,10 @@ constexpr std::uint64_t kLowestRate = 125'000;  // 1 Mb/s
 constexpr Duration kShortestTimer = 100ns;
 constexpr Duration kLongestTimer = 1h;
 
+// A run is no more than the flow sends in this time, and a window is spread over several paths.
+constexpr Duration kLongestRun = 100us;
+constexpr std::uint64_t kLeastRunsInWindow = 4;
+
 // A held context with nothing in flight hears nothing more, so one lost credit would stop it for good. It gets to send
 // one packet now and then. A controller that still holds it after this long, and this many answers, has stalled.
 constexpr int kRoundTripsToRelease = 64;
@@ -19,8 +23,7 @@ constexpr int kReleasesToStall = 4;
 
 template <typename Context>
 void prepare(Context& context, const Program& program, CongestionHost& host) {
-    context = {};
-    context.link = host.link;
+    context = {.link = context.link};
     context.random = host.random.next();
     std::ranges::copy(program.parameters, context.parameters);
 }
@@ -29,8 +32,37 @@ void prepare(Context& context, const Program& program, CongestionHost& host) {
 
 Congestion::Congestion(CongestionHost& host, ProgramPtr controller, ProgramPtr paths, Time now)
     : round_trip_{Duration{host.link.base_rtt}, host.link.trimming != 0}, host_{host} {
+    set_route(true);
     set_controller(std::move(controller), now);
     set_paths(std::move(paths), now);
+}
+
+void Congestion::set_route(bool by_network) {
+    adapts_ = by_network && (host_.learnt.rate || host_.learnt.base_rtt || host_.port_segments);
+    estimate_ = LinkEstimate{host_.learnt};
+    sender_.link = path_.link = host_.link;
+    run_left_ = run_bytes_ = 0;
+    run_packets_ = 1;
+}
+
+void Congestion::size_runs() {
+    if (!host_.port_segments) return;
+    const auto round_trip = static_cast<std::uint64_t>(round_trip_.smoothed() / kLongestRun);
+    run_bytes_ = static_cast<std::uint32_t>(window_ / std::max(round_trip, kLeastRunsInWindow));
+    run_packets_ = static_cast<std::uint8_t>(std::clamp<std::uint64_t>(run_bytes_ / host_.link.mtu, 1, UINT8_MAX));
+}
+
+void Congestion::adapt(Signal& signal, Time now) {
+    estimate_.note_delivered(signal.bytes);
+    if ((signal.flags & SPINDRIFT_CC_MARKED) != 0) estimate_.note_congestion();
+    if (!estimate_.is_due(now)) return;
+    const bool fills_window = 2 * (in_flight_ + signal.bytes) >= window_ && pacer_.rate() == 0 && !held_;
+    spindrift_cc_link& link = sender_.link;
+    estimate_.end_round({fills_window, round_trip_.least(), round_trip_.smoothed()}, host_.link, link, now);
+    if (link.rate == path_.link.rate && link.base_rtt == path_.link.base_rtt) return;
+    path_.link = link;
+    round_trip_.set_base(Duration{link.base_rtt}, link.trimming != 0);
+    signal.flags |= SPINDRIFT_CC_NEW_LINK;
 }
 
 void Congestion::set_controller(ProgramPtr program, Time now) {
@@ -65,8 +97,9 @@ void Congestion::tell_controller(const Signal& signal, Time now) {
 
 void Congestion::read_controls(Time now) {
     path_.window = window_ = std::clamp(sender_.window, host_.link.mtu, kLargestWindow);
-    const bool paced = sender_.rate != 0 && sender_.rate < host_.link.rate;
+    const bool paced = sender_.rate != 0 && sender_.rate < path_.link.rate;
     pacer_.set_rate(paced ? std::max(sender_.rate, kLowestRate) : 0);
+    if (adapts_) size_runs();
 
     resume_hold();
     if (!held_) {
@@ -96,6 +129,7 @@ void Congestion::replace_paths(Time now) {
 }
 
 void Congestion::on_missing(const Signal& signal, Time now) {
+    if (signal.kind == SPINDRIFT_CC_NACK) estimate_.note_congestion();
     tell_controller(signal, now);
     in_flight_ -= signal.bytes;
     tell_paths(signal, now);

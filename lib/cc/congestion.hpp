@@ -2,6 +2,7 @@
 
 #include "base/counters.hpp"
 #include "base/random.hpp"
+#include "cc/link_estimate.hpp"
 #include "cc/pacer.hpp"
 #include "cc/program.hpp"
 #include "cc/round_trip.hpp"
@@ -13,6 +14,8 @@ struct CongestionHost {
     spindrift_cc_link link;
     Counters& counters;
     Random& random;
+    LinkEstimate::Open learnt{};
+    bool port_segments = false;
     ProgramPtr fallback_controller = cc::controller();
     ProgramPtr fallback_paths = path_policy();
     ProgramPtr last_faulted;
@@ -50,11 +53,13 @@ public:
 
     void set_controller(ProgramPtr program, Time now);
     void set_paths(ProgramPtr program, Time now);
+    void set_route(bool by_network);  // forgets what was learnt; set_controller() and set_paths() are due
     const ProgramPtr& controller() const { return controller_; }
     const ProgramPtr& paths() const { return paths_; }
 
     bool window_allows(std::uint32_t size) const { return !held_ && (in_flight_ + size <= window_ || in_flight_ == 0); }
     const Pacer& pacer() const { return pacer_; }
+    std::size_t run_packets() const { return run_packets_; }
     std::uint64_t ack_interval() const { return sender_.ack_interval; }
     bool wants_credit() const { return (sender_.wants & SPINDRIFT_CC_WANT_CREDIT) != 0; }
     bool wants_each_packet() const { return (sender_.wants & SPINDRIFT_CC_WANT_SEND) != 0; }
@@ -80,7 +85,12 @@ public:
     [[gnu::always_inline]] std::uint8_t send_by_window(std::uint32_t size, bool resent, Time now) {
         in_flight_ += size;
         sent_ += size;
-        tell_paths(sending(size, resent), now);
+        if (!resent && run_left_ >= size && now == run_start_) {
+            run_left_ -= size;
+        } else {
+            tell_paths(sending(size, resent), now);
+            if (run_bytes_ != 0) begin_run(size, now);
+        }
         return static_cast<std::uint8_t>(path_.entropy);
     }
 
@@ -92,6 +102,7 @@ public:
     void on_ack(Signal& signal, Time now) {
         in_flight_ -= signal.bytes;
         signal.bytes += std::exchange(deferred_bytes_, 0);
+        if (adapts_) adapt(signal, now);
         tell_controller(signal, now);
         if (signal.entropy < SPINDRIFT_CC_ENTROPIES) tell_paths(signal, now);
     }
@@ -149,6 +160,14 @@ private:
         }
     }
 
+    // Packets that leave together share the path policy's choice, as long as they are a short burst for the path.
+    void begin_run(std::uint32_t size, Time now) {
+        run_start_ = now;
+        run_left_ = run_bytes_ - std::min(size, run_bytes_);
+    }
+    void size_runs();
+    void adapt(Signal& signal, Time now);
+
     void tell_controller(const Signal& signal, Time now);
     void read_controls(Time now);
     void replace_controller(Time now);
@@ -159,11 +178,16 @@ private:
     std::uint64_t window_ = 0;
     std::uint64_t sent_ = 0;
     std::uint32_t deferred_bytes_ = 0;
+    std::uint32_t run_left_ = 0;
+    std::uint32_t run_bytes_ = 0;  // zero unless the port segments
+    std::uint8_t run_packets_ = 1;
+    bool adapts_ = false;  // it learns its link, or sends runs
     bool held_ = false;
     std::uint8_t releases_ = 0;  // packets let through a hold since the controller last allowed one itself
     std::uint64_t (*path_hook_)(spindrift_cc_path*) = nullptr;
     Pacer pacer_;
     RoundTrip round_trip_;
+    Time run_start_{};
     Time timer_ = kNever;
     Time release_at_ = kNever;
     Time held_since_{};
@@ -174,6 +198,7 @@ private:
     ProgramPtr paths_;
     spindrift_cc_sender sender_{};
     spindrift_cc_path path_{};
+    LinkEstimate estimate_{host_.learnt};
 };
 
 }  // namespace spindrift::cc

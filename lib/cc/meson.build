@@ -37,5 +37,6 @@ cc_lib = static_library('spindrift_cc',
   # Only the programs run for each packet.
   override_options: ['optimization=1'])
 contexts_lib = static_library('spindrift_cc_contexts', 'anomalies.cpp', 'congestion.cpp', 'credit_pacer.cpp',
+  'link_estimate.cpp',
   dependencies: base_dep)
 cc_dep = declare_dependency(link_with: [contexts_lib, cc_lib], dependencies: base_dep)

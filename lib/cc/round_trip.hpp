@@ -10,8 +10,8 @@ namespace spindrift::cc {
 class RoundTrip {
 public:
     // Where switches trim, they report congestion losses themselves, and a late packet is nearly always just late.
-    RoundTrip(Duration base_rtt, bool trimming)
-        : smoothed_{base_rtt}, peak_{base_rtt}, margin_{trimming ? 3 * base_rtt : base_rtt} {}
+    RoundTrip(Duration base_rtt, bool trimming) : smoothed_{base_rtt}, peak_{base_rtt} { set_base(base_rtt, trimming); }
+    void set_base(Duration base_rtt, bool trimming) { margin_ = trimming ? 3 * base_rtt : base_rtt; }
 
     // Takes a measured round trip, and a bound on how much of it the packet spent waiting for either host to poll.
     // Gives the network's part, or zero if that cannot be told. The least sample is never corrected, so neither a
@@ -60,7 +60,7 @@ private:
     Duration least_{0};
     Duration smoothed_;
     Duration peak_;
-    Duration margin_;
+    Duration margin_{};
     Duration widening_{0};
 };
 

@@ -43,6 +43,8 @@ public:
     struct Settings {
         spindrift_cc_link link;
         std::array<double, SPINDRIFT_TRAFFIC_CLASSES> max_gbps;  // zero for no limit
+        LinkEstimate::Open learnt;
+        bool port_segments;
         ProgramPtr controller;
         ProgramPtr paths;
         std::uint32_t contexts;
@@ -53,7 +55,7 @@ public:
     Scheduler(const Settings& settings, Counters& counters, Random& random)
         : explain_{settings.explain},
           timers_{settings.contexts},
-          host_{settings.link, counters, random},
+          host_{settings.link, counters, random, settings.learnt, settings.port_segments},
           credit_{host_, settings.controller},
           controllers_{settings.controller},
           path_policies_{settings.paths},
@@ -101,8 +103,10 @@ public:
     bool has_context() const { return (waiting_ & ~throttled_) != 0; }
     Context& next() const { return *classes_[std::bit_width(waiting_ & ~throttled_) - 1].contexts.front(); }
     std::uint32_t sharing_with(const Context& context) const { return size_ + (context.turn.linked() ? 0 : 1); }
-    bool has_port_to_itself(const Context& context) const {
-        return size_ == 1 && classes_[context.traffic_class].limit.rate() == 0;
+    // How many packets it may send in one turn.
+    std::size_t turn_length(const Context& context, bool has_one_pdc) const {
+        if (classes_[context.traffic_class].limit.rate() != 0) return 1;
+        return size_ == 1 && has_one_pdc ? SIZE_MAX : context.congestion.run_packets();
     }
 
     // The context that next() gave has sent this much.

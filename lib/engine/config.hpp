@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cc/link_estimate.hpp"
 #include "cc/program.hpp"
 #include "pds/settings.hpp"
 #include "tss/domain.hpp"
@@ -33,6 +34,8 @@ struct SecurityConfig {
 struct Config : pds::Options {
     cc::ProgramPtr controller;  // null for the default
     cc::ProgramPtr paths;
+    cc::LinkEstimate::Open learnt;  // for each peer; `link_gbps` or `base_rtt` is then only the first guess
+    bool port_segments = false;
     Duration cancel_grace = std::chrono::milliseconds{50};  // how long a cancel waits for the target's word
     SecurityConfig security;
     Limits limits;

@@ -11,7 +11,9 @@ namespace {
 ses::Settings ses_settings_of(const Config& config) {
     // A read takes a round trip to ask and another to be acknowledged, behind a window that is already queued.
     const double packets_per_rtt =
-        config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
+        config.learnt.rate || config.learnt.base_rtt
+            ? pds::kWindowPsns
+            : config.link_gbps / 8 * static_cast<double>(config.base_rtt.count()) / config.payload_mtu;
     const std::uint32_t reserve = std::max(config.limits.operations / 8, 64U);
     return {.job = config.job,
             .life = config.life,
@@ -43,6 +45,8 @@ cc::Scheduler::Settings cc_settings_of(const Config& config) {
                                               .mtu = config.payload_mtu + config.header_bytes.value_or(headers),
                                               .payload = config.payload_mtu,
                                               .trimming = config.trimming ? 1U : 0U},
+                                     .learnt = config.learnt,
+                                     .port_segments = config.port_segments,
                                      .controller = config.controller,
                                      .paths = config.paths,
                                      .contexts = config.limits.connections,
@@ -75,7 +79,8 @@ FlowReport report_on(const pds::Ccc& ccc, std::uint32_t payload_mtu) {
     report.in_flight = congestion.in_flight();
     report.controller_exports = std::to_array(congestion.sender_view().exports);
     report.path_exports = std::to_array(congestion.path_view().exports);
-    report.first_port = ccc.first_port;
+    report.source_ports = ccc.source_ports;
+    report.link = congestion.sender_view().link;
     if (ccc.by_path != nullptr) report.by_path = *ccc.by_path;
     return report;
 }

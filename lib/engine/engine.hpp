@@ -56,9 +56,10 @@ struct FlowReport {
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> controller_exports;
     std::array<std::int64_t, SPINDRIFT_CC_EXPORTS> path_exports;
     FlowCounters counters;
-    std::uint16_t first_port;       // entropy n travels as this source port plus n
-    PathTable by_path;              // by entropy; all zero for a CCC beyond Limits::path_tables
-    Profile profile = Profile::ip;  // a local one has no programs and no paths
+    wire::SourcePorts source_ports;  // that the entropies travel as
+    spindrift_cc_link link;          // as set, or as learnt
+    PathTable by_path;               // by entropy; all zero for a CCC beyond Limits::path_tables
+    Profile profile = Profile::ip;   // a local one has no programs and no paths
 };
 
 // How much of each pool is taken. All zero once every completion is polled and every PDC has closed.

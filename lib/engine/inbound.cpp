@@ -270,8 +270,9 @@ bool Inbound::open_frame(Bytes frame, const wire::Format& format, wire::Envelope
 [[gnu::noinline]] std::optional<Bytes> Inbound::decrypt(const RxPacket& frame, Time now) {
     wire::Envelope envelope;
     if (parse_envelope(frame.frame, format_, envelope) != Reject::none) return std::nullopt;
-    if (!is_fragment(envelope)) return decrypt(envelope, now) ? std::optional{envelope.body} : std::nullopt;
-    take_fragment(envelope, frame.arrived, now);
+    if (!is_fragment(envelope) && !envelope.is_cnp())
+        return decrypt(envelope, now) ? std::optional{envelope.body} : std::nullopt;
+    take_frame(frame, now);
     return std::nullopt;
 }
 

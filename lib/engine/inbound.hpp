@@ -16,7 +16,7 @@ public:
         : address_{config.address},
           format_{format_towards(config.format, config.endpoint)},
           ring_format_{shared_memory_format(config.format)},
-          takes_ufh_{config.profile == Profile::local && config.port_carries_ufh},
+          takes_ufh_{config.profile == Profile::local && !config.kernel_frames},
           fast_paths_{config.fast_paths},
           has_fixed_offsets_{fast_paths_ && format_.form == wire::Form::udp &&
                              format_.protection != wire::Protection::none},

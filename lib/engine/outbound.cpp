@@ -259,7 +259,7 @@ template <typename Write>
 [[gnu::always_inline]] inline void Outbound::write_ack(Pdc& pdc, TxSlot& slot, Time now) {
     if (pdc.mode() != pds::Mode::rodl) {
         slot.payload = 0;
-        slot.entropy = pdc.latest_arrival().entropy;
+        slot.entropy = pdc.ack_port();
         slot.length = pdc.write_ack(slot.data, now);
     } else {
         pds::Rodl& rodl = pdc.rodl();

@@ -22,11 +22,13 @@ std::array<std::byte, 48> claim_of(const IpAddress& notifier, const IpAddress& s
 }  // namespace
 
 // A marked packet was accepted. At most one CNP leaves per interval; a mark within it is reported at its end.
-void Pdc::note_mark(Psn psn, Time now) {
+void Pdc::note_mark(const wire::Envelope& envelope, Psn psn, Time now) {
     ++shared_.counters.marks_received;
     const CnpMode mode = shared_.settings.cnp;
     if (mode == CnpMode::off || (mode == CnpMode::as_controller_asks && !ccc_.congestion.controller()->wants_cnps))
         return;
+    // A socket of the kernel's hears only its own UDP port, and its packets are known by their checksum.
+    cnps_to_uet_port_ = shared_.settings.kernel_frames || envelope.has_udp_checksum();
     if (!cnp_timer.armed() || psn - marked_psn_ > 0) marked_psn_ = psn;
     if (now < next_cnp_) return shared_.cnp_timers.arm_by(*this, next_cnp_);
     shared_.cnp_timers.disarm(*this);
@@ -39,8 +41,10 @@ void Pdc::send_cnp(Time now) {
     if (settings.format.secured())
         cnp.reserved = settings.signer.cnp_tag(claim_of(settings.address, peer_ip_, peer_id_, start_, cnp.psn));
     const wire::Stamp stamp{random_port(), settings.cnp_dscp, wire::Ecn::capable};
+    const std::uint16_t port =
+        cnps_to_uet_port_ ? format_towards(settings.format, ccc_.peer.address.endpoint).udp_port : wire::kRocePort;
     const auto make = [&](std::byte* frame) {
-        return wire::write_cnp(frame, route_to(settings, peer_ip_), cnp, stamp);
+        return wire::write_cnp(frame, route_to(settings, peer_ip_), cnp, stamp, port);
     };
     if (!shared_.replies.add({ccc_.peer.address}, stamp.entropy, make, true)) return;
     next_cnp_ = now + shared_.settings.cnp_interval;

@@ -10,7 +10,9 @@ Ccc::Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const 
       next_of_peer{with.cccs},
       local{of_rodl},
       dscp{shared.settings.classes.at(in_class).dscp},
-      first_port{static_cast<std::uint16_t>(kDynamicPorts | (shared.random.next() & 0x3f00))},
+      source_ports{
+          shared.settings.source_ports.of(static_cast<std::uint16_t>(kDynamicPorts | (shared.random.next() & 0x3f00))),
+          shared.settings.source_ports.mask},
       context_id{static_cast<std::uint8_t>(shared.random.next())},
       framer{framer_to(shared.settings, with.address)},
       payload_mtu{static_cast<std::uint16_t>(of_rodl ? shared.settings.payload_mtu
@@ -173,7 +175,7 @@ void Pdc::fail(spindrift_status status, Time now) {
                                   .psn = in_.cack(),
                                   .spdcid = id_,
                                   .dpdcid = peer_id_},
-                                 ccc_.first_port);
+                                 ccc_.port_of(0));
     }
     const bool silent = status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH;
     if ((!initiates() && operations() == 0) || is_closing() || status == SPINDRIFT_PROFILE_MISMATCH ||

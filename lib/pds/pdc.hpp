@@ -113,7 +113,7 @@ public:
     void take_signals(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
     // Reports all that is unreported, with a default response unless one is given. Gives the frame's length.
     std::uint32_t write_ack(std::byte* frame, Time now, const Response* response = nullptr);
-    const Trigger& latest_arrival() const { return unreported_.latest(); }
+    std::uint16_t ack_port() const;  // the source port of that ACK
 
     // ---- ACKs: acks.hpp.
 
@@ -214,7 +214,7 @@ private:
     void suspect_size(const Sent& sent, Time now);
 
     // cnp.cpp
-    void note_mark(Psn psn, Time now);
+    void note_mark(const wire::Envelope& envelope, Psn psn, Time now);
     void send_cnp(Time now);
     void take_cnp(wire::CnpView cnp, Time now);
 
@@ -282,6 +282,7 @@ private:
     Fate fate_ = Fate::none;
     std::uint8_t status_ = SPINDRIFT_OK;
     std::uint8_t losses_in_a_row_ = 0;
+    bool cnps_to_uet_port_ = false;
     Psn lost_psn_{};  // that they were of
 
     // Congestion notification: what we last sent or will send, and what we last obeyed.
@@ -305,7 +306,7 @@ struct Ccc : cc::Context {
 
     Recipient recipient() const { return {peer.address, ring}; }
     void set_payload_mtu(std::uint32_t size);
-    std::uint16_t port_of(std::uint8_t entropy) const { return first_port | entropy; }
+    std::uint16_t port_of(std::uint8_t entropy) const { return source_ports.of(entropy); }
 
     [[gnu::always_inline]] void reschedule(cc::Scheduler& scheduler, Time now) {
         scheduler.place(*this, ready.empty() ? std::nullopt : std::optional<std::uint32_t>{ready.front()->last_size_},
@@ -330,7 +331,7 @@ struct Ccc : cc::Context {
     Ccc* next_of_peer;
     const bool local;
     const std::uint8_t dscp;
-    const std::uint16_t first_port;
+    const wire::SourcePorts source_ports;
     const std::uint8_t context_id;             // pds.ccc_id
     std::array<Pdc*, kLocal + 1> initiated{};  // that take operations, by their kind
     List<Pdc, &Pdc::ready> ready;

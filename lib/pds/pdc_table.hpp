@@ -136,7 +136,8 @@ public:
     bool has_only_delayed_ack() const {
         const auto& pending = shared_.ack_pending;
         return shared_.delayed_ack && shared_.replies.empty() && !pending.empty() && !pending.has_several() &&
-               pending.front()->mode_ != Mode::rodl && pending.front()->latest_arrival().psn == *shared_.delayed_ack;
+               pending.front()->mode_ != Mode::rodl &&
+               pending.front()->unreported_.latest().psn == *shared_.delayed_ack;
     }
     void end_ack_delay() { shared_.delayed_ack.reset(); }
 

@@ -12,6 +12,7 @@ void Replies::add_control(const Recipient& to, const wire::Framer& framer, const
 
 void Replies::add_nack(const Recipient& to, const wire::Framer& framer, wire::Nack nack, std::uint16_t entropy,
                        std::uint64_t reflection) {
+    entropy = settings_.source_ports.of(entropy);
     add(to, entropy, [&](std::byte* frame) {
         if (reflection != 0) nack.type = wire::PdsType::nack_ccx;
         std::byte* end = write(framer.body(frame), nack);

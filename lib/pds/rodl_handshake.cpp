@@ -35,7 +35,7 @@ void send_welcome(Shared& shared, const PeerAddress& to, const wire::LocalFramer
 
 Carrier carrier_to(const Settings& settings, const IpAddress& peer) {
     if (settings.format.form == wire::Form::ufh32) return Carrier::ufh32;
-    if (!settings.port_carries_ufh) return Carrier::ip;
+    if (settings.kernel_frames) return Carrier::ip;
     const bool near = wire::in_block_of(settings.address, wire::short_address(peer)) == peer;
     if (near && !settings.format.secured()) return Carrier::ufh16;
     return peer.is_v4() ? Carrier::ufh32 : Carrier::ip;
@@ -51,7 +51,7 @@ wire::Format format_of(const Settings& settings, Carrier carrier) {
 wire::LocalFramer local_framer_to(Shared& shared, const PeerAddress& peer, Carrier carrier) {
     return {carrier, route_to(shared.settings, peer.ip),
             format_towards(format_of(shared.settings, carrier), peer.endpoint),
-            static_cast<std::uint16_t>(kDynamicPorts | shared.random.next())};
+            shared.settings.source_ports.of(static_cast<std::uint16_t>(kDynamicPorts | shared.random.next()))};
 }
 
 void Rodl::open() {

@@ -16,8 +16,8 @@ constexpr std::uint8_t kLossesToNarrow = 6;
 constexpr Duration kLeastWaitToNarrow = 100ms;
 constexpr std::array<std::uint32_t, 3> kCommonMtus{1500, 1280, 576};
 
-std::uint32_t payload_within(const Settings& settings, const Ccc& ccc, std::uint32_t mtu) {
-    const std::size_t headers = settings.tunnel_bytes + ccc.framer.ip_overhead() + kLargestHeaders;
+std::uint32_t payload_within(const Ccc& ccc, std::uint32_t mtu) {
+    const std::size_t headers = ccc.framer.ip_overhead() + kLargestHeaders;
     return std::max<std::uint32_t>(static_cast<std::uint32_t>(mtu - std::min<std::size_t>(mtu, headers)) / 64 * 64,
                                    kLeastPayload);
 }
@@ -57,7 +57,7 @@ void Pdc::suspect_size(const Sent& sent, Time now) {
     const Settings& settings = shared_.settings;
     const std::uint32_t headers = ccc_.framer.nominal_size(kLargestHeaders);
     const auto try_size = [&](std::uint32_t mtu) {
-        const std::uint32_t payload = payload_within(settings, ccc_, mtu);
+        const std::uint32_t payload = payload_within(ccc_, mtu);
         if (payload >= ccc_.payload_mtu || sent.size <= payload + headers) return false;
         narrow(payload, now);
         losses_in_a_row_ = 0;
@@ -81,6 +81,7 @@ void PdcTable::choose_routes(Peer& peer, Time now) {
     for (Ccc* ccc = peer.cccs; ccc != nullptr; ccc = ccc->next_of_peer) {
         if (ccc->local || (ring == nullptr && ccc->ring == nullptr)) continue;
         ccc->ring = ring;
+        ccc->congestion.set_route(ring == nullptr);
         if (ring != nullptr) {
             cc::ProgramPtr& controller = ring_controllers_.at(count - 1);
             if (!controller) controller = cc::controller(fmt::format("fixed:window={}", kRingWindow / count));

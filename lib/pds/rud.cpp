@@ -101,7 +101,7 @@ void Pdc::refuse(NackCode code, const Trigger& trigger, std::uint32_t payload, s
 void Pdc::reflect(const wire::Envelope& envelope) { reflection_ = wire::reflection_of(envelope); }
 
 void Pdc::take_signals(const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
-    if (envelope.marked()) note_mark(packet.request().psn(), now);
+    if (envelope.marked()) note_mark(envelope, packet.request().psn(), now);
     if (asks_credit(packet.type)) take_credit_target(envelope, packet, now);
 }
 
@@ -152,7 +152,7 @@ std::uint32_t Pdc::write_ack(std::byte* frame, Time now, const Response* respons
 
     const wire::Framer& framer = ccc_.framer;
     const std::uint32_t job = shared_.settings.job;
-    const wire::Stamp stamp{trigger.entropy, shared_.settings.control_dscp};
+    const wire::Stamp stamp{ack_port(), shared_.settings.control_dscp};
     std::byte* const body = framer.body(frame);
     std::byte* at = write_state(body, ack, unreported_.report(in_), now - trigger.arrived);
     const bool reflects = reflection_ != 0;
@@ -172,7 +172,7 @@ std::uint32_t Pdc::write_ack(std::byte* frame, Time now, const Response* respons
 
 void Pdc::queue_ack(Time now, const Response* response) {
     const auto make = [&](std::byte* frame) { return write_ack(frame, now, response); };
-    if (shared_.replies.add(ccc_.recipient(), unreported_.latest().entropy, make)) return;
+    if (shared_.replies.add(ccc_.recipient(), ack_port(), make)) return;
     // A later ACK must not pass this packet's response off as a default.
     unreported_.report(in_);
     shared_.ack_pending.discard(*this);
@@ -245,7 +245,7 @@ void Pdc::take_control(wire::ControlView header, Trigger trigger, Time now) {
             return queue_state(
                 {.probe = true, .probe_opaque = header.probe_opaque()},
                 in_.cack() + std::clamp<std::int32_t>(Psn{header.payload()} - in_.cack(), 0, kWindowPsns),
-                trigger.entropy);
+                shared_.settings.source_ports.of(trigger.entropy));
         case credit: return take_credit(header.payload() >> 8, now);
         case credit_request:
             return ask_credit(static_cast<std::uint8_t>(header.payload() >> 24), header.payload() & 0xff'ffff,

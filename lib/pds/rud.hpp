@@ -48,8 +48,8 @@ public:
         : pdc_{pdc}, ccc_{pdc.ccc_}, now_{now}, ordered_{mode == Mode::rod} {
         if (pdc.out_.empty() && pdc.demands_[0]->reads_due == 0) pdc.last_progress_ = now;
         if constexpr (Steady) {
-            if (pdc.shared_.scheduler.has_port_to_itself(ccc_) && !ccc_.ready.has_several())
-                most_ = std::min(slots, pdc.out_.room_in_page());
+            most_ = std::min(
+                {slots, pdc.out_.room_in_page(), pdc.shared_.scheduler.turn_length(ccc_, !ccc_.ready.has_several())});
             page_ = &pdc.out_.next_page();
         }
     }
@@ -174,6 +174,8 @@ inline void Pdc::hear(std::uint16_t peer_id, Time now) {
     in_.clear_through(header.clear_psn());
     return true;
 }
+
+inline std::uint16_t Pdc::ack_port() const { return shared_.settings.source_ports.of(unreported_.latest().entropy); }
 
 inline void Pdc::note_unawaited(Psn psn) const {
     if (shared_.ack_pending.empty()) shared_.delayed_ack = psn;

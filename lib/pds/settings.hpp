@@ -39,7 +39,8 @@ struct Options {
     wire::Format format;
     Profile profile = Profile::ip;
     std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
-    bool port_carries_ufh = true;
+    wire::SourcePorts source_ports;
+    bool kernel_frames = false;  // the port carries only IP and UDP, and only to and from its own UDP port
 
     // The engines of one process divide the PDC ids, so that an id names its owner.
     std::uint16_t endpoint = 0;
@@ -49,7 +50,6 @@ struct Options {
     std::uint32_t job = 0;   // 24 bits
 
     std::uint32_t payload_mtu = 4096;
-    std::uint32_t tunnel_bytes = 0;  // that the port adds to each IP packet
     double link_gbps = 100;
     Duration base_rtt = std::chrono::microseconds{12};  // of the longest path, unloaded
     Duration min_rtt{0};                                // a floor under every measured round trip

@@ -57,7 +57,7 @@ public:
     bool empty() const { return free_.size() == kBuffers; }
 
 private:
-    static constexpr std::size_t kBuffers = 2 * kBurst + kMostOvertakers + 1;
+    static constexpr std::size_t kBuffers = 2 * kLongestBurst + kMostOvertakers + 1;
 
     struct Delayed {
         Carried frame;

@@ -52,7 +52,7 @@ private:
 
     std::span<TxSlot> free_;
     std::size_t count_ = 0;
-    std::array<TxRun, kBurst> runs_{};
+    std::array<TxRun, kLongestBurst> runs_{};
 };
 
 // Leaves frames out of a received burst, without copying any.
@@ -67,7 +67,7 @@ public:
     }
 
 private:
-    std::array<RxPacket, kBurst> kept_{};
+    std::array<RxPacket, kLongestBurst> kept_{};
 };
 
 }  // namespace spindrift::port

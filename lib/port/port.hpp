@@ -10,6 +10,7 @@
 #include "base/address.hpp"
 #include "base/link_faults.hpp"
 #include "base/prefetch.hpp"
+#include "wire/format.hpp"
 #include "wire/frame.hpp"
 
 namespace spindrift::port {
@@ -20,6 +21,7 @@ using wire::TxRun;
 using wire::TxSlot;
 
 inline constexpr std::size_t kBurst = 32;
+inline constexpr std::size_t kLongestBurst = 64;       // of a port that segments, for what the kernel joins at most
 inline constexpr std::uint32_t kLinkHeaderBytes = 18;  // Ethernet with a VLAN tag: a frame is the MTU plus this
 
 // What happens to frames below the engine. The names are keys in JSON output, so they stay.
@@ -65,13 +67,14 @@ public:
     Port& operator=(const Port&) = delete;
     virtual ~Port() = default;
 
-    // At most kBurst frames, valid until release(), each with the `now` of the last call that emptied the queue.
+    // At most kLongestBurst frames, valid until release(), each with the `now` of the last call that emptied the queue.
     // Also retries what transmit() had to keep.
     virtual std::span<const RxPacket> receive(Time now) = 0;
     // Due after each receive() that gave frames.
     virtual void release() = 0;
 
-    // At most kBurst buffers that each hold a full frame, with `length` to be set; none while the port is backed up.
+    // At most kLongestBurst buffers that each hold a full frame, with `length` to be set; none while the port is backed
+    // up.
     virtual std::span<TxSlot> lend() = 0;
     // Due after each lend() that gave buffers. The runs keep to the order of the slots. A slot that is in no run, or
     // whose length is zero, is not sent. What the device refuses is kept, never dropped.
@@ -141,20 +144,24 @@ private:
 struct PortInfo {
     std::string description;  // the device, and what was chosen for it
     MacAddress mac{};
-    std::optional<MacAddress> peer_mac;  // set if the link has one other end; otherwise neighbours are looked up
-    std::optional<IpPrefix> address;     // the port's own choice, which stands in for the setting
-    std::optional<std::uint16_t> vlan;   // likewise
-    std::uint32_t mtu = 1500;            // the largest IP packet
-    double link_gbps = 10;               // these two are defaults for the settings of the same name
+    std::optional<MacAddress> peer_mac;     // set if the link has one other end; otherwise neighbours are looked up
+    std::optional<IpPrefix> address;        // the port's own choice, which stands in for the setting
+    std::optional<std::uint16_t> vlan;      // likewise
+    std::optional<std::uint16_t> udp_port;  // likewise
+    wire::SourcePorts source_ports;
+    std::uint32_t mtu = 1500;  // the largest IP packet
+    double link_gbps = 10;     // these two are defaults for the settings of the same name
     Duration base_rtt = std::chrono::microseconds{100};
-    std::uint16_t slot = 0;          // among the processes at its address: see wire/endpoints.hpp
-    std::uint32_t tunnel_bytes = 0;  // that it adds to each IP packet
+    bool guesses_gbps = true;  // so that the true one is to be learnt for each peer
+    bool guesses_rtt = true;
+    std::uint16_t slot = 0;  // among the processes at its address: see wire/endpoints.hpp
     // Ends with the same name here, and in one network namespace, may use shared memory instead. Empty if they may not.
     std::string shared_memory_network;
     bool chose_address = false;  // the user did not set it, and another process may get it later
     bool in_process = false;     // all its frames come from its link's other end, at once
     int numa_node = -1;
-    bool carries_ufh = true;      // false if it needs a frame's whole address to find the peer
+    bool segments = false;        // like packets in a row, with one entropy, cost it much less than single ones
+    bool kernel_frames = false;   // the kernel writes the headers, so there are no others than IP's and UDP's
     bool kernel_answers = false;  // the kernel has the address too, and answers ARP and pings for it
     bool relayed = false;         // the other end is a shared port's owner, which does that, and passes on "too big"
 };

@@ -122,7 +122,7 @@ LinkEnd join_end(std::vector<Link>& rails, std::size_t end) {
         joined.info.description += " + " + info.description;
         joined.info.mtu = std::min(joined.info.mtu, info.mtu);
         joined.info.link_gbps += info.link_gbps;
-        joined.info.carries_ufh &= info.carries_ufh;
+        joined.info.guesses_gbps |= info.guesses_gbps;
         joined.info.base_rtt = std::max(joined.info.base_rtt, info.base_rtt);
     }
     for (std::size_t queue = 0; queue < queues; ++queue) {

@@ -104,8 +104,10 @@ Node::Node(const settings::Settings& settings, port::Link link, const Clock& clo
         }
     }
 
-    description_ = fmt::format("{}; payload {} B, {} Gb/s, base RTT {}", port_info(0).description,
-                               config(0).payload_mtu, config(0).link_gbps, format_duration(config(0).base_rtt));
+    const auto unless = [](bool learnt) { return learnt ? " until learnt" : ""; };
+    description_ = fmt::format("{}; payload {} B, {} Gb/s{}, base RTT {}{}", port_info(0).description,
+                               config(0).payload_mtu, config(0).link_gbps, unless(config(0).learnt.rate),
+                               format_duration(config(0).base_rtt), unless(config(0).learnt.base_rtt));
     if (config(0).format.secured()) description_ += "; encrypted";
     if (config(0).profile == engine::Profile::local) description_ += "; profile local";
     log_info(description_);

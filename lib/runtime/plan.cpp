@@ -66,7 +66,13 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
     config.format = engine::format_of(config);
     config.mac = port.mac;
     if (port.vlan) config.vlan = port.vlan;
-    config.port_carries_ufh = port.carries_ufh;
+    config.format.udp_port = port.udp_port.value_or(config.format.udp_port);
+    config.source_ports = port.source_ports;
+    config.kernel_frames = port.kernel_frames;
+    if (port.kernel_frames) {
+        config.vlan.reset();
+        config.format.csig = wire::CsigForm::off;
+    }
     check_headers(config);
 
     config.next_hop = port.peer_mac.value_or(MacAddress{});
@@ -82,11 +88,12 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
                         "lower endpoints and workers, or choose another address",
                         address.to_string(), wire::kEndpointsOfSlot)};
     }
-    config.tunnel_bytes = port.tunnel_bytes;
+    config.port_segments = port.segments;
     config.payload_mtu = payload_mtu(settings, port, address);
     config.link_gbps = settings.link_gbps.value_or(port.link_gbps);
     // The hosts' own delay is kept out of RTT samples, yet the window has to cover it.
     config.base_rtt = config.min_rtt = settings.base_rtt.value_or(port.base_rtt);
+    config.learnt = {port.guesses_gbps && !settings.link_gbps, port.guesses_rtt && !settings.base_rtt};
     engine::checked(config);  // so that the node refuses what no endpoint could open with
     return config;
 }

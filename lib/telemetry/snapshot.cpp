@@ -55,7 +55,9 @@ spindrift_flow to_flow(const runtime::Endpoint& endpoint, const FlowReport& repo
                         .marks = counters.marks,
                         .trims = counters.trims,
                         .losses = counters.losses,
-                        .cnps = counters.cnps};
+                        .cnps = counters.cnps,
+                        .link_bits_per_second = 8 * report.link.rate,
+                        .base_rtt_ns = report.link.base_rtt};
     copy_text(runtime::to_text(report.peer), flow.peer);
     copy_text(report.profile == engine::Profile::local ? "local" : "ip", flow.profile);
     if (report.controller == nullptr) return flow;
@@ -113,10 +115,21 @@ std::vector<spindrift_path> read_paths(Endpoints endpoints) {
     std::vector<spindrift_path> paths;
     for_each_flow(endpoints, [&](const runtime::Endpoint& /*endpoint*/, const FlowReport& report) {
         const std::string peer = runtime::to_text(report.peer);
-        for (std::size_t entropy = 0; entropy < report.by_path.size(); ++entropy) {
-            const auto [acks, marks, trims, losses, rtt_ns] = report.by_path.at(entropy);
+        // Several entropies have one source port where the port has few.
+        cc::PathTable by_port{};
+        for (std::size_t entropy = 0; entropy < by_port.size(); ++entropy) {
+            const cc::PathCounters& its = report.by_path.at(entropy);
+            auto& [acks, marks, trims, losses, rtt_ns] = by_port.at(entropy & report.source_ports.mask);
+            acks += its.acks;
+            marks += its.marks;
+            trims += its.trims;
+            losses += its.losses;
+            rtt_ns = std::max(rtt_ns, its.rtt_ns);
+        }
+        for (std::size_t entropy = 0; entropy < by_port.size(); ++entropy) {
+            const auto [acks, marks, trims, losses, rtt_ns] = by_port.at(entropy);
             if ((acks | marks | trims | losses) == 0) continue;
-            const auto port = static_cast<std::uint16_t>(report.first_port + entropy);
+            const std::uint16_t port = report.source_ports.of(static_cast<std::uint16_t>(entropy));
             paths.push_back({{}, report.traffic_class, port, rtt_ns, acks, marks, trims, losses});
             copy_text(peer, paths.back().peer);
         }

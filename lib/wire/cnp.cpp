@@ -5,7 +5,6 @@
 namespace spindrift::wire {
 namespace {
 
-constexpr std::uint8_t kCnpOpcode = 0x81;
 constexpr std::size_t kUdpDatagramSize = kUdpSize + Cnp::kSize + kCrcSize;
 
 // The ICRC is zlib's CRC-32 over eight bytes of ones and the packet, with ones for whatever a switch may change.
@@ -32,10 +31,6 @@ std::uint32_t invariant_crc(const std::byte* header, bool v6) {
 }  // namespace
 
 Reject detail::check_cnp_shape(IpView ip) {
-    if (ip_field::kDestinationPort.read(ip.payload) != kRocePort || ip.payload_size == kUdpSize ||
-        cnp_field::kOpcode.read(ip.payload + kUdpSize) != kCnpOpcode) {
-        return Reject::foreign;
-    }
     if (!ip.whole || ip.payload_size < kUdpDatagramSize) return Reject::truncated;
     const bool exact = ip.payload_size == kUdpDatagramSize && ip_field::kUdpLength.read(ip.payload) == kUdpDatagramSize;
     return exact ? Reject::none : Reject::bad_udp_length;
@@ -45,9 +40,9 @@ bool detail::cnp_crc_holds(IpView ip) {
     return invariant_crc(ip.header, ip.v6) == load_be<std::uint32_t>(ip.payload + kUdpSize + Cnp::kSize);
 }
 
-std::uint32_t write_cnp(std::byte* frame, const Route& route, const Cnp& cnp, Stamp stamp) {
+std::uint32_t write_cnp(std::byte* frame, const Route& route, const Cnp& cnp, Stamp stamp, std::uint16_t port) {
     using namespace cnp_field;
-    const Framer framer{route, {.protection = Protection::none, .udp_port = kRocePort}};
+    const Framer framer{route, {.protection = Protection::none, .udp_port = port}};
     std::byte* const bth = framer.body(frame);
     store_word(bth, kOpcode(kCnpOpcode), kPartitionKey(0xffff), kBecn(true), kDestinationQp(cnp.destination_qp));
     store_word(bth, kPsn(cnp.psn.raw));

@@ -22,7 +22,8 @@ struct Cnp {
 };
 
 // Writes the whole frame and gives its length.
-std::uint32_t write_cnp(std::byte* frame, const Route& route, const Cnp& cnp, Stamp stamp);
+std::uint32_t write_cnp(std::byte* frame, const Route& route, const Cnp& cnp, Stamp stamp,
+                        std::uint16_t port = kRocePort);
 
 // Of an envelope that is_cnp().
 struct CnpView : View {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "wire/cnp.hpp"
+
 namespace spindrift::wire {
 
 std::uint32_t sum_words(Bytes bytes) {
@@ -23,7 +25,12 @@ Reject detail::parse_any_envelope(Bytes frame, const Format& format, Envelope& o
     std::size_t body_size = out.payload_size - header_size;
 
     out.kind = Envelope::Kind::whole;
-    if (udp && (ip_field::kDestinationPort.read(out.payload) != format.udp_port || format.form != Form::udp)) {
+    const std::uint16_t port = ip_field::kDestinationPort.read(out.payload);
+    const bool to_uet_port = port == format.udp_port && format.form == Form::udp;
+    const bool is_cnp =
+        udp && out.starts_as_cnp() && (port == kRocePort || (to_uet_port && body_size == Cnp::kSize + kCrcSize));
+    if (udp && !to_uet_port && !is_cnp) return Reject::foreign;
+    if (is_cnp) {
         if (const Reject reason = check_cnp_shape(out); reason != Reject::none) return reason;
         out.kind = Envelope::Kind::cnp;
         body_size -= kCrcSize;
@@ -45,9 +52,8 @@ Reject detail::parse_any_envelope(Bytes frame, const Format& format, Envelope& o
     return Reject::none;
 }
 
-// The UDP checksum counts as zero, but a NIC or a middlebox may have filled it in.
+// The UDP checksum counts as zero, but segmentation needs one, and a NIC or a middlebox may have filled it in.
 bool detail::crc_holds_without_udp_checksum(IpView ip) {
-    if (ip.protocol != kProtocolUdp || ip_field::kUdpChecksum.read(ip.payload) == 0) return false;
     constexpr std::array<std::byte, 2> kZero{};
     const std::byte* const body = ip.payload + kUdpSize;
     const std::byte* const trailer = ip.payload + ip.payload_size - kCrcSize;

@@ -11,6 +11,7 @@ inline constexpr std::size_t kEntropyHeaderSize = 4;
 inline constexpr std::size_t kCrcSize = 4;
 inline constexpr std::size_t kNominalOverhead = 40;  // what congestion control charges for Ethernet and IP
 inline constexpr std::uint16_t kRocePort = 4791;
+inline constexpr std::uint8_t kCnpOpcode = 0x81;  // no PDS header starts so
 
 inline constexpr Field<std::uint16_t, 0> kEntropy{"pds.entropy"};  // where UDP has its source port
 
@@ -25,6 +26,8 @@ struct Envelope : IpView {
     bool trimmed() const { return kind == Kind::trimmed || kind == Kind::trimmed_last_hop; }
     bool trimmed_at_last_hop() const { return kind == Kind::trimmed_last_hop; }
     bool over_udp() const { return protocol == kProtocolUdp; }
+    bool has_udp_checksum() const { return over_udp() && ip_field::kUdpChecksum.read(payload) != 0; }
+    bool starts_as_cnp() const { return payload_size > kUdpSize && payload[kUdpSize] == std::byte{kCnpOpcode}; }
     std::uint16_t entropy() const { return kEntropy.read(payload); }
     std::uint32_t nominal_size() const { return static_cast<std::uint32_t>(payload_size + kNominalOverhead); }
 };
@@ -82,15 +85,17 @@ template <bool V6>
     return true;
 }
 
-// For a whole packet over IP, in a format with a CRC. False may yet mean a UDP checksum in the way.
+// For a whole packet over IP, in a format with a CRC.
 [[gnu::always_inline]] inline bool ip_crc_holds(const Envelope& envelope) {
+    if (envelope.has_udp_checksum()) return detail::crc_holds_without_udp_checksum(envelope);
     const std::byte* const trailer = envelope.body.data() + envelope.body.size();
     return Crc32c{}.add({envelope.addresses(), trailer}).value() == load_be<std::uint32_t>(trailer);
 }
 
 // Checks every length, but no checksum: a switch needs none, and an endpoint calls verify() next.
 [[gnu::always_inline]] inline Reject parse_envelope(Bytes frame, const Format& format, Envelope& out) {
-    if (format.form == Form::udp && parse_udp_envelope<false>(frame, format, out)) return Reject::none;
+    if (format.form == Form::udp && parse_udp_envelope<false>(frame, format, out) && !out.starts_as_cnp())
+        return Reject::none;
     return detail::parse_any_envelope(frame, format, out);
 }
 
@@ -101,7 +106,7 @@ template <bool V6>
         return envelope.trimmed() || detail::cnp_crc_holds(envelope);
     }
     if (format.protection != Protection::crc) return true;
-    return ip_crc_holds(envelope) || detail::crc_holds_without_udp_checksum(envelope);
+    return ip_crc_holds(envelope);
 }
 
 // Checks the trailer, and the IPv4 header checksum, which alone guards the DSCP and the ECN mark.

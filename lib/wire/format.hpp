@@ -29,4 +29,12 @@ struct Format {
     friend bool operator==(const Format&, const Format&) = default;
 };
 
+// The UDP source ports that an end can send from: all, unless each takes a socket of the kernel's.
+struct SourcePorts {
+    std::uint16_t first = 0;
+    std::uint16_t mask = 0xffff;
+
+    std::uint16_t of(std::uint16_t entropy) const { return first | (entropy & mask); }
+};
+
 }  // namespace spindrift::wire

@@ -23,6 +23,10 @@ struct Stamp {
     Ecn ecn = Ecn::not_capable;  // a CSIG tag goes on capable frames alone, since only they are reported on
 };
 
+constexpr Stamp stamp_of(std::uint16_t entropy, std::uint8_t traffic_class) {
+    return {entropy, static_cast<std::uint8_t>(traffic_class >> 2), static_cast<Ecn>(traffic_class & 3)};
+}
+
 // The envelopes for which code is specialised: UDP with a CRC and no CSIG tag, on a VLAN or not.
 enum class Shape : std::uint8_t { ipv4, ipv6, other };
 

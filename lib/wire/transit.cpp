@@ -54,6 +54,10 @@ std::uint32_t trim(std::byte* frame, const IpView& ip, std::uint8_t dscp, std::s
     } else if (ip.v4) {
         replace_word(header, ip_field::kTotalLength.kFirst / 8, static_cast<std::uint16_t>(end - header));
     }
+    // A UDP checksum shows that kernels are at work, and one would drop a datagram whose length or checksum is stale.
+    if (ip.protocol == kProtocolUdp && end >= ip.payload + kUdpSize && ip_field::kUdpChecksum.read(ip.payload) != 0)
+        store_be(frame + (ip.payload - frame) + ip_field::kUdpLength.kFirst / 8,
+                 static_cast<std::uint32_t>((end - ip.payload) << 16));
     return pad_frame(frame, static_cast<std::size_t>(end - frame));
 }
 

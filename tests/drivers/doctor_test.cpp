@@ -94,7 +94,7 @@ TEST_F(DescribedMachine, EachFaultOfASharedNicGetsItsFix) {
     for (const char* fix : {"failed privileges: Run as root", "ulimit -l", "failed interface: ip link set eth0 up"}) {
         EXPECT_HOLDS(complaints(port), fix);
     }
-    EXPECT_HOLDS(complaints({{"port", "af_packet:eth0"}}), "failed drivers: apt-get install");
+    EXPECT_HOLDS(complaints({{"port", "tap:tap0"}}), "failed drivers: apt-get install");
 }
 
 TEST_F(DescribedMachine, WithoutAPortNothingFails) {

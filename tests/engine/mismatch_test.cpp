@@ -67,7 +67,7 @@ TEST(Mismatch, EndsThatDifferInCrcWriteNothingAndSaySo) {
         for (const std::size_t without : {0, 1}) {
             engine::Config config = Network::small_config();
             config.profile = profile;
-            config.port_carries_ufh = false;
+            config.kernel_frames = true;
             Network net{config};
             net.restart(without, [](engine::Config& own) { own.format.protection = wire::Protection::none; });
             Buffer local = pattern(20'000);

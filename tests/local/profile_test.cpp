@@ -304,7 +304,7 @@ TEST(LocalProfile, EachMismatchHasItsStatus) {
     const std::vector<std::pair<Change, spindrift_status>> cases{
         {[](auto& config) { config.profile = engine::Profile::ip; }, SPINDRIFT_PROFILE_MISMATCH},
         {[](auto& config) { config.pod = {*IpPrefix::parse("198.19.0.0/24")}; }, SPINDRIFT_PROFILE_MISMATCH},
-        {[](auto& config) { config.port_carries_ufh = false; }, SPINDRIFT_PROFILE_MISMATCH},
+        {[](auto& config) { config.kernel_frames = true; }, SPINDRIFT_PROFILE_MISMATCH},
         {[](auto& config) { config.job = 256; }, SPINDRIFT_BAD_JOB},
         {[](auto& config) { config.endpoints = 2, config.endpoint = 1; }, SPINDRIFT_NO_ENDPOINT},
         {[](auto& config) { config.payload_mtu = 1024; }, SPINDRIFT_MTU_MISMATCH},

@@ -13,7 +13,7 @@ engine::Config config_for(std::uint64_t seed) {
     engine::Config config = with_profile(seed % 4 == 1 ? secured() : Network::small_config());
     config.seed = seed;
     config.payload_mtu = seed % 3 == 0 ? 256 : 1024;
-    config.port_carries_ufh = seed % 8 < 5;
+    config.kernel_frames = seed % 8 >= 5;
     if (seed % 16 == 2) config.format.form = wire::Form::ufh32;
     if (seed % 16 == 4) config.address = Network::address_of(0, true);
     if (seed % 5 == 0) config.vlan = 7;

@@ -39,7 +39,9 @@ INLINE void pipe_measure(struct pipe* pipe, const struct spindrift_cc_sender* cc
         has_flag(&cc->event, SPINDRIFT_CC_MARKED | SPINDRIFT_CC_TRIMMED) | nonzero(cc->event.kind ^ SPINDRIFT_CC_ACK);
     const uint64_t least = min(pipe->least, value_or(cc->event.rtt, pipe->least));
     const mask_t unmarked = pipe->unmarked | (nonzero(cc->event.rtt) & ~queued);
-    if (!spindrift_cc_opaque((least ^ pipe->least) | (unmarked ^ pipe->unmarked))) return;
+    if (!spindrift_cc_opaque((least ^ pipe->least) | (unmarked ^ pipe->unmarked) |
+                             (cc->event.flags & SPINDRIFT_CC_NEW_LINK)))
+        return;
     pipe->least = least;
     pipe->unmarked = unmarked;
 
