@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "apps/frame/table.hpp"
 #include "apps/report/perf_page.hpp"
 #include "apps/sizes.hpp"
 #include "apps/traffic/report.hpp"
@@ -11,6 +12,9 @@ namespace spindrift::apps {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr std::int64_t kMostIntervals = 1'000'000;
+
 void check(const Work& work) {
     if (work.is_atomic() && work.size != 4 && work.size != 8) {
         throw InputError{fmt::format("--size: {} works on 4 or 8 bytes, not {}.", work.name(), work.size)};
@@ -37,6 +41,12 @@ Json latency_json(const Histogram& latency) {
     return json;
 }
 
+Json intervals_json(const Run& run, const Tally& tally) {
+    Json counts = Json::array();
+    for (const std::uint64_t count : tally.by_interval) counts.push(count);
+    return Json{}.set("seconds", seconds_in(run.interval)).set("counts", counts);
+}
+
 Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
     Json json;
     json.set("op", run.work.name()).set("size", run.work.size).set("depth", run.work.depth);
@@ -45,6 +55,8 @@ Json to_json(const Run& run, const Tally& tally, const std::string& setup) {
     json.set("latency_ns", latency_json(tally.latency));
     json.set("counters", apps::to_json(tally.counters));
     json.set("seconds", seconds_in(tally.elapsed)).set("rate", run.rate).set("verified", run.work.verify);
+    json.set("started_at", seconds_in(tally.started_at.time_since_epoch()));
+    if (run.interval > 0s) json.set("intervals", intervals_json(run, tally));
     if (run.rate > 0) json.set("rate_met", !missed_rate(run, tally));
     if (tally.errors > 0) json.set("first_error", tally.first_error);
     if (!tally.breakdown.empty()) json.set("explain", apps::to_json(tally.breakdown));
@@ -71,6 +83,18 @@ void print_row(const Work& work, const Tally& tally) {
                figure(gbit_per_second(work, tally), 3), at(0.5), at(0.99), at(0.999), at(1),
                tally.counters.at("retransmits"), tally.errors, tally.mismatches);
     std::fflush(stdout);
+}
+
+// The last interval is left out, because the run ended within it.
+void print_intervals(const Run& run, const Tally& tally) {
+    const double seconds = seconds_in(run.interval);
+    Table table{{"", "from, s", "count", "Gb/s"}};
+    for (std::size_t i = 0; i + 1 < tally.by_interval.size(); ++i) {
+        const std::uint64_t count = tally.by_interval[i];
+        table.add({"", fmt::format("{:.3f}", static_cast<double>(i) * seconds), std::to_string(count),
+                   fmt::format("{:.3f}", static_cast<double>(count * run.work.size) * 8e-9 / seconds)});
+    }
+    fmt::print("\n{}", table.to_string());
 }
 
 void say_rate_was_missed(const Run& run, const Tally& tally) {
@@ -108,6 +132,7 @@ public:
         flags.count("--depth", run_.work.depth, 1, Work::kMaxDepth, "Operations in flight");
         flags.seconds("--seconds", run_.duration, "How long to measure each size");
         flags.time("--warm-up", run_.warm_up, "How long to run each size before measuring it");
+        flags.time("--interval", run_.interval, "Also count the operations that end in each interval of this length");
         flags.number("--rate", run_.rate, 1, 1e9,
                      "Start this many operations a second, and measure latency from each one's scheduled start");
         flags.toggle("--verify", run_.work.verify, "Check every byte and every returned value");
@@ -126,6 +151,9 @@ public:
             static_cast<Operation>(std::ranges::find(kOperationNames, operation_) - kOperationNames.begin());
         if (sizes_.empty()) sizes_ = parse_sizes(!sweep_ ? "8" : work.is_atomic() ? "4,8" : "8..1MiB", Work::kMaxSize);
         for (const std::uint64_t size : sizes_) check({work.operation, size, work.depth, work.verify});
+        if (run_.interval > 0s && (run_.interval < 1ms || run_.duration / run_.interval > kMostIntervals)) {
+            throw InputError{"--interval must be at least 1ms, and at least a millionth of --seconds."};
+        }
 
         const settings::Settings settings = settings_for(invocation);
         std::optional<report::ReportFile> report_file;
@@ -155,6 +183,7 @@ public:
 private:
     void print_text(const Tally& tally) const {
         print_row(run_.work, tally);
+        if (run_.interval > 0s) print_intervals(run_, tally);
         if (!tally.breakdown.empty()) print_breakdown(tally.breakdown);
         const bool with_counters = sizes_.size() == 1 || tally.errors > 0;
         if (with_counters || explain_) fmt::print("\n");

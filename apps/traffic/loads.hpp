@@ -9,8 +9,9 @@ struct Run {
     Duration duration;
     Duration warm_up{0};
     double rate = 0;  // operations per second; zero for as fast as they complete
+    Duration interval{0};
 
-    Pace pace() const { return {duration, work.depth, rate}; }
+    Pace pace() const { return {duration, work.depth, rate, interval}; }
 };
 
 // Opens a session, measures the operations and closes it; what comes of it is added to `tally`. After a failure it

@@ -7,6 +7,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "apps/frame/interrupt.hpp"
 #include "apps/traffic/breakdown.hpp"
@@ -25,7 +26,9 @@ struct Tally {
     std::uint64_t errors = 0;
     std::uint64_t mismatches = 0;
     std::string first_error;
+    std::chrono::system_clock::time_point started_at;  // of the measured time
     Duration elapsed{0};
+    std::vector<std::uint64_t> by_interval;  // how many succeeded in each, if the pace has an interval
     NamedCounters counters;
     Breakdown breakdown;  // with --explain
 
@@ -39,6 +42,10 @@ struct Tally {
     void fail(std::string_view why, std::uint64_t operations = 1) {
         if (errors == 0) first_error = why;
         errors += operations;
+    }
+    void count_in_interval(std::size_t interval, std::uint64_t operations) {
+        if (by_interval.size() <= interval) by_interval.resize(interval + 1);
+        by_interval[interval] += operations;
     }
     void add_faults_of(const Tally& other) {
         if (other.errors > 0) fail(other.first_error, other.errors);
@@ -75,7 +82,8 @@ private:
 struct Pace {
     Duration duration;
     std::uint32_t depth;
-    double rate = 0;  // operations per second; zero for as fast as they complete
+    double rate = 0;       // operations per second; zero for as fast as they complete
+    Duration interval{0};  // for Tally::by_interval
 };
 
 inline constexpr std::size_t kMeterBatch = 64;
@@ -97,9 +105,10 @@ concept Load = requires(T load, std::span<const Time> beginnings, Time now, Tall
 template <Load Operations, typename Clock>
 void measure(Operations& load, Clock& clock, const Pace& pace, Tally& tally) {
     const std::uint64_t earlier_errors = tally.errors;
-    const double interval = pace.rate > 0 ? 1e9 / pace.rate : 0;
+    const double spacing = pace.rate > 0 ? 1e9 / pace.rate : 0;
     std::array<Time, kMeterBatch> beginnings{};
     std::uint64_t posted = 0;
+    std::uint64_t counted = tally.count();
     std::size_t in_flight = 0;
     bool posting = true;
     const Time start = clock.now();
@@ -108,7 +117,7 @@ void measure(Operations& load, Clock& clock, const Pace& pace, Tally& tally) {
     // At a fixed rate an operation begins when it is due, so that a stall counts against all that it delays.
     const auto take_due = [&](std::size_t room) {
         for (std::size_t i = 0; i < room; ++i) {
-            beginnings[i] = start + Duration{static_cast<std::int64_t>(static_cast<double>(posted + i) * interval)};
+            beginnings[i] = start + Duration{static_cast<std::int64_t>(static_cast<double>(posted + i) * spacing)};
             if (beginnings[i] > now) return i;
         }
         return room;
@@ -116,7 +125,7 @@ void measure(Operations& load, Clock& clock, const Pace& pace, Tally& tally) {
 
     while (posting || in_flight > 0 || !load.settled()) {
         std::size_t room = posting ? std::min(pace.depth - in_flight, kMeterBatch) : 0;
-        if (interval > 0) {
+        if (spacing > 0) {
             room = take_due(room);
         } else {
             std::fill_n(beginnings.begin(), room, now);
@@ -131,6 +140,10 @@ void measure(Operations& load, Clock& clock, const Pace& pace, Tally& tally) {
         if (!news && in_flight == pace.depth) continue;
         now = clock.now();
         if (news) in_flight -= load.reap(now, tally);
+        if (pace.interval > Duration{0}) [[unlikely]] {
+            tally.count_in_interval((tally.elapsed + (now - start)) / pace.interval, tally.count() - counted);
+            counted = tally.count();
+        }
         posting = posting && now - start < pace.duration && tally.errors == earlier_errors && !interrupted();
     }
     tally.elapsed += now - start;
@@ -147,6 +160,7 @@ void warm_up_and_measure(Operations& load, Clock& clock, Duration warm_up, const
     tally.add_faults_of(cold);
     if (cold.errors == 0) {
         before = read_counters();
+        if (tally.elapsed == Duration{0}) tally.started_at = std::chrono::system_clock::now();
         measure(load, clock, pace, tally);
     }
     for (const auto& [name, value] : read_counters()) tally.counters[name] += value - before.at(name);

@@ -77,6 +77,14 @@ TEST(Meter, AtAFixedRateChargesAStallToEveryOperationThatItDelays) {
     }
 }
 
+TEST(Meter, CountsEachOperationInTheIntervalInWhichItEnded) {
+    FakeLoad load{.stalls_at = Time{5'005us}};
+    Tally tally;
+    measure(load, load, {.duration = 19'900us, .depth = 1, .interval = 4ms}, tally);
+    EXPECT_EQ(tally.by_interval, (std::vector<std::uint64_t>{399, 101, 0, 100, 391}));
+    EXPECT_EQ(tally.count(), 991U);
+}
+
 TEST(Meter, StopsPostingAtAFailureAndLetsTheRestEnd) {
     FakeLoad load{.fails_at = 6};
     Tally tally;
