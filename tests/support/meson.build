@@ -1,5 +1,6 @@
 # For tests that run the tool. Such a test also names it:  test(..., depends: spindrift_tool)
 process_lib = static_library('test_process', 'incast.cpp', 'exporter.cpp', 'network.cpp', 'process.cpp', 'two_hosts.cpp',
+  'delay_line.cpp', 'routed_hosts.cpp',
   cpp_args: ['-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
              '-DBUILD_ROOT="@0@"'.format(meson.project_build_root())],
   dependencies: output_dep,

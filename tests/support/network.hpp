@@ -13,6 +13,8 @@ public:
 
     Host();
 
+    pid_t pid() const { return holder_.pid(); }  // of a process that is in its namespaces
+
     // The command line that runs `command` on this host, under the same process id.
     Words inside(const Words& command) const;
     Words tool(std::string_view arguments) const { return inside(testing::tool(arguments)); }
