@@ -9,9 +9,11 @@ executable('counted-workloads', 'instructions/workloads.cpp', dependencies: engi
 if gtest_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
   side_by_side = executable('side-by-side',
-    'side_by_side/bar_chart.cpp', 'side_by_side/contenders.cpp', 'side_by_side/contest.cpp', 'side_by_side/findings.cpp',
-    'side_by_side/main.cpp', 'side_by_side/one_process.cpp', 'side_by_side/operating.cpp', 'side_by_side/peers.cpp',
-    'side_by_side/rounds.cpp', 'side_by_side/targets.cpp', 'side_by_side/two_processes.cpp',
+    'side_by_side/bar_chart.cpp', 'side_by_side/contenders.cpp', 'side_by_side/contest.cpp', 'side_by_side/cpu_time.cpp',
+    'side_by_side/ends.cpp', 'side_by_side/findings.cpp', 'side_by_side/main.cpp', 'side_by_side/one_process.cpp',
+    'side_by_side/operating.cpp', 'side_by_side/outage.cpp', 'side_by_side/paths.cpp', 'side_by_side/peers.cpp',
+    'side_by_side/rounds.cpp', 'side_by_side/routed.cpp', 'side_by_side/series.cpp', 'side_by_side/targets.cpp',
+    'side_by_side/tcp_stream.cpp', 'side_by_side/two_processes.cpp',
     dependencies: [process_dep, operating_dep],
     override_options: test_options,
     build_by_default: false)

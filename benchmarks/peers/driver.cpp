@@ -99,6 +99,8 @@ void print_result(const Order& order, const apps::Tally& tally) {
     Json json;
     json.set("count", tally.count()).set("ops_per_s", tally.per_second());
     json.set("gbit_per_s", tally.per_second() * static_cast<double>(order.work.size) * 8e-9);
+    json.set("started_at", apps::seconds_in(tally.started_at.time_since_epoch()));
+    json.set("seconds", apps::seconds_in(tally.elapsed));
     json.set("latency_ns", Json{}
                                .set("p50", latency.percentile(0.5))
                                .set("p99", latency.percentile(0.99))

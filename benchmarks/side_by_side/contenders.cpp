@@ -4,9 +4,8 @@
 
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
-#include "settings/cpus.hpp"
+#include "benchmarks/side_by_side/tcp_stream.hpp"
 
 namespace spindrift::bench {
 namespace {
@@ -18,26 +17,9 @@ using namespace testing;
 constexpr std::string_view kLibfabricVariables =
     "FI_TCP_IFACE=eth0 FI_UDP_IFACE=eth0 IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1";
 
-// Confines a command to `count` of the caller's CPUs, from the one with index `first`.
-Words on_cpus(std::size_t first, std::size_t count) {
-    const std::vector<unsigned> cpus = settings::caller_cpus();
-    if (cpus.size() < first + count) throw Unavailable{"they need two CPUs"};
-    return words(fmt::format("taskset -c {}", fmt::join(std::span{cpus}.subspan(first, count), ",")));
-}
-
 std::string built(const std::string& file, std::string_view package) {
     if (std::filesystem::exists(build_path(file))) return build_path(file);
     throw Unavailable{fmt::format("the build folder was set up without {}", package)};
-}
-
-// Whether a TCP socket listens on that port, in the network namespace of this process.
-bool listens(const Process& process, unsigned port) {
-    std::ifstream sockets{fmt::format("/proc/{}/net/tcp", process.pid())};
-    const std::string wanted = fmt::format(":{:04X} 00000000:0000 0A", port);
-    for (std::string line; std::getline(sockets, line);) {
-        if (line.find(wanted) != std::string::npos) return true;
-    }
-    return false;
 }
 
 }  // namespace
@@ -48,12 +30,14 @@ Contender on_ring(const Method& method, const Work& work, const std::string& lab
                   std::size_t cpus) {
     const std::string arguments = flags.empty() ? work.arguments() : work.arguments() + ' ' + flags;
     const Words command = tool(fmt::format("perf {} --seconds {} --json", arguments, method.seconds));
-    return {fmt::format("perf {}{}", arguments, cpus == 1 ? ", on one CPU" : ""), label,
-            [=] { return result_of(Process{on_cpus(0, cpus) + command}.wait(method.patience())); }};
+    return verified(fmt::format("perf {}{}", arguments, cpus == 1 ? ", on one CPU" : ""), label,
+                    [=](const std::string& more) {
+                        return result_of(Process{on_cpus(0, cpus) + command + words(more)}.wait(method.patience()));
+                    });
 }
 
 const TwoHosts& TwoProcesses::hosts() {
-    if (!Host::available()) throw Unavailable{std::string{Host::kWhyUnavailable}};
+    require_hosts();
     if (!hosts_) {
         hosts_ = std::make_unique<TwoHosts>();
         hosts_->server.shell("mount -t tmpfs tmpfs /dev/shm");  // so that a peer that crashes leaves nothing behind
@@ -63,29 +47,49 @@ const TwoHosts& TwoProcesses::hosts() {
     return *hosts_;
 }
 
+Ends TwoProcesses::ends(bool one_host) { return {hosts().server, one_host ? hosts().server : hosts().client}; }
+
 Words TwoProcesses::at(End end, bool one_host, const Words& command) {
-    const Host& host = end == End::server || one_host ? hosts().server : hosts().client;
-    return on_cpus(end == End::server ? 0 : 1, 1) + host.inside(command);
+    return end == End::server ? ends(one_host).at_server(command) : ends(one_host).at_client(command);
 }
 
 Process TwoProcesses::serve(const std::string& port, const std::string& flags) {
-    return Process{at(End::server, false, tool(fmt::format("perf serve {} {}", hosts().server_flags(port), flags)))};
+    return start_perf_server(ends(false), fmt::format("{} {}", hosts().server_flags(port), flags));
 }
 
 Json TwoProcesses::ask(Process& server, const std::string& port, const std::string& arguments) {
-    if (!server.await("Serving")) require_success(server.wait());
-    const Words command = tool(fmt::format("perf {} --json {}", arguments, hosts().client_flags(port)));
-    Json result = result_of(Process{at(End::client, false, command)}.wait(method_.patience()));
-    require_success(server.stop());
-    return result;
+    return run_perf_client(ends(false), server, fmt::format("{} {}", arguments, hosts().client_flags(port)),
+                           method_.patience());
 }
 
 Contender TwoProcesses::spindrift(const Work& work, const std::string& port) {
-    return {fmt::format("perf {} --port {}", work.arguments(), port),
-            fmt::format("{} on {}", work.operation == "raw" ? "raw" : "Spindrift", port), [=, this] {
-                Process server = serve(port);
-                return ask(server, port, fmt::format("{} --seconds {}", work.arguments(), method_.seconds));
-            }};
+    return verified(fmt::format("perf {} --port {}", work.arguments(), port),
+                    fmt::format("{} on {}", work.operation == "raw" ? "raw" : "Spindrift", port),
+                    [=, this](const std::string& flags) {
+                        Process server = serve(port);
+                        return ask(server, port,
+                                   fmt::format("{} --seconds {} {}", work.arguments(), method_.seconds, flags));
+                    });
+}
+
+Contender TwoProcesses::spindrift_on_one_host(const Work& work) {
+    return verified(fmt::format("perf {} --port udp, on one host", work.arguments()), "Spindrift on udp",
+                    [=, this](const std::string& flags) {
+                        Process server = start_perf_server(ends(true), "--port udp");
+                        const std::string arguments = fmt::format("{} --seconds {} {} --port udp --peer 127.0.0.1",
+                                                                  work.arguments(), method_.seconds, flags);
+                        return run_perf_client(ends(true), server, arguments, method_.patience());
+                    });
+}
+
+Contender TwoProcesses::tcp_stream(bool one_host) {
+    constexpr double kWarmUp = 0.1;  // its shortest interval
+    return {one_host ? "iperf3, on one host" : "iperf3", kTcpStream,
+            [=, this] {
+                const TcpStream stream{ends(one_host), TwoHosts::kServerKernel, kWarmUp + method_.seconds};
+                return stream.result(kWarmUp, method_.seconds);
+            },
+            true};
 }
 
 Json TwoProcesses::drive(const std::string& driver, const Work& work, bool one_host, const std::string& variables,

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "benchmarks/side_by_side/rounds.hpp"
+#include "benchmarks/side_by_side/ends.hpp"
 #include "tests/support/two_hosts.hpp"
 
 namespace spindrift::bench {
@@ -50,6 +50,8 @@ public:
     explicit TwoProcesses(const Method& method) : method_{method} {}
 
     Contender spindrift(const Work& work, const std::string& port);
+    Contender spindrift_on_one_host(const Work& work);  // on udp with no setting, which finds shared memory
+    Contender tcp_stream(bool one_host = false);
     Contender ucx(const Work& work, const std::string& transport);  // tcp or sm
     Contender libfabric(const Work& work, const std::string& provider);
     // The mean round trip. Spindrift's provider gets no setting, unless a port is given.
@@ -64,6 +66,7 @@ private:
 
     const testing::TwoHosts& hosts();  // throws Unavailable
     // Processes that share memory also share a host.
+    Ends ends(bool one_host);
     testing::Words at(End end, bool one_host, const testing::Words& command);
     Json drive(const std::string& driver, const Work& work, bool one_host, const std::string& variables,
                const std::string& provider);

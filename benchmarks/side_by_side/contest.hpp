@@ -4,7 +4,7 @@
 
 namespace spindrift::bench {
 
-// For the ratio of the subject's best to the baseline's.
+// For the ratio of the subject's score to the baseline's, or for the score itself in a row without a baseline.
 struct Target {
     enum class Kind : std::uint8_t { none, at_least, at_most } kind = Kind::none;
     double ratio = 0;
@@ -16,11 +16,13 @@ struct Row {
     std::string work;
     Figure figure;
     Contender subject;
-    Contender baseline;
+    std::optional<Contender> baseline;
     Target target = {};
 };
 
-// Runs the rounds, and sets each row's best against best.
+// Sets each row's score against score. The caller owns up to failures.
+Findings judge(const Rounds& rounds, const std::vector<Row>& rows);
+// Runs the rounds, and judges them.
 Findings hold_contest(const Method& method, const std::vector<Row>& rows);
 
 }  // namespace spindrift::bench

@@ -14,6 +14,12 @@ std::size_t letters_in(const std::string& utf8) {
 
 }  // namespace
 
+void Findings::append(const Findings& more) {
+    text += (text.empty() ? "" : "\n") + more.text;
+    for (const Json& row : more.rows.items()) rows.push(row);
+    sound = sound && more.sound;
+}
+
 std::string markdown_table(const std::vector<Cells>& lines) {
     std::vector<std::size_t> widths(lines.front().size());
     for (const Cells& line : lines) {

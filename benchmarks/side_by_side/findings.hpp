@@ -15,6 +15,8 @@ struct Findings {
     Json rows = Json::array();
     std::string chart;  // SVG, if it has one
     bool sound = true;  // false if a run of Spindrift's own programs failed
+
+    void append(const Findings& more);
 };
 
 using Cells = std::vector<std::string>;

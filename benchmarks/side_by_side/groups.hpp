@@ -15,9 +15,14 @@ Findings compare_encrypted_with_cleartext(const Method& method);
 Findings measure_cost_of_watching(const Method& method);
 
 // Two processes, on hosts joined by a veth pair.
+Findings compare_with_tcp(const Method& method);
 Findings compare_ports(const Method& method);
 Findings compare_providers(const Method& method);
 Findings measure_idle_mode(const Method& method);
+
+// Two processes, on hosts joined by routers.
+Findings compare_through_routers(const Method& method);
+Findings measure_outage_of_a_path(const Method& method);
 
 // Five processes, joined by memif.
 Findings measure_shares_at_a_switch(const Method& method);

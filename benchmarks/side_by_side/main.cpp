@@ -24,12 +24,17 @@ struct Group {
     std::string_view name;
     std::string_view title;
     Findings (*run)(const Method&);
+    bool part_of_another = false;
 };
 
 constexpr auto kGroups = std::to_array<Group>({
     {"ring", "The speed targets: against the bare ring pair, and over AF_XDP against the peers", hold_against_targets},
     {"floor", "The bare ring pair against a minimal DPDK loop", compare_raw_with_minimal_loop},
-    {"peers", "Spindrift, the bare port, UCX and libfabric on the same work (needs root)", compare_with_peers},
+    {"peers", "Spindrift, the bare port, TCP, UCX and libfabric on the same work (needs root)", compare_with_peers},
+    {"veth", "Part of peers: udp and af_packet against TCP on a veth pair", compare_with_tcp, true},
+    {"paths", "Part of peers: four equal paths, a slow path and a long one, against TCP", compare_through_routers,
+     true},
+    {"outage", "Part of peers: one of four paths drops everything for two seconds", measure_outage_of_a_path, true},
     {"pingpong", "Spindrift's libfabric provider against others, by fi_pingpong (needs root)", compare_providers},
     {"ebpf", "A controller loaded as eBPF against the same one built in", compare_ebpf_with_built_in},
     {"dcqcn", "DCQCN with and without ECN marks", compare_dcqcn_with_and_without_marks},
@@ -62,7 +67,7 @@ void add_groups(std::string_view name, std::vector<Group>& chosen) {
     std::vector<std::string_view> names{"all", "--rounds", "--seconds", "--out", "--json"};
     const std::size_t before = chosen.size();
     for (const Group& group : kGroups) {
-        if (name == group.name || name == "all") chosen.push_back(group);
+        if (name == group.name || (name == "all" && !group.part_of_another)) chosen.push_back(group);
         names.push_back(group.name);
     }
     if (chosen.size() == before) {
@@ -120,8 +125,8 @@ void save(const std::filesystem::path& path, const std::string& contents) {
 int run_groups(const Request& request) {
     const Method& method = request.method;
     std::FILE* const tables = request.json ? stderr : stdout;
-    fmt::print(tables, "Figures are the best (and the median) of {} alternating rounds of {} s.\n", method.rounds,
-               method.seconds);
+    fmt::print(tables, "Figures are the best (and the median) of {} alternating rounds of {} s. Costs are medians.\n",
+               method.rounds, method.seconds);
     Json all;
     bool sound = true;
     for (const Group& group : request.groups) {

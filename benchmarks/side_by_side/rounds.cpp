@@ -27,6 +27,30 @@ void run_once(const Contender& contender, Record& record) {
     }
 }
 
+void check_once(const Contender& contender, Record& record) {
+    if (!contender.check || record.results.empty()) return;
+    try {
+        contender.check();
+    } catch (const std::exception& error) {
+        record.failures.push_back(fmt::format("with --verify, {}", error.what()));
+    }
+}
+
+std::optional<double> value_in(const Json& result, Figure figure) {
+    const auto read = [](const Json& object, std::string_view key, double scale) {
+        return object.has(key) ? std::optional{object[key].number() * scale} : std::nullopt;
+    };
+    switch (figure) {
+        case Figure::cpu: return read(result, "cpu_seconds_per_gb", 1);
+        case Figure::resent:
+            if (!result.has("counters")) return std::nullopt;
+            return read(result["counters"], "retransmits", 100 / result["counters"]["tx_packets"].number());
+        case Figure::rate: return read(result, "ops_per_s", 1e-6);
+        case Figure::bandwidth: return read(result, "gbit_per_s", 1);
+        default: return result.has("latency_ns") ? read(result["latency_ns"], name_of(figure), 1e-3) : std::nullopt;
+    }
+}
+
 }  // namespace
 
 void require_success(const testing::Outcome& outcome) {
@@ -46,40 +70,51 @@ Json result_of(const testing::Outcome& outcome) {
     return outcome.json();
 }
 
+Contender verified(std::string name, std::string label, const std::function<Json(const std::string& flags)>& run) {
+    return {.name = std::move(name),
+            .label = std::move(label),
+            .run = [run] { return run({}); },
+            .check = [run] { return run("--verify"); }};
+}
+
 std::string_view name_of(Figure figure) {
-    constexpr auto kNames = std::to_array<std::string_view>({"p50", "p99", "p999", "mean", "rate", "bandwidth"});
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"p50", "p99", "p999", "mean", "cpu", "resent", "rate", "bandwidth"});
     return kNames.at(static_cast<std::size_t>(figure));
 }
 
 std::string_view unit_of(Figure figure) {
-    if (is_latency(figure)) return "µs";
-    return figure == Figure::rate ? "M/s" : "Gb/s";
+    switch (figure) {
+        case Figure::cpu: return "s/GB";
+        case Figure::resent: return "%";
+        case Figure::rate: return "M/s";
+        case Figure::bandwidth: return "Gb/s";
+        default: return "µs";
+    }
+}
+
+double median_of(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
 std::vector<double> Record::values(Figure figure) const {
-    std::vector<double> values(results.size());
-    std::ranges::transform(results, values.begin(), [&](const Json& result) {
-        if (is_latency(figure)) return result["latency_ns"][name_of(figure)].number() / 1e3;
-        return figure == Figure::rate ? result["ops_per_s"].number() / 1e6 : result["gbit_per_s"].number();
-    });
+    std::vector<double> values;
+    for (const Json& result : results) {
+        if (const std::optional<double> value = value_in(result, figure)) values.push_back(*value);
+    }
     return values;
 }
 
 double Record::best(Figure figure) const {
     const auto [least, most] = std::ranges::minmax(values(figure));
-    return is_latency(figure) ? least : most;
-}
-
-double Record::median(Figure figure) const {
-    std::vector<double> sorted = values(figure);
-    std::ranges::sort(sorted);
-    return (sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
+    return less_is_better(figure) ? least : most;
 }
 
 Json Record::to_json(Figure figure) const {
     Json json;
     json.set("unit", unit_of(figure));
-    if (!results.empty()) json.set("best", best(figure)).set("median", median(figure));
+    if (has(figure)) json.set("best", best(figure)).set("median", median(figure));
     Json rounds = Json::array();
     for (const double value : values(figure)) rounds.push(value);
     json.set("rounds", rounds);
@@ -95,6 +130,7 @@ Rounds::Rounds(const Method& method, const std::vector<Contender>& contenders) {
         if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "round {} of {}\r", round, method.rounds);
         for (const Contender& contender : contenders_) run_once(contender, records_.at(contender.name));
     }
+    for (const Contender& contender : contenders_) check_once(contender, records_.at(contender.name));
 }
 
 void Rounds::own_up(Findings& findings) const {
