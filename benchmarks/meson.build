@@ -8,6 +8,7 @@ executable('counted-workloads', 'instructions/workloads.cpp', dependencies: engi
 # ./dev bench runs these.
 if gtest_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
+  cipher_loop = executable('cipher_loop', 'cipher_loop.cpp', dependencies: ipsec_mb_dep)
   side_by_side = executable('side-by-side',
     'side_by_side/bar_chart.cpp', 'side_by_side/contenders.cpp', 'side_by_side/contest.cpp', 'side_by_side/cpu_time.cpp',
     'side_by_side/ends.cpp', 'side_by_side/findings.cpp', 'side_by_side/main.cpp', 'side_by_side/one_process.cpp',
@@ -18,7 +19,8 @@ if gtest_dep.found()
     override_options: test_options,
     build_by_default: false)
   idle_process = executable('idle_process', 'idle_process.cpp', dependencies: spindrift_dep, override_options: test_options)
-  bench_programs = [side_by_side, minimal_loop, idle_process, spindrift_tool, cc_objects_link, get_variable('provider_link', [])]
+  bench_programs = [side_by_side, minimal_loop, cipher_loop, idle_process, spindrift_tool, cc_objects_link,
+    get_variable('provider_link', [])]
 
   driver_lib = static_library('peer_driver', 'peers/driver.cpp', dependencies: traffic_dep,
     override_options: test_options,

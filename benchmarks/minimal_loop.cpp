@@ -1,5 +1,6 @@
-// The least that DPDK can do on a net_ring pair, sharing no code with Spindrift: the yardstick for `perf raw`.
-// One core per side, 98 header bytes, one copy in and one copy out of a 1 MiB buffer, bursts of 32, no protocol.
+// The least that DPDK can do on a net_ring pair, sharing no code with Spindrift: the floor, unless `perf raw` is
+// faster. One core per side, 98 header bytes, one copy in and one copy out of a 1 MiB buffer, bursts of 32, no
+// protocol.
 //
 //   minimal_loop ping|stream PAYLOAD-BYTES SECONDS
 #include <rte_cycles.h>
@@ -24,6 +25,9 @@ constexpr std::size_t kLargestPayload = 4096;
 constexpr std::size_t kBufferBytes = 1 << 20;
 constexpr std::uint16_t kBurst = 32;
 constexpr unsigned kRingSlots = 256;
+// A pool hands out its buffers in turn, so a larger one would cycle through more memory than the caches hold.
+constexpr unsigned kPoolBuffers = 1023;
+constexpr unsigned kPoolCache = 256;
 
 void require(bool condition, const char* what) {
     if (!condition) rte_exit(2, "minimal_loop: %s\n", what);
@@ -42,7 +46,8 @@ public:
     }
 
     void send(std::uint16_t count, std::size_t payload) {
-        require(rte_pktmbuf_alloc_bulk(pool_, burst_.data(), count) == 0, "out of mbufs");
+        while (rte_pktmbuf_alloc_bulk(pool_, burst_.data(), count) != 0) {  // until the other side frees some
+        }
         for (std::uint16_t i = 0; i < count; ++i) {
             char* frame = rte_pktmbuf_append(burst_[i], static_cast<std::uint16_t>(kHeaderBytes + payload));
             std::memcpy(frame, header_.data(), kHeaderBytes);
@@ -121,8 +126,8 @@ int main(int count, char** arguments) {
     require(payload <= kLargestPayload && seconds > 0, "the payload is at most 4096 bytes, and the time above zero");
 
     start_eal();
-    rte_mempool* pool =
-        rte_pktmbuf_pool_create("pool", 2047, 256, 0, RTE_PKTMBUF_HEADROOM + kHeaderBytes + kLargestPayload, 0);
+    rte_mempool* pool = rte_pktmbuf_pool_create("pool", kPoolBuffers, kPoolCache, 0,
+                                                RTE_PKTMBUF_HEADROOM + kHeaderBytes + kLargestPayload, 0);
     rte_ring* there = rte_ring_create("there", kRingSlots, 0, RING_F_SP_ENQ | RING_F_SC_DEQ);
     rte_ring* back = rte_ring_create("back", kRingSlots, 0, RING_F_SP_ENQ | RING_F_SC_DEQ);
     require(pool != nullptr && there != nullptr && back != nullptr, "out of memory");
@@ -148,9 +153,11 @@ int main(int count, char** arguments) {
     round_trips.resize(std::min<std::size_t>(turns, round_trips.size()));
     std::ranges::sort(round_trips);
     const double rate = static_cast<double>(turns * (ping ? 1 : kBurst)) * hertz / static_cast<double>(now - start);
-    const double median = static_cast<double>(round_trips[round_trips.size() / 2]) * 1e9 / hertz;
+    const auto nanoseconds_at = [&](std::size_t per_mille) {
+        return static_cast<double>(round_trips[round_trips.size() * per_mille / 1000]) * 1e9 / hertz;
+    };
     std::printf(R"({"ops_per_s": %.0f, "gbit_per_s": %.3f)", rate, rate * static_cast<double>(payload) * 8e-9);
-    if (ping) std::printf(R"(, "latency_ns": {"p50": %.0f})", median);
+    if (ping) std::printf(R"(, "latency_ns": {"p50": %.0f, "p999": %.0f})", nanoseconds_at(500), nanoseconds_at(999));
     std::puts("}");
     return rte_eal_cleanup();
 }

@@ -36,6 +36,19 @@ Contender on_ring(const Method& method, const Work& work, const std::string& lab
                     });
 }
 
+Contender minimal_loop(const Method& method, const Work& work) {
+    const std::string arguments =
+        fmt::format("{} {}", work.depth == 1 ? "ping" : "stream", work.size == kLargeWrites.size ? "4096" : work.size);
+    const Words command =
+        Words{build_path("benchmarks/minimal_loop")} + words(fmt::format("{} {}", arguments, method.seconds));
+    return {"minimal_loop " + arguments, "minimal loop", [=] { return result_of(run(on_cpus(0, 2) + command)); }};
+}
+
+Contender cipher_alone(const Method& method) {
+    const Words command{build_path("benchmarks/cipher_loop"), fmt::format("{}", method.seconds)};
+    return {"cipher_loop", "the cipher alone", [=] { return result_of(run(on_cpus(0, 1) + command)); }};
+}
+
 const TwoHosts& TwoProcesses::hosts() {
     require_hosts();
     if (!hosts_) {

@@ -43,6 +43,10 @@ private:
 Contender on_ring(const Method& method, const Work& work, const std::string& label = {}, const std::string& flags = {},
                   std::size_t cpus = 2);
 
+// Programs that share no code with Spindrift. The first does the work of kOneWrite, kSmallWrites or kLargeWrites.
+Contender minimal_loop(const Method& method, const Work& work);
+Contender cipher_alone(const Method& method);
+
 // Contenders that take two processes. Each process has a CPU to itself, in a network namespace of the run's own.
 // Those that use a network meet over one veth pair. They must not outlive this object.
 class TwoProcesses {

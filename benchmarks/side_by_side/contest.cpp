@@ -31,6 +31,8 @@ std::optional<double> outcome_of(const Rounds& rounds, const Row& row) {
     return subject.score(row.figure) / baseline.score(row.figure);
 }
 
+}  // namespace
+
 std::vector<Contender> contenders_in(const std::vector<Row>& rows) {
     std::vector<Contender> contenders;
     for (const Row& row : rows) {
@@ -39,8 +41,6 @@ std::vector<Contender> contenders_in(const std::vector<Row>& rows) {
     }
     return contenders;
 }
-
-}  // namespace
 
 Findings judge(const Rounds& rounds, const std::vector<Row>& rows) {
     Findings findings;

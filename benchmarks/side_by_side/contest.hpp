@@ -20,6 +20,7 @@ struct Row {
     Target target = {};
 };
 
+std::vector<Contender> contenders_in(const std::vector<Row>& rows);
 // Sets each row's score against score. The caller owns up to failures.
 Findings judge(const Rounds& rounds, const std::vector<Row>& rows);
 // Runs the rounds, and judges them.

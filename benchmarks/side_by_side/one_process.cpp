@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include "benchmarks/side_by_side/contenders.hpp"
 #include "benchmarks/side_by_side/contest.hpp"
 #include "benchmarks/side_by_side/groups.hpp"
@@ -10,16 +8,12 @@ using namespace testing;
 using enum Figure;
 
 Findings compare_raw_with_minimal_loop(const Method& method) {
-    const auto raw = [&](const Work& work) { return on_ring(method, work.raw()); };
-    const auto minimal = [&](const std::string& arguments) {
-        const Words command =
-            Words{build_path("benchmarks/minimal_loop")} + words(fmt::format("{} {}", arguments, method.seconds));
-        return Contender{"minimal_loop " + arguments, "minimal loop", [command] { return result_of(run(command)); }};
+    const auto row = [&](const char* title, Figure figure, const Work& work, Target target) {
+        return Row{title, figure, on_ring(method, work.raw()), minimal_loop(method, work), target};
     };
-    return hold_contest(method,
-                        {{"raw, 8 B round trip", p50, raw(kOneWrite), minimal("ping 8"), at_most(1.25)},
-                         {"raw, 8 B stream", rate, raw(kSmallWrites), minimal("stream 8"), at_least(0.75)},
-                         {"raw, 4096 B stream", bandwidth, raw(kLargeWrites), minimal("stream 4096"), at_least(0.75)}});
+    return hold_contest(method, {row("raw, 8 B round trip", p50, kOneWrite, at_most(1.25)),
+                                 row("raw, 8 B stream", rate, kSmallWrites, at_least(0.75)),
+                                 row("raw, 4096 B stream", bandwidth, kLargeWrites, at_least(0.75))});
 }
 
 Findings compare_ebpf_with_built_in(const Method& method) {
