@@ -1,17 +1,13 @@
 #include "base/clock.hpp"
 
-#include <thread>
-
-#if defined(__x86_64__)
 #include <cpuid.h>
-#endif
+
+#include <thread>
 
 namespace spindrift {
 namespace {
 
 Time monotonic() { return Time{std::chrono::steady_clock::now().time_since_epoch()}; }
-
-#if defined(__x86_64__)
 
 struct Reading {
     std::uint64_t ticks;
@@ -47,12 +43,6 @@ std::uint64_t measure_tick() {
     const auto nanoseconds = static_cast<double>((last.time - first.time).count());
     return static_cast<std::uint64_t>(0x1p32 * nanoseconds / static_cast<double>(last.ticks - first.ticks));
 }
-
-#else
-
-std::uint64_t measure_tick() { return 0; }
-
-#endif
 
 }  // namespace
 

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <x86gprintrin.h>
+
 #include <cstdint>
 #include <functional>
 
 #include "base/time.hpp"
-
-#if defined(__x86_64__)
-#include <x86gprintrin.h>
-#endif
 
 namespace spindrift {
 
@@ -19,11 +17,9 @@ public:
     explicit Clock(std::function<Time()> source) : source_{std::move(source)} {}
 
     Time now() const {
-#if defined(__x86_64__)
         if (tick_ != 0) [[likely]] {
             return time_at(static_cast<std::int64_t>(static_cast<__uint128_t>(__rdtsc()) * tick_ >> 32));
         }
-#endif
         return source_();
     }
 

@@ -11,12 +11,8 @@ inline constexpr std::size_t kCacheLine = 64;
 [[gnu::always_inline]] inline void claim_lines(const void* start, std::size_t size) {
 #pragma GCC unroll 8
     for (std::size_t at = 0; at < size; at += kCacheLine) {
-#if defined(__x86_64__)
         // The builtin needs a build flag. CPUs without the instruction ignore it.
         asm volatile("prefetchw %0" : : "m"(static_cast<const std::byte*>(start)[at]));
-#else
-        __builtin_prefetch(static_cast<const std::byte*>(start) + at, 1);
-#endif
     }
 }
 

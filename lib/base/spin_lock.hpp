@@ -5,13 +5,7 @@
 
 namespace spindrift {
 
-inline void relax_cpu() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-}
+inline void relax_cpu() { __builtin_ia32_pause(); }
 
 // For state that one thread takes on every turn of its loop and that others seldom want. Uncontended, it costs one
 // exchange on a line that stays in that thread's cache. A waiter goes first, or a polling thread would starve it.

@@ -1,10 +1,8 @@
 vector_libs = []
-if host_machine.cpu_family() == 'x86_64'
-  foreach name, flags : {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']}
-    vector_libs += static_library('spindrift_reduce_' + name, 'reduce_vector.cpp',
-      cpp_args: flags, include_directories: internal_includes)
-  endforeach
-endif
+foreach name, flags : {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']}
+  vector_libs += static_library('spindrift_reduce_' + name, 'reduce_vector.cpp',
+    cpp_args: flags, include_directories: internal_includes)
+endforeach
 
 collective_lib = static_library('spindrift_collective',
   'formation.cpp', 'group.cpp', 'reduce.cpp', 'reducer.cpp',
