@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// The code points of UET 1.0. A received field may hold a value that is not listed.
+// The code points of UET 1.0 that Spindrift acts on. A received field may hold a value that is not listed, and
+// apps/decode/summary.cpp has the names of those.
 namespace spindrift::wire {
 
 enum class Ecn : std::uint8_t { not_capable = 0, capable_1 = 1, capable = 2, congested = 3 };
@@ -75,7 +76,6 @@ enum class NackCode : std::uint8_t {
     invalid_syn = 0x15,
     pdc_mode_mismatch = 0x16,
     new_start_psn = 0x17,
-    received_ses_processing = 0x18,
     unexpected_event = 0x19,
     receiver_inferred_loss = 0x1a,
     experimental_normal = 0xfd,
@@ -114,84 +114,45 @@ enum class List : std::uint8_t { expected = 0, overflow = 1 };
 enum class ReturnCode : std::uint8_t {
     null = 0x00,
     ok = 0x01,
-    bad_generation = 0x02,
-    disabled = 0x03,
-    disabled_generation = 0x04,
     no_match = 0x05,
     unsupported_op = 0x06,
     unsupported_size = 0x07,
-    translation_invalid = 0x08,
-    translation_denied = 0x09,
-    translation_ats_error = 0x0a,
-    translation_missing = 0x0b,
-    translation_out_of_range = 0x0c,
-    host_poisoned = 0x0d,
-    host_unsuccessful = 0x0e,
     atomic_unsupported_op = 0x0f,
     atomic_unsupported_datatype = 0x10,
     atomic_unsupported_size = 0x11,
     atomic_unaligned = 0x12,
-    atomic_nan = 0x13,
-    atomic_underflow = 0x14,
-    atomic_overflow = 0x15,
-    atomic_inexact = 0x16,
     permission_violation = 0x17,
     op_violation = 0x18,
-    bad_index = 0x19,
     bad_pid = 0x1a,
     bad_job_id = 0x1b,
     bad_key = 0x1c,
     bad_address = 0x1d,
     cancelled = 0x1e,
     undeliverable = 0x1f,
-    uncorrectable = 0x20,
-    uncorrectable_transient = 0x21,
     too_long = 0x22,
     initiator_error = 0x23,
-    dropped = 0x24,
 };
 
 enum class AtomicOpcode : std::uint8_t {
     min = 0x00,
     max = 0x01,
     sum = 0x02,
-    difference = 0x03,
-    product = 0x04,
-    logical_or = 0x05,
-    logical_and = 0x06,
     bit_or = 0x07,
     bit_and = 0x08,
-    logical_xor = 0x09,
     bit_xor = 0x0a,
     read = 0x0b,
     write = 0x0c,
     swap_if_equal = 0x0d,
-    swap_if_not_equal = 0x0e,
-    swap_if_less_equal = 0x0f,
-    swap_if_less = 0x10,
-    swap_if_greater_equal = 0x11,
-    swap_if_greater = 0x12,
     masked_swap = 0x13,
-    invalidate = 0x14,
 };
 
 enum class Datatype : std::uint8_t {
-    int8 = 0x00,
-    uint8 = 0x01,
-    int16 = 0x02,
-    uint16 = 0x03,
     int32 = 0x04,
     uint32 = 0x05,
     int64 = 0x06,
     uint64 = 0x07,
-    int128 = 0x08,
-    uint128 = 0x09,
     float32 = 0x0a,
     float64 = 0x0b,
-    complex_float32 = 0x0c,
-    complex_float64 = 0x0d,
-    long_double = 0x0e,
-    complex_long_double = 0x0f,
     bfloat16 = 0x10,
     float16 = 0x11,
 };

@@ -302,17 +302,13 @@ struct SackView : View {
 struct CcStateView : View {
     using View::View;
     std::uint16_t service_time() const { return get(pds_field::kServiceTime); }
-    bool restore_cwnd() const { return get(pds_field::kRestoreCwnd); }
     std::uint8_t window_penalty() const { return get(pds_field::kWindowPenalty); }
-    std::uint32_t received_bytes() const { return get(pds_field::kReceivedBytes); }
     std::uint32_t credit() const { return get(pds_field::kCredit); }
-    std::uint16_t out_of_order_count() const { return get(pds_field::kOutOfOrderCount); }
 };
 
 struct ExtendedStateView : View {
     static constexpr std::size_t kSize = 16;
     using View::View;
-    std::uint64_t high() const { return get(pds_field::kCcxStateHigh); }
     std::uint64_t low() const { return get(pds_field::kCcxStateLow); }
 };
 

@@ -228,10 +228,8 @@ struct SesRequestView : View {
     std::uint8_t version() const { return get(ses_field::kVersion); }
     bool delivery_complete() const { return get(ses_field::kDeliveryComplete); }
     bool initiator_error() const { return get(ses_field::kInitiatorError); }
-    bool relative() const { return get(ses_field::kRelative); }
     bool end_of_message() const { return get(ses_field::kEndOfMessage); }
     bool start_of_message() const { return get(ses_field::kStartOfMessage); }
-    std::uint8_t generation() const { return get(ses_field::kGeneration); }
     std::uint32_t job_id() const { return get(ses_field::kJobId); }
     std::uint16_t pid_on_fep() const { return get(ses_field::kPidOnFep); }
     std::uint16_t resource_index() const { return get(ses_field::kResourceIndex); }
@@ -275,10 +273,6 @@ struct SmallRequestView : SesRequestView {
 
 struct RendezvousView : View {
     using View::View;
-    std::uint32_t eager_length() const { return get(ses_field::kEagerLength); }
-    std::uint8_t generation() const { return get(ses_field::kReadGeneration); }
-    std::uint16_t pid_on_fep() const { return get(ses_field::kReadPidOnFep); }
-    std::uint16_t resource_index() const { return get(ses_field::kReadResourceIndex); }
     std::uint64_t offset() const { return get(ses_field::kReadOffset); }
     std::uint64_t key() const { return get(ses_field::kReadKey); }
 };
@@ -291,9 +285,7 @@ struct AtomicView : View {
 
 struct CompareSwapView : View {
     using View::View;
-    std::uint64_t compare_high() const { return get(ses_field::kCompareHigh); }
     std::uint64_t compare() const { return get(ses_field::kCompareLow); }
-    std::uint64_t swap_high() const { return get(ses_field::kSwapHigh); }
     std::uint64_t swap() const { return get(ses_field::kSwapLow); }
 };
 
@@ -302,7 +294,6 @@ struct SesResponseView : View {
     using View::View;
     List list() const { return get(ses_field::kList); }
     ResponseOpcode opcode() const { return get(ses_field::kResponseOpcode); }
-    std::uint8_t version() const { return get(ses_field::kVersion); }
     ReturnCode return_code() const { return get(ses_field::kReturnCode); }
     std::uint32_t job_id() const { return get(ses_field::kJobId); }
 };
@@ -310,7 +301,6 @@ struct SesResponseView : View {
 struct ResponseView : SesResponseView {
     using SesResponseView::SesResponseView;
     std::uint16_t message_id() const { return get(ses_field::kMessageId); }
-    std::uint8_t generation() const { return get(ses_field::kGeneration); }
     std::uint32_t modified_length() const { return get(ses_field::kModifiedLength); }
     // Whether it says no more than that all went well: expected list, default response, OK, and no length.
     bool is_default() const {
@@ -320,7 +310,6 @@ struct ResponseView : SesResponseView {
 
 struct DataResponseView : SesResponseView {
     using SesResponseView::SesResponseView;
-    std::uint16_t response_message_id() const { return get(ses_field::kResponseMessageId); }
     std::uint16_t request_message_id() const { return get(ses_field::kReadRequestMessageId); }
     std::uint16_t payload_length() const { return get(ses_field::kDataPayloadLength); }
     std::uint32_t modified_length() const { return get(ses_field::kDataModifiedLength); }
@@ -330,7 +319,6 @@ struct DataResponseView : SesResponseView {
 struct SmallDataResponseView : SesResponseView {
     using SesResponseView::SesResponseView;
     std::uint16_t payload_length() const { return get(ses_field::kSmallPayloadLength); }
-    Psn request_psn() const { return get(ses_field::kOriginalRequestPsn); }
 };
 
 }  // namespace spindrift::wire

@@ -159,7 +159,7 @@ private:
     std::byte* at_;
 };
 
-// The same names, read through the accessors that the engine uses.
+// The same names, read through the accessors that the engine uses, or by their fields where it has none.
 std::uint64_t through_view(const std::string& name, const Packet& p, std::uint64_t otherwise) {
     const auto distance = [](Psn a, Psn b) { return static_cast<std::uint64_t>(a - b); };
     const bool request = is_ses_request(p.next_header);
@@ -191,22 +191,22 @@ std::uint64_t through_view(const std::string& name, const Packet& p, std::uint64
     READS("pds.sack_psn_offset", distance(p.sack().sack_psn(p.ack().cack_psn()), p.ack().cack_psn()));
     READS("pds.sack_bitmap", p.sack().bitmap());
     READS("pds.service_time", p.cc_state().service_time());
-    READS("pds.restore_cwnd", p.cc_state().restore_cwnd());
+    READS("pds.restore_cwnd", pds_field::kRestoreCwnd.read(p.cc_state().data()));
     READS("pds.rcv_cwnd_pend", p.cc_state().window_penalty());
-    READS("pds.rcvd_bytes", p.cc_state().received_bytes());
+    READS("pds.rcvd_bytes", pds_field::kReceivedBytes.read(p.cc_state().data()));
     READS("pds.credit", p.cc_state().credit());
-    READS("pds.ooo_count", p.cc_state().out_of_order_count());
-    READS("pds.ccx_state_hi", p.extended_state().high());
+    READS("pds.ooo_count", pds_field::kOutOfOrderCount.read(p.cc_state().data()));
+    READS("pds.ccx_state_hi", pds_field::kCcxStateHigh.read(p.extended_state().data()));
     READS("pds.ccx_state_lo", p.extended_state().low());
     READS("pds.nack_code", p.nack().code());
     READS("pds.nack_psn", p.nack().psn().raw);
     READS("pds.pkt_id", nack ? p.nack().psn().raw : p.rudi().packet_id());
     READS("ses.dc", p.ses_request().delivery_complete());
     READS("ses.ie", p.ses_request().initiator_error());
-    READS("ses.rel", p.ses_request().relative());
+    READS("ses.rel", ses_field::kRelative.read(p.ses));
     READS("ses.eom", p.ses_request().end_of_message());
     READS("ses.job_id", request ? p.ses_request().job_id() : p.ses_response().job_id());
-    READS("ses.ri_generation", request ? p.ses_request().generation() : p.response().generation());
+    READS("ses.ri_generation", ses_field::kGeneration.read(p.ses));
     READS("ses.pid_on_fep", p.ses_request().pid_on_fep());
     READS("ses.resource_index", p.ses_request().resource_index());
     READS("ses.buffer_offset", p.ses_request().buffer_offset());
@@ -220,23 +220,23 @@ std::uint64_t through_view(const std::string& name, const Packet& p, std::uint64
     READS("ses.message_offset", standard ? p.standard_request().message_offset() : p.data_response().message_offset());
     READS("ses.payload_length", standard ? p.standard_request().payload_length()
         : data ? p.data_response().payload_length() : p.small_data_response().payload_length());
-    READS("ses.eager_length", p.rendezvous().eager_length());
-    READS("ses.read_ri_generation", p.rendezvous().generation());
-    READS("ses.read_pid_on_fep", p.rendezvous().pid_on_fep());
-    READS("ses.read_resource_index", p.rendezvous().resource_index());
+    READS("ses.eager_length", ses_field::kEagerLength.read(p.extension));
+    READS("ses.read_ri_generation", ses_field::kReadGeneration.read(p.extension));
+    READS("ses.read_pid_on_fep", ses_field::kReadPidOnFep.read(p.extension));
+    READS("ses.read_resource_index", ses_field::kReadResourceIndex.read(p.extension));
     READS("ses.read_offset", p.rendezvous().offset());
     READS("ses.read_memory_key", p.rendezvous().key());
     READS("ses.atomic_datatype", p.atomic().datatype());
-    READS("ses.compare_hi", p.compare_swap().compare_high());
+    READS("ses.compare_hi", ses_field::kCompareHigh.read(p.compare_swap().data()));
     READS("ses.compare_lo", p.compare_swap().compare());
-    READS("ses.swap_hi", p.compare_swap().swap_high());
+    READS("ses.swap_hi", ses_field::kSwapHigh.read(p.compare_swap().data()));
     READS("ses.swap_lo", p.compare_swap().swap());
     READS("ses.list", p.ses_response().list());
     READS("ses.return_code", p.ses_response().return_code());
     READS("ses.modified_length", data ? p.data_response().modified_length() : p.response().modified_length());
-    READS("ses.response_message_id", p.data_response().response_message_id());
+    READS("ses.response_message_id", ses_field::kResponseMessageId.read(p.ses));
     READS("ses.read_request_message_id", p.data_response().request_message_id());
-    READS("ses.original_request_psn", p.small_data_response().request_psn().raw);
+    READS("ses.original_request_psn", ses_field::kOriginalRequestPsn.read(p.ses).raw);
 #undef READS
     // clang-format on
     return otherwise;
