@@ -44,21 +44,13 @@ Reject parse_local(Bytes body, LocalPacket& out) {
 Reject parse_local(const Ufh16View& frame, LocalPacket& out) {
     out.is_short = true;
     if (frame.type() == kRodlRequest) {
-        const Ufh16Request sent = frame.request();
-        const Psn psn = frame.hidden_psn(sent.psn);
-        if (sent.syn && psn != sent.psn) return Reject::bad_crc;
-        out.psn_is_hidden = !sent.syn;
-        out.request = {.carries_cack = !sent.syn,
-                       .retx = sent.retx,
-                       .ack_requested = sent.ack_requested,
-                       .syn = sent.syn,
-                       .reverse_cack = sent.reverse_cack,
-                       .clear_psn_offset = sent.clear_psn_offset,
-                       .psn = psn,
-                       .spdcid = sent.spdcid,
-                       .dpdcid = sent.dpdcid,
-                       .pdc_info = static_cast<std::uint8_t>(sent.dpdcid / (Ufh16Request::kMaxPsnOffset + 1)),
-                       .psn_offset = sent.psn_offset};
+        RodlRequest& request = out.request.emplace(frame.request());
+        const Psn psn = frame.hidden_psn(request.psn);
+        if (request.syn && psn != request.psn) return Reject::bad_crc;
+        out.psn_is_hidden = !request.syn;
+        request.psn = psn;
+        request.pdc_info = ufh16_field::kPdcInfo.read(frame.head);
+        request.psn_offset = ufh16_field::kPsnOffset.read(frame.head);
     } else {
         if (!frame.crc_holds()) return Reject::bad_crc;
         out.ack = frame.ack();

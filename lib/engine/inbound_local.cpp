@@ -75,17 +75,11 @@ void Inbound::take_unpacked(Bytes body, const LocalArrival& arrival) {
         return view.type() == PdsType::ack ? take_local_ack(view.ack(), view.body, arrival)
                                            : take_unpacked(view.body, arrival);
     }
-    const wire::Ufh16Request sent = view.request();
-    wire::RodlRequest header{.carries_cack = true,
-                             .retx = sent.retx,
-                             .reverse_cack = sent.reverse_cack,
-                             .clear_psn_offset = sent.clear_psn_offset,
-                             .psn = sent.psn,
-                             .spdcid = sent.spdcid};
-    if (sent.syn) [[unlikely]] {
-        if (view.hidden_psn(sent.psn) != sent.psn) return static_cast<void>(++counters_.drop_crc);
+    wire::RodlRequest header = view.request();
+    if (header.syn) [[unlikely]] {
+        if (view.hidden_psn(header.psn) != header.psn) return static_cast<void>(++counters_.drop_crc);
         map_.update(pdcs_.take_hello(header, view.body, arrival), now);
-    } else if (Pdc* pdc = pdcs_.find_local(sent.dpdcid, sent.spdcid, arrival)) {
+    } else if (Pdc* pdc = pdcs_.find_local(header.dpdcid, header.spdcid, arrival)) {
         header.psn = view.hidden_psn(pdc->rodl().expected());
         take_local_request(*pdc, header, view.body, arrival);
     }

@@ -35,7 +35,7 @@ struct Shared {
 
     // UFH_16 has room for 24 bits of RODL's.
     Psn random_start(Mode mode) {
-        return {static_cast<std::uint32_t>(random.next()) & (mode == Mode::rodl ? wire::Ufh16Request::kMaxPsn : ~0U)};
+        return {static_cast<std::uint32_t>(random.next()) & (mode == Mode::rodl ? wire::kUfh16MaxPsn : ~0U)};
     }
     std::size_t narrow_hop_of(const IpAddress& peer) const { return peer.hash(salt) % narrow_hops.size(); }
 

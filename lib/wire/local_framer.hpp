@@ -50,9 +50,7 @@ public:
             write(framer_.body(frame), h);
             return framer_.finish(frame, end, {entropy_, dscp});
         }
-        write(frame + tag_size_, ufh(dscp),
-              Ufh16Request{h.retx, h.ack_requested, h.syn, h.spdcid, h.psn, h.psn_offset, h.dpdcid, h.clear_psn_offset,
-                           h.reverse_cack});
+        write(frame + tag_size_, ufh(dscp), h);
         return tag(frame, finish_ufh16(frame + tag_size_, end, h.psn));
     }
 

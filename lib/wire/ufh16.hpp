@@ -10,18 +10,13 @@ namespace spindrift::wire {
 inline constexpr std::uint16_t kUfh16MaxId = 0xfff;  // of an address, and of a connection
 
 namespace ufh16_field {
+using namespace ufh_field;
 
 inline constexpr std::uint8_t kUnicast = 0x42;
-inline constexpr std::uint8_t kLocalBits = 0b0010;  // what makes the source look like a locally administered MAC
 
-inline constexpr Field<std::uint8_t, 0> kLead{"ufh.lead"};
 inline constexpr Field<PdsType, 1, 0, 5> kType{pds_field::kType.name};
 inline constexpr Field<NextHeader, 1, 5, 4> kNextHeader{pds_field::kNextHeader.name};
-inline constexpr Field<std::uint16_t, 4, 4, 12> kDestination{"ufh.dst"};
-inline constexpr Field<std::uint8_t, 6, 4, 4> kLocal{"ufh.local"};
-inline constexpr Field<std::uint8_t, 7> kTrafficClass{"ufh.tclass"};
 inline constexpr Field<std::uint16_t, 8, 4, 12> kSpdcid{pds_field::kSpdcid.name};
-inline constexpr Field<std::uint16_t, 10, 4, 12> kSource{"ufh.src"};
 inline constexpr Field<std::uint16_t, 12> kEtherType{"eth.type"};
 
 // Requests.
@@ -29,6 +24,7 @@ inline constexpr Field<bool, 2, 1> kRetx{pds_field::kRetx.name};
 inline constexpr Field<bool, 2, 2> kAckRequested{pds_field::kAckRequested.name};
 inline constexpr Field<bool, 2, 3> kSyn{pds_field::kSyn.name};
 inline constexpr Field<std::uint16_t, 2, 4, 12> kDpdcid{pds_field::kDpdcid.name};
+inline constexpr Field<std::uint8_t, 2, 4, 2> kPdcInfo{pds_field::kPdcInfo.name};
 inline constexpr Field<std::uint16_t, 2, 6, 10> kPsnOffset{pds_field::kPsnOffset.name};
 inline constexpr Field<std::uint8_t, 6, 0, 4> kStateHigh{"pds.psn_state_hi"};
 inline constexpr Field<std::uint8_t, 8, 0, 4> kStateMiddle{"pds.psn_state_mid"};
@@ -51,32 +47,20 @@ struct Ufh16 {
     std::uint8_t traffic_class = 0;
 };
 
-// Only with syn is the PSN sent, and then it must be under 2^24. Otherwise it is hidden in the CRC.
-struct Ufh16Request {
-    static constexpr std::uint32_t kMaxPsn = 0xff'ffff;
-    static constexpr std::uint16_t kMaxPsnOffset = 0x3ff;
-    bool retx = false;
-    bool ack_requested = false;
-    bool syn = false;
-    std::uint16_t spdcid = 0;
-    Psn psn{};                           // with syn
-    std::uint16_t psn_offset = 0;        // with syn
-    std::uint16_t dpdcid = 0;            // without
-    std::int16_t clear_psn_offset = -1;  // without; twelve bits
-    std::uint16_t reverse_cack = 0;      // without; the low twelve bits of the other direction's
-};
-
+inline constexpr std::uint32_t kUfh16MaxPsn = 0xff'ffff;  // of a request with syn
 inline constexpr std::size_t kUfh16AckSize = 20;
 
-[[gnu::always_inline]] inline std::byte* write(std::byte* frame, Ufh16 ufh, const Ufh16Request& h) {
+// Only with syn is the PSN sent. Otherwise it is hidden in the CRC, and its place holds twelve bits each of the clear
+// and of the other direction's CACK.
+[[gnu::always_inline]] inline std::byte* write(std::byte* frame, Ufh16 ufh, const RodlRequest& h) {
     using namespace ufh16_field;
     const std::uint32_t state =
         h.syn ? h.psn.raw : static_cast<std::uint32_t>(h.clear_psn_offset) << 12 | (h.reverse_cack & 0xfffU);
     store_word(frame, kLead(kUnicast), kType(kRodlRequest), kNextHeader(kUnifiedRequests), kRetx(h.retx),
                kAckRequested(h.ack_requested), kSyn(h.syn), kDpdcid(h.syn ? h.psn_offset : h.dpdcid),
-               kDestination(ufh.destination), kStateHigh(static_cast<std::uint8_t>(state >> 20)), kLocal(kLocalBits),
-               kTrafficClass(ufh.traffic_class));
-    store_word(frame, kStateMiddle(static_cast<std::uint8_t>(state >> 16)), kSpdcid(h.spdcid), kSource(ufh.source),
+               kDestination16(ufh.destination), kStateHigh(static_cast<std::uint8_t>(state >> 20)),
+               kLocalMac(kLocallyAdministered), kTrafficClass(ufh.traffic_class));
+    store_word(frame, kStateMiddle(static_cast<std::uint8_t>(state >> 16)), kSpdcid(h.spdcid), kSource16(ufh.source),
                kEtherType(kEtherTypeUfh), kStateLow(static_cast<std::uint16_t>(state)));
     return frame + Ufh16::kSize;
 }
@@ -86,8 +70,8 @@ inline constexpr std::size_t kUfh16AckSize = 20;
     using namespace ufh16_field;
     store_word(frame, kLead(kUnicast), kType(PdsType::ack), kNextHeader(h.next_header), kMarked(h.marked),
                kAckOfRetx(h.retx), kAckRequest(h.request), kDpdcidHigh(static_cast<std::uint8_t>(h.dpdcid >> 4)),
-               kDestination(ufh.destination), kLocal(kLocalBits), kTrafficClass(ufh.traffic_class));
-    store_word(frame, kDpdcidLow(static_cast<std::uint8_t>(h.dpdcid)), kSpdcid(h.spdcid), kSource(ufh.source),
+               kDestination16(ufh.destination), kLocalMac(kLocallyAdministered), kTrafficClass(ufh.traffic_class));
+    store_word(frame, kDpdcidLow(static_cast<std::uint8_t>(h.dpdcid)), kSpdcid(h.spdcid), kSource16(ufh.source),
                kEtherType(kEtherTypeUfh), kAckPsnOffset(h.ack_psn_offset));
     store_word(frame, kCackPsn(h.cack_psn));
     return frame + kUfh16AckSize;
@@ -96,9 +80,9 @@ inline constexpr std::size_t kUfh16AckSize = 20;
 // Our own form for NACKs and control packets: their ordinary header is written next.
 inline std::byte* write(std::byte* frame, Ufh16 ufh, PdsType type) {
     using namespace ufh16_field;
-    store_word(frame, kLead(kUnicast), kType(type), kDestination(ufh.destination), kLocal(kLocalBits),
+    store_word(frame, kLead(kUnicast), kType(type), kDestination16(ufh.destination), kLocalMac(kLocallyAdministered),
                kTrafficClass(ufh.traffic_class));
-    store_word(frame, kSpdcid(0), kSource(ufh.source), kEtherType(kEtherTypeUfh));
+    store_word(frame, kSpdcid(0), kSource16(ufh.source), kEtherType(kEtherTypeUfh));
     return frame + Ufh16::kSize;
 }
 
@@ -142,23 +126,23 @@ struct Ufh16View {
 
     PdsType type() const { return ufh16_field::kType.read(head); }
     NextHeader next_header() const { return ufh16_field::kNextHeader.read(head); }
-    std::uint16_t destination() const { return ufh16_field::kDestination.read(head); }
-    std::uint16_t source() const { return ufh16_field::kSource.read(head); }
+    std::uint16_t destination() const { return ufh16_field::kDestination16.read(head); }
+    std::uint16_t source() const { return ufh16_field::kSource16.read(head); }
     std::uint8_t traffic_class() const { return ufh16_field::kTrafficClass.read(head); }
 
-    Ufh16Request request() const {
+    RodlRequest request() const {
         using namespace ufh16_field;
         const std::uint32_t state = static_cast<std::uint32_t>(kStateHigh.read(head) << 20) |
                                     static_cast<std::uint32_t>(kStateMiddle.read(head) << 16) | kStateLow.read(shifted);
-        return {.retx = kRetx.read(head),
+        return {.carries_cack = !kSyn.read(head),
+                .retx = kRetx.read(head),
                 .ack_requested = kAckRequested.read(head),
                 .syn = kSyn.read(head),
-                .spdcid = kSpdcid.read(head),
-                .psn = {state},
-                .psn_offset = kPsnOffset.read(head),
-                .dpdcid = kDpdcid.read(head),
+                .reverse_cack = static_cast<std::uint16_t>(state & 0xfff),
                 .clear_psn_offset = static_cast<std::int16_t>(static_cast<std::int32_t>(state << 8) >> 20),
-                .reverse_cack = static_cast<std::uint16_t>(state & 0xfff)};
+                .psn = {state},
+                .spdcid = kSpdcid.read(head),
+                .dpdcid = kDpdcid.read(head)};
     }
 
     Ack ack() const {

@@ -187,7 +187,7 @@ TEST_F(SwitchTest, ForwardsOnUfh16WhateverItsOpaqueBitsAndNeverTrimsIt) {
     const auto request = [](std::uint16_t from, std::uint16_t to, std::uint16_t id) {
         Frame bytes(kFrameBytes);
         write(bytes.data(), {to, from, wire::traffic_class_of(10, wire::Ecn::capable)},
-              wire::Ufh16Request{.spdcid = id, .dpdcid = id});
+              wire::RodlRequest{.spdcid = id, .dpdcid = id});
         finish_ufh16(bytes.data(), &bytes[kFrameBytes - wire::kCrcSize], wire::Psn{5});
         return bytes;
     };

@@ -43,7 +43,7 @@ Ufh16View parsed(const Frame& frame, std::size_t ethernet_size = kEthernetSize) 
 TEST(Ufh16, WritesThePublishedOpeningRequest) {
     Frame frame(kMinFrame, std::byte{0xee});
     std::byte* at =
-        write(frame.data(), kOneToTwo, Ufh16Request{.ack_requested = true, .syn = true, .spdcid = 0x11, .psn = {1000}});
+        write(frame.data(), kOneToTwo, RodlRequest{.ack_requested = true, .syn = true, .psn = {1000}, .spdcid = 0x11});
     at = write(at, UnifiedRequest{.opcode = Opcode::read, .length = 64, .address = kAddress});
     EXPECT_EQ(finish_ufh16(frame.data(), at, Psn{1000}), kMinFrame);
     EXPECT_EQ(frame, opening());
@@ -52,7 +52,7 @@ TEST(Ufh16, WritesThePublishedOpeningRequest) {
 
 TEST(Ufh16, WritesThePublishedPackedReads) {
     Frame frame(kMinFrame, std::byte{0xee});
-    std::byte* at = write(frame.data(), kOneToTwo, Ufh16Request{.spdcid = 0x11, .dpdcid = 0x22});
+    std::byte* at = write(frame.data(), kOneToTwo, RodlRequest{.spdcid = 0x11, .dpdcid = 0x22});
     at = write(at, UnifiedRequest{.more = true, .opcode = Opcode::read, .length = 64, .address = kAddress});
     for (const std::int32_t step : {0x100, -0x300, 0x1ef'ce00}) {
         at = write(

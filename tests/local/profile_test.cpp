@@ -156,7 +156,7 @@ TEST(LocalProfile, NotifiesOnceWhenEveryByteIsInPlace) {
 // The NACK with which a target without room would answer this request.
 Frame refusal_of(const Frame& frame) {
     const wire::Ufh16View view = short_view(frame).value();
-    const wire::Ufh16Request request = view.request();
+    const wire::RodlRequest request = view.request();
     const wire::LocalFramer path{
         wire::Carrier::ufh16, {.source = Network::address_of(1), .destination = Network::address_of(0)}, {}, 0};
     Frame nack{Buffer(128), 1, Network::kLatency};
