@@ -50,8 +50,8 @@ engine::PeerAddress address_of(const runtime::Endpoint& endpoint) {
 spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress& address, spindrift_peer& peer) {
     const IpAddress& own = handle.endpoint.config().address;
     if (address.ip.is_v4() != own.is_v4()) {
-        throw InputError{fmt::format("peer {} cannot be reached from {}: use one IP version", runtime::to_text(address),
-                                     own.to_string())};
+        throw InputError{"peer {} cannot be reached from {}: use one IP version", runtime::to_text(address),
+                         own.to_string()};
     }
     const auto added = call(handle, &Engine::add_peer, address);
     if (!added) return fail(SPINDRIFT_LIMIT_REACHED, "no room for another peer: raise max-peers");
@@ -334,7 +334,7 @@ spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_
         require(endpoint, choice);
         require_kind(kind);
         const auto prefix = peers == nullptr ? IpPrefix{} : IpPrefix::parse(trimmed(peers));
-        if (!prefix) throw InputError{fmt::format("'{}' is not a prefix such as 198.18.1.0/24", peers)};
+        if (!prefix) throw InputError{"'{}' is not a prefix such as 198.18.1.0/24", peers};
         endpoint->endpoint.swap_program(
             kind, *prefix, kind == SPINDRIFT_CONTROLLER ? cc::controller(choice) : cc::path_policy(choice));
     });

@@ -1,7 +1,5 @@
 #include "api/collectives.hpp"
 
-#include <fmt/core.h>
-
 #include "api/api.hpp"
 #include "base/random.hpp"
 #include "runtime/names.hpp"
@@ -31,15 +29,15 @@ std::uint64_t hash_in(std::uint64_t hash, std::string_view text) {
 void check(const spindrift_group_options& options, const engine::Limits& limits) {
     require_size(options.size, sizeof options);
     if (options.ranks == 0 || options.ranks > SPINDRIFT_MAX_RANKS) {
-        throw InputError{fmt::format("a group has 1 to {} ranks, not {}", int{SPINDRIFT_MAX_RANKS}, options.ranks)};
+        throw InputError{"a group has 1 to {} ranks, not {}", int{SPINDRIFT_MAX_RANKS}, options.ranks};
     }
     if (options.rank >= options.ranks) {
-        throw InputError{fmt::format("the rank is {}, and the ranks are 0 to {}", options.rank, options.ranks - 1)};
+        throw InputError{"the rank is {}, and the ranks are 0 to {}", options.rank, options.ranks - 1};
     }
     if (options.traffic_class >= SPINDRIFT_TRAFFIC_CLASSES) throw InputError{"the traffic classes are 0 to 3"};
     // With fewer, receives could take all the room that the sends to meet them need.
     if (const std::uint32_t needed = 10 * options.ranks + 2 * kMaxSlots; limits.operations < needed) {
-        throw InputError{fmt::format("a group of {} ranks needs max-operations of {} or more", options.ranks, needed)};
+        throw InputError{"a group of {} ranks needs max-operations of {} or more", options.ranks, needed};
     }
     require(options.addresses);
 }
@@ -55,10 +53,9 @@ Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_opt
         require(given);
         // Ranks may differ in whether they give a life.
         const std::string address = runtime::to_text(runtime::parse_peer(given).place());
-        if (!seen.insert(address).second) throw InputError{fmt::format("the group names {} twice", address)};
+        if (!seen.insert(address).second) throw InputError{"the group names {} twice", address};
         if (own && address != runtime::to_text(runtime::parse_peer(endpoint.address).place())) {
-            throw InputError{
-                fmt::format("rank {} is at {}, and this endpoint at {}", options.rank, address, endpoint.address)};
+            throw InputError{"rank {} is at {}, and this endpoint at {}", options.rank, address, endpoint.address};
         }
         members.roster = hash_in(members.roster, address);
         spindrift_peer peer = 0;

@@ -1,7 +1,5 @@
 #include "api/open.hpp"
 
-#include <fmt/core.h>
-
 #include "api/telemetry_socket.hpp"
 #include "drivers/link.hpp"
 
@@ -31,8 +29,7 @@ settings::Settings settings_in(const spindrift_node_options* options) {
     settings::Settings defaults;
     for (const auto& [name, value] : named(ours.defaults, ours.default_count)) {
         const auto setting = std::ranges::find(settings::setting_table(), name, &settings::Setting::name);
-        if (setting == settings::setting_table().end())
-            throw InputError{fmt::format("a default names no setting: '{}'", name)};
+        if (setting == settings::setting_table().end()) throw InputError{"a default names no setting: '{}'", name};
         setting->apply(defaults, value);
     }
     return settings::load_settings(named(ours.settings, ours.setting_count), std::move(defaults));

@@ -1,7 +1,5 @@
 #include "base/file.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstdio>
 #include <memory>
@@ -20,9 +18,9 @@ std::string read_file(const std::string& path, std::size_t most) {
         if (size < block.size()) break;
     }
     if (!file || std::ferror(file.get()) != 0) {
-        throw InputError{fmt::format("cannot read {}: {}", path, std::generic_category().message(errno))};
+        throw InputError{"cannot read {}: {}", path, std::generic_category().message(errno)};
     }
-    if (text.size() > most) throw InputError{fmt::format("{} is over {} MiB: is it the right file?", path, most >> 20)};
+    if (text.size() > most) throw InputError{"{} is over {} MiB: is it the right file?", path, most >> 20};
     return text;
 }
 

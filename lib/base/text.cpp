@@ -59,7 +59,7 @@ std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint6
     std::uint64_t value = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
     if (error != std::errc{} || end != digits.end() || value < least || value > most) {
-        throw InputError{fmt::format("'{}' is not a whole number from {} to {}", text, least, most)};
+        throw InputError{"'{}' is not a whole number from {} to {}", text, least, most};
     }
     return value;
 }
@@ -67,7 +67,7 @@ std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint6
 double parse_number(std::string_view text, double least, double most) {
     const std::optional<Quantity> quantity = split_quantity(text);
     if (!quantity || !quantity->unit.empty() || quantity->amount < least || quantity->amount > most) {
-        throw InputError{fmt::format("'{}' is not a number from {} to {}", text, least, most)};
+        throw InputError{"'{}' is not a number from {} to {}", text, least, most};
     }
     return quantity->amount;
 }
@@ -81,12 +81,12 @@ std::uint64_t parse_size(std::string_view text, std::uint64_t most) {
             const double bytes = quantity->amount * static_cast<double>(unit.scale);
             if (bytes < 0 || bytes != std::floor(bytes)) break;
             if (bytes >= 0x1p64 || static_cast<std::uint64_t>(bytes) > most) {
-                throw InputError{fmt::format("'{}' is over the limit of {} bytes", text, most)};
+                throw InputError{"'{}' is over the limit of {} bytes", text, most};
             }
             return static_cast<std::uint64_t>(bytes);
         }
     }
-    throw InputError{fmt::format("'{}' is not a size such as 4096, 4K, 4KiB or 1MiB", text)};
+    throw InputError{"'{}' is not a size such as 4096, 4K, 4KiB or 1MiB", text};
 }
 
 Duration parse_duration(std::string_view text) {
@@ -99,7 +99,7 @@ Duration parse_duration(std::string_view text) {
             if (nanoseconds >= 0 && nanoseconds <= kLongest) return Duration{std::llround(nanoseconds)};
         }
     }
-    throw InputError{fmt::format("'{}' is not a time such as 500ns, 50us, 10ms or 2s", text)};
+    throw InputError{"'{}' is not a time such as 500ns, 50us, 10ms or 2s", text};
 }
 
 double parse_probability(std::string_view text) {
@@ -108,7 +108,7 @@ double parse_probability(std::string_view text) {
         const double chance = quantity->unit.empty() ? quantity->amount : quantity->amount / 100;
         if (chance >= 0 && chance <= 1) return chance;
     }
-    throw InputError{fmt::format("'{}' is not a probability from 0 to 1, such as 0.05 or 5%", text)};
+    throw InputError{"'{}' is not a probability from 0 to 1, such as 0.05 or 5%", text};
 }
 
 bool parse_switch(std::string_view text) {
@@ -121,7 +121,7 @@ std::size_t parse_choice(std::string_view text, std::span<const std::string_view
     if (found != choices.end()) return found - choices.begin();
     std::string all;
     for (const std::string_view choice : choices) all.append(all.empty() ? "" : ", ").append(choice);
-    throw InputError{fmt::format("'{}' is not one of {}; did you mean '{}'?", text, all, nearest_name(text, choices))};
+    throw InputError{"'{}' is not one of {}; did you mean '{}'?", text, all, nearest_name(text, choices)};
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -36,9 +36,8 @@ void require_few_names(std::string_view text, const std::string& path) {
         } else if (text[at] == '"' || text[at] == '\'') {
             at += quoted_length(text.substr(at));
         } else if (++at; ++names > kMostNames) {
-            throw InputError{
-                fmt::format("{}:{}: over {} keys and tables, side by side or nested: is it the right file?", path,
-                            1 + std::ranges::count(text.substr(0, at), '\n'), kMostNames)};
+            throw InputError{"{}:{}: over {} keys and tables, side by side or nested: is it the right file?", path,
+                             1 + std::ranges::count(text.substr(0, at), '\n'), kMostNames};
         }
     }
 }
@@ -59,8 +58,8 @@ void flatten(const toml::table& table, const std::string& prefix, const std::str
         const std::uint32_t line = node.source().begin.line;
         TomlEntry entry{prefix + normal_name(key.str()), "", fmt::format("{}:{}", path, line)};
         if (entry.key.size() > kLongestKey) {
-            throw InputError{fmt::format("{}: a key is over {} characters long with its tables: is it the right file?",
-                                         entry.where, kLongestKey)};
+            throw InputError{"{}: a key is over {} characters long with its tables: is it the right file?", entry.where,
+                             kLongestKey};
         }
         if (const auto* inner = node.as_table()) {
             flatten(*inner, entry.key + ".", path, entries);
@@ -85,15 +84,15 @@ std::vector<TomlEntry> read_toml(const std::string& path) {
     try {
         flatten(toml::parse(text), "", path, by_line);
     } catch (const toml::parse_error& error) {
-        throw InputError{fmt::format(R"({}:{}: {}. Save the file as UTF-8, with LF or CRLF line ends. )"
-                                     R"(Each line is key = value, with text and units in quotes: base-rtt = "50us")",
-                                     path, error.source().begin.line, error.description())};
+        throw InputError{R"({}:{}: {}. Save the file as UTF-8, with LF or CRLF line ends. )"
+                         R"(Each line is key = value, with text and units in quotes: base-rtt = "50us")",
+                         path, error.source().begin.line, error.description()};
     }
     std::vector<TomlEntry> entries;
     std::set<std::string> seen;
     for (auto& [line, entry] : by_line) {
         if (!seen.insert(entry.key).second) {
-            throw InputError{fmt::format("{}: '{}' is set twice: remove one", entry.where, entry.key)};
+            throw InputError{"{}: '{}' is set twice: remove one", entry.where, entry.key};
         }
         entries.push_back(std::move(entry));
     }
@@ -106,8 +105,8 @@ std::string file_named_in(const std::string& path, const std::string& name) {
     std::error_code unreadable;  // whoever opens the file says so
     if (trimmed(name).empty() || !fs::exists(beside, unreadable)) return name;
     if (!fs::exists(name, unreadable) || fs::equivalent(name, beside, unreadable)) return beside;
-    throw InputError{fmt::format("'{}' could be {} or {}: give an absolute path", name,
-                                 fs::absolute(name, unreadable).string(), fs::absolute(beside, unreadable).string())};
+    throw InputError{"'{}' could be {} or {}: give an absolute path", name, fs::absolute(name, unreadable).string(),
+                     fs::absolute(beside, unreadable).string()};
 }
 
 }  // namespace spindrift

@@ -56,9 +56,8 @@ ProgramPtr find(Kind kind, std::string_view name) {
         if (is(kind, *builtin)) names.emplace_back(builtin->name);
     }
     if (name.find_first_of("/.") != std::string_view::npos || exists(name)) return ebpf::load(std::string{name});
-    throw InputError{
-        fmt::format("no {} is called '{}'; did you mean '{}'? Choose from {}, or give the path of an eBPF object",
-                    name_of(kind), name, nearest_name(name, names), fmt::join(names, ", "))};
+    throw InputError{"no {} is called '{}'; did you mean '{}'? Choose from {}, or give the path of an eBPF object",
+                     name_of(kind), name, nearest_name(name, names), fmt::join(names, ", ")};
 }
 
 std::int64_t parse_value(std::string_view name, std::string_view text) {
@@ -67,15 +66,14 @@ std::int64_t parse_value(std::string_view name, std::string_view text) {
     if (error == std::errc{} && end == text.data() + text.size()) return value;
     if (normal_name(name).ends_with("-ns")) return parse_duration(text).count();
     if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0) {
-        throw InputError{fmt::format("'{}' is not a whole number of 64 bits", text)};
+        throw InputError{"'{}' is not a whole number of 64 bits", text};
     }
     return static_cast<std::int64_t>(parse_size(text, std::numeric_limits<std::int64_t>::max()));
 }
 
 void set_parameter(Program& program, std::string_view assignment) {
     const std::size_t equals = assignment.find('=');
-    if (equals == std::string_view::npos)
-        throw InputError{fmt::format("'{}' is not of the form parameter=value", assignment)};
+    if (equals == std::string_view::npos) throw InputError{"'{}' is not of the form parameter=value", assignment};
     const std::string_view name = trimmed(assignment.substr(0, equals));
 
     std::vector<std::string_view> names{program.parameter_names.begin(), program.parameter_names.end()};
@@ -83,16 +81,15 @@ void set_parameter(Program& program, std::string_view assignment) {
         std::ranges::find_if(names, [&](std::string_view known) { return !known.empty() && same_name(known, name); });
     if (found == names.end()) {
         std::erase(names, "");
-        if (names.empty()) throw InputError{fmt::format("it has no parameters, so '{}' cannot be set", name)};
-        throw InputError{fmt::format("it has no parameter '{}'; did you mean '{}'? It has {}", name,
-                                     nearest_name(name, names), fmt::join(names, ", "))};
+        if (names.empty()) throw InputError{"it has no parameters, so '{}' cannot be set", name};
+        throw InputError{"it has no parameter '{}'; did you mean '{}'? It has {}", name, nearest_name(name, names),
+                         fmt::join(names, ", ")};
     }
 
     const auto index = static_cast<std::size_t>(found - names.begin());
     const std::int64_t value = parse_value(*found, trimmed(assignment.substr(equals + 1)));
     const auto [least, most] = program.parameter_ranges[index];
-    if (value < least || value > most)
-        throw InputError{fmt::format("{} must be from {} to {}, not {}", name, least, most, value)};
+    if (value < least || value > most) throw InputError{"{} must be from {} to {}, not {}", name, least, most, value};
     program.parameters[index] = value;
 }
 
@@ -119,7 +116,7 @@ ProgramPtr choose(Kind kind, std::string_view choice) {
         for (const std::string_view assignment : split(choice.substr(colon + 1), ","))
             set_parameter(*changed, assignment);
     } catch (const InputError& error) {
-        throw InputError{fmt::format("{}: {}", program->name, error.what())};
+        throw InputError{"{}: {}", program->name, error.what()};
     }
     return changed;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <map>
 #include <set>
 
@@ -22,8 +20,7 @@ public:
         if (used_ids_.size() == kMostGroups) throw InputError{"this endpoint has had 2^24 groups: open another"};
         const auto number = static_cast<std::uint32_t>(used_ids_.size());
         if (!used_ids_.insert(members.id).second) {
-            throw InputError{
-                fmt::format("this endpoint has had a group with the id {}: give each group a new one", members.id)};
+            throw InputError{"this endpoint has had a group with the id {}: give each group a new one", members.id};
         }
         return groups_.try_emplace(number, verbs_, std::move(members), number, life_, now).first->second;
     }

@@ -1,7 +1,5 @@
 #include "collective/reducer.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -44,11 +42,11 @@ Reducer::Reducer(std::span<Verbs* const> ports, const Options& options)
       unreserved_bytes_{options.memory_bytes},
       admissions_{static_cast<std::uint32_t>(mix_bits(options.seed))} {
     if (options.slots == 0 || options.slots > kMaxSlots) {
-        throw InputError{fmt::format("a reducer takes 1 to {} slots, not {}", kMaxSlots, options.slots)};
+        throw InputError{"a reducer takes 1 to {} slots, not {}", kMaxSlots, options.slots};
     }
     if (options.memory_bytes < memory_for(2, options) || options.memory_bytes > kMostMemory) {
-        throw InputError{fmt::format("a reducer with {} slots needs from {} bytes to 16 GiB of memory", options.slots,
-                                     memory_for(2, options))};
+        throw InputError{"a reducer with {} slots needs from {} bytes to 16 GiB of memory", options.slots,
+                         memory_for(2, options)};
     }
     const std::size_t receives = std::max<std::size_t>(kReceives / ports.size(), kLeastReceives);
     // One more, since a receive is replaced before its buffer is known to be free.

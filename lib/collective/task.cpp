@@ -56,8 +56,7 @@ Task check(const spindrift_collective& collective, std::uint32_t rank, std::uint
         throw InputError{"`reduction` must be SPINDRIFT_ADD, SPINDRIFT_MIN or SPINDRIFT_MAX"};
     }
     if (task.kind == SPINDRIFT_BROADCAST) task.root = collective.root;
-    if (task.root >= ranks)
-        throw InputError{fmt::format("the root is {}, and the ranks are 0 to {}", task.root, ranks - 1)};
+    if (task.root >= ranks) throw InputError{"the root is {}, and the ranks are 0 to {}", task.root, ranks - 1};
 
     const std::uint32_t inputs =
         task.kind == SPINDRIFT_BROADCAST && rank != task.root ? 0 : input_blocks(task.kind, ranks);

@@ -1,7 +1,5 @@
 #include "collective/trial.hpp"
 
-#include <fmt/core.h>
-
 #include <cmath>
 
 #include "base/error.hpp"
@@ -40,7 +38,7 @@ std::uint64_t bits_of(std::uint8_t type, double number, Random& random) {
 Trial::Trial(const Workload& workload, std::uint32_t ranks, std::uint64_t seed)
     : workload_{workload}, ranks_{ranks}, element_{element_size(workload.reduction.type)} {
     if (workload.root >= ranks) {
-        throw InputError{fmt::format("the root is {}, and the ranks are 0 to {}", workload.root, ranks - 1)};
+        throw InputError{"the root is {}, and the ranks are 0 to {}", workload.root, ranks - 1};
     }
     if (workload.in_place && workload.kind == SPINDRIFT_ALL_TO_ALL) throw InputError{"all-to-all cannot run in place"};
     const std::uint32_t inputs = input_blocks(workload.kind, ranks);

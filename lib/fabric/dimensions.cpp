@@ -1,7 +1,5 @@
 #include "fabric/dimensions.hpp"
 
-#include <fmt/core.h>
-
 #include <cmath>
 
 #include "base/error.hpp"
@@ -57,8 +55,8 @@ Dimensions::Dimensions(const Fabric& fabric, std::uint32_t data_header_bytes, st
     rules.ecn_min_bytes = fabric.ecn_min_bytes.value_or(rules.ecn_min_bytes);
     rules.ecn_max_bytes = fabric.ecn_max_bytes.value_or(std::max(rules.ecn_max_bytes, rules.ecn_min_bytes));
     if (rules.queue_bytes < kLeastQueuePackets * packet_bytes) {
-        throw InputError{fmt::format("queue-bytes is {}; a queue must hold two packets, {} bytes", rules.queue_bytes,
-                                     kLeastQueuePackets * packet_bytes)};
+        throw InputError{"queue-bytes is {}; a queue must hold two packets, {} bytes", rules.queue_bytes,
+                         kLeastQueuePackets * packet_bytes};
     }
     rules.check_thresholds();
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -30,8 +28,7 @@ struct EgressRules {
 
     void check_thresholds() const {
         if (ecn_min_bytes <= ecn_max_bytes) return;
-        throw InputError{
-            fmt::format("ecn-min-bytes, {}, is above ecn-max-bytes, {}; set both", ecn_min_bytes, ecn_max_bytes)};
+        throw InputError{"ecn-min-bytes, {}, is above ecn-max-bytes, {}; set both", ecn_min_bytes, ecn_max_bytes};
     }
 
     // The usual rules for a port that carries `pipe_packets` full packets in one round trip.

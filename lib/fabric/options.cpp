@@ -1,7 +1,5 @@
 #include "fabric/options.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -33,7 +31,7 @@ Picoseconds latency(Text text) { return Picoseconds{std::llround(parse_number(te
 
 Picoseconds time(Text text) {
     const Duration duration = parse_duration(text);
-    if (duration > kLatestTime) throw InputError{fmt::format("'{}' is past the model's limit of 1h", text)};
+    if (duration > kLatestTime) throw InputError{"'{}' is past the model's limit of 1h", text};
     return duration;
 }
 
@@ -65,8 +63,8 @@ std::optional<std::uint32_t> take_member(Text& text, Text word) {
 
 void add_link_change(Fabric& fabric, Text given) {
     const auto malformed = [given] {
-        return InputError{fmt::format(
-            "'{}' is not a link change such as spine3=dead@50us, leaf0-spine1=25gbps, host7=1% or all=up@2ms", given)};
+        return InputError{
+            "'{}' is not a link change such as spine3=dead@50us, leaf0-spine1=25gbps, host7=1% or all=up@2ms", given};
     };
     const std::string lower = lower_case(given);
     Text text = lower;
@@ -135,13 +133,13 @@ Fabric read_fabric_file(const std::string& path) {
         if (option == kOptions.end()) {
             std::array<Text, kOptions.size()> names;
             std::ranges::transform(kOptions, names.begin(), &Option::name);
-            throw InputError{fmt::format("{}: a fabric has no '{}'. Did you mean '{}'?", entry.where, entry.key,
-                                         nearest_name(entry.key, names))};
+            throw InputError{"{}: a fabric has no '{}'. Did you mean '{}'?", entry.where, entry.key,
+                             nearest_name(entry.key, names)};
         }
         try {
             option->apply(fabric, entry.key == "key-file" ? file_named_in(path, entry.value) : entry.value);
         } catch (const InputError& error) {
-            throw InputError{fmt::format("{}: {}: {}", entry.where, entry.key, error.what())};
+            throw InputError{"{}: {}: {}", entry.where, entry.key, error.what()};
         }
     }
     return fabric;

@@ -1,6 +1,5 @@
 #include "fabric/payloads.hpp"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -25,14 +24,14 @@ void require_memory(std::uint64_t bytes) {
     const std::uint64_t usable = installed / 4 * 3;
     if (bytes <= usable) return;
     throw InputError{
-        fmt::format("the buffers in use at once take {} MiB, and this machine can spare {}; make them smaller or fewer",
-                    bytes >> 20, usable >> 20)};
+        "the buffers in use at once take {} MiB, and this machine can spare {}; make them smaller or fewer",
+        bytes >> 20, usable >> 20};
 }
 
 std::shared_ptr<std::byte> map_memory(std::size_t bytes) {
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-        throw InputError{fmt::format("the system refused {} MiB of memory; make the scenario smaller", bytes >> 20)};
+        throw InputError{"the system refused {} MiB of memory; make the scenario smaller", bytes >> 20};
     }
     madvise(memory, bytes, MADV_HUGEPAGE);
     return {static_cast<std::byte*>(memory), [bytes](std::byte* start) { munmap(start, bytes); }};

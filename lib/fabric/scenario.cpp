@@ -11,12 +11,12 @@ template <typename Number>
 void require_range(std::string_view name, Number value, std::type_identity_t<Number> least,
                    std::type_identity_t<Number> most) {
     if (value >= least && value <= most) return;
-    throw InputError{fmt::format("{} is {}; the model takes {} to {}", name, value, least, most)};
+    throw InputError{"{} is {}; the model takes {} to {}", name, value, least, most};
 }
 
 void require_member(std::string_view kind, std::optional<std::uint32_t> index, std::uint32_t count) {
     if (!index || *index < count) return;
-    throw InputError{fmt::format("there is no {} {}: this fabric's are numbered 0 to {}", kind, *index, count - 1)};
+    throw InputError{"there is no {} {}: this fabric's are numbered 0 to {}", kind, *index, count - 1};
 }
 
 void require_time(std::string_view name, Picoseconds time, Picoseconds latest) {
@@ -68,11 +68,11 @@ void validate(const Flow& flow, std::uint32_t hosts) {
     require_member("host", flow.source, hosts);
     require_member("host", flow.destination, hosts);
     if (flow.source == flow.destination) {
-        throw InputError{fmt::format("host {} sends to itself; a flow needs two hosts", flow.source)};
+        throw InputError{"host {} sends to itself; a flow needs two hosts", flow.source};
     }
     require_range("the size in bytes", flow.bytes, 0, kMaxFlowBytes);
     if (is_atomic(flow.verb) && flow.bytes != sizeof(std::uint64_t)) {
-        throw InputError{fmt::format("an atomic has 8 bytes, not {}", flow.bytes)};
+        throw InputError{"an atomic has 8 bytes, not {}", flow.bytes};
     }
     require_range("the class", unsigned{flow.traffic_class}, 0, SPINDRIFT_TRAFFIC_CLASSES - 1);
     require_time("the start", flow.start, kLatestTime);

@@ -171,7 +171,7 @@ CollectiveResult simulate_collective(const Scenario& scenario, const collective:
                                      const std::function<bool()>& go_on) {
     validate(scenario.fabric);
     if (scenario.fabric.hosts > kMaxRanks) {
-        throw InputError{fmt::format("the model takes up to {} ranks, not {}", kMaxRanks, scenario.fabric.hosts)};
+        throw InputError{"the model takes up to {} ranks, not {}", kMaxRanks, scenario.fabric.hosts};
     }
     const Dimensions dimensions = measure(scenario.fabric);
     RankHosts hosts{scenario, dimensions, workload};

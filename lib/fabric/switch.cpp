@@ -1,7 +1,5 @@
 #include "fabric/switch.hpp"
 
-#include <fmt/core.h>
-
 #include "base/error.hpp"
 
 namespace spindrift::fabric {
@@ -31,8 +29,8 @@ Switch::Switch(std::span<const Attachment> attachments, double gbps, const Egres
       frames_{largest_frame(attachments)},
       forwarding_table_(kForwardingEntries) {
     if (rules.queue_bytes < 2 * std::uint64_t{largest_frame(attachments)}) {
-        throw InputError{fmt::format("queue-bytes is {}; a queue must hold two frames, {} bytes", rules.queue_bytes,
-                                     2 * largest_frame(attachments))};
+        throw InputError{"queue-bytes is {}; a queue must hold two frames, {} bytes", rules.queue_bytes,
+                         2 * largest_frame(attachments)};
     }
     // The control queue is twice as deep as the others.
     const std::uint64_t frames = attachments.size() * (kPriorities + 1) * (rules.queue_bytes / kLeastCharge + 2);

@@ -1,7 +1,5 @@
 #include "fabric/traffic.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <numeric>
 
@@ -14,7 +12,7 @@ namespace {
 std::uint32_t senders(std::uint32_t count, std::uint32_t least, std::uint32_t most) {
     if (count == 0) return most;
     if (count >= least && count <= most) return count;
-    throw InputError{fmt::format("on this fabric the pattern takes {} to {} senders, not {}", least, most, count)};
+    throw InputError{"on this fabric the pattern takes {} to {} senders, not {}", least, most, count};
 }
 
 }  // namespace
@@ -52,8 +50,8 @@ std::vector<Flow> incast(const Fabric& fabric, std::uint64_t bytes, std::uint32_
 std::vector<Flow> all_to_all(const Fabric& fabric, std::uint64_t bytes, std::uint32_t count) {
     count = senders(count, 2, fabric.hosts);
     if (count * (count - 1) > kMaxFlows) {
-        throw InputError{fmt::format("all-to-all among {} hosts has {} flows, over the limit of {}; use fewer senders",
-                                     count, count * (count - 1), kMaxFlows)};
+        throw InputError{"all-to-all among {} hosts has {} flows, over the limit of {}; use fewer senders", count,
+                         count * (count - 1), kMaxFlows};
     }
     const std::uint32_t stride = fabric.hosts / count;
     std::vector<Flow> flows;

@@ -40,8 +40,7 @@ engine::PeerAddress parse_peer(std::string_view text) {
     engine::PeerAddress address{prefix.value_or(IpPrefix{}).address};
     const std::string_view life = text.find('@') != text.npos ? trimmed(text.substr(text.find('@') + 1)) : "000000";
     if (!prefix || life.size() != 6 || std::from_chars(life.begin(), life.end(), address.life, 16).ptr != life.end())
-        throw InputError{
-            fmt::format("'{}' is not a peer's address, such as 198.18.1.2, fd00::2#1 or 198.18.1.2#64@3fa9c1", text)};
+        throw InputError{"'{}' is not a peer's address, such as 198.18.1.2, fd00::2#1 or 198.18.1.2#64@3fa9c1", text};
     if (hash != place.npos)
         address.endpoint = static_cast<std::uint16_t>(parse_count(place.substr(hash + 1), 0, kLastEndpoint));
     return address;

@@ -62,7 +62,7 @@ void prepare_stats_dir(const std::string& folder) {
     for (std::size_t slash = 0; (slash = inside.find('/', slash + 1)) != std::string::npos;)
         mkdir(inside.substr(0, slash).c_str(), 0777);
     if (access(inside.c_str(), W_OK | X_OK) == 0) return;
-    throw InputError{fmt::format("stats-dir: cannot write in '{}': {}", folder, error_text())};
+    throw InputError{"stats-dir: cannot write in '{}': {}", folder, error_text()};
 }
 
 void add_to_stats_file(const std::string& folder, const CounterValues& values) {

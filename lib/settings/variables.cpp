@@ -79,12 +79,12 @@ void check_stray_variable(std::string_view variable, std::string_view value, con
     const std::string name = normal_name(variable.substr(variable.find(kPrefix) + kPrefix.size(), 100));
     for (const Setting& setting : setting_table()) {
         if (!variable.starts_with(kPrefix) || !is_slip_for(setting, name, value)) continue;
-        throw InputError{fmt::format("{} is not a setting; did you mean {}?", variable, variable_of(setting.name))};
+        throw InputError{"{} is not a setting; did you mean {}?", variable, variable_of(setting.name)};
     }
     const std::string_view meant = protection_meant_by(name);
     if (!meant.empty() && !is_in_force(meant, settings)) {
-        throw InputError{fmt::format("{0} is not a setting, and protects nothing: set {1}, or unset {0}", variable,
-                                     variable_of(meant))};
+        throw InputError{"{0} is not a setting, and protects nothing: set {1}, or unset {0}", variable,
+                         variable_of(meant)};
     }
     if (!value.empty()) log_warning(fmt::format("{} is not a setting, and has no effect", variable));
 }

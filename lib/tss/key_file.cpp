@@ -93,8 +93,8 @@ public:
     }
 
     [[noreturn]] void fail(std::string_view cause) const {
-        throw InputError{fmt::format(
-            "the key file {} is malformed: {}. Copy it again, or make one with spindrift keygen", path_, cause)};
+        throw InputError{"the key file {} is malformed: {}. Copy it again, or make one with spindrift keygen", path_,
+                         cause};
     }
 
 private:
@@ -154,8 +154,8 @@ Domain parse_key_file(Bytes contents, std::string_view path) {
     Text text;
     const Reader reader{as_ascii(contents, text), path};
     if (const std::uint32_t version = reader.number("version", 1, 9999); version != kVersion) {
-        throw InputError{fmt::format("the key file {} has version {}, and this Spindrift reads version {}: upgrade it",
-                                     path, version, kVersion)};
+        throw InputError{"the key file {} has version {}, and this Spindrift reads version {}: upgrade it", path,
+                         version, kVersion};
     }
     reader.refuse_strange_lines();
 
@@ -188,11 +188,10 @@ DomainPtr read_key_file(const std::string& path) {
     const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     struct stat status {};
     if (!file || ::fstat(file.get(), &status) != 0) throw unreadable();
-    if (!S_ISREG(status.st_mode)) throw InputError{fmt::format("the key file {} is not a regular file", path)};
+    if (!S_ISREG(status.st_mode)) throw InputError{"the key file {} is not a regular file", path};
     if ((status.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH)) != 0) {
-        throw InputError{
-            fmt::format("the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}", path,
-                        (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable", status.st_mode & 0777)};
+        throw InputError{"the key file {0} is {1} by others (its permissions are {2:04o}): run chmod 600 {0}", path,
+                         (status.st_mode & (S_IRGRP | S_IROTH)) != 0 ? "readable" : "writable", status.st_mode & 0777};
     }
     const WipeTraces wipe{2 * sizeof(Text)};
     Text contents;
@@ -206,7 +205,7 @@ void write_key_file(const std::string& path, const Domain& domain, Existing exis
     const std::string_view text = print(domain, buffer);
     struct stat old {};
     const bool replaces = ::stat(path.c_str(), &old) == 0;
-    if (replaces && !S_ISREG(old.st_mode)) throw InputError{fmt::format("{} is not a regular file", path)};
+    if (replaces && !S_ISREG(old.st_mode)) throw InputError{"{} is not a regular file", path};
 
     // A rotation by root must leave the file readable by its user.
     std::string draft = path + ".XXXXXX";

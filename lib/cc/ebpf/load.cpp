@@ -133,8 +133,8 @@ std::vector<char> read_file(const std::string& path) {
     if (stat(path.c_str(), &status) != 0) throw InputError{std::strerror(errno)};
     if (!S_ISREG(status.st_mode)) throw InputError{"this is not an eBPF object, nor any regular file"};
     if (static_cast<std::size_t>(status.st_size) > kMaxObjectBytes) {
-        throw InputError{fmt::format("this is not an eBPF object that Spindrift can load: it is over {}",
-                                     format_size(kMaxObjectBytes))};
+        throw InputError{"this is not an eBPF object that Spindrift can load: it is over {}",
+                         format_size(kMaxObjectBytes)};
     }
     std::vector<char> file(status.st_size);
     if (!std::ifstream{path, std::ios::binary}.read(file.data(), status.st_size))
@@ -153,7 +153,7 @@ Program make_program(const std::string& path, const std::vector<char>& file) {
         } else if (hook.name == "path") {
             loaded->code.push_back(compile(hook, program.path));
         } else {
-            throw InputError{fmt::format("it has a hook '{}', which cc.h does not know", hook.name)};
+            throw InputError{"it has a hook '{}', which cc.h does not know", hook.name};
         }
     }
 
@@ -185,9 +185,9 @@ Program load_file(const std::string& path, std::chrono::milliseconds limit) {
             throw InputError{"the object is damaged (reading it crashed libbpf or the verifier); build it again"};
         case Rehearsal::End::out_of_time:
             throw InputError{
-                fmt::format("verifying it takes over {}. Each 'if' in a row doubles that time: use spindrift_cc_min(), "
-                            "_max() and _select(), which have no branch, or return early",
-                            format_duration(limit))};
+                "verifying it takes over {}. Each 'if' in a row doubles that time: use spindrift_cc_min(), "
+                "_max() and _select(), which have no branch, or return early",
+                format_duration(limit)};
     }
     // The same bytes are now known to be quick and harmless to work on.
     return make_program(path, file);
@@ -199,7 +199,7 @@ ProgramPtr load(const std::string& path, std::chrono::milliseconds limit) {
     try {
         return std::make_shared<const Program>(load_file(path, limit));
     } catch (const InputError& error) {
-        throw InputError{fmt::format("{}: {}", path, error.what())};
+        throw InputError{"{}: {}", path, error.what()};
     }
 }
 

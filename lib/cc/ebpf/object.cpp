@@ -20,9 +20,7 @@ static_assert(sizeof(Instruction) == sizeof(bpf_insn));
 constexpr std::string_view kHookPrefix = "spindrift/";
 constexpr std::size_t kMaxInstructions = 16384;
 
-[[noreturn]] void damaged(std::string_view why) {
-    throw InputError{fmt::format("the object is damaged ({}); build it again", why)};
-}
+[[noreturn]] void damaged(std::string_view why) { throw InputError{"the object is damaged ({}); build it again", why}; }
 
 [[noreturn]] void cut_short() { throw InputError{"the object is cut short; copy or build it again"}; }
 
@@ -99,9 +97,9 @@ spindrift_cc_description read_description(const Sections& sections) {
     const auto version = read_at<std::uint32_t>(section->bytes, 0);
     if (version > SPINDRIFT_CC_VERSION) {
         throw InputError{
-            fmt::format("it was built for version {} of cc.h, which is newer than this Spindrift's {}; "
-                        "build it again with 'spindrift cc build', or upgrade Spindrift",
-                        version, SPINDRIFT_CC_VERSION)};
+            "it was built for version {} of cc.h, which is newer than this Spindrift's {}; "
+            "build it again with 'spindrift cc build', or upgrade Spindrift",
+            version, SPINDRIFT_CC_VERSION};
     }
     if (version == 0) damaged("it has no version");
     // An older description ends before the fields that came later.
@@ -154,14 +152,14 @@ void relocate(const Sections& sections, const Section& relocations, Object& obje
         Instruction* load = &hook.instructions[index];
 
         if (load->opcode != (BPF_LD | BPF_IMM | BPF_DW)) {
-            throw InputError{fmt::format(
-                "it calls a function that is not inlined; define it with SPINDRIFT_CC_INLINE\n{}", hook.where(index))};
+            throw InputError{"it calls a function that is not inlined; define it with SPINDRIFT_CC_INLINE\n{}",
+                             hook.where(index)};
         }
         const Section* section = sections.at(symbol.st_shndx);
         if (section == nullptr || !section->name.starts_with(".rodata")) {
-            throw InputError{fmt::format(
+            throw InputError{
                 "it uses a global that is not a constant; make it const, or keep it in the hook's state\n{}",
-                hook.where(index))};
+                hook.where(index)};
         }
 
         const Bytes constants =
@@ -182,8 +180,7 @@ void read_hook(const Sections& sections, const bpf_program* program, const btf* 
     Hook hook{.name = std::string{section_name.substr(kHookPrefix.size())}};
     const std::size_t count = bpf_program__insn_cnt(program);
     if (count > kMaxInstructions) {
-        throw InputError{
-            fmt::format("the {} hook has {} instructions, and the limit is {}", hook.name, count, kMaxInstructions)};
+        throw InputError{"the {} hook has {} instructions, and the limit is {}", hook.name, count, kMaxInstructions};
     }
     const Section* code = sections.find(section_name);
     if (code == nullptr || code->bytes.size() != count * sizeof(Instruction))
@@ -215,8 +212,7 @@ Object read_object(std::vector<char> file) {
     const std::unique_ptr<bpf_object, decltype(&bpf_object__close)> opened{
         bpf_object__open_mem(file.data(), file.size(), nullptr), bpf_object__close};
     if (!opened)
-        throw InputError{
-            fmt::format("the object is damaged, or uses a name that it does not define ({})", log.last_warning())};
+        throw InputError{"the object is damaged, or uses a name that it does not define ({})", log.last_warning()};
 
     for (bpf_program* program = nullptr; (program = bpf_object__next_program(opened.get(), program)) != nullptr;) {
         read_hook(sections, program, bpf_object__btf(opened.get()), object);

@@ -1,6 +1,5 @@
 #include "cc/ebpf/rehearsal.hpp"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
@@ -65,7 +64,7 @@ void arm(std::chrono::milliseconds limit) {
 }
 
 [[noreturn]] void cannot_start(int error) {
-    throw InputError{fmt::format("cannot start a process to verify it in: {}", std::strerror(error))};
+    throw InputError{"cannot start a process to verify it in: {}", std::strerror(error)};
 }
 
 }  // namespace
