@@ -13,7 +13,7 @@ namespace spindrift {
 template <typename T>
 class Fifo {
 public:
-    explicit Fifo(std::uint32_t capacity)
+    explicit Fifo(std::uint32_t capacity = 1)
         : slots_{new T[std::bit_ceil(capacity)]}, mask_{std::bit_ceil(capacity) - 1} {}
 
     bool empty() const { return size_ == 0; }
@@ -26,6 +26,7 @@ public:
         return slots_[(front_ + size_++) & mask_];
     }
     const T& front() const { return slots_[front_]; }
+    T& operator[](std::uint32_t index) { return slots_[(front_ + index) & mask_]; }
     void pop() { front_ = --size_ == 0 ? 0 : (front_ + 1) & mask_; }
     // Pops as many as fit, and gives their number.
     std::size_t take(std::span<T> into) {
@@ -35,6 +36,18 @@ public:
         size_ -= count;
         front_ = size_ == 0 ? 0 : (front_ + count) & mask_;
         return count;
+    }
+
+    // Only these two allocate, so they are not for the packet path.
+    void reserve(std::uint32_t capacity) {
+        if (capacity <= mask_ + 1) return;
+        Fifo larger{capacity};
+        larger.size_ = static_cast<std::uint32_t>(take({larger.slots_.get(), capacity}));
+        *this = std::move(larger);
+    }
+    void push_growing(const T& value) {
+        reserve(size_ + 1);
+        push() = value;
     }
 
 private:

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/fifo.hpp"
 #include "base/random.hpp"
-#include "fabric/growing_queue.hpp"
 #include "spindrift/verbs.h"
 
 namespace spindrift::fabric {
@@ -91,7 +91,7 @@ public:
             packet.priority = kControlPriority;
             if (!fits(packet)) return discard(packet, frames);
         }
-        queues_[packet.priority].push(packet);
+        queues_[packet.priority].push_growing(packet);
         waiting_ |= 1U << packet.priority;
         count(packet);
     }
@@ -155,7 +155,7 @@ private:
     // A coin decides between the arrival and the newest queued packet, or senders in step would lock each other out.
     void choose_victim(Packet& arrival) {
         if (!holds(arrival.priority) || random_.below(2) == 0) return;
-        Packet& newest = queues_[arrival.priority].back();
+        Packet& newest = queues_[arrival.priority][queues_[arrival.priority].size() - 1];
         const std::uint64_t swapped = bytes_[arrival.priority] - newest.size + arrival.size;
         if (swapped > rules_.queue_bytes) return;
         bytes_[arrival.priority] = swapped;
@@ -169,7 +169,8 @@ private:
     }
 
     Packet take(std::uint8_t priority) {
-        const Packet packet = queues_[priority].pop();
+        const Packet packet = queues_[priority].front();
+        queues_[priority].pop();
         if (queues_[priority].empty()) waiting_ &= ~(1U << priority);
         return packet;
     }
@@ -181,7 +182,7 @@ private:
     EgressCounters counters_;
     EgressRules rules_;
     Random random_;
-    std::array<GrowingQueue<Packet>, kPriorities> queues_;
+    std::array<Fifo<Packet>, kPriorities> queues_;
 };
 
 }  // namespace spindrift::fabric

@@ -5,7 +5,7 @@
 #include <queue>
 #include <vector>
 
-#include "fabric/growing_queue.hpp"
+#include "base/fifo.hpp"
 #include "fabric/scenario.hpp"
 
 namespace spindrift::fabric {
@@ -28,7 +28,7 @@ public:
             if (lane == kLanes) return at(now_ + delay, event);
             delays_[lane] = delay;
         }
-        lanes_[lane].push({now_ + delay, event});
+        lanes_[lane].push_growing({now_ + delay, event});
         due_[lane] = std::min(due_[lane], now_ + delay);
         ++size_;
     }
@@ -52,11 +52,13 @@ public:
             due_[lane] = heap_.empty() ? kIdle : heap_.top().time;
             return event;
         }
-        GrowingQueue<Timed>& events = lanes_[lane];
+        Fifo<Timed>& events = lanes_[lane];
         if (events.size() > kForesight) foresee(events[kForesight].event);
         if (events.size() > 4 * kForesight) __builtin_prefetch(&events[4 * kForesight]);
-        due_[lane] = events.size() > 1 ? events[1].time : kIdle;
-        return events.pop().event;
+        const Event event = events.front().event;
+        events.pop();
+        due_[lane] = events.empty() ? kIdle : events.front().time;
+        return event;
     }
 
 private:
@@ -81,7 +83,7 @@ private:
     std::uint64_t sequence_ = 0;
     std::array<Picoseconds, kLanes + 1> due_;  // the head of each lane, then of the heap
     std::array<Picoseconds, kLanes> delays_{};
-    std::array<GrowingQueue<Timed>, kLanes> lanes_;
+    std::array<Fifo<Timed>, kLanes> lanes_;
     std::priority_queue<Ordered> heap_;
 };
 
