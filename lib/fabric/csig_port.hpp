@@ -9,13 +9,6 @@ class CsigPort {
 public:
     static constexpr Duration kRateInterval{102'400};
 
-    // Of one frame, at the moment that it has left.
-    struct Departure {
-        Duration waited;
-        std::uint64_t bytes_behind;  // in its queue
-        double gbps;                 // of the port
-    };
-
     // Numbers start at 1. One that a tag has no room for wraps, and never to zero.
     CsigPort(const wire::CsigScale& scale, std::uint32_t switch_number) : scale_{scale}, number_{switch_number} {}
 
@@ -29,26 +22,27 @@ public:
         bytes_ += bytes;
     }
 
-    void update(MutableBytes frame, const Departure& departure) const {
+    // At the moment that the frame has left. `bytes_behind` are in its queue, and `gbps` is the port's speed.
+    void update(MutableBytes frame, Duration waited, std::uint64_t bytes_behind, double gbps) const {
         wire::IpView view{};
         if (wire::parse_forwarding(frame, view) != wire::Reject::none || view.csig_size == 0) return;
         const wire::CsigTag tag = wire::read_csig(wire::csig_tag_at(view));
-        wire::update_csig(frame.data(), view, scale_.bucket_of(tag.form, tag.signal, value_of(tag.signal, departure)),
+        const std::uint64_t value = value_of(tag.signal, waited, bytes_behind, gbps / 8);
+        wire::update_csig(frame.data(), view, scale_.bucket_of(tag.form, tag.signal, value),
                           static_cast<std::uint16_t>((number_ - 1) % wire::last_locator(tag.form) + 1));
     }
 
 private:
-    std::uint64_t value_of(wire::CsigSignal signal, const Departure& departure) const {
-        const double bytes_per_ns = departure.gbps / 8;
+    std::uint64_t value_of(wire::CsigSignal signal, Duration waited, std::uint64_t bytes_behind,
+                           double bytes_per_ns) const {
         const double used = static_cast<double>(bytes_before_) / static_cast<double>(kRateInterval.count());
         const double unused = std::max(0.0, bytes_per_ns - used);
         switch (signal) {
             case wire::CsigSignal::bandwidth: return static_cast<std::uint64_t>(unused * 1e9);
             case wire::CsigSignal::bandwidth_share: return static_cast<std::uint64_t>(unused / bytes_per_ns * 100);
-            case wire::CsigSignal::delay:
-                return static_cast<std::uint64_t>(std::max<std::int64_t>(0, departure.waited.count()));
+            case wire::CsigSignal::delay: return static_cast<std::uint64_t>(std::max<std::int64_t>(0, waited.count()));
             case wire::CsigSignal::queue:
-                return static_cast<std::uint64_t>(static_cast<double>(departure.bytes_behind) / bytes_per_ns);
+                return static_cast<std::uint64_t>(static_cast<double>(bytes_behind) / bytes_per_ns);
         }
         return 0;
     }

@@ -135,16 +135,6 @@ std::uint32_t Hosts::host_at(const IpAddress& address) {
     return load_be<std::uint32_t>(address.bytes().data()) - kFirstAddress;
 }
 
-void Hosts::receive(std::uint32_t host, Bytes frame, Picoseconds now) {
-    const engine::RxPacket packet{frame, engine_time(now)};
-    engines_[host].receive({&packet, 1}, packet.arrived);
-}
-
-bool Hosts::transmit(std::uint32_t host, engine::TxSlot& slot, Picoseconds now) {
-    engine::Engine& engine = engines_[host];
-    return engine.wants_transmit() && engine.transmit({&slot, 1}, engine_time(now)) == 1;
-}
-
 Picoseconds Hosts::model_time(Time deadline) const {
     const bool in_reach = deadline <= engine_time(scenario_.time_limit);
     return in_reach ? Picoseconds{std::max(deadline, kEpoch) - kEpoch} : Picoseconds::max();

@@ -33,12 +33,9 @@ public:
     virtual ~Hosts() = default;
 
     static std::uint32_t host_at(const IpAddress& address);
-    const engine::Config& config() const { return engines_[0].config(); }
-    std::size_t max_frame() const { return engines_[0].max_frame(); }
+    engine::Engine& engine_of(std::uint32_t host) { return engines_[host]; }
     std::size_t engines() const { return engines_.size(); }
 
-    void receive(std::uint32_t host, Bytes frame, Picoseconds now);
-    bool transmit(std::uint32_t host, engine::TxSlot& slot, Picoseconds now);
     // Runs timers and starts what is due.
     virtual void wake(std::uint32_t host, Picoseconds now) { engines_[host].expire(engine_time(now)); }
     virtual void reap(std::uint32_t host, Picoseconds now) = 0;  // takes completions

@@ -5,7 +5,6 @@
 namespace spindrift::fabric {
 namespace {
 
-constexpr std::size_t kSmallFrame = 192;
 constexpr std::uint32_t kNoPort = ~std::uint32_t{0};
 constexpr std::uint64_t kNicQueuePackets = 64;
 constexpr std::size_t kHotPortLines = 4;
@@ -22,43 +21,12 @@ std::uint32_t destination_of(const wire::IpView& view) {
     return view.ufh == wire::Ufh::ufh16 ? host & wire::ufh_field::kDestination16.kMask : host;
 }
 
-// Credits protect the last hop, so fabrics that use them do not mark there.
-bool uses_credit(const Scenario& scenario) {
-    return (scenario.controller ? scenario.controller : cc::controller())->receiver != nullptr;
-}
-
 }  // namespace
 
 Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts)
-    : fabric_{scenario.fabric},
-      time_limit_{scenario.time_limit},
-      dimensions_{dimensions},
-      hosts_{hosts},
-      editor_{hosts.config(), true},
-      changes_{changes_in_order(fabric_)},
-      last_hop_marks_{!uses_credit(scenario)},
-      random_{scenario.seed},
-      salt_{random_.next()},
-      frames_{hosts.max_frame()},
-      small_frames_{kSmallFrame},
-      wake_at_(hosts.engines(), Picoseconds::max()) {
-    const auto add_port = [this](Tier tier, std::uint32_t far_end) {
-        const double gbps = fabric_.link_gbps;
-        ports_.push_back(
-            {.tier = tier, .far_end = far_end, .gbps = gbps, .egress = {rules_for(tier, gbps), random_.next()}});
-    };
-    ports_.reserve(leaf_up_port(fabric_.leaves(), 0));
-    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) add_port(Tier::host, fabric_.leaf_of(host));
-    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) add_port(Tier::leaf_down, host);
-    for (std::uint32_t leaf = 0; leaf < fabric_.leaves(); ++leaf) {
-        for (std::uint32_t spine = 0; spine < fabric_.spines; ++spine) {
-            add_port(Tier::leaf_up, spine);
-            add_port(Tier::spine_down, leaf);
-        }
-    }
-
-    if (hosts.config().format.csig != wire::CsigForm::off) add_csig_ports();
-
+    : scenario_{scenario}, dimensions_{dimensions}, hosts_{hosts} {
+    add_ports();
+    wake_at_.resize(hosts.engines(), Picoseconds::max());
     for (std::uint32_t index = 0; index < changes_.size(); ++index) {
         events_.at(changes_[index].at, {Event::Kind::change, index});
     }
@@ -71,19 +39,26 @@ Network::Network(const Scenario& scenario, const Dimensions& dimensions, Hosts& 
 }
 
 // Switches are numbered from 1: the leaves, and then the spines.
-void Network::add_csig_ports() {
-    const engine::Config& config = hosts_.config();
+void Network::add_ports() {
+    const engine::Config& config = hosts_.engine_of(0).config();
     const wire::CsigScale scale{config.link_gbps, config.base_rtt, config.trimming};
-    const bool leaves = wire::is_one_of<CsigSwitches::all, CsigSwitches::leaves>(fabric_.csig_switches);
-    const bool spines = wire::is_one_of<CsigSwitches::all, CsigSwitches::spines>(fabric_.csig_switches);
-    csig_ports_.resize(ports_.size());
-    for (std::uint32_t host = 0; leaves && host < fabric_.hosts; ++host) {
-        csig_ports_[leaf_down_port(host)].emplace(scale, 1 + fabric_.leaf_of(host));
-    }
+    const auto add_port = [&](Tier tier, std::uint32_t switch_number, std::uint32_t far_end) {
+        const double gbps = fabric_.link_gbps;
+        ports_.push_back(
+            {.tier = tier, .far_end = far_end, .gbps = gbps, .egress = {rules_for(tier, gbps), random_.next()}});
+        if (config.format.csig == wire::CsigForm::off) return;
+        const CsigSwitches kind = tier == Tier::spine_down ? CsigSwitches::spines : CsigSwitches::leaves;
+        const bool updates = fabric_.csig_switches == CsigSwitches::all || fabric_.csig_switches == kind;
+        csig_ports_.push_back(updates ? std::optional{CsigPort{scale, switch_number}} : std::nullopt);
+    };
+    ports_.reserve(leaf_up_port(fabric_.leaves(), 0));
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host) add_port(Tier::host, 0, fabric_.leaf_of(host));
+    for (std::uint32_t host = 0; host < fabric_.hosts; ++host)
+        add_port(Tier::leaf_down, 1 + fabric_.leaf_of(host), host);
     for (std::uint32_t leaf = 0; leaf < fabric_.leaves(); ++leaf) {
         for (std::uint32_t spine = 0; spine < fabric_.spines; ++spine) {
-            if (leaves) csig_ports_[leaf_up_port(leaf, spine)].emplace(scale, 1 + leaf);
-            if (spines) csig_ports_[spine_down_port(spine, leaf)].emplace(scale, 1 + fabric_.leaves() + spine);
+            add_port(Tier::leaf_up, 1 + leaf, spine);
+            add_port(Tier::spine_down, 1 + fabric_.leaves() + spine, leaf);
         }
     }
 }
@@ -94,7 +69,8 @@ EgressRules Network::rules_for(Tier tier, double gbps) const {
     }
     EgressRules rules = dimensions_.rules_at(gbps / fabric_.link_gbps);
     rules.last_hop = tier == Tier::leaf_down;
-    rules.marking = !rules.last_hop || last_hop_marks_;
+    // Credits protect the last hop, so fabrics that use them do not mark there.
+    rules.marking = !rules.last_hop || hosts_.engine_of(0).config().controller->receiver == nullptr;
     return rules;
 }
 
@@ -174,9 +150,11 @@ bool Network::fetch(std::uint32_t host) {
     for (std::uint8_t priority = 0; port.paused >> priority != 0; ++priority) {
         if (port.egress.queued_bytes(priority) >= kNicQueuePackets * dimensions_.packet_bytes) return false;
     }
+    engine::Engine& engine = hosts_.engine_of(host);
+    if (!engine.wants_transmit()) return false;
     engine::TxSlot slot{frames_.acquire(), 0};
     wire::IpView ip{};
-    if (!hosts_.transmit(host, slot, now()) || !editor_.parse({slot.data, slot.length}, ip)) {
+    if (engine.transmit({&slot, 1}, engine_time(now())) == 0 || !editor_.parse({slot.data, slot.length}, ip)) {
         frames_.release(slot.data);
         return false;
     }
@@ -257,13 +235,12 @@ void Network::leave_switch(std::uint32_t index, Packet& packet) {
     const Port& port = ports_[index];
     const std::uint32_t waited = wrapped_ns(port.sending_since) - packet.queued_at;
     packet.waited += waited;
-    if (csig_ports_.empty()) return;
-    std::optional<CsigPort>& csig = csig_ports_[index];
-    if (!csig) return;
-    csig->count(packet.size, std::chrono::duration_cast<Duration>(now()));
-    if (!packet.tagged) return;
-    csig->update({packet.data, packet.length},
-                 {Duration{waited}, port.egress.queued_bytes(packet.priority), port.gbps});
+    if (csig_ports_.empty() || !csig_ports_[index]) return;
+    CsigPort& csig = *csig_ports_[index];
+    csig.count(packet.size, std::chrono::duration_cast<Duration>(now()));
+    if (packet.tagged)
+        csig.update({packet.data, packet.length}, Duration{waited}, port.egress.queued_bytes(packet.priority),
+                    port.gbps);
 }
 
 void Network::on_arrived(std::uint32_t index, Packet packet) {
@@ -280,7 +257,8 @@ void Network::on_delivered(std::uint32_t host, const Packet& packet) {
         queue_delays_.record(packet.waited);
     }
     bytes_delivered_ += packet.payload;
-    hosts_.receive(host, {packet.data, packet.length}, now());
+    const engine::RxPacket arrival{{packet.data, packet.length}, engine_time(now())};
+    hosts_.engine_of(host).receive({&arrival, 1}, arrival.arrived);
     release(packet);
     serve(host);
 }

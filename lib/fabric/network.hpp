@@ -25,7 +25,7 @@ public:
             if (events_.empty()) return "nothing was left to happen";
             step();
             if (now() >= trace.due()) trace.add(sample());
-            if (now() > time_limit_) return "the time limit was reached";
+            if (now() > scenario_.time_limit) return "the time limit was reached";
             if (hosts.stalled(now(), last_delivery_)) return Application::kStalled;
             if (events % kEventsPerReport == 0 && !go_on()) return "the run was interrupted";
         }
@@ -99,7 +99,7 @@ private:
     Sample sample() const;
     EgressRules rules_for(Tier tier, double gbps) const;
     void apply(const LinkChange& change);
-    void add_csig_ports();
+    void add_ports();
 
     void serve(std::uint32_t host);
     bool fetch(std::uint32_t host);
@@ -121,18 +121,19 @@ private:
     void set_paused(std::uint32_t index, std::uint8_t priority, bool paused);
     void run_watchdog();
 
-    const Fabric& fabric_;
-    const Picoseconds time_limit_;
+    static constexpr std::size_t kSmallFrame = 192;
+
+    const Scenario& scenario_;
+    const Fabric& fabric_ = scenario_.fabric;
     const Dimensions& dimensions_;
     Hosts& hosts_;
-    const FrameEditor editor_;
-    const std::vector<LinkChange> changes_;
-    const bool last_hop_marks_;
-    Random random_;
-    const std::uint64_t salt_;
+    const FrameEditor editor_{hosts_.engine_of(0).config(), true};
+    const std::vector<LinkChange> changes_ = changes_in_order(fabric_);
+    Random random_{scenario_.seed};
+    const std::uint64_t salt_ = random_.next();
 
-    FramePool frames_;
-    FramePool small_frames_;
+    FramePool frames_{hosts_.engine_of(0).max_frame()};
+    FramePool small_frames_{kSmallFrame};
     std::vector<Port> ports_;
     std::vector<Pause> pauses_;
     std::vector<std::optional<CsigPort>> csig_ports_;  // by port; empty if no host sends tags

@@ -124,7 +124,7 @@ void Switch::signal_congestion(Packet& packet, Output& output) const {
         packet.length = wire::strip_csig(frame, view);
     } else if (updates_csig_) {
         const Duration waited = Duration{static_cast<std::int64_t>(output.started_ns)} - packet.arrived;
-        output.csig.update(frame, {waited, output.egress.queued_bytes(packet.priority), gbps_ * output.speed});
+        output.csig.update(frame, waited, output.egress.queued_bytes(packet.priority), gbps_ * output.speed);
     }
 }
 
