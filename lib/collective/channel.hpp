@@ -122,22 +122,20 @@ public:
     }
 
     bool holds_buffers() const {
-        for (const Role role : {Role::read, Role::write, Role::chunk, Role::result}) {
-            for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
-                if (pending(role, lane) != 0) return true;
-            }
-        }
-        return false;
+        const auto holders = std::span{pending_}.first(static_cast<std::size_t>(Role::result) + 1);
+        return std::ranges::any_of(holders, [](const Lanes& lanes) { return lanes != Lanes{}; });
     }
 
     const Membership& members;
     Verbs& verbs;
 
 private:
+    using Lanes = std::array<std::uint32_t, kLanes>;
+
     Outbox& outbox_;
     std::uint32_t group_;
     std::uint8_t number_;
-    std::array<std::array<std::uint32_t, kLanes>, kRoles> pending_{};
+    std::array<Lanes, kRoles> pending_{};
     std::uint32_t total_ = 0;
 };
 

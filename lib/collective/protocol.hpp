@@ -165,24 +165,19 @@ struct IncInfo {
     }
 
     constexpr void set(Reduction reduction) {
-        for (const auto& [ours, code] : kTypes) {
-            if (ours == reduction.type) data_type = static_cast<std::uint8_t>(code);
-        }
-        for (std::size_t code = 0; code < kOperations.size(); ++code) {
-            if (kOperations[code] == reduction.operation) reduce_op = static_cast<std::uint8_t>(code);
-        }
+        data_type = static_cast<std::uint8_t>(std::ranges::find(kTypes, reduction.type, &Type::first)->second);
+        reduce_op =
+            static_cast<std::uint8_t>(std::ranges::find(kOperations, reduction.operation) - kOperations.begin());
     }
     constexpr std::optional<Reduction> reduction() const {
-        for (const auto& [ours, code] : kTypes) {
-            if (code == wire::Datatype{data_type} && reduce_op < kOperations.size()) {
-                return Reduction{ours, kOperations[reduce_op]};
-            }
-        }
-        return std::nullopt;
+        const auto* type = std::ranges::find(kTypes, wire::Datatype{data_type}, &Type::second);
+        if (type == kTypes.end() || reduce_op >= kOperations.size()) return std::nullopt;
+        return Reduction{type->first, kOperations[reduce_op]};
     }
 
+    using Type = std::pair<std::uint8_t, wire::Datatype>;
     static constexpr std::array<std::uint8_t, 3> kOperations{SPINDRIFT_MIN, SPINDRIFT_MAX, SPINDRIFT_ADD};
-    static constexpr std::array<std::pair<std::uint8_t, wire::Datatype>, 8> kTypes{{
+    static constexpr std::array<Type, 8> kTypes{{
         {SPINDRIFT_UINT64, wire::Datatype::uint64},
         {SPINDRIFT_INT64, wire::Datatype::int64},
         {SPINDRIFT_UINT32, wire::Datatype::uint32},

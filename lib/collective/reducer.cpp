@@ -176,7 +176,8 @@ void Reducer::take_application(std::uint32_t port, spindrift_peer peer, std::uin
     Seat seat{};
     if (chosen != nullptr && application.ranks == chosen->members.size() && application.rank < application.ranks &&
         chosen->members[application.rank].port == kNone && chosen->rank_of(port, peer) == kNone) {
-        chosen->seat(static_cast<std::uint32_t>(application.rank), {port, peer, application.life});
+        chosen->members[application.rank] = {port, peer, application.life};
+        chosen->ranks[{port, peer}] = static_cast<std::uint32_t>(application.rank);
         seat = {chosen->cid, options_.slots, options_.chunk_bytes};
         spindrift_op watch = receive_from(peer, 0);
         watch.queue = kSilentQueue;

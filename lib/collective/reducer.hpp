@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -69,20 +70,14 @@ private:
         std::uint8_t traffic_class;
         std::vector<Member> members;
         std::vector<Slot> slots;
-        std::vector<std::pair<std::uint64_t, std::uint32_t>> ranks;  // by port and peer, sorted
-        std::uint64_t next = 0;                                      // the number of the next chunk to reduce
-        std::uint32_t operations = 0;                                // results and watches under way
+        std::map<std::pair<std::uint32_t, spindrift_peer>, std::uint32_t> ranks;  // by port and peer
+        std::uint64_t next = 0;        // the number of the next chunk to reduce
+        std::uint32_t operations = 0;  // results and watches under way
         bool ended = false;
 
         std::uint32_t rank_of(std::uint32_t port, spindrift_peer peer) const {
-            const std::uint64_t name = std::uint64_t{port} << 32 | peer;
-            const auto found = std::ranges::lower_bound(ranks, std::pair{name, 0U});
-            return found != ranks.end() && found->first == name ? found->second : kNone;
-        }
-        void seat(std::uint32_t rank, const Member& member) {
-            members[rank] = member;
-            const std::pair entry{std::uint64_t{member.port} << 32 | member.peer, rank};
-            ranks.insert(std::ranges::lower_bound(ranks, entry), entry);
+            const auto found = ranks.find({port, peer});
+            return found != ranks.end() ? found->second : kNone;
         }
     };
 
