@@ -56,6 +56,22 @@ cc::Scheduler::Settings cc_settings_of(const Config& config) {
     return settings;
 }
 
+std::unique_ptr<Security> security_of(const Config& config) {
+    const SecurityConfig& given = config.security;
+    const wire::Origin first{static_cast<std::uint32_t>(given.draw_secret()), given.draw_secret()};
+    return std::make_unique<Security>(*given.keys, config.address, first, config.limits.connections,
+                                      mix_bits(config.seed + 1), given.max_bad_tags);
+}
+
+pds::Signer signer_of(const Security& security, const Config& config) {
+    tss::Key own;  // which no peer knows
+    for (std::size_t at = 0; at < sizeof own; at += 8) store_be(own.data() + at, config.draw_key());
+    const auto secret = std::make_shared<const tss::CmacKey>(own);
+    return {[secret](Bytes text) { return load_be<std::uint64_t>(secret->tag(text).data()); },
+            [&security](Bytes claim) { return security.keyring().cnp_tag(claim); },
+            [&security](Bytes claim, const std::byte* tag) { return security.keyring().cnp_tag_holds(claim, tag); }};
+}
+
 FlowReport report_on(const pds::Ccc& ccc, std::uint32_t payload_mtu) {
     const cc::Congestion& congestion = ccc.congestion;
     FlowReport report{.peer = ccc.peer.address,
@@ -100,10 +116,10 @@ struct Engine::Parts {
 
     const Config config;
     Counters counters;
-    const std::unique_ptr<Security> security = config.security.keys ? std::make_unique<Security>(config) : nullptr;
+    const std::unique_ptr<Security> security = config.security.keys ? security_of(config) : nullptr;
     pds::PdcTable pdcs{
         {config, config.security.psns_per_connection, config.security.allowed_peers, config.limits.connections,
-         config.limits.packets, security ? security->signer() : pds::Signer{}},
+         config.limits.packets, security ? signer_of(*security, config) : pds::Signer{}},
         cc_settings_of(config),
         counters,
         config.seed,

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "engine/engine.hpp"
-#include "engine/fragments.hpp"
 #include "engine/pdc_map.hpp"
-#include "engine/security.hpp"
+#include "pds/fragments.hpp"
 
 namespace spindrift::engine {
 
@@ -102,7 +101,7 @@ private:
     Security* security_;  // null without keys
     Counters& counters_;
     wire::Packed<wire::PackedResponse> responses_{};  // of the Unified Local ACK at hand
-    Reassembler fragments_;
+    pds::Reassembler fragments_;
     std::uint32_t fragmented_to_ = 0;  // while the frame at hand is one that came in fragments: their payload MTU
     alignas(kCacheLine) std::array<std::byte, wire::kMaxRingPacket> copy_;
 };

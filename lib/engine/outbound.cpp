@@ -213,7 +213,7 @@ void Outbound::send_one(Pdc& pdc, TxSlot& slot, Time now) {
 // does.
 template <typename Write>
 [[gnu::always_inline]] inline void Outbound::put_in_ring(wire::RingWriter& ring, Write write) {
-    std::byte* const room = ring.reserve(kLargestFrame);
+    std::byte* const room = ring.reserve(pds::kLargestFrame);
     TxSlot slot{room != nullptr && security_ == nullptr ? room : fragments_.buffer(), 0};
     write(slot);
     ++counters_.tx_packets;
@@ -225,7 +225,7 @@ template <typename Write>
 
 [[gnu::noinline]] void Outbound::send_to_ring(Pdc& pdc, std::size_t most, Time now) {
     wire::RingWriter& ring = *pdc.ccc().ring;
-    const std::size_t room = security_ == nullptr && is_steady(pdc) ? ring.room_for(kLargestFrame) : 0;
+    const std::size_t room = security_ == nullptr && is_steady(pdc) ? ring.room_for(pds::kLargestFrame) : 0;
     if (room == 0) return put_in_ring(ring, [&](TxSlot& slot) { send_one(pdc, slot, now); });
     const std::size_t count =
         send_steadily<Shape::other>(pdc, std::span{ring_slots_}.first(std::min({most, room, ring_slots_.size()})), now);

@@ -1,9 +1,8 @@
 #pragma once
 
 #include "engine/engine.hpp"
-#include "engine/fragments.hpp"
 #include "engine/pdc_map.hpp"
-#include "engine/security.hpp"
+#include "pds/fragments.hpp"
 
 namespace spindrift::engine {
 
@@ -52,7 +51,7 @@ private:
     std::array<TxRun, 64> runs_{};
     TxRun* runs_end_ = runs_.data();
     std::array<TxSlot, 32> ring_slots_{};
-    Fragmenter fragments_;
+    pds::Fragmenter fragments_;
 };
 
 }  // namespace spindrift::engine

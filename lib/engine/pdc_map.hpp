@@ -3,10 +3,12 @@
 #include "engine/config.hpp"
 #include "engine/peers.hpp"
 #include "pds/pdc_table.hpp"
+#include "tss/security.hpp"
 
 namespace spindrift::engine {
 
 using pds::Pdc;
+using tss::Security;
 static_assert(sizeof(Pdc) + sizeof(ses::PdcState) <= 768, "all that an open, quiet PDC costs");
 // Maps operations to PDCs, and PDCs to what SES keeps for them. What happens to either, it tells the other.
 class PdcMap {

@@ -2,7 +2,6 @@
 
 #include "engine/engine.hpp"
 #include "engine/pdc_map.hpp"
-#include "engine/security.hpp"
 
 namespace spindrift::engine {
 

@@ -9,9 +9,9 @@
 
 // A packet keeps its bytes for as long as it keeps its PSN. So those that were cut before their path turned out to be
 // narrow travel in fragments, and later ones are cut smaller.
-namespace spindrift::engine {
+namespace spindrift::pds {
 
-inline constexpr std::size_t kLargestFrame = pds::kLargestPayload + 256;
+inline constexpr std::size_t kLargestFrame = kLargestPayload + 256;
 
 // Cuts one frame at a time.
 class Fragmenter {
@@ -20,9 +20,9 @@ public:
 
     std::byte* buffer() { return frame_.data(); }  // for a frame to be built in, while none is being cut
     bool has_fragment() const { return header_.total != 0; }
-    const pds::PeerAddress& destination() const { return to_; }
+    const PeerAddress& destination() const { return to_; }
 
-    void begin(const pds::Ccc& ccc, const wire::Framer& framer, const wire::TxSlot& built) {
+    void begin(const Ccc& ccc, const wire::Framer& framer, const wire::TxSlot& built) {
         to_ = ccc.peer.address;
         framer_ = framer;
         stamp_ = {built.entropy, ccc.dscp};
@@ -38,7 +38,7 @@ public:
 
 private:
     wire::Fragment header_;
-    pds::PeerAddress to_;
+    PeerAddress to_;
     wire::Framer framer_;
     wire::Stamp stamp_;
     std::array<std::byte, kLargestFrame> frame_;
@@ -50,7 +50,7 @@ public:
     // Gives the whole frame once this completes it, until the next call. Nothing if the fragment is invalid.
     std::optional<Bytes> add(const IpAddress& source, Bytes body) {
         const wire::Fragment header = wire::Fragment::at(body.data());
-        if (header.payload_mtu < pds::kLeastPayload || header.total > kLargestFrame || header.index >= header.count() ||
+        if (header.payload_mtu < kLeastPayload || header.total > kLargestFrame || header.index >= header.count() ||
             body.size() < wire::Fragment::kSize + header.length())
             return std::nullopt;
         auto* entry = std::ranges::find_if(entries_, [&](const Entry& each) {
@@ -82,4 +82,4 @@ private:
     std::unique_ptr<std::byte[]> frames_;  // from the first fragment on
 };
 
-}  // namespace spindrift::engine
+}  // namespace spindrift::pds
