@@ -9,14 +9,7 @@ constexpr std::uint8_t kLeastPings = 8;  // time for which we were not polled is
 }  // namespace
 
 PdcMap::PdcMap(const Config& config, pds::PdcTable& pdcs, ses::Sublayer& ses, Peers& peers)
-    : pdcs_{pdcs},
-      ses_{ses},
-      peers_{peers},
-      payload_mtu_{config.payload_mtu},
-      ping_mask_{static_cast<std::uint32_t>(mix_bits(config.seed))},
-      states_{config.limits.connections},
-      local_states_{pdcs.settings().local ? config.limits.connections : 0},
-      backlog_timers_{std::min(config.limits.peers, ses::Initiator::capacity_for(ses.settings))} {
+    : pdcs_{pdcs}, ses_{ses}, peers_{peers}, ping_mask_{static_cast<std::uint32_t>(mix_bits(config.seed))} {
     for (std::size_t index = 0; index < config.classes.size(); ++index)
         unlimited_classes_ |= config.classes.at(index).max_gbps == 0 ? 1U << index : 0;
 }

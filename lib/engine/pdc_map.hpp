@@ -94,13 +94,14 @@ private:
     pds::PdcTable& pdcs_;
     ses::Sublayer& ses_;
     Peers& peers_;
-    const std::uint32_t payload_mtu_;
+    const std::uint32_t payload_mtu_ = ses_.settings.payload_mtu;
     unsigned unlimited_classes_ = 0;  // a bit for each
     const std::uint32_t ping_mask_;   // a ping's PSN is its peer's id under this
-    Pool<ses::PdcState> states_;
-    Pool<ses::LocalState> local_states_;
+    Pool<ses::PdcState> states_{ses_.settings.connections};
+    Pool<ses::LocalState> local_states_{pdcs_.settings().local ? ses_.settings.connections : 0};
     List<ses::Backlog, &ses::Backlog::starved> starved_;  // of live peers that wait for a PDC, oldest first
-    Timers<ses::Backlog, &ses::Backlog::timer> backlog_timers_;
+    Timers<ses::Backlog, &ses::Backlog::timer> backlog_timers_{
+        std::min(ses_.settings.peers, ses::Initiator::capacity_for(ses_.settings))};
 };
 
 }  // namespace spindrift::engine

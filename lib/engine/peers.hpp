@@ -21,14 +21,7 @@ static_assert(sizeof(Peer) <= 72);
 class Peers {
 public:
     Peers(const pds::Settings& settings, ses::Sublayer& ses, std::uint64_t salt)
-        : pool_{ses.settings.peers + (settings.local ? settings.connections : 0)},
-          slot_mask_{std::bit_ceil(pool_.capacity()) - 1},
-          room_{ses.settings.peers},
-          ids_{std::make_unique_for_overwrite<spindrift_peer[]>(pool_.capacity())},
-          index_{pool_.capacity()},
-          salt_{salt},
-          settings_{settings},
-          ses_{ses} {}
+        : settings_{settings}, ses_{ses}, salt_{salt} {}
 
     Peer* find(spindrift_peer id) const {
         Peer* peer = pool_.find(id & slot_mask_);
@@ -138,16 +131,16 @@ private:
         pool_.release(peer);
     }
 
-    Pool<Peer> pool_;
-    std::uint32_t slot_mask_;
-    std::uint32_t room_;
-    std::uint32_t hand_ = 0;
-    std::unique_ptr<spindrift_peer[]> ids_;  // that each slot has or will have
-    HashIndex<Peer, &Peer::next_in_bucket> index_;
-    std::vector<Peer*> removed_;
-    std::uint64_t salt_;
     const pds::Settings& settings_;
     ses::Sublayer& ses_;
+    std::uint64_t salt_;
+    std::uint32_t room_ = ses_.settings.peers;
+    Pool<Peer> pool_{room_ + (settings_.local ? settings_.connections : 0)};
+    std::uint32_t slot_mask_ = std::bit_ceil(pool_.capacity()) - 1;
+    std::uint32_t hand_ = 0;
+    std::unique_ptr<spindrift_peer[]> ids_{new spindrift_peer[pool_.capacity()]};  // that each slot has or will have
+    HashIndex<Peer, &Peer::next_in_bucket> index_{pool_.capacity()};
+    std::vector<Peer*> removed_;
 };
 
 }  // namespace spindrift::engine

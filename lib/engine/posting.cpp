@@ -112,15 +112,13 @@ bool Posting::post_internal(Time now) {
     const std::optional<spindrift_op> internal = ses_.messages.take_internal(ses_.initiator.free_internals());
     if (!internal) return false;
     Peer* const peer = peers_.find(internal->peer);
-    if (shut_ || is_stopped() || peer == nullptr) {
-        end_internal({internal->context,
-                      shut_          ? SPINDRIFT_CLOSED
-                      : is_stopped() ? SPINDRIFT_DOMAIN_STOPPED
-                                     : SPINDRIFT_PEER_GONE,
-                      now},
-                     now);
-    } else {
+    if (!shut_ && !is_stopped() && peer != nullptr) {
         ses_.initiator.post_internal(*internal, peer->ordering, now);
+    } else {
+        const spindrift_status why = shut_          ? SPINDRIFT_CLOSED
+                                     : is_stopped() ? SPINDRIFT_DOMAIN_STOPPED
+                                                    : SPINDRIFT_PEER_GONE;
+        end_internal({internal->context, why, now}, now);
     }
     return true;
 }

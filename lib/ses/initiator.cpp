@@ -42,22 +42,6 @@ bool was_put_off(const Operation& operation) {
 
 }  // namespace
 
-Initiator::Initiator(const Settings& settings, memory::Regions& regions, Completions& completions, Counters& counters,
-                     Timelines* timelines)
-    : settings_{settings},
-      regions_{regions},
-      completions_{completions},
-      counters_{counters},
-      timelines_{timelines},
-      operations_{capacity_for(settings)},
-      by_context_{operations_},
-      backlogs_{std::min(settings.peers, operations_.capacity() + 1)},
-      shared_reads_{std::min(settings.packets, kReadIds - settings.connections)},
-      reads_{shared_reads_ + settings.connections},
-      timers_{settings.operations},
-      injected_bytes_{settings.operations},
-      ended_internals_{internal_room(settings)} {}
-
 // A peer gets an eighth of what is left, so that it takes many in trouble to use it up.
 bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) const {
     const std::uint32_t own = ordering != nullptr ? ordering->under_way + ordering->inactive : 0;

@@ -27,7 +27,12 @@ public:
     static constexpr std::uint32_t kReadIds = 0x8000;
 
     Initiator(const Settings& settings, memory::Regions& regions, Completions& completions, Counters& counters,
-              Timelines* timelines);
+              Timelines* timelines)
+        : settings_{settings},
+          regions_{regions},
+          completions_{completions},
+          counters_{counters},
+          timelines_{timelines} {}
 
     // How many completions the program had polled before the posts that follow.
     void set_polled(std::uint64_t polled) { polled_ = polled; }
@@ -321,23 +326,24 @@ private:
     Completions& completions_;
     Counters& counters_;
     Timelines* timelines_;  // null unless operations are explained
-    Pool<Operation> operations_;
-    ContextIndex<Operation> by_context_;
+    Pool<Operation> operations_{capacity_for(settings_)};
+    ContextIndex<Operation> by_context_{operations_};
     std::uint32_t lingering_ = 0;
     std::uint64_t polled_ = 0;
-    Pool<Backlog> backlogs_;
+    Pool<Backlog> backlogs_{std::min(settings_.peers, operations_.capacity() + 1)};
     List<Backlog, &Backlog::woken> woken_backlogs_;
     Time last_retry_{};
     std::array<Time, 64> notified_{};  // by peer: when it last took a notification that it had put off
-    std::uint32_t shared_reads_;       // a send queue that has no read under way can always start one beyond these
-    Pool<Read> reads_;
-    Timers<Operation, &Operation::timer> timers_;
+    // A send queue that has no read under way can always start one beyond these.
+    std::uint32_t shared_reads_ = std::min(settings_.packets, kReadIds - settings_.connections);
+    Pool<Read> reads_{shared_reads_ + settings_.connections};
+    Timers<Operation, &Operation::timer> timers_{settings_.operations};
     List<SendQueue, &SendQueue::woken> woken_;
-    Pool<InjectedBytes> injected_bytes_;
+    Pool<InjectedBytes> injected_bytes_{settings_.operations};
     std::uint32_t unawaited_ = 0;
 
     std::uint32_t internals_ = 0;
-    Fifo<EndedInternal> ended_internals_;
+    Fifo<EndedInternal> ended_internals_{internal_room(settings_)};
     std::uint32_t until_sample_ = 1;
     Histogram latency_;
 };

@@ -10,9 +10,6 @@ using wire::Opcode;
 
 constexpr std::uint32_t kMessagesPerPdc = 256;  // they are searched in a list
 
-// Only a message that is partly here needs an entry, which is usually one for each busy PDC.
-std::uint32_t shared_messages(const Settings& settings) { return settings.packets / 16; }
-
 Message* find_message(const TargetState& state, std::uint16_t id) {
     Message* message = state.messages.front();
     while (message != nullptr && message->id != id) message = message->link.next;
@@ -20,16 +17,6 @@ Message* find_message(const TargetState& state, std::uint16_t id) {
 }
 
 }  // namespace
-
-Target::Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
-               Counters& counters)
-    : settings_{settings},
-      regions_{regions},
-      matcher_{matcher},
-      completions_{completions},
-      counters_{counters},
-      messages_{shared_messages(settings) + settings.connections},
-      replies_{settings.packets + settings.connections} {}
 
 Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response) {
     const Request request = request_of(packet);
@@ -77,7 +64,7 @@ Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool old
 }
 
 Message* Target::open(TargetState& state, const Request& request, bool oldest) {
-    const bool shared = state.message_count < kMessagesPerPdc && messages_.size() < shared_messages(settings_);
+    const bool shared = state.message_count < kMessagesPerPdc && messages_.size() < shared_messages_;
     if (!shared && !(oldest && state.reserved == nullptr)) return nullptr;
     Message* message = messages_.acquire();
     if (!shared) state.reserved = message;

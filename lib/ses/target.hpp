@@ -89,7 +89,8 @@ inline void count_refusal(Counters& counters, wire::ReturnCode code) {
 class Target {
 public:
     Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
-           Counters& counters);
+           Counters& counters)
+        : settings_{settings}, regions_{regions}, matcher_{matcher}, completions_{completions}, counters_{counters} {}
 
     // The common cases of a standard request in few steps: a whole write, or a packet from the middle of a write or a
     // read, that succeeds. For any other it does nothing, and gives false.
@@ -178,8 +179,10 @@ private:
     Matcher& matcher_;
     Completions& completions_;
     Counters& counters_;
-    Pool<Message> messages_;
-    Pool<ReadReply> replies_;
+    // Only a message that is partly here needs an entry, which is usually one for each busy PDC.
+    const std::uint32_t shared_messages_ = settings_.packets / 16;
+    Pool<Message> messages_{shared_messages_ + settings_.connections};
+    Pool<ReadReply> replies_{settings_.packets + settings_.connections};
     std::int64_t message_packets_read_ = 0;
 };
 
