@@ -1,6 +1,6 @@
 #include "apps/traffic/tool_node.hpp"
 
-#include "api/open.hpp"
+#include "api/api.hpp"
 #include "settings/cpus.hpp"
 
 namespace spindrift::apps {

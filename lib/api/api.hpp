@@ -37,6 +37,9 @@ struct spindrift_node : spindrift::runtime::Node {
 
 namespace spindrift::api {
 
+// A node for spindrift::Node, from settings that are loaded already. Throws InputError.
+std::shared_ptr<spindrift_node> open_node(const settings::Settings& settings);
+
 // Gives the status back, and leaves the text for spindrift_last_error().
 spindrift_status fail(spindrift_status status, std::string_view why);
 

@@ -1,5 +1,4 @@
-#include "api/open.hpp"
-
+#include "api/api.hpp"
 #include "api/telemetry_socket.hpp"
 #include "drivers/link.hpp"
 

@@ -1,4 +1,4 @@
-base_lib = static_library('spindrift_base', 'address.cpp', 'clock.cpp', 'close_on_fork.cpp', 'file.cpp', 'log.cpp',
+base_lib = static_library('spindrift_base', 'address.cpp', 'clock.cpp', 'close_on_fork.cpp', 'log.cpp',
   'text.cpp',
   include_directories: internal_includes, dependencies: fmt_dep)
 base_dep = declare_dependency(link_with: base_lib, include_directories: internal_includes,

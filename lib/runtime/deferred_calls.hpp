@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/spin_lock.hpp"
+#include "runtime/idler.hpp"
 
 namespace spindrift::runtime {
 
@@ -21,11 +22,36 @@ public:
     }
 
     // Returns once the call has run under the lock. The caller runs it if it polls the loop itself, or nobody does.
-    void run(SpinLock& lock, const Call& call);
+    void run(SpinLock& lock, const Call& call) {
+        constexpr Duration kNap = std::chrono::microseconds{20};
+        constexpr unsigned kNapsUntilAbandoned = 8;
+
+        if (attendant_.load(std::memory_order_relaxed) == this_thread()) {
+            const std::scoped_lock held{lock};
+            return call();
+        }
+        const std::scoped_lock one_reader{readers_};
+        waiting_ = &call;
+        const bool ever_polled = attendant_.exchange(nullptr) != nullptr;
+        for (unsigned naps = 0; waiting_ != nullptr; ++naps) {
+            if ((!ever_polled || naps >= kNapsUntilAbandoned) && lock.try_lock()) {
+                take_over();
+                lock.unlock();
+            } else {
+                Idler::nap(kNap);
+            }
+        }
+    }
 
 private:
     static const void* this_thread() { return __builtin_thread_pointer(); }
-    void take_over();
+    [[gnu::noinline]] void take_over() {
+        attendant_ = this_thread();
+        if (const Call* const call = waiting_) {
+            (*call)();
+            waiting_ = nullptr;
+        }
+    }
 
     std::atomic<const void*> attendant_{nullptr};
     std::atomic<const Call*> waiting_{nullptr};  // null again once it has run

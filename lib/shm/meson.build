@@ -1,2 +1,2 @@
-shm_lib = static_library('spindrift_shm', 'greeting.cpp', 'links.cpp', 'memory.cpp', 'socket.cpp', dependencies: base_dep)
+shm_lib = static_library('spindrift_shm', 'links.cpp', 'socket.cpp', dependencies: base_dep)
 shm_dep = declare_dependency(link_with: shm_lib, dependencies: base_dep)
