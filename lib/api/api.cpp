@@ -183,9 +183,8 @@ spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_
     return guarded([&] {
         require(endpoint, address);
         const auto known = call(*endpoint, &Engine::address_of, peer);
-        if (!known) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such peer");
-        telemetry::copy_text(runtime::to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
-        return SPINDRIFT_OK;
+        if (known) telemetry::copy_text(runtime::to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
+        return found_or(known.has_value(), "this endpoint has no such peer");
     });
 }
 
@@ -310,9 +309,8 @@ spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindri
     return guarded([&] {
         require(endpoint, counts);
         const auto found = call(*endpoint, &Engine::read_counter, counter);
-        if (!found) return fail(SPINDRIFT_NOT_FOUND, "this endpoint has no such counter");
-        *counts = *found;
-        return SPINDRIFT_OK;
+        if (found) *counts = *found;
+        return found_or(found.has_value(), "this endpoint has no such counter");
     });
 }
 

@@ -1,6 +1,5 @@
 #include "api/api.hpp"
 #include "api/telemetry_socket.hpp"
-#include "drivers/link.hpp"
 
 namespace spindrift::api {
 namespace {
@@ -32,13 +31,6 @@ settings::Settings settings_in(const spindrift_node_options* options) {
         setting->apply(defaults, value);
     }
     return settings::load_settings(named(ours.settings, ours.setting_count), std::move(defaults));
-}
-
-port::Link open_observed_link(const settings::Settings& settings) {
-    if (!settings.telemetry) return drivers::open_link(without_telemetry(settings));
-    port::Link link = drivers::open_link(settings);
-    serve_telemetry(settings);
-    return link;
 }
 
 }  // namespace

@@ -193,8 +193,6 @@ bool eal_is_up() {
     return rte_lcore_count() > 0;
 }
 
-}  // namespace
-
 void serve_telemetry(const settings::Settings& settings) {
     static std::once_flag once;
     std::call_once(once, [&] {
@@ -207,9 +205,13 @@ void serve_telemetry(const settings::Settings& settings) {
     });
 }
 
-settings::Settings without_telemetry(settings::Settings settings) {
-    if (!eal_is_up()) settings.eal.emplace_back("--no-telemetry");
-    return settings;
+}  // namespace
+
+port::Link open_observed_link(settings::Settings settings) {
+    if (!settings.telemetry && !eal_is_up()) settings.eal.emplace_back("--no-telemetry");
+    port::Link link = drivers::open_link(settings);
+    if (settings.telemetry) serve_telemetry(settings);
+    return link;
 }
 
 }  // namespace spindrift::api

@@ -1,14 +1,12 @@
 #pragma once
 
-#include "settings/settings.hpp"
+#include "drivers/link.hpp"
 
 namespace spindrift::api {
 
-// Answers /spindrift/... on DPDK's telemetry socket from now on, for every endpoint of the process. The socket is
-// EAL's, so this starts EAL if no port has. A failure is logged: traffic does not depend on it.
-void serve_telemetry(const settings::Settings& settings);
-
-// The same settings, with which an EAL that has yet to start opens no socket.
-settings::Settings without_telemetry(settings::Settings settings);
+// Opens the port. With `telemetry`, answers /spindrift/... on DPDK's telemetry socket from now on, for every endpoint
+// of the process. The socket is EAL's, so this starts EAL if no port has. A failure of that is logged: traffic does not
+// depend on it.
+port::Link open_observed_link(settings::Settings settings);
 
 }  // namespace spindrift::api

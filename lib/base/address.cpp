@@ -1,10 +1,11 @@
 #include "base/address.hpp"
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
+
+#include "base/text.hpp"
 
 namespace spindrift {
 
@@ -28,13 +29,9 @@ std::optional<IpPrefix> IpPrefix::parse(std::string_view text) {
     const auto address = IpAddress::parse(text.substr(0, slash));
     if (!address) return std::nullopt;
     const auto bits = static_cast<unsigned>(address->bytes().size() * 8);
-    if (slash == std::string_view::npos) return IpPrefix{*address, bits};
-
-    unsigned length = 0;
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data() + slash + 1, end, length);
-    if (error != std::errc{} || stop != end || length > bits) return std::nullopt;
-    return IpPrefix{*address, length};
+    const auto length = slash == std::string_view::npos ? bits : whole_number<unsigned>(text.substr(slash + 1));
+    if (!length || *length > bits) return std::nullopt;
+    return IpPrefix{*address, *length};
 }
 
 bool IpPrefix::contains(const IpAddress& other) const {
@@ -51,9 +48,7 @@ bool IpPrefix::contains(const IpAddress& other) const {
 std::string IpPrefix::to_string() const { return address.to_string() + "/" + std::to_string(length); }
 
 std::string to_string(const MacAddress& mac) {
-    std::string text;
-    for (const std::byte byte : mac) text += fmt::format(":{:02x}", std::to_integer<unsigned>(byte));
-    return text.substr(1);
+    return fmt::format("{:02x}", fmt::join(std::bit_cast<std::array<std::uint8_t, 6>>(mac), ":"));
 }
 
 }  // namespace spindrift

@@ -1,13 +1,10 @@
 #include "base/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
-#include <optional>
-#include <vector>
 
 #include "base/error.hpp"
 
@@ -55,13 +52,9 @@ std::string lower_case(std::string_view text) {
 }
 
 std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most) {
-    const std::string_view digits = trimmed(text);
-    std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-    if (error != std::errc{} || end != digits.end() || value < least || value > most) {
-        throw InputError{"'{}' is not a whole number from {} to {}", text, least, most};
-    }
-    return value;
+    const auto value = whole_number<std::uint64_t>(trimmed(text));
+    if (value && *value >= least && *value <= most) return *value;
+    throw InputError{"'{}' is not a whole number from {} to {}", text, least, most};
 }
 
 double parse_number(std::string_view text, double least, double most) {
@@ -119,9 +112,8 @@ bool parse_switch(std::string_view text) {
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices) {
     const auto found = std::ranges::find(choices, normal_name(text), normal_name);
     if (found != choices.end()) return found - choices.begin();
-    std::string all;
-    for (const std::string_view choice : choices) all.append(all.empty() ? "" : ", ").append(choice);
-    throw InputError{"'{}' is not one of {}; did you mean '{}'?", text, all, nearest_name(text, choices)};
+    throw InputError{"'{}' is not one of {}; did you mean '{}'?", text, fmt::join(choices, ", "),
+                     nearest_name(text, choices)};
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <charconv>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +21,14 @@ Duration parse_duration(std::string_view text);                       // 50us, 1
 double parse_probability(std::string_view text);                      // 0.05, 5%
 bool parse_switch(std::string_view text);                             // on, true, yes, 1 and their opposites
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices);  // gives the index
+
+// Nothing unless all of the text is one number that fits.
+template <typename Number>
+std::optional<Number> whole_number(std::string_view text, int base = 10) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base);
+    return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
+}
 
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);

@@ -49,7 +49,7 @@ void Anomalies::note(Kind kind, const IpAddress& peer, const Anomaly::Evidence& 
     auto& row = by_kind_[static_cast<std::size_t>(kind)];
     auto* found = std::ranges::find_if(row, [&](const Anomaly& each) { return each.count == 0 || each.peer == peer; });
     if (found == row.end()) found = std::ranges::min_element(row, {}, &Anomaly::last);
-    if (found->count == 0 || found->peer != peer) *found = {.kind = kind, .peer = peer, .first = now};
+    if (found->count == 0 || found->peer != peer) *found = {.kind = kind, .peer = peer};
     ++found->count;
     found->last = now;
     found->evidence = evidence;
@@ -81,27 +81,26 @@ bool FlowWatch::on_mark(Anomalies& log, const IpAddress& peer, Duration rtt, Dur
     return true;
 }
 
-void FlowWatch::on_sample(Anomalies& log, const IpAddress& peer, const Sample& sample, Time now) {
-    next_sample_ = now + kRoundTripsPerSample * sample.rtt;
+void FlowWatch::on_sample(Anomalies& log, const IpAddress& peer, Duration rtt, bool at_minimum_window, Time now) {
+    next_sample_ = now + kRoundTripsPerSample * rtt;
 
-    if (rtt_samples_ == kSamplesToKnowRtt &&
-        (sample.rtt > kShiftFactor * usual_rtt_ || usual_rtt_ > kShiftFactor * sample.rtt)) {
-        log.note(Kind::rtt_shift, peer, {.observed = sample.rtt, .usual = usual_rtt_}, now);
+    if (rtt_samples_ == kSamplesToKnowRtt && (rtt > kShiftFactor * usual_rtt_ || usual_rtt_ > kShiftFactor * rtt)) {
+        log.note(Kind::rtt_shift, peer, {.observed = rtt, .usual = usual_rtt_}, now);
         rtt_samples_ = 0;
     }
     // The mean of the first samples, and from then on an average that is slow beside the smoothed round trip.
     if (rtt_samples_ < kSamplesToKnowRtt) {
-        usual_rtt_ += (sample.rtt - usual_rtt_) / ++rtt_samples_;
+        usual_rtt_ += (rtt - usual_rtt_) / ++rtt_samples_;
     } else {
-        usual_rtt_ += (sample.rtt - usual_rtt_) / 32;
+        usual_rtt_ += (rtt - usual_rtt_) / 32;
     }
 
-    if (!sample.at_minimum_window) {
+    if (!at_minimum_window) {
         samples_at_minimum_ = 0;
     } else if (++samples_at_minimum_ == 1) {
         at_minimum_since_ = now;
     } else if (samples_at_minimum_ % kSamplesToBePinned == 0) {
-        log.note(Kind::minimum_window, peer, {.observed = now - at_minimum_since_, .usual = sample.rtt}, now);
+        log.note(Kind::minimum_window, peer, {.observed = now - at_minimum_since_, .usual = rtt}, now);
     }
 }
 

@@ -25,7 +25,6 @@ struct Anomaly {
     Kind kind{};
     IpAddress peer;  // for refused frames, only the address that they claim
     std::uint64_t count = 0;
-    Time first{};
     Time last{};
     Evidence evidence;
 };
@@ -49,16 +48,12 @@ private:
 // Looks for anomalies in one CCC's congestion signals.
 class FlowWatch {
 public:
-    struct Sample {
-        Duration rtt;
-        bool at_minimum_window;  // with work that waits
-    };
-
     // Gives whether the mark came without queueing delay.
     bool on_mark(Anomalies& log, const IpAddress& peer, Duration rtt, Duration least_rtt, Time now);
 
     bool wants_sample(Time now) const { return now >= next_sample_; }
-    void on_sample(Anomalies& log, const IpAddress& peer, const Sample& sample, Time now);
+    // The minimum window counts only with work that waits.
+    void on_sample(Anomalies& log, const IpAddress& peer, Duration rtt, bool at_minimum_window, Time now);
 
 private:
     Time next_sample_{};

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cstring>
 #include <limits>
 
@@ -61,9 +60,7 @@ ProgramPtr find(Kind kind, std::string_view name) {
 }
 
 std::int64_t parse_value(std::string_view name, std::string_view text) {
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error == std::errc{} && end == text.data() + text.size()) return value;
+    if (const auto value = whole_number<std::int64_t>(text)) return *value;
     if (normal_name(name).ends_with("-ns")) return parse_duration(text).count();
     if (text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) == 0) {
         throw InputError{"'{}' is not a whole number of 64 bits", text};

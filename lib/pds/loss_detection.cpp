@@ -120,7 +120,7 @@ Pdc::Lapse Pdc::on_recovery_timer(Time deadline, Time now) {
     const cc::RoundTrip& round_trip = ccc_.congestion.round_trip();
     if (mode_ != Mode::rodl && ccc_.watch.wants_sample(now) && round_trip.least() != Duration::zero()) {
         const bool pinned = ccc_.congestion.window() < 2 * shared_.scheduler.host().link.mtu && !ccc_.ready.empty();
-        ccc_.watch.on_sample(shared_.anomalies, peer_ip_, {round_trip.smoothed(), pinned}, now);
+        ccc_.watch.on_sample(shared_.anomalies, peer_ip_, round_trip.smoothed(), pinned, now);
     }
     // Another copy of a refused packet may have got through, and without a packet nothing would arm this timer again.
     if (paused_until_ <= now || !waiting()) paused_until_ = {};

@@ -16,10 +16,6 @@ namespace {
 
 using Step = Greeting::Step;
 
-// After the greetings, a socket carries only these.
-constexpr std::array kWakeUp{std::byte{'W'}};
-constexpr std::array kRefusal{std::byte{'R'}};
-
 // Bounds on the work of one check.
 constexpr int kMaxEvents = 64;
 constexpr int kMaxAccepts = 16;
@@ -60,8 +56,6 @@ std::size_t descriptor_limit() {
 }  // namespace
 
 struct Links::Connection : Link {
-    using Link::socket_;
-
     Stage stage = Stage::accepted;
     State ending = State::gone;  // what to report once drained
     Time late_at = kNever;       // set only while `connecting`
@@ -69,8 +63,6 @@ struct Links::Connection : Link {
     Nonce peer_nonce{};
     SharedMemory memory;
 };
-
-void Link::wake_peer() { send_message(socket_, kWakeUp); }
 
 Links::Links(Config config) : config_{std::move(config)}, epoll_{[] { return epoll_create1(EPOLL_CLOEXEC); }} {
     if (config_.scope.size() > kMaxScope || config_.ring_size < wire::kMinRingSize || config_.ring_size % 4096 != 0) {
@@ -216,7 +208,7 @@ Links::Connection* Links::add(Socket socket) {
         warn_if_exhausted();
         return nullptr;
     }
-    connection->socket_ = std::move(socket);
+    connection->socket = std::move(socket);
     return connections_.emplace_back(std::move(connection)).get();
 }
 
@@ -228,10 +220,10 @@ Links::Connection* Links::find(const Address& peer) const {
 }
 
 void Links::receive(Connection& connection) {
-    for (int turn = 0; turn < kMaxMessages && connection.socket_; ++turn) {
+    for (int turn = 0; turn < kMaxMessages && connection.socket; ++turn) {
         GreetingBytes buffer;
         Descriptor file;
-        const ssize_t length = receive_message(connection.socket_, buffer, file);
+        const ssize_t length = receive_message(connection.socket, buffer, file);
         if (length < 0 && errno == EAGAIN) return;
         // A reset comes ahead of what the peer sent last.
         if (length < 0 && errno == ECONNRESET) continue;
@@ -290,7 +282,7 @@ void Links::answer(Connection& connection, Time now) {
     Connection* const other = find(connection.peer.address);
     if (other != nullptr && (other->stage != Stage::said_hello || precedes(config_.self.address, other->peer.address)))
         return;
-    allow_descriptors(connection.socket_, true);
+    allow_descriptors(connection.socket, true);
     if (!greet(connection, Step::answer)) return end(connection, State::refused);
     connection.stage = Stage::answered;
     connection.late_at = other != nullptr ? other->late_at : now + kPatience;
@@ -318,7 +310,7 @@ void Links::offer(Connection& connection, Time now) {
 
 bool Links::greet(Connection& connection, Step step, int file) {
     const Greeting greeting{step, config_.self, config_.ring_size, connection.nonce, connection.peer_nonce};
-    return send_message(connection.socket_, encode(greeting, config_.scope, config_.tag), file);
+    return send_message(connection.socket, encode(greeting, config_.scope, config_.tag), file);
 }
 
 void Links::attach(Connection& connection, bool offered) {
@@ -333,12 +325,12 @@ void Links::attach(Connection& connection, bool offered) {
 }
 
 void Links::close_socket(Connection& connection, State why) {
-    if (!connection.socket_) return;
+    if (!connection.socket) return;
     // Or the peer would take the hang-up for a death.
-    if (why != State::gone) send_message(connection.socket_, kRefusal);
+    if (why != State::gone) send_message(connection.socket, kRefusal);
     // Closing is not enough while a child that is being spawned has a copy.
-    watch(epoll_.get(), EPOLL_CTL_DEL, connection.socket_, 0, nullptr);
-    connection.socket_ = {};
+    watch(epoll_.get(), EPOLL_CTL_DEL, connection.socket, 0, nullptr);
+    connection.socket = {};
 }
 
 void Links::end(Connection& connection, State why, bool report) {

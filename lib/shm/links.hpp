@@ -20,25 +20,22 @@ struct Config {
     std::function<bool(const Identity&)> admit;  // if empty, every peer is admitted; must not call Links
 };
 
+// After the greetings, a socket carries only these.
+inline constexpr std::array kWakeUp{std::byte{'W'}};
+inline constexpr std::array kRefusal{std::byte{'R'}};
+
 // Shared memory with one peer.
-class Link {
-public:
+struct Link {
     wire::RingReader reader;
     wire::RingWriter writer;
     Identity peer;
-    void* context = nullptr;  // the caller's
+    Socket socket;  // for Links
 
     // Call it after a burst of commits. It makes a system call only if the peer sleeps.
     void flush() {
         if (writer.reader_needs_waking()) [[unlikely]]
-            wake_peer();
+            send_message(socket, kWakeUp);
     }
-
-protected:
-    Socket socket_;
-
-private:
-    void wake_peer();
 };
 
 enum class State : std::uint8_t {

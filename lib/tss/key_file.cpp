@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cstdlib>
 
 #include "base/descriptor.hpp"
@@ -40,12 +39,6 @@ std::string_view unquoted(std::string_view value) {
     return quoted ? trimmed(value.substr(1, value.size() - 2)) : value;
 }
 
-template <typename Number>
-bool read_number(std::string_view text, Number& out, int base) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), out, base);
-    return error == std::errc{} && end == text.data() + text.size();
-}
-
 class Reader {
 public:
     Reader(std::string_view text, std::string_view path) : path_{path} {
@@ -65,22 +58,19 @@ public:
     }
 
     std::uint32_t number(std::string_view name, std::uint32_t least, std::uint32_t most) const {
-        std::uint32_t out = 0;
-        if (!read_number(value(name), out, 10) || out < least || out > most) {
-            refuse(name, fmt::format("a number from {} to {}", least, most));
-        }
-        return out;
+        const auto out = whole_number<std::uint32_t>(value(name));
+        if (out && *out >= least && *out <= most) return *out;
+        refuse(name, fmt::format("a number from {} to {}", least, most));
     }
 
     void hex(std::string_view name, MutableBytes out) const {
         const std::string_view digits = value(name);
-        bool valid = digits.size() == 2 * out.size();
-        for (std::size_t i = 0; valid && i < out.size(); ++i) {
-            std::uint8_t byte = 0;
-            valid = read_number(digits.substr(2 * i, 2), byte, 16);
-            out[i] = std::byte{byte};
+        for (std::size_t i = 0; i < out.size(); ++i) {
+            const auto byte = digits.size() == 2 * out.size() ? whole_number<std::uint8_t>(digits.substr(2 * i, 2), 16)
+                                                              : std::nullopt;
+            if (!byte) refuse(name, fmt::format("{} hexadecimal digits", 2 * out.size()));
+            out[i] = std::byte{*byte};
         }
-        if (!valid) refuse(name, fmt::format("{} hexadecimal digits", 2 * out.size()));
     }
 
     // Left until the version is known, since a later one may have other lines.

@@ -9,10 +9,10 @@
 #include <charconv>
 #include <cstdio>
 #include <cstring>
-#include <fstream>
 #include <mutex>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "cc/ebpf/object.hpp"
 #include "cc/ebpf/rehearsal.hpp"
@@ -128,7 +128,7 @@ struct Loaded {
     std::vector<std::shared_ptr<rte_bpf>> code;
 };
 
-std::vector<char> read_file(const std::string& path) {
+void check_file(const std::string& path) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) throw InputError{std::strerror(errno)};
     if (!S_ISREG(status.st_mode)) throw InputError{"this is not an eBPF object, nor any regular file"};
@@ -136,13 +136,9 @@ std::vector<char> read_file(const std::string& path) {
         throw InputError{"this is not an eBPF object that Spindrift can load: it is over {}",
                          format_size(kMaxObjectBytes)};
     }
-    std::vector<char> file(status.st_size);
-    if (!std::ifstream{path, std::ios::binary}.read(file.data(), status.st_size))
-        throw InputError{std::strerror(errno)};
-    return file;
 }
 
-Program make_program(const std::string& path, const std::vector<char>& file) {
+Program make_program(const std::string& path, const std::string& file) {
     const auto loaded = std::make_shared<Loaded>(Loaded{.object = read_object(file)});
     Program program = describe(path, loaded->object.description);
     for (const Hook& hook : loaded->object.hooks) {
@@ -168,8 +164,11 @@ Program make_program(const std::string& path, const std::vector<char>& file) {
     return program;
 }
 
-Program load_file(const std::string& path, std::chrono::milliseconds limit) {
-    const std::vector<char> file = read_file(path);
+}  // namespace
+
+ProgramPtr load(const std::string& path, std::chrono::milliseconds limit) try {
+    check_file(path);
+    const std::string file = read_file(path, kMaxObjectBytes);
 
     static std::mutex one_at_a_time;
     const std::scoped_lock lock{one_at_a_time};
@@ -190,17 +189,9 @@ Program load_file(const std::string& path, std::chrono::milliseconds limit) {
                 format_duration(limit)};
     }
     // The same bytes are now known to be quick and harmless to work on.
-    return make_program(path, file);
-}
-
-}  // namespace
-
-ProgramPtr load(const std::string& path, std::chrono::milliseconds limit) {
-    try {
-        return std::make_shared<const Program>(load_file(path, limit));
-    } catch (const InputError& error) {
-        throw InputError{"{}: {}", path, error.what()};
-    }
+    return std::make_shared<const Program>(make_program(path, file));
+} catch (const InputError& error) {
+    throw InputError{"{}: {}", path, error.what()};
 }
 
 }  // namespace spindrift::cc::ebpf

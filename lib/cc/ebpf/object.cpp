@@ -204,7 +204,7 @@ std::string Hook::where(std::size_t instruction) const {
     return after == lines.begin() ? place : fmt::format("{}\n  {}", place, std::prev(after)->second);
 }
 
-Object read_object(std::vector<char> file) {
+Object read_object(std::string file) {
     const Sections sections{file};
     Object object{.description = read_description(sections)};
 

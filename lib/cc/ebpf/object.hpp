@@ -37,6 +37,6 @@ struct Object {
 };
 
 // Throws InputError. Not thread-safe: libbpf has one log for the whole process, which this borrows.
-Object read_object(std::vector<char> file);
+Object read_object(std::string file);
 
 }  // namespace spindrift::cc::ebpf
