@@ -67,19 +67,14 @@ template <unsigned... First, unsigned... End>
 }
 
 // A header in someone else's buffer. The parser makes one only after checking the length; fields are read on demand.
-class View {
-public:
-    explicit View(const std::byte* header) : header_{header} {}
-    const std::byte* data() const { return header_; }
+struct View {
+    const std::byte* start;
 
-protected:
+    const std::byte* data() const { return start; }
     template <typename F>
     auto get(const F& /*field*/) const {
-        return F::read(header_);
+        return F::read(start);
     }
-
-private:
-    const std::byte* header_;
 };
 
 }  // namespace spindrift::wire

@@ -232,7 +232,6 @@ inline std::byte* write(std::byte* at, const NackState& h) {
 
 // What requests, control packets, ACKs and NACKs share. With syn, dpdcid() means nothing.
 struct ConnectedView : View {
-    using View::View;
     bool retx() const { return get(pds_field::kRetx); }
     std::uint16_t spdcid() const { return get(pds_field::kSpdcid); }
     std::uint16_t dpdcid() const { return get(pds_field::kDpdcid); }
@@ -240,7 +239,6 @@ struct ConnectedView : View {
 
 // What requests and control packets share.
 struct SequencedView : ConnectedView {
-    using ConnectedView::ConnectedView;
     bool ack_requested() const { return get(pds_field::kAckRequested); }
     bool syn() const { return get(pds_field::kSyn); }
     Psn psn() const { return get(pds_field::kPsn); }
@@ -248,18 +246,15 @@ struct SequencedView : ConnectedView {
 };
 
 struct RequestView : SequencedView {
-    using SequencedView::SequencedView;
     Psn clear_psn() const { return psn() + get(pds_field::kClearPsnOffset); }
 };
 
 struct RequestCreditView : View {
-    using View::View;
     std::uint8_t ccc_id() const { return get(pds_field::kCccId); }
     std::uint32_t credit_target() const { return get(pds_field::kCreditTarget); }
 };
 
 struct ControlView : SequencedView {
-    using SequencedView::SequencedView;
     ControlType control_type() const { return get(pds_field::kControlType); }
     bool is_rod() const { return get(pds_field::kIsRod); }
     std::uint16_t probe_opaque() const { return get(pds_field::kProbeOpaque); }
@@ -267,7 +262,6 @@ struct ControlView : SequencedView {
 };
 
 struct AckView : ConnectedView {
-    using ConnectedView::ConnectedView;
     bool marked() const { return get(pds_field::kMarked); }
     bool probe() const { return get(pds_field::kProbe); }
     AckRequest request() const { return get(pds_field::kAckRequest); }
@@ -290,7 +284,6 @@ struct AckView : ConnectedView {
 };
 
 struct SackView : View {
-    using View::View;
     CcType cc_type() const { return get(pds_field::kCcType); }          // ack_cc
     std::uint8_t ccx_type() const { return get(pds_field::kCcxType); }  // ack_ccx
     std::uint8_t mpr() const { return get(pds_field::kMpr); }
@@ -300,7 +293,6 @@ struct SackView : View {
 
 // The state of an ack_cc. SackView::cc_type() says which fields hold.
 struct CcStateView : View {
-    using View::View;
     std::uint16_t service_time() const { return get(pds_field::kServiceTime); }
     std::uint8_t window_penalty() const { return get(pds_field::kWindowPenalty); }
     std::uint32_t credit() const { return get(pds_field::kCredit); }
@@ -308,12 +300,10 @@ struct CcStateView : View {
 
 struct ExtendedStateView : View {
     static constexpr std::size_t kSize = 16;
-    using View::View;
     std::uint64_t low() const { return get(pds_field::kCcxStateLow); }
 };
 
 struct NackView : ConnectedView {
-    using ConnectedView::ConnectedView;
     bool marked() const { return get(pds_field::kMarked); }
     bool of_rudi() const { return get(pds_field::kNackOfRudi); }
     NackCode code() const { return get(pds_field::kNackCode); }
@@ -324,7 +314,6 @@ struct NackView : ConnectedView {
 
 struct RudiView : View {
     static constexpr std::size_t kSize = 8;
-    using View::View;
     bool marked() const { return get(pds_field::kMarked); }
     bool retx() const { return get(pds_field::kRetx); }
     std::uint32_t packet_id() const { return get(pds_field::kPacketId); }

@@ -223,7 +223,6 @@ inline std::byte* write(std::byte* at, const SmallDataResponse& h) {
 
 // What the three request layouts share.
 struct SesRequestView : View {
-    using View::View;
     Opcode opcode() const { return get(ses_field::kOpcode); }
     std::uint8_t version() const { return get(ses_field::kVersion); }
     bool delivery_complete() const { return get(ses_field::kDeliveryComplete); }
@@ -238,14 +237,12 @@ struct SesRequestView : View {
 
 // What the medium and the standard layout share.
 struct KeyedRequestView : SesRequestView {
-    using SesRequestView::SesRequestView;
     bool has_header_data() const { return get(ses_field::kHasHeaderData); }
     std::uint32_t initiator() const { return get(ses_field::kInitiator); }
     std::uint64_t match_bits() const { return get(ses_field::kMatchBits); }
 };
 
 struct StandardRequestView : KeyedRequestView {
-    using KeyedRequestView::KeyedRequestView;
     // Each in one test: it has this opcode, is of version zero, is not void, and has no header data. It is a whole
     // message, or neither the start nor the end of one.
     bool is_plain(Opcode wanted) const { return flags() == (static_cast<unsigned>(wanted) << 8 | 0b11); }
@@ -260,38 +257,32 @@ struct StandardRequestView : KeyedRequestView {
 
 struct MediumRequestView : KeyedRequestView {
     static constexpr std::size_t kSize = 32;
-    using KeyedRequestView::KeyedRequestView;
     std::uint64_t header_data() const { return get(ses_field::kMediumHeaderData); }  // in place of the buffer offset
     std::uint16_t request_length() const { return get(ses_field::kShortRequestLength); }
 };
 
 struct SmallRequestView : SesRequestView {
     static constexpr std::size_t kSize = 20;
-    using SesRequestView::SesRequestView;
     std::uint16_t request_length() const { return get(ses_field::kShortRequestLength); }
 };
 
 struct RendezvousView : View {
-    using View::View;
     std::uint64_t offset() const { return get(ses_field::kReadOffset); }
     std::uint64_t key() const { return get(ses_field::kReadKey); }
 };
 
 struct AtomicView : View {
-    using View::View;
     AtomicOpcode opcode() const { return get(ses_field::kAtomicOpcode); }
     Datatype datatype() const { return get(ses_field::kAtomicDatatype); }
 };
 
 struct CompareSwapView : View {
-    using View::View;
     std::uint64_t compare() const { return get(ses_field::kCompareLow); }
     std::uint64_t swap() const { return get(ses_field::kSwapLow); }
 };
 
 // What the three response layouts share.
 struct SesResponseView : View {
-    using View::View;
     List list() const { return get(ses_field::kList); }
     ResponseOpcode opcode() const { return get(ses_field::kResponseOpcode); }
     ReturnCode return_code() const { return get(ses_field::kReturnCode); }
@@ -299,7 +290,6 @@ struct SesResponseView : View {
 };
 
 struct ResponseView : SesResponseView {
-    using SesResponseView::SesResponseView;
     std::uint16_t message_id() const { return get(ses_field::kMessageId); }
     std::uint32_t modified_length() const { return get(ses_field::kModifiedLength); }
     // Whether it says no more than that all went well: expected list, default response, OK, and no length.
@@ -309,7 +299,6 @@ struct ResponseView : SesResponseView {
 };
 
 struct DataResponseView : SesResponseView {
-    using SesResponseView::SesResponseView;
     std::uint16_t request_message_id() const { return get(ses_field::kReadRequestMessageId); }
     std::uint16_t payload_length() const { return get(ses_field::kDataPayloadLength); }
     std::uint32_t modified_length() const { return get(ses_field::kDataModifiedLength); }
@@ -317,7 +306,6 @@ struct DataResponseView : SesResponseView {
 };
 
 struct SmallDataResponseView : SesResponseView {
-    using SesResponseView::SesResponseView;
     std::uint16_t payload_length() const { return get(ses_field::kSmallPayloadLength); }
 };
 

@@ -63,7 +63,6 @@ inline std::byte* write(std::byte* at, const RodlRequest& h) {
 }
 
 struct RodlRequestView : RequestView {
-    using RequestView::RequestView;
     RodlRequest header() const {
         return {.carries_cack = get(unified_field::kCarriesCack),
                 .retx = retx(),
