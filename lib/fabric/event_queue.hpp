@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <queue>
-#include <vector>
 
 #include "base/fifo.hpp"
 #include "fabric/scenario.hpp"

@@ -1,7 +1,6 @@
 #include "ses/responses.hpp"
 
 #include "memory/regions.hpp"
-#include "ses/atomics.hpp"
 
 namespace spindrift::ses {
 namespace {

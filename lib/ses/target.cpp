@@ -1,6 +1,5 @@
 #include "ses/target.hpp"
 
-#include "ses/atomics.hpp"
 #include "ses/operation.hpp"
 
 namespace spindrift::ses {
