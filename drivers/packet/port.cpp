@@ -7,6 +7,7 @@
 #include <linux/if_packet.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "drivers/interface.hpp"
 #include "drivers/socket_port.hpp"
 

@@ -4,6 +4,7 @@
 #include <netinet/udp.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "drivers/socket_port.hpp"
 
 namespace spindrift::udp {

@@ -27,8 +27,6 @@ Steering::Steering(const drivers::Interface& interface, const steering_rule& rul
       all_multicast_{rule.whole_address != 0 && rule.ether_type == big_endian<std::uint16_t>(ETH_P_IPV6)},
       object_{nullptr, bpf_object__close} {
     load(rule, queues);
-    // On veth, native XDP starts from the same socket buffers as generic XDP, and adds a queue.
-    if (mode == Mode::automatic && interface.driver() == "veth") mode = Mode::generic;
     int error = attach(mode != Mode::generic);
     const auto taken = [&] { return error == EBUSY || error == EEXIST; };
     if (error != 0 && !taken() && mode == Mode::automatic) {

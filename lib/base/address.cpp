@@ -1,7 +1,7 @@
 #include "base/address.hpp"
 
 #include <arpa/inet.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -48,7 +48,9 @@ bool IpPrefix::contains(const IpAddress& other) const {
 std::string IpPrefix::to_string() const { return address.to_string() + "/" + std::to_string(length); }
 
 std::string to_string(const MacAddress& mac) {
-    return fmt::format("{:02x}", fmt::join(std::bit_cast<std::array<std::uint8_t, 6>>(mac), ":"));
+    std::string text;
+    for (const std::byte byte : mac) text += fmt::format(":{:02x}", std::to_integer<unsigned>(byte));
+    return text.substr(1);
 }
 
 }  // namespace spindrift

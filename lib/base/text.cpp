@@ -1,6 +1,6 @@
 #include "base/text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -112,8 +112,9 @@ bool parse_switch(std::string_view text) {
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices) {
     const auto found = std::ranges::find(choices, normal_name(text), normal_name);
     if (found != choices.end()) return found - choices.begin();
-    throw InputError{"'{}' is not one of {}; did you mean '{}'?", text, fmt::join(choices, ", "),
-                     nearest_name(text, choices)};
+    std::string all;
+    for (const std::string_view choice : choices) all.append(all.empty() ? "" : ", ").append(choice);
+    throw InputError{"'{}' is not one of {}; did you mean '{}'?", text, all, nearest_name(text, choices)};
 }
 
 std::string_view trimmed(std::string_view text) {
