@@ -62,10 +62,10 @@ public:
     // The answer to a ping tells it. The library keeps that to itself, so this ping goes straight to the port,
     // where nothing seals it or looks for a next hop.
     std::optional<std::uint32_t> peers_payload_mtu() {
-        const wire::Format& format = node_.config(0).format;
+        const wire::Format& format = node_.config().format;
         const port::PortInfo& info = node_.port_info();
         if (!node_.settings().key_file.empty() || !info.peer_mac) return {};
-        const wire::Framer framer{{info.mac, *info.peer_mac, node_.config(0).vlan, own().ip, address_.ip},
+        const wire::Framer framer{{info.mac, *info.peer_mac, node_.config().vlan, own().ip, address_.ip},
                                   wire::format_towards(format, address_.endpoint)};
         const wire::Control ping{.control_type = wire::ControlType::ack_request,
                                  .ack_requested = true,

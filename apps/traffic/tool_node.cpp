@@ -21,6 +21,7 @@ std::vector<unsigned> ToolNode::chosen_cpus() const {
 }
 
 const port::PortInfo& ToolNode::port_info(std::size_t end) const { return node_.get()->port_info(end); }
+const engine::Config& ToolNode::config() const { return node_.get()->config(0); }
 
 port::Port& ToolNode::bare_port(std::size_t end) const { return node_.get()->bare_port(end); }
 

@@ -25,6 +25,7 @@ public:
 
     Endpoint open_endpoint() { return node_.open_endpoint(); }
     const port::PortInfo& port_info(std::size_t end = 0) const;
+    const engine::Config& config() const;  // of the first end: the settings, with what the port chose
     // For a caller that has stopped polling that end, with `progress` inline.
     port::Port& bare_port(std::size_t end = 0) const;
 

@@ -6,8 +6,9 @@
 #include <linux/if_ether.h>
 #include <linux/if_packet.h>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
-#include "base/log.hpp"
+
 #include "drivers/interface.hpp"
 #include "drivers/socket_port.hpp"
 

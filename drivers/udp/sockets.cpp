@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 #include <netinet/udp.h>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
-#include "base/log.hpp"
+
 #include "drivers/socket_port.hpp"
 
 namespace spindrift::udp {

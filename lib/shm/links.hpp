@@ -29,7 +29,8 @@ struct Link {
     wire::RingReader reader;
     wire::RingWriter writer;
     Identity peer;
-    Socket socket;  // for Links
+    Socket socket;            // for Links
+    void* context = nullptr;  // the caller's
 
     // Call it after a burst of commits. It makes a system call only if the peer sleeps.
     void flush() {
