@@ -68,7 +68,7 @@ template <typename Row>
 std::size_t copy_table(std::vector<Row> (*read)(telemetry::Endpoints), spindrift_endpoint* endpoint, Row* to,
                        std::size_t size, std::size_t capacity) {
     std::vector<Row> rows;
-    guarded([&] { rows = read(std::array{&endpoint->endpoint}); });
+    guarded({}, [&] { rows = read(std::array{&endpoint->endpoint}); });
     for (std::size_t i = 0; i < std::min(capacity, rows.size()); ++i) {
         std::byte* const entry = reinterpret_cast<std::byte*>(to) + i * size;
         std::memset(entry, 0, size);
@@ -103,7 +103,7 @@ spindrift_endpoint::~spindrift_endpoint() { delete collectives; }
 // The groups go before the endpoints do, whose operations may point into their memory.
 spindrift_node::~spindrift_node() {
     for (spindrift_endpoint& handle : handles) {
-        if (Collectives* collectives = handle.collectives) guarded([&] { collectives->close(); });
+        if (Collectives* collectives = handle.collectives) guarded({}, [&] { collectives->close(); });
     }
     shut_down();
 }
@@ -115,15 +115,11 @@ void spindrift_node_close(spindrift_node* node) {
 }
 
 spindrift_status spindrift_node_load_keys(spindrift_node* node, const char* path) {
-    return guarded([&] {
-        require(node);
-        node->load_keys(path != nullptr ? path : "");
-    });
+    return guarded({node}, [&] { node->load_keys(path != nullptr ? path : ""); });
 }
 
 spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node_info* info) {
-    return guarded([&] {
-        require(node, info);
+    return guarded({node, info}, [&] {
         require_size(info->size, sizeof *info);
         const engine::Config& config = node->config(0);
         *info = {.size = sizeof *info,
@@ -137,8 +133,7 @@ spindrift_status spindrift_node_query(const spindrift_node* node, spindrift_node
 }
 
 spindrift_status spindrift_endpoint_open(spindrift_node* node, spindrift_endpoint** endpoint) {
-    return guarded([&] {
-        require(node, endpoint);
+    return guarded({node, endpoint}, [&] {
         runtime::Endpoint* opened = node->open_endpoint();
         if (opened == nullptr)
             return fail(SPINDRIFT_LIMIT_REACHED, "every endpoint of this node is open: raise the setting endpoints");
@@ -153,7 +148,7 @@ void spindrift_endpoint_shut_down(spindrift_endpoint* endpoint) { endpoint->endp
 void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
     if (endpoint == nullptr || endpoint->node.is_inherited()) return;
     spindrift_node& node = endpoint->node;
-    guarded([&] {
+    guarded({}, [&] {
         if (Collectives* collectives = endpoint->collectives) collectives->close();
         node.close_endpoint(endpoint->endpoint);
     });
@@ -165,23 +160,17 @@ void spindrift_endpoint_close(spindrift_endpoint* endpoint) {
 const char* spindrift_endpoint_address(const spindrift_endpoint* endpoint) { return endpoint->address.c_str(); }
 
 spindrift_status spindrift_peer_add(spindrift_endpoint* endpoint, const char* address, spindrift_peer* peer) {
-    return guarded([&] {
-        require(endpoint, address, peer);
-        return add_peer(*endpoint, runtime::parse_peer(address), *peer);
-    });
+    return guarded({endpoint, address, peer}, [&] { return add_peer(*endpoint, runtime::parse_peer(address), *peer); });
 }
 
 spindrift_status spindrift_peer_remove(spindrift_endpoint* endpoint, spindrift_peer peer) {
-    return guarded([&] {
-        require(endpoint);
-        return found_or(endpoint->endpoint.remove_peer(peer), "this endpoint has no such peer");
-    });
+    return guarded({endpoint},
+                   [&] { return found_or(endpoint->endpoint.remove_peer(peer), "this endpoint has no such peer"); });
 }
 
 spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_peer peer,
                                         char address[SPINDRIFT_ADDRESS_SIZE]) {
-    return guarded([&] {
-        require(endpoint, address);
+    return guarded({endpoint, address}, [&] {
         const auto known = call(*endpoint, &Engine::address_of, peer);
         if (known) telemetry::copy_text(runtime::to_text(*known), {address, SPINDRIFT_ADDRESS_SIZE});
         return found_or(known.has_value(), "this endpoint has no such peer");
@@ -190,8 +179,7 @@ spindrift_status spindrift_peer_address(spindrift_endpoint* endpoint, spindrift_
 
 spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* memory, size_t length, unsigned rights,
                                          spindrift_region* region) {
-    return guarded([&] {
-        require(endpoint, region);
+    return guarded({endpoint, region}, [&] {
         require_memory(memory, length, rights);
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
         const auto key = call(*endpoint, &Engine::add_region, bytes, rights);
@@ -204,8 +192,7 @@ spindrift_status spindrift_region_expose(spindrift_endpoint* endpoint, void* mem
 
 spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64_t key, void* memory, size_t length,
                                             unsigned rights) {
-    return guarded([&] {
-        require(endpoint);
+    return guarded({endpoint}, [&] {
         require_memory(memory, length, rights);
         const MutableBytes bytes{static_cast<std::byte*>(memory), length};
         const spindrift_status status = call(*endpoint, &Engine::add_region_as, key, bytes, rights);
@@ -217,8 +204,7 @@ spindrift_status spindrift_region_expose_as(spindrift_endpoint* endpoint, uint64
 }
 
 spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t key) {
-    return guarded([&] {
-        require(endpoint);
+    return guarded({endpoint}, [&] {
         if (endpoint->node.is_inherited()) return SPINDRIFT_OK;
         return found_or(call(*endpoint, &Engine::revoke, key), "this endpoint has no region with that key");
     });
@@ -226,8 +212,7 @@ spindrift_status spindrift_region_revoke(spindrift_endpoint* endpoint, uint64_t 
 
 spindrift_status spindrift_region_import(spindrift_endpoint* endpoint, const spindrift_region_handle* handle,
                                          spindrift_remote* remote) {
-    return guarded([&] {
-        require(endpoint, handle, remote);
+    return guarded({endpoint, handle, remote}, [&] {
         const runtime::RegionName region = runtime::parse_handle(*handle);
         *remote = {.rights = region.rights, .key = region.key, .length = region.length};
         return add_peer(*endpoint, region.owner, remote->peer);
@@ -277,10 +262,7 @@ void spindrift_wake(spindrift_endpoint* endpoint) {
 }
 
 spindrift_status spindrift_endpoint_descriptor(spindrift_endpoint* endpoint, int* descriptor) {
-    return guarded([&] {
-        require(endpoint, descriptor);
-        *descriptor = endpoint->endpoint.readiness_descriptor();
-    });
+    return guarded({endpoint, descriptor}, [&] { *descriptor = endpoint->endpoint.readiness_descriptor(); });
 }
 spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context) {
     Collectives* const collectives = endpoint->collectives;
@@ -290,24 +272,21 @@ spindrift_status spindrift_cancel(spindrift_endpoint* endpoint, uint64_t context
 }
 
 spindrift_status spindrift_op_counter_open(spindrift_endpoint* endpoint, spindrift_op_counter* counter) {
-    return guarded([&] {
-        require(endpoint, counter);
+    return guarded({endpoint, counter}, [&] {
         *counter = call(*endpoint, &Engine::open_counter);
         return *counter != 0 ? SPINDRIFT_OK : fail(SPINDRIFT_LIMIT_REACHED, "all 4095 counters are open: close one");
     });
 }
 
 spindrift_status spindrift_op_counter_close(spindrift_endpoint* endpoint, spindrift_op_counter counter) {
-    return guarded([&] {
-        require(endpoint);
+    return guarded({endpoint}, [&] {
         return found_or(call(*endpoint, &Engine::close_counter, counter), "this endpoint has no such counter");
     });
 }
 
 spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindrift_op_counter counter,
                                            spindrift_counts* counts) {
-    return guarded([&] {
-        require(endpoint, counts);
+    return guarded({endpoint, counts}, [&] {
         const auto found = call(*endpoint, &Engine::read_counter, counter);
         if (found) *counts = *found;
         return found_or(found.has_value(), "this endpoint has no such counter");
@@ -316,8 +295,7 @@ spindrift_status spindrift_op_counter_read(spindrift_endpoint* endpoint, spindri
 
 spindrift_status spindrift_region_count(spindrift_endpoint* endpoint, uint64_t key, unsigned accesses,
                                         spindrift_op_counter counter) {
-    return guarded([&] {
-        require(endpoint);
+    return guarded({endpoint}, [&] {
         if (accesses == 0 || accesses > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
             throw InputError{"accesses must be SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
         }
@@ -328,8 +306,7 @@ spindrift_status spindrift_region_count(spindrift_endpoint* endpoint, uint64_t k
 
 spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_program_kind kind, const char* choice,
                                         const char* peers) {
-    return guarded([&] {
-        require(endpoint, choice);
+    return guarded({endpoint, choice}, [&] {
         require_kind(kind);
         const auto prefix = peers == nullptr ? IpPrefix{} : IpPrefix::parse(trimmed(peers));
         if (!prefix) throw InputError{"'{}' is not a prefix such as 198.18.1.0/24", peers};
@@ -339,8 +316,7 @@ spindrift_status spindrift_program_swap(spindrift_endpoint* endpoint, spindrift_
 }
 
 spindrift_status spindrift_program_roll_back(spindrift_endpoint* endpoint, spindrift_program_kind kind) {
-    return guarded([&] {
-        require(endpoint);
+    return guarded({endpoint}, [&] {
         require_kind(kind);
         return found_or(endpoint->endpoint.roll_back_program(kind), "there is no swap to undo");
     });
@@ -366,8 +342,7 @@ void spindrift_port_counters_read(spindrift_endpoint* endpoint, uint64_t* values
 }
 
 spindrift_status spindrift_counter_read(spindrift_endpoint* endpoint, const char* name, uint64_t* value) {
-    return guarded([&] {
-        require(endpoint, name, value);
+    return guarded({endpoint, name, value}, [&] {
         const auto* found = std::ranges::find(runtime::kCounterNames, name);
         if (found == runtime::kCounterNames.end()) {
             return fail(SPINDRIFT_NOT_FOUND, fmt::format("'{}' is not a counter; did you mean '{}'?", name,

@@ -43,10 +43,16 @@ std::shared_ptr<spindrift_node> open_node(const settings::Settings& settings);
 // Gives the status back, and leaves the text for spindrift_last_error().
 spindrift_status fail(spindrift_status status, std::string_view why);
 
-// No exception may reach a caller in C. A call that gives no status has succeeded if it returns.
+inline void require(const void* pointer) {
+    if (pointer == nullptr) throw InputError{"an argument is null"};
+}
+
+// Makes the call unless a required pointer is null. No exception may reach a caller in C. A call that gives no status
+// has succeeded if it returns.
 template <typename Call>
-spindrift_status guarded(Call&& call) noexcept {
+spindrift_status guarded(std::initializer_list<const void*> required, Call&& call) noexcept {
     try {
+        for (const void* pointer : required) require(pointer);
         if constexpr (std::is_void_v<decltype(call())>) {
             call();
             return SPINDRIFT_OK;
@@ -60,11 +66,6 @@ spindrift_status guarded(Call&& call) noexcept {
     } catch (const std::exception& error) {
         return fail(SPINDRIFT_SYSTEM_ERROR, error.what());
     }
-}
-
-template <typename... Pointers>
-void require(const Pointers*... pointers) {
-    if (((pointers == nullptr) || ...)) throw InputError{"an argument is null"};
 }
 
 inline void require_size(std::size_t given, std::size_t known) {

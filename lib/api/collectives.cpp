@@ -200,8 +200,7 @@ using namespace spindrift::api;
 
 spindrift_status spindrift_group_open(spindrift_endpoint* endpoint, const spindrift_group_options* options,
                                       spindrift_group** group) {
-    return guarded([&] {
-        require(endpoint, options, group);
+    return guarded({endpoint, options, group}, [&] {
         auto members = membership_of(*endpoint, *options);
         *group = collectives_of(*endpoint).open(std::move(members));
     });
@@ -214,8 +213,7 @@ void spindrift_group_close(spindrift_group* group) {
 const char* spindrift_group_describe(spindrift_group* group) { return group->owner.describe(*group); }
 
 spindrift_status spindrift_group_post(spindrift_group* group, const spindrift_collective* collective) {
-    return guarded([&] {
-        require(group, collective);
+    return guarded({group, collective}, [&] {
         if (group->owner.post(group->group, *collective)) return SPINDRIFT_OK;
         return fail(SPINDRIFT_TRY_AGAIN, "the group has too many collectives: poll, then post again");
     });

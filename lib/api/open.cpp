@@ -8,7 +8,8 @@ settings::GivenSettings named(const spindrift_setting* settings, std::size_t cou
     settings::GivenSettings given;
     if (count != 0) require(settings);
     for (const auto& [name, value] : std::span{settings, count}) {
-        require(name, value);
+        require(name);
+        require(value);
         given.emplace_back(name, value);
     }
     return given;
@@ -44,8 +45,7 @@ std::shared_ptr<spindrift_node> open_node(const settings::Settings& settings) {
 
 spindrift_status spindrift_node_open(const spindrift_node_options* options, spindrift_node** node) {
     using namespace spindrift;
-    return api::guarded([&] {
-        api::require(node);
+    return api::guarded({node}, [&] {
         const settings::Settings settings = runtime::load_files(api::settings_in(options));
         *node = new spindrift_node{settings, api::open_observed_link(settings)};
     });
