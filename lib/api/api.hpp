@@ -37,6 +37,11 @@ struct spindrift_node : spindrift::runtime::Node {
 
 namespace spindrift::api {
 
+// Opens the port. With `telemetry`, answers /spindrift/... on DPDK's telemetry socket from now on, for every endpoint
+// of the process. The socket is EAL's, so this starts EAL if no port has. A failure of that is logged: traffic does not
+// depend on it.
+port::Link open_observed_link(settings::Settings settings);
+
 // A node for spindrift::Node, from settings that are loaded already. Throws InputError.
 std::shared_ptr<spindrift_node> open_node(const settings::Settings& settings);
 

@@ -1,5 +1,4 @@
 #include "api/api.hpp"
-#include "api/telemetry_socket.hpp"
 
 namespace spindrift::api {
 namespace {

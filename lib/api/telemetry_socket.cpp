@@ -1,5 +1,3 @@
-#include "api/telemetry_socket.hpp"
-
 #include <fmt/core.h>
 #include <rte_lcore.h>
 #include <rte_telemetry.h>
@@ -7,10 +5,11 @@
 
 #include <cerrno>
 
-#include "base/error.hpp"
+#include "api/api.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
+#include "drivers/link.hpp"
 #include "runtime/directory.hpp"
 #include "telemetry/snapshot.hpp"
 
@@ -193,7 +192,12 @@ bool eal_is_up() {
     return rte_lcore_count() > 0;
 }
 
-void serve_telemetry(const settings::Settings& settings) {
+}  // namespace
+
+port::Link open_observed_link(settings::Settings settings) {
+    if (!settings.telemetry && !eal_is_up()) settings.eal.emplace_back("--no-telemetry");
+    port::Link link = drivers::open_link(settings);
+    if (!settings.telemetry) return link;
     static std::once_flag once;
     std::call_once(once, [&] {
         register_commands();
@@ -203,14 +207,6 @@ void serve_telemetry(const settings::Settings& settings) {
             log_warning(fmt::format("there is no telemetry socket: {}", error.what()));
         }
     });
-}
-
-}  // namespace
-
-port::Link open_observed_link(settings::Settings settings) {
-    if (!settings.telemetry && !eal_is_up()) settings.eal.emplace_back("--no-telemetry");
-    port::Link link = drivers::open_link(settings);
-    if (settings.telemetry) serve_telemetry(settings);
     return link;
 }
 
