@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 #include <sched.h>
 
 #include <filesystem>
@@ -31,19 +30,19 @@ void set_choice(Enum& field, Text text, std::initializer_list<Text> names) {
 Duration time_within(Text text, Duration least, Duration most) {
     const Duration time = parse_duration(text);
     if (time >= least && time <= most) return time;
-    throw InputError{fmt::format("'{}' is not from {} to {}", text, format_duration(least), format_duration(most))};
+    throw InputError{"'{}' is not from {} to {}", text, format_duration(least), format_duration(most)};
 }
 
 std::vector<Text> one_per_class(Text text) {
     auto items = split(text, ",; ");
     if (!items.empty() && items.size() <= SPINDRIFT_TRAFFIC_CLASSES) return items;
-    throw InputError{fmt::format("'{}' is not a list of one to four values, class 0 first", text)};
+    throw InputError{"'{}' is not a list of one to four values, class 0 first", text};
 }
 
 void set_ports(Settings& settings, Text text) {
     const auto rails = split(text, ",");
     if (rails.empty() || rails.size() > kMostRails) {
-        throw InputError{fmt::format("'{}' is not a list of 1 to {} ports, such as ring or udp", text, kMostRails)};
+        throw InputError{"'{}' is not a list of 1 to {} ports, such as ring or udp", text, kMostRails};
     }
     settings.ports.assign(rails.begin(), rails.end());
 }
@@ -65,7 +64,7 @@ std::vector<IpPrefix> parse_prefixes(Text text) {
     std::vector<IpPrefix> prefixes;
     for (const Text item : split(text, ",; ")) {
         const std::optional<IpPrefix> prefix = IpPrefix::parse(item);
-        if (!prefix) throw InputError{fmt::format("'{}' is not an address, or a prefix such as 198.18.0.0/16", item)};
+        if (!prefix) throw InputError{"'{}' is not an address, or a prefix such as 198.18.0.0/16", item};
         prefixes.push_back(*prefix);
     }
     if (prefixes.empty()) throw InputError{"the list is empty: give addresses, or prefixes such as 198.18.0.0/16"};
@@ -80,20 +79,19 @@ void set_eal(Settings& settings, Text text) {
 
 void set_address(Settings& settings, Text text) {
     settings.address = IpPrefix::parse(trimmed(text));
-    if (!settings.address)
-        throw InputError{fmt::format("'{}' is not an address such as 198.18.1.1/24 or fd00::1/64", text)};
+    if (!settings.address) throw InputError{"'{}' is not an address such as 198.18.1.1/24 or fd00::1/64", text};
     if (text.find('/') == Text::npos) settings.address->length = settings.address->address.is_v4() ? 24 : 64;
 }
 
 void set_gateway(Settings& settings, Text text) {
     settings.gateway = IpAddress::parse(trimmed(text));
-    if (!settings.gateway) throw InputError{fmt::format("'{}' is not an address such as 198.18.1.254", text)};
+    if (!settings.gateway) throw InputError{"'{}' is not an address such as 198.18.1.254", text};
 }
 
 void set_payload_mtu(Settings& settings, Text text) {
     const std::uint64_t bytes = parse_size(text, 8192);
-    if (bytes < 256) throw InputError{fmt::format("'{}' is under the least payload, 256 bytes", text)};
-    if (bytes % 8 != 0) throw InputError{fmt::format("'{}' is not a multiple of 8", text)};
+    if (bytes < 256) throw InputError{"'{}' is under the least payload, 256 bytes", text};
+    if (bytes % 8 != 0) throw InputError{"'{}' is not a multiple of 8", text};
     settings.payload_mtu = static_cast<std::uint32_t>(bytes);
 }
 
@@ -241,7 +239,7 @@ std::vector<unsigned> parse_cpus(std::string_view text) {
         const auto first = parse_count(range.substr(0, dash), 0, CPU_SETSIZE - 1);
         const auto last = dash == Text::npos ? first : parse_count(range.substr(dash + 1), first, CPU_SETSIZE - 1);
         for (auto cpu = first; cpu <= last; ++cpu) cpus.push_back(static_cast<unsigned>(cpu));
-        if (cpus.size() > CPU_SETSIZE) throw InputError{fmt::format("the list names over {} CPUs", CPU_SETSIZE)};
+        if (cpus.size() > CPU_SETSIZE) throw InputError{"the list names over {} CPUs", CPU_SETSIZE};
     }
     return cpus;
 }
