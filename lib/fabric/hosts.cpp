@@ -102,8 +102,9 @@ Dimensions measure(const Fabric& fabric) {
     return {fabric, data.length - data.payload, ack_length};
 }
 
-Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions)
+Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions, const Tally& tally)
     : scenario_{scenario},
+      tally_{tally},
       config_{common_config(scenario.fabric)},
       pipe_packets_{static_cast<std::uint64_t>(dimensions.base_rtt /
                                                time_to_send(dimensions.packet_bytes, scenario.fabric.link_gbps))} {
@@ -131,37 +132,13 @@ Time engine_time(Picoseconds time) { return kEpoch + std::chrono::duration_cast<
 
 IpAddress address_of(std::uint32_t host) { return IpAddress::v4(kFirstAddress + host); }
 
-std::uint32_t Hosts::host_at(const IpAddress& address) {
+std::uint32_t host_at(const IpAddress& address) {
     return load_be<std::uint32_t>(address.bytes().data()) - kFirstAddress;
 }
 
 Picoseconds Hosts::model_time(Time deadline) const {
     const bool in_reach = deadline <= engine_time(scenario_.time_limit);
     return in_reach ? Picoseconds{std::max(deadline, kEpoch) - kEpoch} : Picoseconds::max();
-}
-
-void Hosts::sample_windows(Sample& sample) const {
-    constexpr std::size_t kFlowsOfEachHost = 8;
-    std::vector<engine::FlowReport> flows(kFlowsOfEachHost);
-    std::vector<std::uint64_t> windows;
-    for (const engine::Engine& engine : engines_) {
-        std::size_t cursor = 0;
-        for (const engine::FlowReport& flow : std::span{flows}.first(engine.flows(flows, cursor))) {
-            if (flow.in_flight > 0) windows.push_back(flow.window);
-        }
-    }
-    if (windows.empty()) return;
-    std::ranges::sort(windows);
-    sample.least_window = windows.front();
-    sample.median_window = windows[windows.size() / 2];
-    sample.largest_window = windows.back();
-}
-
-void Hosts::report_engines(Result& result) const {
-    for (const engine::Engine& engine : engines_) {
-        for (const CounterInfo& counter : kCounters) result.hosts.*counter.field += engine.counters().*counter.field;
-        if (const cc::ProgramPtr program = engine.last_faulted_program()) result.fault = program->name;
-    }
 }
 
 }  // namespace spindrift::fabric

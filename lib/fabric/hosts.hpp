@@ -15,12 +15,22 @@ Dimensions measure(const Fabric& fabric);
 
 Time engine_time(Picoseconds time);
 IpAddress address_of(std::uint32_t host);
+std::uint32_t host_at(const IpAddress& address);
 
 template <typename T>
 T granted(const std::optional<T>& resource) {
     if (resource) return *resource;
     throw InputError{"a host has more flows or peers than an engine can hold; spread them over more hosts"};
 }
+
+// How far the application has come, in flows or in ranks.
+struct Tally {
+    std::size_t all;
+    Picoseconds patience;    // for data to arrive anywhere, while some are under way
+    std::string_view stall;  // the reason to give when that has run out
+    std::size_t started = 0, ended = 0;
+    Picoseconds last_start{0};
+};
 
 // The model's hosts: a real engine each. A derived class is the application on top of them.
 // A switch that reduces has an engine on each port too. That of host h's port has the number `hosts + h`.
@@ -32,9 +42,8 @@ public:
     Hosts& operator=(const Hosts&) = delete;
     virtual ~Hosts() = default;
 
-    static std::uint32_t host_at(const IpAddress& address);
     engine::Engine& engine_of(std::uint32_t host) { return engines_[host]; }
-    std::size_t engines() const { return engines_.size(); }
+    const std::vector<engine::Engine>& engines() const { return engines_; }
 
     // Runs timers and starts what is due.
     virtual void wake(std::uint32_t host, Picoseconds now) { engines_[host].expire(engine_time(now)); }
@@ -47,18 +56,17 @@ public:
         stirred_.pop_back();
         return host;
     }
-
-    void report_engines(Result& result) const;
-    void sample_windows(Sample& sample) const;
+    const Tally& tally() const { return tally_; }
 
 protected:
-    Hosts(const Scenario& scenario, const Dimensions& dimensions);
+    Hosts(const Scenario& scenario, const Dimensions& dimensions, const Tally& tally);
 
     // For so many operations at once, to so many pairs of a peer and a class.
     void add_engine(std::uint32_t operations, std::uint32_t contexts);
     Picoseconds model_time(Time deadline) const;
 
     const Scenario& scenario_;
+    Tally tally_;
     std::vector<engine::Engine> engines_;
     std::vector<std::uint32_t> stirred_;
 
@@ -66,5 +74,10 @@ private:
     engine::Config config_;
     std::uint64_t pipe_packets_;
 };
+
+// Runs the network until the application on the hosts has ended, or else gives the reason why it has not. Fills in what
+// the links, switches and engines saw. `report` is as for simulate().
+std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, Trace trace,
+                             const std::function<bool(const Progress&)>& report, Result& result);
 
 }  // namespace spindrift::fabric

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "fabric/network.hpp"
+#include "fabric/hosts.hpp"
 #include "fabric/payloads.hpp"
 
 namespace spindrift::fabric {
@@ -16,16 +16,6 @@ constexpr std::uint64_t kInitialWord = 0x0123'4567'89ab'cdef;
 
 std::uint64_t operand_of(std::uint32_t flow) { return mix_bits(flow + 1); }
 
-void set_atomic(spindrift_op& operation, Verb verb, std::uint32_t flow) {
-    operation.verb = verb == Verb::add ? SPINDRIFT_ATOMIC : SPINDRIFT_FETCH_ATOMIC;
-    operation.atomic = verb == Verb::swap           ? SPINDRIFT_SWAP
-                       : verb == Verb::compare_swap ? SPINDRIFT_COMPARE_SWAP
-                                                    : SPINDRIFT_ADD;
-    operation.value = operand_of(flow);
-    operation.compare = kInitialWord;
-    operation.length = 0;
-}
-
 std::string failure_of(std::uint16_t status) {
     if (status == SPINDRIFT_PEER_TIMEOUT || status == SPINDRIFT_KEY_MISMATCH)
         return "the peer was silent for peer-timeout";
@@ -33,11 +23,17 @@ std::string failure_of(std::uint16_t status) {
     return fmt::format("it ended with status {}", status);
 }
 
+// An engine gives up on a silent peer by itself. The patience catches a peer that answers while nothing gets through.
+Tally tally_of(const Scenario& scenario) {
+    return {scenario.flows.size(), 2 * std::min<Duration>(scenario.peer_timeout, kLatestTime),
+            "no data arrived anywhere for twice peer-timeout"};
+}
+
 // Hosts that post the scenario's flows and check their bytes.
 class FlowHosts final : public Hosts {
 public:
     FlowHosts(const Scenario& scenario, const Dimensions& dimensions)
-        : Hosts{scenario, dimensions},
+        : Hosts{scenario, dimensions, tally_of(scenario)},
           payloads_{scenario.flows},
           transfers_(scenario.flows.size()),
           results_(scenario.flows.size()),
@@ -93,20 +89,12 @@ public:
         return unstarted.empty() ? timer : std::min(timer, scenario_.flows[unstarted.back()].start);
     }
 
-    bool ended() const { return ended_ == results_.size(); }
-    std::size_t flows_ended() const { return ended_; }
-    static constexpr std::string_view kStalled = "no data arrived anywhere for twice peer-timeout";
-    bool stalled(Picoseconds now, Picoseconds last_delivery) const {
-        return started_ > ended_ && now - std::max(last_delivery, last_start_) > patience_;
-    }
-
-    // Fills in the flows and the engines' counters. Flows that have not ended get `reason` as their failure.
-    void report(Result& result, std::string_view reason) {
+    // Flows that have not ended get `reason` as their failure.
+    std::vector<FlowResult> take_results(std::string_view reason) {
         for (FlowResult& flow : results_) {
             if (!flow.completion_time && flow.failure.empty()) flow.failure = reason;
         }
-        result.flows = std::move(results_);
-        report_engines(result);
+        return std::move(results_);
     }
 
 private:
@@ -129,8 +117,8 @@ private:
                                .length = flow.bytes,
                                .context = index};
         prepare_target(index, operation, now);
-        ++started_;
-        last_start_ = now;
+        ++tally_.started;
+        tally_.last_start = now;
         const engine::Posted posted = source.post({&operation, 1}, engine_time(now));
         if (posted.accepted == 0) end({.context = index, .status = static_cast<std::uint16_t>(posted.status)}, now);
     }
@@ -163,7 +151,13 @@ private:
             engines_[flow.destination].post({&receive, 1}, engine_time(now));
             target.inbound.push_back(index);
         } else {
-            set_atomic(operation, flow.verb, index);
+            operation.verb = flow.verb == Verb::add ? SPINDRIFT_ATOMIC : SPINDRIFT_FETCH_ATOMIC;
+            operation.atomic = flow.verb == Verb::swap           ? SPINDRIFT_SWAP
+                               : flow.verb == Verb::compare_swap ? SPINDRIFT_COMPARE_SWAP
+                                                                 : SPINDRIFT_ADD;
+            operation.value = operand_of(index);
+            operation.compare = kInitialWord;
+            operation.length = 0;
             std::memcpy(landing.data(), &kInitialWord, sizeof kInitialWord);
             expose(landing, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE);
         }
@@ -189,7 +183,7 @@ private:
         const auto index = static_cast<std::uint32_t>(completion.context);
         const Flow& flow = scenario_.flows[index];
         FlowResult& result = results_[index];
-        ++ended_;
+        ++tally_.ended;
         if (completion.status == SPINDRIFT_OK) {
             result.completion_time = now - flow.start;
             result.mismatch = !is_intact(index, completion);
@@ -214,15 +208,10 @@ private:
                (verb == Verb::add || completion.value == kInitialWord);
     }
 
-    // An engine gives up on a silent peer by itself. This catches a peer that answers while nothing gets through.
-    const Picoseconds patience_ = 2 * std::min<Duration>(scenario_.peer_timeout, kLatestTime);
     Payloads payloads_;
     std::vector<Transfer> transfers_;
     std::vector<FlowResult> results_;
     std::vector<Host> hosts_;
-    std::size_t started_ = 0;
-    std::size_t ended_ = 0;
-    Picoseconds last_start_{0};
 };
 
 void summarise(const Scenario& scenario, Result& result) {
@@ -262,17 +251,9 @@ Result simulate(const Scenario& scenario, const std::function<bool(const Progres
     tagged.csig = scenario.csig();
     const Dimensions dimensions = measure(tagged);
     FlowHosts hosts{scenario, dimensions};
-    Network network{scenario, dimensions, hosts};
-    const Picoseconds ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows);
-    Trace trace = scenario.traced ? Trace{ideal} : Trace{};
-    const std::string_view reason = network.run(hosts, trace, [&] {
-        return !report || report({network.now(), hosts.flows_ended(), network.bytes_delivered()});
-    });
-
-    Result result = network.report();
-    result.ideal = ideal;
-    result.trace = trace.take();
-    hosts.report(result, reason);
+    Result result{.ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows)};
+    const Trace trace = scenario.traced ? Trace{result.ideal} : Trace{};
+    result.flows = hosts.take_results(run_network(scenario, dimensions, hosts, trace, report, result));
     summarise(scenario, result);
     return result;
 }

@@ -7,7 +7,7 @@
 #include "collective/groups.hpp"
 #include "collective/reducer.hpp"
 #include "fabric/engine_verbs.hpp"
-#include "fabric/network.hpp"
+#include "fabric/hosts.hpp"
 #include "fabric/payloads.hpp"
 
 namespace spindrift::fabric {
@@ -16,12 +16,18 @@ namespace {
 constexpr int kSettlingRoundTrips = 4;  // for the last ACKs of the group's forming
 constexpr std::uint64_t kPipesOfSlots = 3;
 
+// The ranks themselves find a dead one within two timeouts.
+Tally tally_of(const Scenario& scenario) {
+    const Picoseconds patience = 4 * std::clamp<Duration>(scenario.peer_timeout, std::chrono::seconds{1}, kLatestTime);
+    return {scenario.fabric.hosts, patience, "no data arrived anywhere any more", scenario.fabric.hosts};
+}
+
 // Hosts that form a group, run one collective together and check its result.
 // The switch reduces if all of them are on it and the workload may use that.
 class RankHosts final : public Hosts {
 public:
     RankHosts(const Scenario& scenario, const Dimensions& dimensions, const collective::Workload& workload)
-        : Hosts{scenario, dimensions},
+        : Hosts{scenario, dimensions, tally_of(scenario)},
           trial_{workload, scenario.fabric.hosts, scenario.seed},
           settling_time_{kSettlingRoundTrips * dimensions.base_rtt} {
         const std::uint32_t ranks = scenario.fabric.hosts;
@@ -56,13 +62,8 @@ public:
         return std::min({timer, model_time(rank.groups.next_deadline()), rank.posted ? Picoseconds::max() : start_});
     }
 
-    bool ended() const { return ended_ == ranks_.size(); }
-    static constexpr std::string_view kStalled = "no data arrived anywhere any more";
-    bool stalled(Picoseconds now, Picoseconds last_delivery) const { return now - last_delivery > patience_; }
-
     // Ranks that have not ended get `reason` as their failure.
-    CollectiveResult report(std::string_view reason, Result network) const {
-        CollectiveResult result{.network = std::move(network)};
+    void report(std::string_view reason, CollectiveResult& result) const {
         for (std::uint32_t host = 0; host < ranks_.size(); ++host) {
             const Rank& rank = ranks_[host];
             if (!rank.completion || rank.completion->status != SPINDRIFT_OK) {
@@ -77,14 +78,10 @@ public:
             result.bytes_sent_per_rank =
                 std::max(result.bytes_sent_per_rank, engines_[host].counters().tx_bytes - rank.bytes_before);
         }
-        report_engines(result.network);
-        return result;
     }
 
 private:
     struct Rank {
-        Rank(collective::Verbs& verbs, std::uint64_t life) : groups{verbs, life} {}
-
         collective::Groups groups;
         collective::Group* group = nullptr;
         spindrift_collective collective{};
@@ -113,7 +110,7 @@ private:
             members.peers.push_back(rank == host ? 0 : granted(engine.add_peer({address_of(rank)})));
         }
         if (reducer_) members.reducer = granted(engine.add_peer({address_of(kReducer)}));
-        Rank& rank = ranks_.emplace_back(verbs_[host], mix_bits(scenario_.seed) + host);
+        Rank& rank = ranks_.emplace_back(Rank{{verbs_[host], mix_bits(scenario_.seed) + host}});
         rank.group = &rank.groups.open(std::move(members), now_);
     }
 
@@ -133,7 +130,7 @@ private:
         if (rank.groups.poll({&completion, 1}) == 1) {
             rank.completion = completion;
             last_end_ = now;
-            ++ended_;
+            ++tally_.ended;
         }
         if (rank.ready || !(rank.group->formed() || rank.group->failed())) return;
         rank.ready = true;
@@ -149,9 +146,6 @@ private:
         for (const std::uint32_t posted : reducer_->flush()) stirred_.push_back(first + posted);
     }
 
-    // The ranks themselves find a dead one within two timeouts.
-    const Picoseconds patience_ =
-        4 * std::clamp<Duration>(scenario_.peer_timeout, std::chrono::seconds{1}, kLatestTime);
     const collective::Trial trial_;
     const Picoseconds settling_time_;
     std::shared_ptr<std::byte> memory_;
@@ -160,7 +154,6 @@ private:
     std::deque<Rank> ranks_;
     std::optional<collective::Reducer> reducer_;
     std::size_t ready_ = 0;
-    std::size_t ended_ = 0;
     Picoseconds start_ = Picoseconds::max();
     Picoseconds last_end_{0};
 };
@@ -175,10 +168,10 @@ CollectiveResult simulate_collective(const Scenario& scenario, const collective:
     }
     const Dimensions dimensions = measure(scenario.fabric);
     RankHosts hosts{scenario, dimensions, workload};
-    Network network{scenario, dimensions, hosts};
-    Trace none;
-    const std::string_view reason = network.run(hosts, none, [&] { return !go_on || go_on(); });
-    return hosts.report(reason, network.report());
+    CollectiveResult result;
+    const auto report = [&](const Progress&) { return !go_on || go_on(); };
+    hosts.report(run_network(scenario, dimensions, hosts, {}, report, result.network), result);
+    return result;
 }
 
 }  // namespace spindrift::fabric
