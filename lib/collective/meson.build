@@ -4,9 +4,7 @@ foreach name, flags : {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']}
     cpp_args: flags, include_directories: internal_includes)
 endforeach
 
-collective_lib = static_library('spindrift_collective',
-  'formation.cpp', 'group.cpp', 'reduce.cpp', 'reducer.cpp',
-  'run.cpp', 'task.cpp', 'trial.cpp',
+collective_lib = static_library('spindrift_collective', 'group.cpp', 'reduce.cpp', 'reducer.cpp', 'task.cpp', 'trial.cpp',
   link_with: vector_libs,
   dependencies: [base_dep, wire_dep],
   override_options: ['optimization=2'])

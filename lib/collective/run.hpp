@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <variant>
 
 #include "collective/direct.hpp"
@@ -22,25 +24,152 @@ struct Uplink {
 // In the network, a rank only sends its chunks and takes the results.
 class Run {
 public:
-    explicit Run(Channel& channel);
+    explicit Run(Channel& channel) : work_{channel}, round_{channel, sizeof(Hello) + kSmallBlock} {}
 
     // The task's algorithm is an available one.
-    std::optional<Failure> start(const Task& task, std::uint64_t sequence, const Uplink* uplink);
-    std::optional<Failure> advance();
-    bool send_chunks(Uplink& uplink);  // gives whether all are sent, so that the next collective may
+    std::optional<Failure> start(const Task& task, std::uint64_t sequence, const Uplink* uplink) {
+        work_.task = task;
+        work_.sequence = sequence;
+        // Even what the hosts do passes the reducer, or a rank that expects it there would never hear of the
+        // difference.
+        chunks_ = uplink != nullptr ? 1 : 0;
+        chunks_sent_ = 0;
+        if (task.algorithm == SPINDRIFT_IN_NETWORK) {
+            chunks_ = std::max(chunks_, (task.block + uplink->seat.chunk_bytes - 1) / uplink->seat.chunk_bytes);
+            unanswered_bytes_ = task.block;
+            phase_ = Phase::ending;
+            return std::nullopt;
+        }
+        phase_ = Phase::greeting;
+        if (!is_small()) {
+            if (auto failure = expose()) return failure;
+        }
+        if (task.algorithm == SPINDRIFT_RING) Ring::prepare(work_);
+        hello_ = {task.signature(), task.block / task.element(), keys_[0].value_or(0), keys_[1].value_or(0)};
+        round_.start(work_.tag(Topic::hello),
+                     [this](std::uint32_t rank, std::byte* at) { return write_hello(rank, at); });
+        return std::nullopt;
+    }
+
+    std::optional<Failure> advance() {
+        Channel& channel = work_.channel;
+        if (phase_ == Phase::greeting && round_.heard_all()) {
+            if (auto failure = read_hellos()) return failure;
+            if (is_small()) {
+                finish_small();
+                phase_ = Phase::ending;
+                return std::nullopt;
+            }
+            // These also watch the other ranks while the bulk moves.
+            channel.for_each_other([&](std::uint32_t rank) {
+                channel.post(Role::done, receive_from(channel.members.peers[rank], work_.tag(Topic::done)));
+            });
+            if (work_.task.algorithm == SPINDRIFT_RING) {
+                algorithm_.emplace<Ring>(work_);
+            } else {
+                algorithm_.emplace<Direct>(work_);
+            }
+            phase_ = Phase::moving;
+        }
+        if (phase_ != Phase::moving) return std::nullopt;
+        Ring* const ring = std::get_if<Ring>(&algorithm_);
+        if (ring != nullptr ? ring->advance() : std::get<Direct>(algorithm_).advance()) {
+            channel.for_each_other([&](std::uint32_t rank) {
+                channel.post(Role::send, send_to(channel.members.peers[rank], work_.tag(Topic::done)));
+            });
+            phase_ = Phase::ending;
+        }
+        return std::nullopt;
+    }
+
+    // Gives whether all are sent, so that the next collective may.
+    bool send_chunks(Uplink& uplink) {
+        if (chunks_sent_ == chunks_) return true;
+        const Task& task = work_.task;
+        IncInfo info{op_type_of(task), static_cast<std::uint32_t>(uplink.seat.cid),
+                     static_cast<std::uint32_t>(work_.sequence)};
+        if (task.reduces()) info.set(task.reduction);
+        const bool is_root = task.kind == SPINDRIFT_BROADCAST && task.root == work_.channel.rank();
+        const bool in_place = !task.input.empty() && task.input.data() == task.output.data();
+        const std::uint64_t tag = info.tag() | (is_root ? IncInfo::kRoot : 0) | (in_place ? IncInfo::kInPlace : 0);
+        const std::uint64_t bytes = task.algorithm == SPINDRIFT_IN_NETWORK ? task.block : 0;
+
+        for (; chunks_sent_ < chunks_ && uplink.sent - uplink.answered < uplink.seat.slots; ++chunks_sent_) {
+            const std::uint64_t offset = chunks_sent_ * uplink.seat.chunk_bytes;
+            const std::uint64_t length = std::min(uplink.seat.chunk_bytes, bytes - offset);
+            const Bytes operands = task.input.empty() ? Bytes{} : task.input.subspan(offset, length);
+            const std::uint64_t value = chunk_value(task.block, task.reduction.type, task.root, uplink.sent++);
+            work_.channel.post(Role::result,
+                               receive_from(uplink.peer, info.tag(), task.output.subspan(offset, length)));
+            work_.channel.post(Role::chunk, send_to(uplink.peer, tag, operands, value, SPINDRIFT_DEFERRABLE));
+        }
+        return chunks_sent_ == chunks_;
+    }
+
     void take_result(std::uint32_t bytes) { unanswered_bytes_ -= bytes; }
     bool finished() const { return phase_ == Phase::ending && chunks_sent_ == chunks_ && work_.channel.pending() == 0; }
     bool has_whole_result() const { return unanswered_bytes_ == 0; }
-    void revoke();
+
+    void revoke() {
+        for (std::optional<std::uint64_t>& key : keys_) {
+            if (key) work_.channel.verbs.revoke(*std::exchange(key, std::nullopt));
+        }
+    }
 
 private:
     enum class Phase : std::uint8_t { greeting, moving, ending };
+    static constexpr std::size_t kSmallBlock = 1024;  // travels with the hello
 
-    bool is_small() const;
-    std::optional<Failure> expose();
-    std::size_t write_hello(std::uint32_t rank, std::byte* at) const;
-    std::optional<Failure> read_hellos();
-    void finish_small();
+    static std::uint8_t op_type_of(const Task& task) {
+        if (task.algorithm != SPINDRIFT_IN_NETWORK) {
+            return static_cast<std::uint8_t>(IncInfo::kOnHosts | unsigned{task.algorithm} << 4 | task.kind);
+        }
+        if (task.kind == SPINDRIFT_BARRIER) return IncInfo::kBarrier;
+        return task.reduces() ? IncInfo::kAllReduce : IncInfo::kSynchronisedBroadcast;
+    }
+
+    bool is_small() const { return work_.task.block <= kSmallBlock && work_.task.algorithm == SPINDRIFT_DIRECT; }
+
+    std::optional<Failure> expose() {
+        const Task& task = work_.task;
+        Verbs& verbs = work_.channel.verbs;
+        keys_[0] = verbs.expose({const_cast<std::byte*>(task.input.data()), task.input.size()}, SPINDRIFT_REMOTE_READ);
+        keys_[1] = verbs.expose(task.output,
+                                task.algorithm == SPINDRIFT_RING ? SPINDRIFT_REMOTE_READ : SPINDRIFT_REMOTE_WRITE);
+        if (keys_[0] && keys_[1]) return std::nullopt;
+        return Failure{SPINDRIFT_LIMIT_REACHED, "there is no room for a collective's two regions: raise max-regions"};
+    }
+
+    std::size_t write_hello(std::uint32_t rank, std::byte* at) const {
+        const Task& task = work_.task;
+        store(at, hello_);
+        if (!is_small() || task.input.empty()) return sizeof(Hello);
+        copy({at + sizeof(Hello), task.block}, &task.input[task.input.size() > task.block ? rank * task.block : 0]);
+        return sizeof(Hello) + task.block;
+    }
+
+    std::optional<Failure> read_hellos() {
+        for (std::uint32_t rank = 0; rank < work_.channel.ranks(); ++rank) {
+            const Hello& hello = work_.hellos[rank] = load<Hello>(round_.from(rank));
+            if (hello.signature == hello_.signature && hello.count == hello_.count) continue;
+            return Failure{
+                SPINDRIFT_RANKS_DISAGREE,
+                fmt::format("rank {} posted {}, and rank {} {}", rank, describe(hello.signature, hello.count),
+                            work_.channel.rank(), describe(hello_.signature, hello_.count))};
+        }
+        return std::nullopt;
+    }
+
+    void finish_small() {
+        const Task& task = work_.task;
+        std::vector<const std::byte*>& blocks = work_.operands;
+        for (std::uint32_t rank = 0; rank < blocks.size(); ++rank) blocks[rank] = round_.from(rank) + sizeof(Hello);
+        if (task.reduces()) return reduce(task.reduction, blocks, task.output);
+        if (task.kind == SPINDRIFT_BROADCAST) return copy(task.output, blocks[task.root]);
+        for (std::uint32_t rank = 0; rank < blocks.size(); ++rank) {
+            copy(task.output.subspan(rank * task.block, task.block), blocks[rank]);
+        }
+    }
 
     Workspace work_;
     Round round_;
