@@ -1,6 +1,5 @@
 fabric_lib = static_library('spindrift_fabric',
-  'dimensions.cpp', 'hosts.cpp',
-  'network.cpp', 'options.cpp', 'payloads.cpp', 'scenario.cpp', 'simulate.cpp',
+  'dimensions.cpp', 'hosts.cpp', 'network.cpp', 'options.cpp', 'scenario.cpp', 'simulate.cpp',
   'simulate_collective.cpp', 'switch.cpp', 'traffic.cpp',
   dependencies: [collective_dep, engine_dep, port_dep, toml_dep],
   override_options: ['optimization=2'])
