@@ -123,11 +123,6 @@ void capture_verifier_log() {
     rte_log_set_level_pattern("*bpf", RTE_LOG_ERR);
 }
 
-struct Loaded {
-    Object object;
-    std::vector<std::shared_ptr<rte_bpf>> code;
-};
-
 void check_file(const std::string& path) {
     struct stat status {};
     if (stat(path.c_str(), &status) != 0) throw InputError{std::strerror(errno)};
@@ -139,9 +134,9 @@ void check_file(const std::string& path) {
 }
 
 Program make_program(const std::string& path, const std::string& file) {
-    const auto loaded = std::make_shared<Loaded>(Loaded{.object = read_object(file)});
-    Program program = describe(path, loaded->object.description);
-    for (const Hook& hook : loaded->object.hooks) {
+    const auto loaded = std::make_shared<Object>(read_object(file));
+    Program program = describe(path, loaded->description);
+    for (const Hook& hook : loaded->hooks) {
         if (hook.name == "sender") {
             loaded->code.push_back(compile(hook, program.sender));
         } else if (hook.name == "receiver") {
@@ -157,7 +152,7 @@ Program make_program(const std::string& path, const std::string& file) {
         throw InputError{
             "it needs a SPINDRIFT_CC_SENDER hook to be a controller, or a SPINDRIFT_CC_PATH hook to be a path policy"};
     }
-    if (program.path != nullptr && loaded->object.hooks.size() > 1) {
+    if (program.path != nullptr && loaded->hooks.size() > 1) {
         throw InputError{"it is both a controller and a path policy; put each in a file of its own"};
     }
     program.code = loaded;
@@ -179,7 +174,7 @@ ProgramPtr load(const std::string& path, std::chrono::milliseconds limit) try {
     const Rehearsal rehearsal = rehearse(trial, limit);
     switch (rehearsal.end) {
         case Rehearsal::End::returned: break;
-        case Rehearsal::End::threw: throw InputError{rehearsal.error};
+        case Rehearsal::End::threw: throw InputError{rehearsal.error.data()};
         case Rehearsal::End::crashed:
             throw InputError{"the object is damaged (reading it crashed libbpf or the verifier); build it again"};
         case Rehearsal::End::out_of_time:

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct Object {
     spindrift_cc_description description{};
     std::vector<Hook> hooks;
     std::map<std::size_t, std::vector<std::byte>> constants;  // by section
+    std::vector<std::shared_ptr<void>> code;                  // of the hooks, once they are compiled
 };
 
 // Throws InputError. Not thread-safe: libbpf has one log for the whole process, which this borrows.

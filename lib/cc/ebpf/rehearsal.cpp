@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstring>
 #include <memory>
@@ -22,12 +21,7 @@ using End = Rehearsal::End;
 constexpr unsigned kWallSeconds = 60;
 
 // Shared memory carries the result, since a host that reaps every child would take the exit status first.
-struct Report {
-    End end;
-    std::array<char, 2048> error;
-};
-
-Report* copys_report = nullptr;
+Rehearsal* copys_report = nullptr;
 
 [[noreturn]] void finish(End end) {
     copys_report->end = end;
@@ -51,7 +45,8 @@ void arm(std::chrono::milliseconds limit) {
     alarm(kWallSeconds);
 }
 
-[[noreturn]] void perform(const std::function<void()>& work, std::chrono::milliseconds limit, Report* report) noexcept {
+[[noreturn]] void perform(const std::function<void()>& work, std::chrono::milliseconds limit,
+                          Rehearsal* report) noexcept {
     copys_report = report;
     arm(limit);
     try {
@@ -70,10 +65,10 @@ void arm(std::chrono::milliseconds limit) {
 }  // namespace
 
 Rehearsal rehearse(const std::function<void()>& work, std::chrono::milliseconds limit) {
-    void* memory = mmap(nullptr, sizeof(Report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void* memory = mmap(nullptr, sizeof(Rehearsal), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) cannot_start(errno);
-    const std::shared_ptr<Report> report{new (memory) Report{End::crashed, {}},
-                                         [](Report* mapped) { munmap(mapped, sizeof(Report)); }};
+    const std::shared_ptr<Rehearsal> report{new (memory) Rehearsal{End::crashed, {}},
+                                            [](Rehearsal* mapped) { munmap(mapped, sizeof(Rehearsal)); }};
 
     sigset_t all;
     sigset_t before;
@@ -87,7 +82,7 @@ Rehearsal rehearse(const std::function<void()>& work, std::chrono::milliseconds 
 
     while (waitpid(copy, nullptr, 0) < 0 && errno == EINTR) {
     }
-    return {report->end, report->error.data()};
+    return *report;
 }
 
 }  // namespace spindrift::cc::ebpf

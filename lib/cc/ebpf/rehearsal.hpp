@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <string>
 
 namespace spindrift::cc::ebpf {
 
@@ -11,7 +11,7 @@ struct Rehearsal {
     enum class End : std::uint8_t { crashed, returned, threw, out_of_time };
 
     End end;
-    std::string error;  // what it threw
+    std::array<char, 2048> error;  // what it threw
 };
 
 // Runs `work` in a forked copy of this process and waits for it. That is the only way to stop foreign code that takes
