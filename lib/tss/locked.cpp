@@ -20,72 +20,54 @@ constexpr std::size_t kMostLines = 32;
 constexpr std::size_t kChunk = 16 << 10;
 
 // All keys of the process share pages, because the limit on locked memory can be as low as 64 KiB.
-class Arena {
-public:
+struct Arena {
+    struct Free {
+        Free* next;
+    };
+
     // Never destroyed: a static node closes after main().
     static Arena& only() {
         static auto* const arena = new Arena;
         return *arena;
     }
 
-    std::byte* take(std::size_t size) {
-        const std::scoped_lock lock{mutex_};
-        if (Free*& first = free_.at(size / kLine); first != nullptr) {
-            Free* const block = std::exchange(first, first->next);
-            block->next = nullptr;
-            return reinterpret_cast<std::byte*>(block);
-        }
-        if (unused_.size() < size) add_chunk();
-        return std::exchange(unused_, unused_.subspan(size)).data();
-    }
-
-    void give_back(std::byte* block, std::size_t size) {
-        explicit_bzero(block, size);
-        const std::scoped_lock lock{mutex_};
-        Free*& first = free_[size / kLine];
-        first = new (block) Free{first};
-    }
-
-    bool all_locked() {
-        const std::scoped_lock lock{mutex_};
-        return all_locked_;
-    }
-
-private:
-    struct Free {
-        Free* next;
-    };
-
     // A child inherits the pages, but not their locks.
     Arena() {
-        pthread_atfork([] { only().mutex_.lock(); }, [] { only().mutex_.unlock(); },
+        pthread_atfork([] { only().mutex.lock(); }, [] { only().mutex.unlock(); },
                        [] {
-                           for (void* chunk : only().chunks_) only().lock_pages(chunk);
-                           only().mutex_.unlock();
+                           for (void* chunk : only().chunks) only().lock_pages(chunk);
+                           only().mutex.unlock();
                        });
     }
 
-    void add_chunk() {
-        void* const chunk = mmap(nullptr, kChunk, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (chunk == MAP_FAILED || madvise(chunk, kChunk, MADV_DONTDUMP) != 0) throw std::bad_alloc{};
-        lock_pages(chunks_.emplace_back(chunk));
-        unused_ = {static_cast<std::byte*>(chunk), kChunk};
-    }
-
     // Not mlock(), which the sanitizers turn into nothing.
-    void lock_pages(void* chunk) { all_locked_ &= mlock2(chunk, kChunk, 0) == 0; }
+    void lock_pages(void* chunk) { all_locked &= mlock2(chunk, kChunk, 0) == 0; }
 
-    std::mutex mutex_;
-    std::array<Free*, kMostLines + 1> free_{};  // by size, in lines
-    std::span<std::byte> unused_;
-    std::vector<void*> chunks_;
-    bool all_locked_ = true;
+    std::mutex mutex;
+    std::array<Free*, kMostLines + 1> free{};  // by size, in lines
+    std::span<std::byte> unused;
+    std::vector<void*> chunks;
+    bool all_locked = true;
 };
 
 }  // namespace
 
-LockedBytes::LockedBytes(std::size_t size)
-    : size_{(size + kLine - 1) / kLine * kLine}, data_{Arena::only().take(size_)} {}
+LockedBytes::LockedBytes(std::size_t size) : size_{(size + kLine - 1) / kLine * kLine} {
+    Arena& arena = Arena::only();
+    const std::scoped_lock lock{arena.mutex};
+    if (Arena::Free*& first = arena.free.at(size_ / kLine); first != nullptr) {
+        data_ = reinterpret_cast<std::byte*>(first);
+        first = std::exchange(first->next, nullptr);
+        return;
+    }
+    if (arena.unused.size() < size_) {
+        void* const chunk = mmap(nullptr, kChunk, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (chunk == MAP_FAILED || madvise(chunk, kChunk, MADV_DONTDUMP) != 0) throw std::bad_alloc{};
+        arena.lock_pages(arena.chunks.emplace_back(chunk));
+        arena.unused = {static_cast<std::byte*>(chunk), kChunk};
+    }
+    data_ = std::exchange(arena.unused, arena.unused.subspan(size_)).data();
+}
 
 LockedBytes::LockedBytes(const LockedBytes& other) : LockedBytes{other.size_} { *this = other; }
 
@@ -95,8 +77,16 @@ LockedBytes& LockedBytes::operator=(const LockedBytes& other) {
     return *this;
 }
 
-LockedBytes::~LockedBytes() { Arena::only().give_back(data_, size_); }
+LockedBytes::~LockedBytes() {
+    explicit_bzero(data_, size_);
+    const std::scoped_lock lock{Arena::only().mutex};
+    Arena::Free*& first = Arena::only().free[size_ / kLine];
+    first = new (data_) Arena::Free{first};
+}
 
-bool keys_are_locked() { return Arena::only().all_locked(); }
+bool keys_are_locked() {
+    const std::scoped_lock lock{Arena::only().mutex};
+    return Arena::only().all_locked;
+}
 
 }  // namespace spindrift::tss
