@@ -26,7 +26,7 @@ cc::ProgramPtr load_program(std::string_view setting, cc::ProgramPtr (*load)(std
     try {
         return load(choice);
     } catch (const InputError& error) {
-        throw InputError{fmt::format("{}: {}", setting, error.what())};
+        throw InputError{"{}: {}", setting, error.what()};
     }
 }
 

@@ -40,11 +40,6 @@ std::string claim_file(const std::string& stem) {
     }
 }
 
-struct StatsFile {
-    std::string path;
-    CounterValues totals{};
-};
-
 }  // namespace
 
 CounterValues values_of(const Counters& engine, const port::PortCounters& port,
@@ -67,7 +62,8 @@ void prepare_stats_dir(const std::string& folder) {
 
 void add_to_stats_file(const std::string& folder, const CounterValues& values) {
     static constinit std::mutex mutex;
-    static auto* const files = new std::map<std::string, StatsFile>;  // a static node closes after main()
+    // Never destroyed: a static node closes after main().
+    static auto* const files = new std::map<std::string, std::pair<std::string, CounterValues>>;
     const std::scoped_lock lock{mutex};
     const std::string stem = fmt::format("{}/{}", folder, getpid());
     auto& [path, totals] = (*files)[stem];

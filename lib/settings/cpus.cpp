@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace spindrift::settings {
 namespace {
@@ -16,9 +16,7 @@ namespace {
 std::vector<unsigned> cpus_in_mask(std::string_view hex) {
     std::vector<unsigned> cpus;
     for (unsigned place = 0; place < hex.size(); ++place) {
-        const char* digit = &hex[hex.size() - 1 - place];
-        unsigned bits = 0;
-        std::from_chars(digit, digit + 1, bits, 16);
+        const unsigned bits = whole_number<unsigned>(hex.substr(hex.size() - 1 - place, 1), 16).value_or(0);
         for (unsigned bit = 0; bit < 4; ++bit) {
             if ((bits >> bit & 1) != 0) cpus.push_back(place * 4 + bit);
         }
@@ -46,12 +44,6 @@ Descriptor try_claim(unsigned cpu) {
     Descriptor claim{open("/dev/null", O_WRONLY | O_CLOEXEC)};
     const struct flock byte { .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kFirstByte + cpu, .l_len = 1 };
     return fcntl(claim.get(), F_OFD_SETLK, &byte) == 0 ? std::move(claim) : Descriptor{};
-}
-
-void run_on(std::span<const unsigned> cpus) {
-    cpu_set_t mask{};
-    for (const unsigned cpu : cpus) CPU_SET(cpu, &mask);
-    sched_setaffinity(0, sizeof mask, &mask);
 }
 
 }  // namespace
@@ -88,7 +80,9 @@ CpuClaim::CpuClaim(std::span<const unsigned> cpus, bool pin) {
             break;
         }
     }
-    run_on(cpus);
+    cpu_set_t mask{};
+    for (const unsigned cpu : cpus) CPU_SET(cpu, &mask);
+    sched_setaffinity(0, sizeof mask, &mask);
 }
 
 }  // namespace spindrift::settings
