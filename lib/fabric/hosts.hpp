@@ -76,8 +76,9 @@ private:
 };
 
 // Runs the network until the application on the hosts has ended, or else gives the reason why it has not. Fills in what
-// the links, switches and engines saw. `report` is as for simulate().
-std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, Trace trace,
+// the links, switches and engines saw, and a trace if `traced`, for which it needs the result's ideal. `report` is as
+// for simulate().
+std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, bool traced,
                              const std::function<bool(const Progress&)>& report, Result& result);
 
 }  // namespace spindrift::fabric

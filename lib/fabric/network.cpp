@@ -44,13 +44,13 @@ public:
         for (std::uint32_t host = 0; host < hosts.engines().size(); ++host) serve(host);
     }
 
-    std::string_view run(Trace& trace, const std::function<bool(const Progress&)>& report) {
+    std::string_view run(bool traced, const std::function<bool(const Progress&)>& report) {
         constexpr std::uint64_t kEventsPerReport = 1 << 16;
         const Tally& tally = hosts_.tally();
         for (std::uint64_t events = 1; tally.ended != tally.all; ++events) {
             if (events_.empty()) return "nothing was left to happen";
             step();
-            if (now() >= trace.due()) trace.add(sample());
+            if (traced && now() >= sample_due_) trace();
             if (now() > scenario_.time_limit) return "the time limit was reached";
             if (tally.started > tally.ended && now() - std::max(last_delivery_, tally.last_start) > tally.patience)
                 return tally.stall;
@@ -173,6 +173,18 @@ private:
             case Event::Kind::watchdog: run_watchdog(); break;
         }
         while (const std::optional<std::uint32_t> host = hosts_.take_stirred()) serve(*host);
+    }
+
+    // Samples at even steps through a run whose length is not known: when the trace is full, it keeps every other one.
+    void trace() {
+        std::vector<Sample>& samples = result_.trace;
+        samples.push_back(sample());
+        if (samples.size() > kMostSamples) {
+            for (std::size_t i = 1; 2 * i < samples.size(); ++i) samples[i] = std::move(samples[2 * i]);
+            samples.resize(kMostSamples / 2 + 1);
+            sample_step_ *= 2;
+        }
+        sample_due_ = now() + sample_step_;
     }
 
     Sample sample() const {
@@ -484,16 +496,17 @@ private:
     Histogram queue_delays_;        // in nanoseconds
     std::uint64_t bytes_delivered_ = 0;
     Result& result_;
+    Picoseconds sample_step_ = std::max(Picoseconds{1}, result_.ideal / static_cast<std::int64_t>(kMostSamples));
+    Picoseconds sample_due_{0};
 };
 
 }  // namespace
 
-std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, Trace trace,
+std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, bool traced,
                              const std::function<bool(const Progress&)>& report, Result& result) {
     Network network{scenario, dimensions, hosts, result};
-    const std::string_view reason = network.run(trace, report);
+    const std::string_view reason = network.run(traced, report);
     network.summarise();
-    result.trace = trace.take();
     return reason;
 }
 

@@ -252,8 +252,7 @@ Result simulate(const Scenario& scenario, const std::function<bool(const Progres
     const Dimensions dimensions = measure(tagged);
     FlowHosts hosts{scenario, dimensions};
     Result result{.ideal = ideal_makespan(scenario.fabric, dimensions, scenario.flows)};
-    const Trace trace = scenario.traced ? Trace{result.ideal} : Trace{};
-    result.flows = hosts.take_results(run_network(scenario, dimensions, hosts, trace, report, result));
+    result.flows = hosts.take_results(run_network(scenario, dimensions, hosts, scenario.traced, report, result));
     summarise(scenario, result);
     return result;
 }

@@ -7,7 +7,6 @@
 #include "base/counters.hpp"
 #include "fabric/egress.hpp"
 #include "fabric/scenario.hpp"
-#include "fabric/trace.hpp"
 
 namespace spindrift::fabric {
 
@@ -16,6 +15,18 @@ struct FlowResult {
     std::string failure;                         // why there is none
     bool mismatch = false;                       // it completed, yet its bytes were wrong
 };
+
+// The fabric at one moment. What is counted runs from time zero.
+struct Sample {
+    Picoseconds at{0};
+    std::uint64_t deepest_queue = 0;  // the bytes of one class at one switch port
+    std::uint64_t bytes_delivered = 0;
+    std::vector<double> spine_bytes;  // sent to each spine
+    // The congestion windows of flows with packets in flight, a few from each host; all zero if there are none.
+    std::uint64_t least_window = 0, median_window = 0, largest_window = 0;
+};
+
+inline constexpr std::size_t kMostSamples = 256;
 
 struct Result {
     std::vector<FlowResult> flows;  // in the scenario's order

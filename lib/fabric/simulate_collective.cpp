@@ -170,7 +170,7 @@ CollectiveResult simulate_collective(const Scenario& scenario, const collective:
     RankHosts hosts{scenario, dimensions, workload};
     CollectiveResult result;
     const auto report = [&](const Progress&) { return !go_on || go_on(); };
-    hosts.report(run_network(scenario, dimensions, hosts, {}, report, result.network), result);
+    hosts.report(run_network(scenario, dimensions, hosts, false, report, result.network), result);
     return result;
 }
 

@@ -131,7 +131,7 @@ TEST(Report, ATraceShowsASlowSpineAndStaysSmall) {
     scenario.flows = {{0, 2, 4 << 20}, {1, 2, 4 << 20}, {3, 2, 4 << 20, std::chrono::milliseconds{2}}};
     const fabric::Result result = simulate(scenario);
     ASSERT_GT(result.trace.size(), 20U);
-    EXPECT_LE(result.trace.size(), fabric::Trace::kMostSamples);
+    EXPECT_LE(result.trace.size(), fabric::kMostSamples);
     const fabric::Sample& last = result.trace.back();
     EXPECT_NEAR(static_cast<double>(last.bytes_delivered), 12 << 20, 1 << 20);
     EXPECT_LT(2 * last.spine_bytes.at(0), last.spine_bytes.at(1));
