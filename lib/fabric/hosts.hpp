@@ -38,8 +38,6 @@ class Hosts {
 public:
     static constexpr std::uint32_t kReducer = kMaxHosts;  // what host_at() gives for the address that those share
 
-    Hosts(const Hosts&) = delete;
-    Hosts& operator=(const Hosts&) = delete;
     virtual ~Hosts() = default;
 
     engine::Engine& engine_of(std::uint32_t host) { return engines_[host]; }

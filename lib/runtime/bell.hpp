@@ -20,8 +20,6 @@ public:
             const std::scoped_lock lock{bell_.mutex_};
             bell_.listeners_.push_back(this);
         }
-        Listener(const Listener&) = delete;
-        Listener& operator=(const Listener&) = delete;
         ~Listener() {
             const std::scoped_lock lock{bell_.mutex_};
             std::erase(bell_.listeners_, this);

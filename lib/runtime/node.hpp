@@ -15,8 +15,6 @@ settings::Settings load_files(settings::Settings settings);
 class Node {
 public:
     Node(const settings::Settings& settings, port::Link link, const Clock& clock = {});  // throws InputError
-    Node(const Node&) = delete;
-    Node& operator=(const Node&) = delete;
     ~Node();
 
     Endpoint* open_endpoint();  // null if all are open; throws InputError

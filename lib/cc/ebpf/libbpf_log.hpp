@@ -16,8 +16,6 @@ public:
         warning_ = &text_;
         previous_ = libbpf_set_print(print);
     }
-    LibbpfLog(const LibbpfLog&) = delete;
-    LibbpfLog& operator=(const LibbpfLog&) = delete;
     ~LibbpfLog() {
         libbpf_set_print(previous_);
         warning_ = nullptr;
