@@ -70,7 +70,14 @@ private:
 
     // A copy of the whole trigger would stall on its fresh fields.
     [[gnu::always_inline]] void note(const Trigger& trigger, std::uint32_t size) {
-        latest_ = trigger.copy();
+        const auto& [psn, entropy, message_id, arrived, marked, retx, has_response] = trigger;
+        latest_.psn = psn;
+        latest_.entropy = entropy;
+        latest_.message_id = message_id;
+        latest_.arrived = arrived;
+        latest_.marked = marked;
+        latest_.retx = retx;
+        latest_.has_response = has_response;
         any_ = true;
         bytes_ += std::max(size, kLeastPacketBytes);
     }
