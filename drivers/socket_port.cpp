@@ -25,6 +25,23 @@ std::optional<wire::IpView> plain_udp_in(Bytes frame) {
     return is_plain ? std::optional{ip} : std::nullopt;
 }
 
+bool same_bytes(const std::byte* start, const std::byte* end, const std::byte* other) {
+    return std::memcmp(start, other, static_cast<std::size_t>(end - start)) == 0;
+}
+
+// The kernel takes longer over each piece than we take to move a short one up against the piece before it. The pieces
+// after the first lie in order in our buffers, with nothing between them that is still needed.
+void close_gaps(msghdr& message) {
+    constexpr std::size_t kShort = 256;
+    if (message.msg_iovlen < 3 || message.msg_iov[2].iov_len > kShort) return;
+    iovec& whole = message.msg_iov[1];
+    for (const iovec& piece : std::span{message.msg_iov, message.msg_iovlen}.subspan(2)) {
+        std::memmove(static_cast<std::byte*>(whole.iov_base) + whole.iov_len, piece.iov_base, piece.iov_len);
+        whole.iov_len += piece.iov_len;
+    }
+    message.msg_iovlen = 2;
+}
+
 }  // namespace
 
 SocketPort::SocketPort(CloseOnForkDescriptor socket, std::uint32_t mtu, std::size_t most_joined_bytes)
@@ -102,17 +119,26 @@ std::span<const RxPacket> SocketPort::receive(Time now) {
     return std::span{packets_}.first(count);
 }
 
-bool SocketPort::joins(const TxSlot& slot, const std::optional<wire::IpView>& ip, const Destination& to) const {
-    if (queued_ == 0 || !ip) return false;
+// Gives the frame's UDP payload if it can leave in the last message, and else nothing.
+MutableBytes SocketPort::payload_to_join(MutableBytes frame, const Destination& to) const {
+    if (queued_ == 0) return {};
     const Outgoing& last = outgoing_[queued_ - 1];
-    if (!last.ip || ip->header - slot.data != last.ip->header - last.frame.data()) return false;
-    const std::size_t size = ip->payload_size - wire::kUdpSize;
-    const std::byte* const ports_end = ip->payload + 2 * sizeof(std::uint16_t);
-    return size != 0 && size <= last.payloads.front().iov_len &&
-           last.payloads.back().iov_len == last.payloads.front().iov_len && last.bytes + size <= most_joined_bytes_ &&
-           ip->traffic_class == last.ip->traffic_class && to.address == last.to.address &&
-           to.endpoint == last.to.endpoint && std::equal<const std::byte*>(slot.data, ip->header, last.frame.data()) &&
-           std::equal(ip->addresses(), ports_end, last.ip->addresses());
+    const std::size_t full = last.payloads.front().iov_len;
+    if (!last.ip || last.payloads.back().iov_len != full || last.bytes + full > most_joined_bytes_ ||
+        to.address != last.to.address || to.endpoint != last.to.endpoint) {
+        return {};
+    }
+    const auto headers = static_cast<std::size_t>(last.ip->payload + wire::kUdpSize - last.frame.data());
+    if (frame.size() == last.frame.size() && same_bytes(frame.data(), frame.data() + headers, last.frame.data()))
+        return frame.subspan(headers, full);
+
+    // A shorter one differs in its lengths.
+    const std::optional<wire::IpView> ip = plain_udp_in(frame);
+    const bool is_alike = ip && ip->payload + wire::kUdpSize == frame.data() + headers &&
+                          ip->payload_size < last.ip->payload_size && ip->traffic_class == last.ip->traffic_class &&
+                          same_bytes(frame.data(), ip->header, last.frame.data()) &&
+                          same_bytes(ip->addresses(), ip->payload + 2 * sizeof(std::uint16_t), last.ip->addresses());
+    return is_alike ? frame.subspan(headers, ip->payload_size - wire::kUdpSize) : MutableBytes{};
 }
 
 void SocketPort::transmit(std::span<const TxRun> runs, Time /*now*/) {
@@ -120,19 +146,24 @@ void SocketPort::transmit(std::span<const TxRun> runs, Time /*now*/) {
     iovec* piece = tx_pieces_.data();
     for_each_frame(runs, [&](const TxSlot& slot, const Destination& to) {
         const MutableBytes frame{slot.data, slot.length};
-        const std::optional<wire::IpView> ip = plain_udp_in(frame);
-        if (!joins(slot, ip, to)) {
+        MutableBytes payload = payload_to_join(frame, to);
+        if (payload.empty()) {
+            const std::optional<wire::IpView> ip = plain_udp_in(frame);
             Outgoing& fresh = outgoing_[queued_++];
             std::tie(fresh.to, fresh.frame, fresh.ip, fresh.bytes) = std::tuple{to, frame, ip, 0};
             fresh.payloads = {++piece, std::size_t{0}};
+            if (ip) payload = frame.subspan(ip->payload - slot.data, ip->payload_size).subspan(wire::kUdpSize);
         }
         Outgoing& last = outgoing_[queued_ - 1];
-        *piece = ip ? iovec{slot.data + (ip->payload + wire::kUdpSize - slot.data), ip->payload_size - wire::kUdpSize}
-                    : iovec{};
-        last.bytes += piece->iov_len;
+        *piece = {payload.data(), payload.size()};
+        last.bytes += payload.size();
         last.payloads = {last.payloads.data(), ++piece};
     });
-    for (std::size_t i = 0; i < queued_; ++i) tx_sockets_[i] = address(outgoing_[i], tx_messages_[i].msg_hdr = {});
+    for (std::size_t i = 0; i < queued_; ++i) {
+        msghdr& message = tx_messages_[i].msg_hdr = {};
+        tx_sockets_[i] = address(outgoing_[i], message);
+        close_gaps(message);
+    }
     flush();
     if (!drained()) ++deferred_;
 }

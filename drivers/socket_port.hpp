@@ -71,7 +71,7 @@ private:
 
     bool has_unread() const { return is_splitting_ || opened_ != received_; }
     void fetch(Time now);
-    bool joins(const port::TxSlot& slot, const std::optional<wire::IpView>& ip, const port::Destination& to) const;
+    MutableBytes payload_to_join(MutableBytes frame, const port::Destination& to) const;
     void flush();
 
     CloseOnForkDescriptor socket_;

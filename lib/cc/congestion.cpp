@@ -10,7 +10,9 @@ constexpr std::uint64_t kLowestRate = 125'000;  // 1 Mb/s
 constexpr Duration kShortestTimer = 100ns;
 constexpr Duration kLongestTimer = 1h;
 
-// A run is no more than the flow sends in this time, and a window is spread over several paths.
+// Runs save processor time, and cost the path policy its fine control. So a flow has none up to a rate that a core
+// manages without them. Beyond that, a run is the excess of a short time, and a window still takes several paths.
+constexpr std::uint64_t kBytesWithoutRuns = 12'500;  // in that time: 1 Gb/s
 constexpr Duration kLongestRun = 100us;
 constexpr std::uint64_t kLeastRunsInWindow = 4;
 
@@ -47,8 +49,10 @@ void Congestion::set_route(bool by_network) {
 
 void Congestion::size_runs() {
     if (!host_.port_segments) return;
-    const auto round_trip = static_cast<std::uint64_t>(round_trip_.smoothed() / kLongestRun);
-    run_bytes_ = static_cast<std::uint32_t>(window_ / std::max(round_trip, kLeastRunsInWindow));
+    const auto round_trip = static_cast<std::uint64_t>(std::max(round_trip_.smoothed(), kLongestRun).count());
+    const std::uint64_t in_time = window_ * kLongestRun.count() / round_trip;
+    run_bytes_ = static_cast<std::uint32_t>(
+        std::min(in_time - std::min(in_time, kBytesWithoutRuns), window_ / kLeastRunsInWindow));
     run_packets_ = static_cast<std::uint8_t>(std::clamp<std::uint64_t>(run_bytes_ / host_.link.mtu, 1, UINT8_MAX));
 }
 

@@ -179,7 +179,7 @@ private:
     std::uint64_t sent_ = 0;
     std::uint32_t deferred_bytes_ = 0;
     std::uint32_t run_left_ = 0;
-    std::uint32_t run_bytes_ = 0;  // zero unless the port segments
+    std::uint32_t run_bytes_ = 0;  // zero while it sends no runs
     std::uint8_t run_packets_ = 1;
     bool adapts_ = false;  // it learns its link, or sends runs
     bool held_ = false;
