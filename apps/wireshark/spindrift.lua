@@ -559,7 +559,13 @@ local function read_body(packet, pinfo, covered, from)
     pinfo.cols.info = summary(packet, kind)
 end
 
+local ROCE_PORT, CNP_OPCODE, CNP_BYTES = 4791, 0x81, 32
+
 local function dissect(tvb, pinfo, root, over_udp)
+    -- An extension: a CNP for a socket of the kernel's comes to UET's own port.
+    if over_udp and tvb:len() == CNP_BYTES and tvb(0, 1):uint() == CNP_OPCODE then
+        return DissectorTable.get("udp.port"):try(ROCE_PORT, tvb, pinfo, root)
+    end
     local packet = begin_packet(tvb, pinfo, root)
     local covered = read_envelope(packet, over_udp)
     note_trimming(packet, packet.values["ip.dscp"])

@@ -132,9 +132,9 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"Port", "gateway", "ADDRESS", "none", "The router towards peers outside the prefix", set_gateway},
     {"Port", "vlan", "ID", "none", "Tag frames with this VLAN",
      [](Settings& s, Text t) { set_count(s.engine.vlan.emplace(), t, 0, 4094); }},
-    {"Port", "link-gbps", "RATE", "the port's", "The line rate",
+    {"Port", "link-gbps", "RATE", "the port's", "The line rate; learnt for each peer where the port does not know it",
      [](Settings& s, Text t) { s.link_gbps = parse_number(t, 0.001, 1e4); }},
-    {"Port", "base-rtt", "TIME", "the port's", "The unloaded round trip, and a floor under the measured one",
+    {"Port", "base-rtt", "TIME", "the port's", "The unloaded round trip, and a floor under the measured one; learnt for each peer on a network",
      [](Settings& s, Text t) { s.base_rtt = time_within(t, 100ns, 1s); }},
     {"Port", "payload-mtu", "SIZE", "fits the port's MTU", "The most payload bytes in a packet; ends that differ use the smaller", set_payload_mtu},
 

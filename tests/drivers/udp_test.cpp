@@ -1,9 +1,12 @@
 #include <gtest/gtest.h>
+#include <poll.h>
 
 #include <thread>
 
 #include "base/error.hpp"
+#include "base/random.hpp"
 #include "drivers/udp/port.hpp"
+#include "drivers/udp/sockets.hpp"
 #include "tests/wire/vectors.hpp"
 #include "wire/framer.hpp"
 
@@ -25,17 +28,23 @@ struct End {
     Port& port() const { return *link.queues.at(0); }
     IpAddress address() const { return link.info.address->address; }
 
-    std::vector<Frame> send(const IpAddress& from, const IpAddress& to, std::size_t count) const {
-        const wire::Framer framer{{.source = from, .destination = to}, {}};
-        std::vector<Frame> sent;
-        const std::span<TxSlot> slots = port().lend().first(count);
-        for (TxSlot& slot : slots) {
-            const Frame payload(sent.size() * 250, static_cast<std::byte>(sent.size()));
-            slot.length = framer.finish(slot.data, framer.body(slot.data), payload, {});
-            sent.emplace_back(slot.data, slot.data + slot.length);
+    // The frame that this end would send to another, which is also the frame that the other must receive.
+    Frame frame_to(const End& to, std::size_t size, std::uint8_t traffic_class = 0) const {
+        const wire::Framer framer{{link.info.mac, link.info.mac, {}, address(), to.address()}, {}};
+        Frame frame(size + wire::Framer::kMaxOverhead);
+        const Frame payload(size, static_cast<std::byte>(size + ++made_));
+        const wire::Stamp stamp = wire::stamp_of(link.info.source_ports.first, traffic_class);
+        frame.resize(framer.finish(frame.data(), framer.body(frame.data()), payload, stamp));
+        return frame;
+    }
+
+    void send(const IpAddress& to, const std::vector<Frame>& frames) const {
+        const std::span<TxSlot> slots = port().lend().first(frames.size());
+        for (std::size_t i = 0; i < frames.size(); ++i) {
+            std::ranges::copy(frames[i], slots[i].data);
+            slots[i].length = static_cast<std::uint32_t>(frames[i].size());
         }
         port().transmit_run({{to}, slots}, {});
-        return sent;
     }
 
     std::vector<Frame> receive(std::size_t count) const {
@@ -49,6 +58,9 @@ struct End {
     }
 
     LinkEnd link;
+
+private:
+    mutable std::size_t made_ = 0;
 };
 
 TEST(Udp, EndsWithoutAnAddressEachTakeOneOnLoopback) {
@@ -58,37 +70,95 @@ TEST(Udp, EndsWithoutAnAddressEachTakeOneOnLoopback) {
     EXPECT_TRUE(IpPrefix::parse("127.0.0.0/8")->contains(a.address()));
 }
 
-TEST(Udp, CarriesABurstOfFramesBetweenAddressesThatTheHostDoesNotHave) {
+// Like frames travel as one datagram, which must end wherever the size or the traffic class changes.
+TEST(Udp, AnyBurstArrivesAsItWasSentWithItsDscpsAndMarks) {
     for (const std::string prefix : {"::ffff:", "fd00::"}) {
         const End a{{{"address", prefix + address_for(1)}}};
         const End b{{{"address", prefix + address_for(2)}}};
-        const std::vector<Frame> sent = a.send(a.address(), b.address(), kBurst);
-        EXPECT_EQ(b.receive(kBurst), sent) << prefix;
-        EXPECT_TRUE(a.port().drained());
+        Random random{1};
+        constexpr std::array<std::size_t, 6> kSizes{1, 9, 60, 300, 1400, 8000};
+        std::size_t size = kSizes[0];
+        std::uint8_t traffic_class = 0;
+        for (int burst = 0; burst < 100; ++burst) {
+            std::vector<Frame> frames(1 + random.below(static_cast<std::uint32_t>(a.port().lend().size())));
+            for (Frame& frame : frames) {
+                if (random.chance(0.15)) size = kSizes.at(random.below(kSizes.size()));
+                if (random.chance(0.05)) traffic_class = static_cast<std::uint8_t>(random.next());
+                frame = a.frame_to(b, size, traffic_class);
+            }
+            // Without privilege, the socket's buffer may be small.
+            frames.resize(size < 1400 ? frames.size() : std::min<std::size_t>(frames.size(), 12));
+            a.send(b.address(), frames);
+            ASSERT_EQ(b.receive(frames.size()), frames) << prefix << " burst " << burst;
+        }
     }
 }
 
-TEST(Udp, AFrameGoesWhereItsRunSaysWhateverItHoldsAndAnEmptySlotNowhere) {
+// What any other program could open.
+class PlainSocket {
+public:
+    explicit PlainSocket(const IpAddress& address, std::uint16_t port) : socket_{try_listening(address, port)} {}
+
+    Frame receive() const {
+        pollfd readable{socket_.get(), POLLIN, 0};
+        poll(&readable, 1, 5000);
+        Frame datagram(0x1'0000);
+        datagram.resize(std::max<ssize_t>(recv(socket_.get(), datagram.data(), datagram.size(), 0), 0));
+        return datagram;
+    }
+
+    void send(const IpAddress& to, Bytes datagram) const {
+        const drivers::SocketAddress name{to, wire::Format{}.udp_port};
+        ASSERT_EQ(sendto(socket_.get(), datagram.data(), datagram.size(), 0, name.get(), sizeof name),
+                  std::ssize(datagram));
+    }
+
+private:
+    Socket socket_;
+};
+
+TEST(Udp, LikeFramesLeaveAsOneDatagramThatHoldsOnlyWhatFollowsTheUdpHeader) {
     const End a{{{"address", address_for(1)}}};
-    const End b{{{"address", address_for(2)}}};
-    const std::span<TxSlot> slots = a.port().lend().first(2);
-    const wire::Framer framer{{.source = a.address(), .destination = a.address()}, {}};
-    slots[0].length = 0;
-    slots[1].length = framer.finish(slots[1].data, framer.body(slots[1].data), Bytes{}, {});
-    const Frame sent(slots[1].data, slots[1].data + slots[1].length);
-    a.port().transmit_run({{b.address()}, slots}, {});
-    EXPECT_EQ(b.receive(1), std::vector<Frame>{sent});
+    std::optional<End> b{std::in_place, GivenSettings{{"address", address_for(2)}}};
+    const IpAddress to = b->address();
+    const std::vector<Frame> frames{a.frame_to(*b, 100), a.frame_to(*b, 100), a.frame_to(*b, 30)};
+    b.reset();
+    const PlainSocket listener{to, wire::Format{}.udp_port};
+    a.send(to, frames);
+    Frame expected;
+    for (const Frame& frame : frames)
+        expected.insert(expected.end(), frame.begin() + wire::kEthernetSize + wire::kIpv4Size + wire::kUdpSize,
+                        frame.end());
+    EXPECT_EQ(listener.receive(), expected);
 }
 
-TEST(Udp, DropsAFrameThatNamesAnotherSender) {
+TEST(Udp, AFrameGoesWhereItsRunSaysAndAnEmptySlotNowhere) {
     const End a{{{"address", address_for(1)}}};
     const End b{{{"address", address_for(2)}}};
-    a.send(b.address(), b.address(), 1);
-    const std::vector<Frame> honest = a.send(a.address(), b.address(), 1);
+    const Frame to_itself = a.frame_to(a, 40);
+    a.send(b.address(), {{}, to_itself});
+    const std::vector<Frame> received = b.receive(1);
+    ASSERT_EQ(received.size(), 1U);
+    EXPECT_TRUE(std::ranges::equal(Bytes{received[0]}.last(44), Bytes{to_itself}.last(44)));
+}
+
+TEST(Udp, DropsADatagramThatNamesAnotherSender) {
+    const End a{{{"address", address_for(1)}}};
+    const End b{{{"address", address_for(2)}}};
+    std::array<IpAddress, 2> claim{a.address()};
+    PlainSocket{*IpAddress::parse(address_for(3)), kAliasSourcePort}.send(b.address(), std::as_bytes(std::span{claim}));
+    const std::vector honest{a.frame_to(b, 40)};
+    a.send(b.address(), honest);
     EXPECT_EQ(b.receive(1), honest);
     PortCounters counters;
     b.port().add_counters(counters);
     EXPECT_EQ(counters.drop_port, 1U);
+}
+
+TEST(Udp, RefusesWhatTheKernelsHeadersCannotCarry) {
+    EXPECT_THROW(End({{"encapsulation", "ip"}}), InputError);
+    EXPECT_THROW(End({{"port", "udp,udp:4800"}}), InputError);
+    EXPECT_THROW(open_udp(load_settings({{"udp-port", "4801"}}), "4802"), InputError);
 }
 
 TEST(Udp, TakesTheNextSlotOfAnAddressInUseAndRefusesABadPort) {

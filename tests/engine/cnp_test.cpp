@@ -34,6 +34,24 @@ TEST_F(Cnps, AreSentOnlyIfTheControllerAsksAndAtMostOncePerInterval) {
     }
 }
 
+TEST_F(Cnps, GoToUetsOwnPortBetweenSocketsOfTheKernel) {
+    for (const bool kernel_frames : {false, true}) {
+        engine::Config config = config_for("dcqcn");
+        config.kernel_frames = kernel_frames;
+        Network net{config};
+        net.faults.mark = 1;
+        net.filter = [&](const Frame& frame) {
+            const bool to_roce_port = !kernel_frames && frame.envelope().is_cnp();
+            EXPECT_EQ(wire::ip_field::kDestinationPort.read(frame.envelope().payload),
+                      to_roce_port ? wire::kRocePort : config.format.udp_port);
+            return true;
+        };
+        net.post(transfer(SPINDRIFT_WRITE, source, net.expose(region)));
+        net.run_for(400us);
+        EXPECT_GT(net[0].counters().cnps_received, 2U);
+    }
+}
+
 TEST_F(Cnps, EachRefusalHasItsCounter) {
     Network net{config_for("dcqcn")};
     Frame last;

@@ -246,6 +246,15 @@ TEST(Transit, MarkingAndTrimmingLeaveAValidPacket) {
     }
 }
 
+TEST(Transit, ATrimmedDatagramThatHadAChecksumIsOneThatAKernelAccepts) {
+    Frame frame = with_byte(vector_frame("first_write"), kUdpAt + 7, 0x55);
+    frame.resize(trim(frame.data(), Parsed{frame}.envelope, Format{}.trimmed_dscp));
+    const Parsed after{frame};
+    ASSERT_EQ(after.reject, Reject::none);
+    EXPECT_EQ(ip_field::kUdpLength.read(after.envelope.payload), kDefaultTrimSize);
+    EXPECT_FALSE(after.envelope.has_udp_checksum());
+}
+
 TEST(Transit, TrimmingIntoThePdsHeaderIsTruncation) {
     Frame frame = vector_frame("first_write");
     frame.resize(trim(frame.data(), Parsed{frame}.envelope, Format{}.trimmed_dscp, kUdpSize + Request::kSize - 1));
