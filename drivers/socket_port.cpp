@@ -1,6 +1,7 @@
 #include "drivers/socket_port.hpp"
 
 #include <linux/sock_diag.h>
+#include <sys/syscall.h>
 
 namespace spindrift::drivers {
 namespace {
@@ -71,13 +72,14 @@ void SocketPort::fetch(Time now) {
         used.msg_hdr.msg_namelen = sizeof(Incoming::name);
         used.msg_hdr.msg_controllen = sizeof(Incoming::control);
     }
-    const int result = recvmmsg(socket_.get(), rx_messages_.data(), static_cast<unsigned>(wanted_), 0, nullptr);
-    received_ = static_cast<std::size_t>(std::max(result, 0));
+    // libc's wrappers would make each call a point of thread cancellation, at the cost of two atomics.
+    const long result = syscall(SYS_recvmmsg, socket_.get(), rx_messages_.data(), wanted_, 0, nullptr);
+    received_ = static_cast<std::size_t>(std::max(result, 0L));
     opened_ = 0;
     arrived_ = arrival_.after_poll(now, received_ < wanted_);
-    // Long messages are taken one at a time, so that each is still in the cache when it is read.
-    if (received_ != 0)
-        wanted_ = std::clamp<std::size_t>(kMessageBytes / (rx_messages_[received_ - 1].msg_len + 1), 1, kMostMessages);
+    // Asking for a second message would delay a lone one. Long ones are taken singly too, to be read from the cache.
+    const std::size_t fitting = received_ == 0 ? 1 : kMessageBytes / (rx_messages_[received_ - 1].msg_len + 1);
+    wanted_ = std::clamp<std::size_t>(fitting, 1, kMostMessages);
 }
 
 void SocketPort::split(const Joined& joined) {
@@ -173,7 +175,7 @@ void SocketPort::flush() {
         const int socket = tx_sockets_[sent_];
         unsigned count = 1;
         while (sent_ + count < queued_ && tx_sockets_[sent_ + count] == socket) ++count;
-        if (const int result = sendmmsg(socket, &tx_messages_[sent_], count, 0); result > 0) {
+        if (const long result = syscall(SYS_sendmmsg, socket, &tx_messages_[sent_], count, 0); result > 0) {
             sent_ += static_cast<std::size_t>(result);
         } else if (errno == EAGAIN || errno == EINTR) {
             return;
