@@ -1,9 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <functional>
 #include <optional>
-#include <string_view>
 
 #include "base/address.hpp"
 
@@ -25,12 +24,9 @@ struct Identity {
 };
 
 using Nonce = std::array<std::byte, 16>;
-using Tag = std::array<std::byte, 16>;
-// A keyed function that needs no nonce, such as CMAC. An end without a key leaves it empty.
-using TagFunction = std::function<Tag(Bytes)>;
 
 // The end that connects says hello, the other answers, and the first then offers the memory. Each echoes the other's
-// nonce under the tag, so a recorded greeting opens no link.
+// nonce, so a recorded greeting opens no link.
 struct Greeting {
     enum class Step : std::uint8_t { hello, answer, offer };
 
@@ -41,16 +37,15 @@ struct Greeting {
     Nonce echo{};
 };
 
-using GreetingBytes = std::array<std::byte, 80>;
+using GreetingBytes = std::array<std::byte, 80>;  // the last 16 are zero
 
 // Covers the layout of the rings too.
 inline constexpr std::uint8_t kVersion = 1;
 inline constexpr std::array kMagic{std::byte{'S'}, std::byte{'H'}, std::byte{'M'}, std::byte{kVersion}};
 inline constexpr std::size_t kStepAt = 4, kEndpointAt = 6, kLifeAt = 8, kRingSizeAt = 12, kIpAt = 16, kNonceAt = 32,
-                             kEchoAt = 48, kTagAt = 64;
+                             kEchoAt = 48;
 
-// The tag also covers `scope`, which is not sent.
-inline GreetingBytes encode(const Greeting& greeting, std::string_view scope, const TagFunction& tag) {
+inline GreetingBytes encode(const Greeting& greeting) {
     GreetingBytes out{};
     const auto put = [&](std::size_t at, const auto& field) { std::memcpy(&out[at], &field, sizeof field); };
     put(0, kMagic);
@@ -61,15 +56,11 @@ inline GreetingBytes encode(const Greeting& greeting, std::string_view scope, co
     put(kIpAt, greeting.sender.address.ip);
     put(kNonceAt, greeting.nonce);
     put(kEchoAt, greeting.echo);
-    if (tag) {
-        const std::string covered = std::string{reinterpret_cast<const char*>(out.data()), kTagAt}.append(scope);
-        put(kTagAt, tag(std::as_bytes(std::span{covered})));
-    }
     return out;
 }
 
-// Nothing if the bytes are malformed, or of another version, scope or key.
-inline std::optional<Greeting> decode(Bytes bytes, std::string_view scope, const TagFunction& tag) {
+// Nothing if the bytes are malformed, or of another version.
+inline std::optional<Greeting> decode(Bytes bytes) {
     if (bytes.size() != sizeof(GreetingBytes)) return std::nullopt;
     Greeting greeting{.step = static_cast<Greeting::Step>(bytes[kStepAt]),
                       .sender = {{IpAddress::v6_at(&bytes[kIpAt]), load_be<std::uint16_t>(&bytes[kEndpointAt])},
@@ -78,11 +69,8 @@ inline std::optional<Greeting> decode(Bytes bytes, std::string_view scope, const
     std::memcpy(greeting.nonce.data(), &bytes[kNonceAt], sizeof(Nonce));
     std::memcpy(greeting.echo.data(), &bytes[kEchoAt], sizeof(Nonce));
 
-    // One comparison, in constant time, checks the version, the unused bits and the tag.
-    const GreetingBytes expected = encode(greeting, scope, tag);
-    std::byte difference{};
-    for (std::size_t at = 0; at < expected.size(); ++at) difference |= expected[at] ^ bytes[at];
-    if (difference != std::byte{} || greeting.step > Greeting::Step::offer) return std::nullopt;
+    // One comparison checks the version and the unused bits.
+    if (!std::ranges::equal(encode(greeting), bytes) || greeting.step > Greeting::Step::offer) return std::nullopt;
     return greeting;
 }
 

@@ -241,7 +241,7 @@ void Links::receive(Connection& connection) {
 }
 
 bool Links::take_greeting(Connection& connection, Bytes message, const Descriptor& file) {
-    const std::optional<Greeting> greeting = decode(message, config_.scope, config_.tag);
+    const std::optional<Greeting> greeting = decode(message);
     if (!greeting || greeting->ring_size != config_.ring_size) return false;
     const bool is_fresh = greeting->echo == connection.nonce;
 
@@ -310,7 +310,7 @@ void Links::offer(Connection& connection, Time now) {
 
 bool Links::greet(Connection& connection, Step step, int file) {
     const Greeting greeting{step, config_.self, config_.ring_size, connection.nonce, connection.peer_nonce};
-    return send_message(connection.socket, encode(greeting, config_.scope, config_.tag), file);
+    return send_message(connection.socket, encode(greeting), file);
 }
 
 void Links::attach(Connection& connection, bool offered) {

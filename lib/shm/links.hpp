@@ -16,7 +16,6 @@ struct Config {
     std::uint32_t ring_size = 224 * 1024;  // each way; a multiple of 4096, and the same at both ends
     // Half-open ones count too. Each holds a descriptor, so at most half of RLIMIT_NOFILE are allowed as well.
     std::size_t max_links = 1024;
-    TagFunction tag;
     std::function<bool(const Identity&)> admit;  // if empty, every peer is admitted; must not call Links
 };
 

@@ -9,11 +9,9 @@ namespace spindrift::fuzz {
 namespace {
 
 void greeting(Bytes input) {
-    if (const auto decoded = shm::decode(input, "scope", {})) {
-        require(std::ranges::equal(shm::encode(*decoded, "scope", {}), input), "a greeting has one encoding");
+    if (const auto decoded = shm::decode(input)) {
+        require(std::ranges::equal(shm::encode(*decoded), input), "a greeting has one encoding");
         require(decoded->sender.life >> 24 == 0, "a life has 24 bits");
-        const auto keyed = [](Bytes) { return shm::Tag{std::byte{1}}; };
-        require(!shm::decode(input, "scope", keyed), "an end with a key refuses one without");
     }
 }
 

@@ -30,16 +30,6 @@ Time now() { return Time{std::chrono::steady_clock::now().time_since_epoch()}; }
 Address address(int endpoint) { return {IpAddress::v4(0x7f00'0001), static_cast<std::uint16_t>(endpoint)}; }
 Config config(int endpoint, std::uint32_t life = 1) { return {.scope = kScope, .self = {address(endpoint), life}}; }
 
-Config keyed(int endpoint, std::uint64_t key) {
-    Config result = config(endpoint);
-    result.tag = [key](Bytes bytes) {
-        std::uint64_t sum = key;
-        for (const std::byte each : bytes) sum = mix_bits(sum ^ std::to_integer<std::uint64_t>(each));
-        return std::bit_cast<Tag>(std::array{sum, ~sum});
-    };
-    return result;
-}
-
 bool readable(int descriptor, int milliseconds = 0) {
     pollfd wanted{.fd = descriptor, .events = POLLIN};
     return ::poll(&wanted, 1, milliseconds) == 1;
@@ -150,14 +140,14 @@ protected:
     Socket offer(End& end, int file, bool echo = true) {
         Socket socket = connect_to(kScope, address(1));
         Greeting greeting{.sender = {address(9), 1}, .ring_size = Config{}.ring_size};
-        EXPECT_TRUE(send_message(socket, encode(greeting, kScope, {})));
+        EXPECT_TRUE(send_message(socket, encode(greeting)));
         settle({&end});
         GreetingBytes answer{};
         Descriptor none;
         EXPECT_EQ(receive_message(socket, answer, none), std::ssize(answer));
         greeting.step = Step::offer;
-        if (echo) greeting.echo = decode(answer, kScope, {}).value().nonce;
-        EXPECT_TRUE(send_message(socket, encode(greeting, kScope, {}), file));
+        if (echo) greeting.echo = decode(answer).value().nonce;
+        EXPECT_TRUE(send_message(socket, encode(greeting), file));
         settle({&end});
         return socket;
     }
@@ -168,7 +158,7 @@ protected:
 };
 
 TEST_F(ShmLinks, CarriesPacketsBothWaysAndNamesThePeer) {
-    End a{keyed(1, 7)}, b{keyed(2, 7)};
+    End a{config(1)}, b{config(2)};
     EXPECT_EQ(a.links.connect(address(3), time), State::absent);
     EXPECT_EQ(a.links.connect(address(1), time), State::refused);
     join(a, b, 2);
@@ -232,9 +222,7 @@ TEST_F(ShmLinks, RefusesEndsThatDisagree) {
     Config small = config(2), closed_1 = config(1), closed_2 = config(2);
     small.ring_size = 64 * 1024;
     closed_1.admit = closed_2.admit = [](const Identity&) { return false; };
-    const std::pair<Config, Config> pairs[] = {{keyed(1, 7), keyed(2, 8)}, {keyed(1, 7), config(2)},
-                                               {config(1), keyed(2, 7)},   {config(1), small},
-                                               {config(1), closed_2},      {closed_1, config(2)}};
+    const std::pair<Config, Config> pairs[] = {{config(1), small}, {config(1), closed_2}, {closed_1, config(2)}};
     for (const auto& [first, second] : pairs) {
         End a{first}, b{second};
         join(a, b, 2);
@@ -243,15 +231,13 @@ TEST_F(ShmLinks, RefusesEndsThatDisagree) {
     }
 }
 
-TEST_F(ShmLinks, TheTagCoversEveryByteAndTheScope) {
-    const TagFunction tag = keyed(1, 7).tag;
-    const GreetingBytes good = encode({.sender = config(1, 0xabcdef).self}, kScope, tag);
-    EXPECT_EQ(decode(good, kScope, tag).value().sender, config(1, 0xabcdef).self);
-    EXPECT_FALSE(decode(good, "other", tag));
-    for (std::size_t at = 0; at < good.size(); ++at) {
+TEST_F(ShmLinks, RefusesAGreetingOfAnotherVersionOrWithUnusedBitsSet) {
+    const GreetingBytes good = encode({.sender = config(1, 0xabcdef).self});
+    EXPECT_EQ(decode(good).value().sender, config(1, 0xabcdef).self);
+    for (const std::size_t at : {std::size_t{0}, kMagic.size() - 1, kStepAt + 1, kLifeAt, good.size() - 1}) {
         GreetingBytes bad = good;
         bad[at] ^= std::byte{1};
-        EXPECT_FALSE(decode(bad, kScope, tag)) << at;
+        EXPECT_FALSE(decode(bad)) << at;
     }
 }
 
@@ -474,7 +460,7 @@ TEST_F(ShmLinks, AnotherUserNeitherAttachesNorHarmsByHoldingAName) {
         if (setuid(kStranger) != 0) return false;
         const Socket squatter = listen_at(kScope, address(2));
         const Socket socket = connect_to(kScope, address(1));
-        send_message(socket, encode({.sender = {address(9), 1}, .ring_size = Config{}.ring_size}, kScope, {}));
+        send_message(socket, encode({.sender = {address(9), 1}, .ring_size = Config{}.ring_size}));
         Child::stop();
         GreetingBytes answer;
         Descriptor none;
