@@ -107,10 +107,6 @@ State Links::connect(const Address& peer, Time now) {
     return State::connecting;
 }
 
-void Links::disconnect(const Address& peer) {
-    if (Connection* connection = find(peer)) end(*connection, State::refused, false);
-}
-
 std::optional<Time> Links::prepare_to_sleep() {
     Time deadline = kNever;
     for (const auto& connection : connections_) {

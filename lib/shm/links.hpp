@@ -69,12 +69,10 @@ public:
 
     // The state of the link to that peer, which is begun if there is none. `absent` and `refused` are not remembered.
     State connect(const Address& peer, Time now);
-    // Ends the link at once, and reports no change. The peer sees `refused`.
-    void disconnect(const Address& peer);
 
     // Serves the sockets if it is time to. The changes are valid until the next poll().
     std::span<const Change> poll(Time now) { return now < next_check_ ? std::span<const Change>{} : check(now); }
-    // In no order, and valid until the next poll() or disconnect(). The caller reads their rings.
+    // In no order, and valid until the next poll(). The caller reads their rings.
     std::span<Link* const> attached() const { return attached_; }
 
     // To sleep, wait until descriptor() is readable or the time returned has come, and then call awake(). Nothing is

@@ -269,14 +269,15 @@ TEST_F(ShmLinks, AScribbledRingBreaksOnlyItsLink) {
     EXPECT_EQ(end.links.attached().size(), 1U);
 }
 
-TEST_F(ShmLinks, DisconnectingIsNotTakenForDeath) {
+TEST_F(ShmLinks, EndingABrokenLinkIsNotTakenForDeath) {
     End a{config(1)}, b{config(2)};
     join(a, b, 2);
-    ASSERT_TRUE(a.links.prepare_to_sleep());
-    send(b.link(), "leaves a wake-up unread");
-    a.links.disconnect(address(2));
+    b.link().writer.commit(wire::kMaxRingPacket + 1);
+    ASSERT_TRUE(a.link().reader.next().empty());
+    // More than one check reads, so that the socket closes with some unread.
+    for (int count = 0; count < 8; ++count) ASSERT_TRUE(send_message(b.link().socket, kWakeUp));
     settle({&a, &b});
-    EXPECT_EQ(a.states, States{State::attached});
+    EXPECT_EQ(a.states, (States{State::attached, State::broken}));
     EXPECT_EQ(b.states, (States{State::attached, State::refused}));
     EXPECT_TRUE(a.links.attached().empty() && b.links.attached().empty());
 }
