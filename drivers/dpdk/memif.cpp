@@ -216,9 +216,9 @@ private:
 // The end that connects keeps both rings in a file in memory. Each slot has a buffer and a small descriptor.
 void require_room_for_rings(std::uint64_t buffer_bytes) {
     const std::uint64_t needed = 2 * (buffer_bytes + kCacheLine) << kRingBits;
-    if (needed <= file_size_limit()) return;
+    if (needed <= soft_limit(RLIMIT_FSIZE)) return;
     throw InputError{fmt::format("memif needs a shared file of {} KiB, and the limit is {} KiB: raise ulimit -f",
-                                 needed >> 10, file_size_limit() >> 10)};
+                                 needed >> 10, soft_limit(RLIMIT_FSIZE) >> 10)};
 }
 
 }  // namespace

@@ -10,9 +10,9 @@
 namespace spindrift {
 
 // The largest number there is, if there is no limit.
-inline std::uint64_t file_size_limit() {
+inline std::uint64_t soft_limit(int resource) {
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_FSIZE, &limit);
+    getrlimit(resource, &limit);
     return limit.rlim_cur;
 }
 

@@ -59,7 +59,7 @@ private:
         if (S_ISREG(status.st_mode)) {
             if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && fchmod(file.get(), S_IRUSR | S_IWUSR) != 0)
                 refuse("others may open it, and its permissions cannot be changed");
-            limit_ = file_size_limit();
+            limit_ = soft_limit(RLIMIT_FSIZE);
             if (size_ > limit_) refuse("raise ulimit -f");
             if (ftruncate(file.get(), 0) != 0) refuse(error_text());
         }

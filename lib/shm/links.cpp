@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <stdexcept>
 
+#include "base/file_size_limit.hpp"
 #include "base/log.hpp"
 #include "shm/memory.hpp"
 
@@ -45,12 +45,6 @@ bool precedes(const Address& a, const Address& b) {
 bool watch(int epoll, int operation, const Socket& socket, std::uint32_t events, void* owner) {
     epoll_event event{.events = events, .data = {.ptr = owner}};
     return epoll_ctl(epoll, operation, socket.get(), &event) == 0;
-}
-
-std::size_t descriptor_limit() {
-    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_cur;
 }
 
 }  // namespace
@@ -186,7 +180,7 @@ void Links::accept(Time now) {
 
 Links::Connection* Links::add(Socket socket) {
     if (!peer_is(socket, user_)) return nullptr;
-    const std::size_t limit = std::min(config_.max_links, descriptor_limit() / 2);
+    const std::size_t limit = std::min(config_.max_links, soft_limit(RLIMIT_NOFILE) / 2);
     const auto is_open = [](const auto& connection) { return connection->stage != Stage::ended; };
     if (static_cast<std::size_t>(std::ranges::count_if(connections_, is_open)) >= limit) {
         const auto waiting =
