@@ -1,15 +1,12 @@
 #include "wire/crc.hpp"
 
+#include <immintrin.h>
 #include <isa-l/crc.h>
 
 #include <array>
 #include <utility>
 
 #include "base/prefetch.hpp"
-
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
 namespace spindrift::wire {
 namespace {
@@ -25,8 +22,6 @@ std::uint32_t isal_copy(std::uint32_t state, std::byte* to, const std::byte* fro
 }
 
 constexpr CrcKernel kPortable{"ISA-L", isal_add, isal_copy, 0};
-
-#if defined(__x86_64__)
 
 // The CRC instruction and the carry-less multiplier are separate units of about equal speed, so this kernel keeps both
 // busy. Of each 64-byte unit, the instruction sums the first half from zero. Adding that sum to the next four bytes
@@ -179,13 +174,6 @@ std::size_t usable_kernels() {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return 2;
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") ? 4 : 3;
 }
-
-#else
-
-constexpr std::array kKernels{kPortable};
-std::size_t usable_kernels() { return 1; }
-
-#endif
 
 }  // namespace
 
