@@ -85,11 +85,13 @@ struct Counters {
 #undef SPINDRIFT_FIELD
 };
 
-struct CounterInfo {
+template <typename Set>
+struct CounterOf {
     std::string_view name;
     std::string_view meaning;
-    std::uint64_t Counters::*field;
+    std::uint64_t Set::*field;
 };
+using CounterInfo = CounterOf<Counters>;
 
 inline constexpr std::array<CounterInfo, sizeof(Counters) / sizeof(std::uint64_t)> kCounters{{
 #define SPINDRIFT_INFO(name, meaning) {#name, meaning, &Counters::name},

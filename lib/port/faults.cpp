@@ -151,7 +151,7 @@ public:
 
     void add_counters(PortCounters& totals) const override {
         lower().add_counters(totals);
-        for (const PortCounterInfo& counter : kPortCounters) totals.*counter.field += counters_.*counter.field;
+        for (const auto& counter : kPortCounters) totals.*counter.field += counters_.*counter.field;
     }
 
     void set_faults(const Faults& faults) override {

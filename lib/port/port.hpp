@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/counters.hpp"
 #include "base/link_faults.hpp"
 #include "base/prefetch.hpp"
 #include "wire/format.hpp"
@@ -45,13 +46,7 @@ struct PortCounters {
 #undef SPINDRIFT_FIELD
 };
 
-struct PortCounterInfo {
-    std::string_view name;
-    std::string_view meaning;
-    std::uint64_t PortCounters::*field;
-};
-
-inline constexpr std::array<PortCounterInfo, sizeof(PortCounters) / sizeof(std::uint64_t)> kPortCounters{{
+inline constexpr std::array<CounterOf<PortCounters>, sizeof(PortCounters) / sizeof(std::uint64_t)> kPortCounters{{
 #define SPINDRIFT_INFO(name, meaning) {#name, meaning, &PortCounters::name},
     SPINDRIFT_PORT_COUNTERS(SPINDRIFT_INFO)
 #undef SPINDRIFT_INFO
