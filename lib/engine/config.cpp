@@ -1,7 +1,5 @@
 #include "engine/config.hpp"
 
-#include <fmt/core.h>
-
 #include "base/error.hpp"
 #include "base/random.hpp"
 #include "wire/pdc_ids.hpp"
@@ -14,7 +12,7 @@ constexpr std::uint32_t kMostPdcs = 16384;
 constexpr std::uint32_t kMostObjects = 1 << 24;
 
 void require(bool holds, std::string_view rule) {
-    if (!holds) throw InputError{fmt::format("{}; change that setting", rule)};
+    if (!holds) throw InputError{"{}; change that setting", rule};
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ private:
     static constexpr std::size_t kRecordHeader = 16;
 
     [[noreturn]] void refuse(std::string_view cause) const {
-        throw InputError{fmt::format("capture: cannot write '{}': {}", path_, cause)};
+        throw InputError{"capture: cannot write '{}': {}", path_, cause};
     }
 
     // Frames hold the user's data, and the keys of regions. A pipe or a device is left as it is.

@@ -1,7 +1,5 @@
 #include "port/neighbour_port.hpp"
 
-#include <fmt/core.h>
-
 #include <thread>
 
 #include "base/error.hpp"
@@ -91,8 +89,8 @@ void require_address_free(std::span<const std::unique_ptr<Port>> queues, const w
         std::this_thread::sleep_for(1ms);
         for (const auto& queue : queues) {
             if (const std::optional<MacAddress> mac = rival_on(*queue, self, clock.now())) {
-                throw InputError{fmt::format("address: {} is in use by the host at {}: choose another",
-                                             self.address.to_string(), to_string(*mac))};
+                throw InputError{"address: {} is in use by the host at {}: choose another", self.address.to_string(),
+                                 to_string(*mac)};
             }
         }
     }

@@ -1,7 +1,5 @@
 #include "port/neighbours.hpp"
 
-#include <fmt/core.h>
-
 #include "base/error.hpp"
 
 namespace spindrift::port {
@@ -16,8 +14,8 @@ void check_gateway(const IpPrefix& own, const IpAddress& gateway) {
     const bool link_local = !own.address.is_v4() && IpPrefix::parse("fe80::/10")->contains(gateway);
     if (gateway.is_v4() == own.address.is_v4() && gateway != own.address && (own.contains(gateway) || link_local))
         return;
-    throw InputError{fmt::format("gateway: {} is not a neighbour of {}: name a router inside that prefix",
-                                 gateway.to_string(), own.to_string())};
+    throw InputError{"gateway: {} is not a neighbour of {}: name a router inside that prefix", gateway.to_string(),
+                     own.to_string()};
 }
 
 }  // namespace
