@@ -307,11 +307,9 @@ bool Engine::closing() const {
     return unanswered;
 }
 
-cc::ProgramPtr Engine::set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
-    return parts_->pdcs.set_program(false, peers, std::move(program), now);
-}
-cc::ProgramPtr Engine::set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now) {
-    return parts_->pdcs.set_program(true, peers, std::move(program), now);
+cc::ProgramPtr Engine::set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program,
+                                   Time now) {
+    return parts_->pdcs.set_program(kind != SPINDRIFT_CONTROLLER, peers, std::move(program), now);
 }
 cc::ProgramPtr Engine::last_faulted_program() const { return parts_->pdcs.scheduler().host().last_faulted; }
 
@@ -346,7 +344,6 @@ std::size_t Engine::explain(std::span<ses::Explanation> explanations) {
     return parts_->ses.timelines ? parts_->ses.timelines->poll(explanations) : 0;
 }
 
-std::vector<Anomaly> Engine::anomalies() const { return anomaly_log().list(); }
 const Anomalies& Engine::anomaly_log() const { return parts_->pdcs.anomalies(); }
 
 Usage Engine::usage() const {

@@ -132,10 +132,9 @@ public:
     void shut_down(Time now);
     bool closing() const;  // whether a close that we sent is still unanswered
 
-    // Sets the controller or the path policy, whichever the program is, for peers in a prefix. The longest prefix
-    // wins. Gives what was set for exactly that prefix before, or null; setting null removes the prefix.
-    cc::ProgramPtr set_controller(const IpPrefix& peers, cc::ProgramPtr program, Time now);
-    cc::ProgramPtr set_paths(const IpPrefix& peers, cc::ProgramPtr program, Time now);
+    // Sets the controller or the path policy for peers in a prefix. The longest prefix wins.
+    // Gives what was set for exactly that prefix before, or null; setting null removes the prefix.
+    cc::ProgramPtr set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program, Time now);
     cc::ProgramPtr last_faulted_program() const;  // for a log line, when program_faults has risen
 
     // Replaces the keys of an engine that has some. No PDC notices. Throws InputError.
@@ -150,8 +149,7 @@ public:
     std::size_t flows(std::span<FlowReport> into, std::size_t& cursor) const;
     // With Config::explain: one for each successful operation but receives and fences, in the order of completion.
     std::size_t explain(std::span<ses::Explanation> explanations);
-    std::vector<Anomaly> anomalies() const;  // the latest first
-    const Anomalies& anomaly_log() const;    // the same, to be copied without allocating
+    const Anomalies& anomaly_log() const;  // can be copied without allocating
     Usage usage() const;
 
 private:

@@ -438,10 +438,7 @@ void Endpoint::report_program_fault() {
 }
 
 cc::ProgramPtr Endpoint::set_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program) {
-    return control([&](engine::Engine& engine, Time now) {
-        return kind == SPINDRIFT_CONTROLLER ? engine.set_controller(peers, program, now)
-                                            : engine.set_paths(peers, program, now);
-    });
+    return control([&](engine::Engine& engine, Time now) { return engine.set_program(kind, peers, program, now); });
 }
 
 void Endpoint::swap_program(spindrift_program_kind kind, const IpPrefix& peers, cc::ProgramPtr program) {

@@ -11,7 +11,7 @@ TEST_F(Delivery, AcksAreCoalescedAndPacketsAreSprayed) {
         if (frame.is_request()) ports.insert(frame.envelope().entropy());
         return true;
     };
-    net[0].engine.set_controller({}, cc::controller("nscc"), net.now());
+    net[0].engine.set_program(SPINDRIFT_CONTROLLER, {}, cc::controller("nscc"), net.now());
     const std::uint64_t acks_before = receiver().acks_sent;
     net.perform(write());
     EXPECT_LE(receiver().acks_sent - acks_before, 32U);
@@ -363,7 +363,7 @@ TEST_F(Explained, ALoss) {
 }
 
 TEST_F(Explained, ASmallWindow) {
-    net[0].engine.set_controller({}, cc::controller("fixed:window=4096"), net.now());
+    net[0].engine.set_program(SPINDRIFT_CONTROLLER, {}, cc::controller("fixed:window=4096"), net.now());
     const ses::Explanation parts = explain(write());
     EXPECT_GT(parts.held, elapsed() * 9 / 10);
 }

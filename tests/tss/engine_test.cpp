@@ -140,7 +140,7 @@ TEST(Tss, EndsThatDifferInKeysFailWithAStatusThatSaysSo) {
         EXPECT_GT(scene.target().*each.counter, 0U);
         EXPECT_EQ(scene.target().connections_opened, 0U);
         EXPECT_EQ(scene.target().tx_packets > 0, each.initiator == nullptr);
-        EXPECT_EQ(scene.network[1].engine.anomalies().at(0).peer, Network::address_of(0));
+        EXPECT_EQ(scene.network[1].engine.anomaly_log().list().at(0).peer, Network::address_of(0));
         for (const Frame& frame : scene.recording) {
             EXPECT_EQ(wire::starts_with_tss(frame.envelope().body),
                       (frame.from == 0 ? each.initiator : each.target) != nullptr);

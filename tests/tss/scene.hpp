@@ -42,7 +42,7 @@ struct Scene {
 
     // The report of that kind on host 0's list, or one with a count of zero.
     engine::Anomaly anomaly(engine::Anomaly::Kind kind) {
-        const std::vector<engine::Anomaly> all = network[0].engine.anomalies();
+        const std::vector<engine::Anomaly> all = network[0].engine.anomaly_log().list();
         const auto found = std::ranges::find(all, kind, &engine::Anomaly::kind);
         return found != all.end() ? *found : engine::Anomaly{};
     }

@@ -166,7 +166,8 @@ TEST(Threats, MarksWithoutDelayAreReportedAndDoNotShrinkTheWindow) {
 TEST(Threats, AnHonestFlowRaisesNoAnomaly) {
     Scene scene;
     scene.write_all(64);
-    EXPECT_TRUE(scene.network[0].engine.anomalies().empty() && scene.network[1].engine.anomalies().empty());
+    EXPECT_TRUE(scene.network[0].engine.anomaly_log().list().empty() &&
+                scene.network[1].engine.anomaly_log().list().empty());
     EXPECT_EQ(scene.initiator().retransmits, 0U);
 }
 
