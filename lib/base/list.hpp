@@ -21,7 +21,6 @@ public:
     bool empty() const { return front_ == nullptr; }
     T* front() const { return front_; }
     T* back() const { return empty() ? nullptr : link(*front_).previous; }
-    static T* next(const T& object) { return (object.*Member).next; }
 
     void push_back(T& object) {
         assert(!link(object).linked());

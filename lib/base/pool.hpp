@@ -36,8 +36,8 @@ public:
         }
     }
 
-    void release(T& object) { release_at(index_of(object)); }
-    void release_at(std::uint32_t index) {
+    void release(T& object) {
+        const std::uint32_t index = index_of(object);
         assert(links_[index] == kLive);
         slots_[index].~T();
         links_[index] = std::exchange(free_, index);

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
 #include "pds/paged_ring.hpp"
 #include "pds/response.hpp"
 

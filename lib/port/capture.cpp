@@ -26,8 +26,6 @@ public:
         dumper_.reset(pcap_dump_fopen(format_.get(), file));
         if (!dumper_) refuse(pcap_geterr(format_.get()));
     }
-    CaptureFile(const CaptureFile&) = delete;
-    CaptureFile& operator=(const CaptureFile&) = delete;
     ~CaptureFile() {
         if (size_ > limit_) log_warning(fmt::format("capture: '{}' is incomplete: raise ulimit -f", path_));
         if (pcap_dump_flush(dumper_.get()) == 0 && std::ferror(pcap_dump_file(dumper_.get())) == 0) return;

@@ -62,7 +62,6 @@ inline constexpr Field<std::uint64_t, 8> kNccxStateLow{"pds.nccx_state_lo"};
 }  // namespace pds_field
 
 inline constexpr std::size_t kUudSize = 4;  // the shortest PDS header
-inline constexpr std::uint16_t kMaxPsnOffset = 0xfff;
 inline constexpr std::uint16_t kOutOfOrderNotCounted = 0xffff;
 inline constexpr std::uint32_t kPacketsPerMpr = 128;
 
