@@ -44,14 +44,13 @@ Config checked(Config config) {
         require(limit >= 1 && limit <= kMostObjects,
                 "the limits on operations, notifications, regions, peers and packets must be from 1 to 16777216");
     }
-    for (const std::uint8_t dscp : {config.control_dscp, config.cnp_dscp}) {
-        require(dscp < 64 && dscp != config.format.trimmed_dscp && dscp != config.format.trimmed_last_hop_dscp,
-                "control-dscp and the DSCP of CNPs must be below 64, and not one that marks a trimmed packet");
-    }
+    const auto is_free = [&](std::uint8_t dscp) {
+        return dscp < 64 && dscp != config.format.trimmed_dscp && dscp != config.format.trimmed_last_hop_dscp;
+    };
+    require(is_free(config.control_dscp) && is_free(config.cnp_dscp),
+            "control-dscp and the DSCP of CNPs must be below 64, and not one that marks a trimmed packet");
     for (const TrafficClass& each : config.classes) {
-        require(each.dscp < 64 && each.dscp != config.format.trimmed_dscp &&
-                    each.dscp != config.format.trimmed_last_hop_dscp,
-                "a class's DSCP must be below 64, and not one that marks a trimmed packet");
+        require(is_free(each.dscp), "a class's DSCP must be below 64, and not one that marks a trimmed packet");
         require(each.max_gbps == 0 || (each.max_gbps >= 0.001 && each.max_gbps <= 10'000),
                 "a class's rate limit must be from 0.001 to 10000 Gb/s, or 0 for none");
     }

@@ -159,20 +159,19 @@ void Rodl::take_welcome(const wire::Ack& ack, Bytes responses, const LocalArriva
         ++shared_.counters.drop_stale_feedback;
         return;
     }
+    const std::uint64_t cookie = wire::Welcome::at(response.extension().data()).cookie;
     // It has taken our question over IP for the real thing, so its port carries no UFH.
     if (arrival.carrier != framer_.carrier()) return pdc_.give_up(SPINDRIFT_PROFILE_MISMATCH);
     if (const ReturnCode code = response.return_code(); code != ReturnCode::ok || ack.spdcid == 0) {
         // A refusal has the target's job in the place of the cookie.
-        if (code == ReturnCode::bad_job_id &&
-            wire::Welcome::at(response.extension().data()).cookie == shared_.settings.job)
-            return pdc_.give_up(SPINDRIFT_PEER_GONE);
+        if (code == ReturnCode::bad_job_id && cookie == shared_.settings.job) return pdc_.give_up(SPINDRIFT_PEER_GONE);
         return pdc_.give_up(code == ReturnCode::bad_job_id ? SPINDRIFT_BAD_JOB
                             : code == ReturnCode::bad_pid  ? SPINDRIFT_NO_ENDPOINT
                                                            : SPINDRIFT_REMOTE_ERROR);
     }
     if (pdc_.probes_ == 0)
         pdc_.ccc_.congestion.round_trip().sample(arrival.now - pdc_.last_sent_, arrival.now - arrival.earliest);
-    cookie_ = wire::Welcome::at(response.extension().data()).cookie;
+    cookie_ = cookie;
     pdc_.hear(ack.spdcid, arrival.now);
     pdc_.bind_to_sender();
     pdc_.probes_ = 0;

@@ -29,11 +29,7 @@ constexpr std::size_t kOptionUnit = 8;
 constexpr std::size_t kOptionsAt = kIcmpSize + 16;
 
 constexpr std::size_t kMacSize = sizeof(MacAddress);
-constexpr MacAddress kBroadcast = [] {
-    MacAddress mac{};
-    mac.fill(std::byte{0xff});
-    return mac;
-}();
+constexpr auto kBroadcast = std::bit_cast<MacAddress>(std::array<std::uint8_t, 6>{0xff, 0xff, 0xff, 0xff, 0xff, 0xff});
 
 MacAddress mac_at(const std::byte* at) {
     MacAddress mac;
