@@ -368,18 +368,16 @@ std::int64_t Initiator::remaining_work() const {
 }
 
 void Initiator::expire(Time now) {
-    timers_.expire(now, [&](Operation& operation, Time) { on_timer(operation, now); });
-}
-
-void Initiator::on_timer(Operation& operation, Time now) {
-    if (operation.stopped != SPINDRIFT_OK) {
-        report_early(operation, unconfirmed(operation.stopped));
-    } else if (now >= operation.deadline) {
-        stop(operation, SPINDRIFT_TIMED_OUT, now);
-    } else {
-        resume(operation);
-        timers_.arm_by(operation, operation.deadline);
-    }
+    timers_.expire(now, [&](Operation& operation, Time) {
+        if (operation.stopped != SPINDRIFT_OK) {
+            report_early(operation, unconfirmed(operation.stopped));
+        } else if (now >= operation.deadline) {
+            stop(operation, SPINDRIFT_TIMED_OUT, now);
+        } else {
+            resume(operation);
+            timers_.arm_by(operation, operation.deadline);
+        }
+    });
 }
 
 void Initiator::fail(SendQueue& send_queue, Scope scope, spindrift_status status) {

@@ -307,7 +307,6 @@ private:
     void retry(Operation& operation, Time now);
     Time& last_notified(const Operation& operation) { return notified_[operation.request.peer % notified_.size()]; }
     void stop(Operation& operation, spindrift_status reason, Time now);
-    void on_timer(Operation& operation, Time now);
     Backlog& backlog_of(const Operation& operation);
     void hold(Operation& operation);
     void resume(Operation& operation);

@@ -68,9 +68,6 @@ Verdict Messages::execute(TargetState& state, const wire::Packet& packet, pds::R
     return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
 }
 
-// The last quarter of the room is for peers with few messages here, so that one flood does not shut out all others.
-std::uint32_t Messages::quarters_for(spindrift_peer peer) { return source_of(peer).arrivals < kFewWaiting ? 4 : 3; }
-
 // Gives nothing if the sender must try again.
 std::optional<Messages::Code> Messages::begin(TargetState& state, const Request& request, const wire::Packet& packet) {
     if (shut_) return Code::bad_pid;
@@ -86,7 +83,8 @@ std::optional<Messages::Code> Messages::begin(TargetState& state, const Request&
         return Code::ok;
     }
 
-    const std::uint32_t quarters = quarters_for(match_header.peer);
+    // The last quarter of the room is for peers with few messages here, so that one flood does not shut out all others.
+    const std::uint32_t quarters = source_of(match_header.peer).arrivals < kFewWaiting ? 4 : 3;
     const std::uint32_t spare = (4 - quarters) * (most_whole_ / 4);
     const bool whole =
         receive != nullptr || (whole_ + spare < most_whole_ && match_header.length <= SPINDRIFT_EAGER_LIMIT &&
@@ -363,7 +361,8 @@ void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status st
 
 // One look at all receives costs less than a timer for each, since nearly all are gone before it. The first question
 // comes early, because a restart shows only in a peer that we have heard before.
-void Messages::watch(Time now) {
+void Messages::expire(Time now) {
+    if (now < next_watch_) return;
     const Duration soon = settings_.peer_timeout / 32;
     next_watch_ = kNever;
     matcher_.for_each_open([&](const Receive& receive) {

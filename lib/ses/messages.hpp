@@ -116,9 +116,7 @@ public:
     bool has_message_from(spindrift_peer peer) const { return sources_[peer % sources_.size()].arrivals != 0; }
 
     Time next_deadline() const { return next_watch_; }
-    void expire(Time now) {
-        if (next_watch_ <= now) watch(now);
-    }
+    void expire(Time now);
 
     std::size_t arrivals() const { return arrivals_.size(); }
 
@@ -137,7 +135,6 @@ private:
     std::optional<Code> begin(TargetState& state, const Request& request, const wire::Packet& packet);
     Code go_on(TargetState& state, const Request& request, Bytes payload);
     Code take_signal(const TargetState& state, const Request& request, pds::Response& response, Time now);
-    std::uint32_t quarters_for(spindrift_peer peer);
     void keep_header(Arrival& arrival, std::uint64_t key, Receive* receive);
     void post_and_search(const spindrift_op& request, Time now);
     void peek(const spindrift_op& request);
@@ -148,7 +145,6 @@ private:
     void finish(Arrival& arrival, spindrift_status status);
     void retire(Arrival& arrival);
     void release(Arrival& arrival);
-    void watch(Time now);
     void give_up_on(spindrift_peer peer, spindrift_status status);
     std::uint64_t hash_of(spindrift_peer peer, std::uint64_t key) const {
         return mix_bits(mix_bits(salt_ + peer) ^ key);
