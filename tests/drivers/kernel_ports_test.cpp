@@ -9,11 +9,11 @@
 namespace spindrift::testing {
 namespace {
 
-Process serve(const Host& host, const std::string& flags) {
-    Process server{host.tool("perf serve --idle sleep " + flags)};
-    if (!server.await("Serving at")) throw std::runtime_error{server.wait().err};
-    return server;
-}
+struct Server : Process {
+    Server(const Host& host, const std::string& flags) : Process{host.tool("perf serve --idle sleep " + flags)} {
+        if (!await("Serving at")) throw std::runtime_error{wait().err};
+    }
+};
 
 // Gives the client's counters.
 Json verified(const Host& host, const std::string& flags) {
@@ -33,7 +33,7 @@ void expect_both_ways(const std::string& other_port, const std::string& flags, b
     const TwoHosts hosts;
     for (const auto& [server_port, client_port] :
          {std::pair<std::string, std::string>{"udp", other_port}, {other_port, "udp"}}) {
-        Process server = serve(hosts.server, hosts.server_flags(server_port, ipv6) + flags);
+        Server server{hosts.server, hosts.server_flags(server_port, ipv6) + flags};
         const std::string client = towards(hosts, client_port, server_port, ipv6) + flags;
         for (const char* work :
              {"write --size 300K --count 20", "read --size 300K --count 20", "fetch-add --depth 64 --count 500"}) {
@@ -64,7 +64,7 @@ TEST(KernelPorts, UdpSpraysBySourcePortAndSendsItsDscp) {
     SKIP_WITHOUT_HOSTS();
     const TwoHosts hosts;
     const std::string capture = hosts.folder.path("seen.pcap");
-    Process server = serve(hosts.server, hosts.server_flags("af_packet") + " --capture " + capture);
+    Server server{hosts.server, hosts.server_flags("af_packet") + " --capture " + capture};
     verified(hosts.client, "write --size 8 --depth 1 --count 300 --paths oblivious --class-dscp 26,18,10,34 " +
                                towards(hosts, "udp", "af_packet", false));
     server.stop();
@@ -87,7 +87,7 @@ TEST(KernelPorts, MarksAndTrimsOfASwitchReachTheControllerOnUdp) {
         between.tool("switch --port af_packet:left,af_packet:right --rate-gbps 0.05 --queue-bytes 32KiB")};
     ASSERT_TRUE(switching.await("Switching")) << switching.wait();
     const std::string common = " --port udp --trimming on --cc dcqcn --link-gbps 10 --base-rtt 1ms";
-    const Process server = serve(b, "--address 198.18.1.2" + common);
+    const Server server{b, "--address 198.18.1.2" + common};
     const Json counters =
         verified(a, "write --size 300K --count 4 --warm-up 0 --address 198.18.1.1 --peer 198.18.1.2" + common);
     EXPECT_GT(counters["marks_echoed"].count(), 0U);

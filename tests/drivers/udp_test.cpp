@@ -147,7 +147,7 @@ TEST(Udp, DropsADatagramThatNamesAnotherSender) {
     const End b{{{"address", address_for(2)}}};
     std::array<IpAddress, 2> claim{a.address()};
     PlainSocket{*IpAddress::parse(address_for(3)), kAliasSourcePort}.send(b.address(), std::as_bytes(std::span{claim}));
-    const std::vector honest{a.frame_to(b, 40)};
+    const std::vector<Frame> honest{a.frame_to(b, 40)};
     a.send(b.address(), honest);
     EXPECT_EQ(b.receive(1), honest);
     PortCounters counters;
@@ -156,8 +156,8 @@ TEST(Udp, DropsADatagramThatNamesAnotherSender) {
 }
 
 TEST(Udp, RefusesWhatTheKernelsHeadersCannotCarry) {
-    EXPECT_THROW(End({{"encapsulation", "ip"}}), InputError);
-    EXPECT_THROW(End({{"port", "udp,udp:4800"}}), InputError);
+    EXPECT_THROW(open_udp(load_settings({{"encapsulation", "ip"}}), {}), InputError);
+    EXPECT_THROW(open_udp(load_settings({{"port", "udp,udp:4800"}}), {}), InputError);
     EXPECT_THROW(open_udp(load_settings({{"udp-port", "4801"}}), "4802"), InputError);
 }
 
