@@ -209,10 +209,11 @@ private:
         }
         constexpr auto kForms = std::to_array<std::string_view>({"udp", "ip", "ufh32"});
         const wire::Format ours = settings_.engine.format;
+        const bool sends_only_udp = !settings_.ports.empty() && settings_.ports.front().starts_with("udp");
         for (const wire::Form form : {wire::Form::udp, wire::Form::ip_only, wire::Form::ufh32}) {
             settings::Settings guess = settings_;
             guess.engine.format.form = form;
-            if (form == ours.form || !is_heard_with(guess, status)) continue;
+            if (form == ours.form || sends_only_udp || !is_heard_with(guess, status)) continue;
             differ("encapsulation", fmt::format("{} here, and {} there", kForms.at(static_cast<std::size_t>(ours.form)),
                                                 kForms.at(static_cast<std::size_t>(form))));
             return status;

@@ -126,11 +126,8 @@ std::uint16_t read_port(std::string_view argument, std::uint16_t setting) {
 void check_headers(const Settings& settings) {
     if (settings.ports.size() > 1)
         throw InputError{"port: udp cannot be a rail, since the kernel chooses its interface: name it alone"};
-    if (settings.engine.format.form != wire::Form::udp) {
-        throw InputError{
-            "port udp sends the kernel's own UDP datagrams: remove the setting encapsulation, or choose "
-            "port af_packet:IFACE"};
-    }
+    if (settings.engine.format.form != wire::Form::udp)
+        log_warning("encapsulation has no effect on port udp, which sends UDP: choose port af_packet:IFACE for others");
     if (settings.engine.vlan)
         log_warning("vlan has no effect on port udp: give the address of the kernel's interface on that VLAN");
     if (settings.engine.format.csig != wire::CsigForm::off)

@@ -63,16 +63,17 @@ IpPrefix address_of_end(const settings::Settings& settings, const port::Link& li
 engine::Config engine_config(const settings::Settings& settings, const port::PortInfo& port, const IpAddress& address) {
     engine::Config config = settings.engine;
     config.address = address;
+    if (port.kernel_frames) {
+        config.vlan.reset();
+        config.format.form = wire::Form::udp;
+        config.format.csig = wire::CsigForm::off;
+    }
     config.format = engine::format_of(config);
     config.mac = port.mac;
     if (port.vlan) config.vlan = port.vlan;
     config.format.udp_port = port.udp_port.value_or(config.format.udp_port);
     config.source_ports = port.source_ports;
     config.kernel_frames = port.kernel_frames;
-    if (port.kernel_frames) {
-        config.vlan.reset();
-        config.format.csig = wire::CsigForm::off;
-    }
     check_headers(config);
 
     config.next_hop = port.peer_mac.value_or(MacAddress{});

@@ -17,7 +17,7 @@ struct Server : Process {
 
 // Gives the client's counters.
 Json verified(const Host& host, const std::string& flags) {
-    const Outcome outcome = run(host.tool("perf " + flags + " --verify --json"));
+    const Outcome outcome = run(host.tool("perf " + flags + " --seconds 0.1 --verify --json"));
     if (outcome.status != 0) throw std::runtime_error{flags + ": " + outcome.out + outcome.err};
     return outcome.json()["counters"];
 }
@@ -35,8 +35,7 @@ void expect_both_ways(const std::string& other_port, const std::string& flags, b
          {std::pair<std::string, std::string>{"udp", other_port}, {other_port, "udp"}}) {
         Server server{hosts.server, hosts.server_flags(server_port, ipv6) + flags};
         const std::string client = towards(hosts, client_port, server_port, ipv6) + flags;
-        for (const char* work :
-             {"write --size 300K --count 20", "read --size 300K --count 20", "fetch-add --depth 64 --count 500"}) {
+        for (const char* work : {"write --size 300K", "read --size 300K", "fetch-add --depth 64"}) {
             const Json counters = verified(hosts.client, fmt::format("{} {}", work, client));
             EXPECT_EQ(counters["drop_crc"].count() + counters["drop_bad_tag"].count(), 0U) << work << client;
             EXPECT_EQ(counters["payload_mtu_lowered"].count(), 0U) << work << client;
@@ -65,7 +64,7 @@ TEST(KernelPorts, UdpSpraysBySourcePortAndSendsItsDscp) {
     const TwoHosts hosts;
     const std::string capture = hosts.folder.path("seen.pcap");
     Server server{hosts.server, hosts.server_flags("af_packet") + " --capture " + capture};
-    verified(hosts.client, "write --size 8 --depth 1 --count 300 --paths oblivious --class-dscp 26,18,10,34 " +
+    verified(hosts.client, "write --size 2M --cc fixed:window=12000 --paths oblivious --class-dscp 26,18,10,34 " +
                                towards(hosts, "udp", "af_packet", false));
     server.stop();
     const Outcome fields = run(words("tshark -T fields -e udp.srcport -r " + capture) +
@@ -88,8 +87,7 @@ TEST(KernelPorts, MarksAndTrimsOfASwitchReachTheControllerOnUdp) {
     ASSERT_TRUE(switching.await("Switching")) << switching.wait();
     const std::string common = " --port udp --trimming on --cc dcqcn --link-gbps 10 --base-rtt 1ms";
     const Server server{b, "--address 198.18.1.2" + common};
-    const Json counters =
-        verified(a, "write --size 300K --count 4 --warm-up 0 --address 198.18.1.1 --peer 198.18.1.2" + common);
+    const Json counters = verified(a, "write --size 300K --warm-up 0 --address 198.18.1.1 --peer 198.18.1.2" + common);
     EXPECT_GT(counters["marks_echoed"].count(), 0U);
     EXPECT_GT(counters["trims_echoed"].count(), 0U);
     EXPECT_GT(counters["cnps_received"].count(), 0U);

@@ -155,8 +155,7 @@ TEST(Udp, DropsADatagramThatNamesAnotherSender) {
     EXPECT_EQ(counters.drop_port, 1U);
 }
 
-TEST(Udp, RefusesWhatTheKernelsHeadersCannotCarry) {
-    EXPECT_THROW(open_udp(load_settings({{"encapsulation", "ip"}}), {}), InputError);
+TEST(Udp, RefusesToBeARailAndToHaveTwoPorts) {
     EXPECT_THROW(open_udp(load_settings({{"port", "udp,udp:4800"}}), {}), InputError);
     EXPECT_THROW(open_udp(load_settings({{"udp-port", "4801"}}), "4802"), InputError);
 }

@@ -55,7 +55,7 @@ engine::Config choose_config(Script& script) {
     config.limits.unexpected_bytes = 0;
     if ((choice & 11) == 1) {  // the local profile runs no controller and is never trimmed
         config.profile = engine::Profile::local;
-        config.kernel_frames = !((choice & 16) == 0);  // frames over IP can be rewritten
+        config.kernel_frames = (choice & 16) != 0;  // frames over IP can be rewritten
         config.limits.notifications = 16;
     }
     if ((choice & 32) == 0) return config;

@@ -126,7 +126,11 @@ TEST_F(Programs, PingPongWithMessagesOverUdp) { ping_pong("", "msg"); }
 
 TEST_F(Programs, PingPongWithTagsOverMemif) { ping_pong("SPINDRIFT_PORT=memif:" + folder.path("socket"), "tagged"); }
 
-TEST_F(Programs, PingPongWithoutIpHeadersOverUdp) { ping_pong("SPINDRIFT_ENCAPSULATION=ufh32", "msg"); }
+TEST_F(Programs, PingPongWithoutIpHeadersOverMemif) {
+    ping_pong("SPINDRIFT_ENCAPSULATION=ufh32 SPINDRIFT_PORT=memif:" + folder.path("socket"), "msg");
+}
+
+TEST_F(Programs, PingPongOverUdpWhateverTheEncapsulation) { ping_pong("SPINDRIFT_ENCAPSULATION=ufh32", "msg"); }
 
 TEST_F(Programs, HpccSucceedsOnThreeRanks) {
     write_hpcc_input(3);

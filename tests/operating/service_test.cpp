@@ -67,11 +67,11 @@ protected:
     }
 
     Words server(const std::string& flags) const {
-        return hosts_->server.tool("perf serve --idle sleep --telemetry off " + hosts_->server_flags("udp") + ' ' +
+        return hosts_->server.tool("perf serve --idle sleep --telemetry off " + hosts_->server_flags(port_) + ' ' +
                                    flags);
     }
     Outcome examine(const std::string& flags) const {
-        return run(hosts_->client.tool("doctor " + hosts_->client_flags("udp") + ' ' + flags));
+        return run(hosts_->client.tool("doctor " + hosts_->client_flags(port_) + ' ' + flags));
     }
     // What doctor prints, with single spaces and without the fixes.
     std::string findings(const std::string& theirs, const std::string& ours, int status = 1) const {
@@ -88,6 +88,7 @@ protected:
     }
 
     const std::string answers_ = "ok peer: 198.18.1.101 answers 198.18.1.102 over the network\n";
+    std::string port_ = "udp";
     std::unique_ptr<TwoHosts> hosts_;
 };
 
@@ -123,8 +124,11 @@ TEST_F(PeerDoctor, NamesEachSettingThatDiffers) {
               answers_ + "failed profile: local here, and ip there, or its pod leaves this end out\n");
     EXPECT_EQ(findings("--profile local --payload-mtu 512", "--profile local --payload-mtu 1024"),
               answers_ + "failed payload-mtu: 1024 here, and 512 there\n");
-    EXPECT_EQ(findings("--encapsulation ip", ""), answers_ + "failed encapsulation: udp here, and ip there\n");
     EXPECT_EQ(findings("", "--udp-port 6000"), answers_ + "failed udp-port: 6000 here, and 4793 there\n");
+    port_ = "af_packet";
+    EXPECT_EQ(
+        findings("--encapsulation ip", ""),
+        "ok peer: 198.18.1.1 answers 198.18.1.2 over the network\nfailed encapsulation: udp here, and ip there\n");
 }
 
 TEST_F(PeerDoctor, SaysWhichEndHasKeys) {
