@@ -9,6 +9,8 @@ namespace {
 using namespace port;
 
 constexpr int kSocketBytes = 8 << 20;  // An overflow is loss.
+constexpr Duration kFirstPause = std::chrono::milliseconds{10};
+constexpr Duration kLongestPause = std::chrono::minutes{1};
 constexpr std::size_t kLargestFrame = 9216;
 constexpr std::size_t kFrameSpace = (kBurst + 1) * kLargestFrame;
 
@@ -90,7 +92,7 @@ void SocketPort::split(const Joined& joined) {
 }
 
 std::span<const RxPacket> SocketPort::receive(Time now) {
-    if (!drained()) flush();
+    if (!drained()) flush(now);
     if (!has_unread()) fetch(now);
     std::size_t count = 0;
     std::size_t used = 0;
@@ -112,7 +114,10 @@ std::span<const RxPacket> SocketPort::receive(Time now) {
         std::byte* const frame = first_line_of(frames_) + used;
         std::byte* const body = framer.body(frame);
         const std::uint32_t length = framer.finish(frame, body, segment.subspan(std::min(lead, segment.size())), stamp);
-        store_be(body - sizeof checksum, checksum);
+        std::byte* const sum = body - sizeof(std::uint16_t);
+        if (checksum == Checksum::any) store_be(sum, std::uint16_t{0xffff});
+        if (const auto ip = checksum == Checksum::valid ? plain_udp_in({frame, length}) : std::nullopt)
+            store_checksum(sum, {ip->payload, ip->payload_size}, pseudo_header_sum(*ip, ip->payload_size));
         packets_[count++] = {{frame, length}, arrived_};
         used += in_whole_lines(length);
         payloads = payloads.subspan(segment.size());
@@ -143,12 +148,12 @@ MutableBytes SocketPort::payload_to_join(MutableBytes frame, const Destination& 
     return is_alike ? frame.subspan(headers, ip->payload_size - wire::kUdpSize) : MutableBytes{};
 }
 
-void SocketPort::transmit(std::span<const TxRun> runs, Time /*now*/) {
+void SocketPort::transmit(std::span<const TxRun> runs, Time now) {
     sent_ = queued_ = 0;
     iovec* piece = tx_pieces_.data();
     for_each_frame(runs, [&](const TxSlot& slot, const Destination& to) {
         const MutableBytes frame{slot.data, slot.length};
-        MutableBytes payload = payload_to_join(frame, to);
+        MutableBytes payload = now >= joins_from_ ? payload_to_join(frame, to) : MutableBytes{};
         if (payload.empty()) {
             const std::optional<wire::IpView> ip = plain_udp_in(frame);
             Outgoing& fresh = outgoing_[queued_++];
@@ -166,24 +171,28 @@ void SocketPort::transmit(std::span<const TxRun> runs, Time /*now*/) {
         tx_sockets_[i] = address(outgoing_[i], message);
         close_gaps(message);
     }
-    flush();
+    flush(now);
     if (!drained()) ++deferred_;
 }
 
-void SocketPort::flush() {
+void SocketPort::flush(Time now) {
     while (!drained()) {
         const int socket = tx_sockets_[sent_];
         unsigned count = 1;
         while (sent_ + count < queued_ && tx_sockets_[sent_ + count] == socket) ++count;
         if (const long result = syscall(SYS_sendmmsg, socket, &tx_messages_[sent_], count, 0); result > 0) {
+            if (outgoing_[sent_].payloads.size() > 1) pause_ = {};
             sent_ += static_cast<std::size_t>(result);
         } else if (errno == EAGAIN || errno == EINTR) {
             return;
         } else {  // One peer without a route must not hold up the others.
             const std::size_t frames = outgoing_[sent_++].payloads.size();
             dropped_ += frames;
-            // The kernel is too old to segment, or cannot on this route.
-            if (frames > 1 && (errno == EIO || errno == EINVAL)) stop_joining();
+            // The kernel may be unable to segment on this route. But a route that is gone for a moment says the same.
+            if (frames > 1 && (errno == EIO || errno == EINVAL) && now >= joins_from_) {
+                pause_ = std::clamp(2 * pause_, kFirstPause, kLongestPause);
+                joins_from_ = now + pause_;
+            }
         }
     }
 }

@@ -37,6 +37,9 @@ protected:
         alignas(cmsghdr) std::array<std::byte, 96> scratch;
     };
 
+    // An endpoint only asks whether a packet had a UDP checksum. What is passed on needs a true one.
+    enum class Checksum : std::uint8_t { zero, any, valid };
+
     // UDP payloads that the kernel has joined, or just one.
     struct Joined {
         wire::Framer framer;  // gives each its headers, and no trailer
@@ -44,7 +47,7 @@ protected:
         Bytes payloads;
         std::size_t size = 0;  // of each but the last; zero if there is one
         std::size_t lead = 0;  // bytes of each that are to be left out
-        std::uint16_t checksum = 0;
+        Checksum checksum = Checksum::zero;
     };
 
     // `socket` is the one that receives.
@@ -72,13 +75,15 @@ private:
     bool has_unread() const { return is_splitting_ || opened_ != received_; }
     void fetch(Time now);
     MutableBytes payload_to_join(MutableBytes frame, const port::Destination& to) const;
-    void flush();
+    void flush(Time now);
 
     CloseOnForkDescriptor socket_;
     std::uint64_t dropped_ = 0;
     std::uint64_t deferred_ = 0;
 
     std::size_t most_joined_bytes_;
+    Time joins_from_{};
+    Duration pause_{};  // in joining, since the kernel refused a joined message
     std::size_t slot_count_;
     std::size_t queued_ = 0;
     std::size_t sent_ = 0;
@@ -104,6 +109,17 @@ private:
     std::unique_ptr<std::byte[]> frames_;
     std::array<port::RxPacket, port::kLongestBurst> packets_{};
 };
+
+// What a UDP checksum covers of the IP header.
+inline std::uint32_t pseudo_header_sum(const wire::IpView& ip, std::size_t udp_length) {
+    return wire::sum_words({ip.addresses(), ip.payload}) + wire::kProtocolUdp + static_cast<std::uint32_t>(udp_length);
+}
+
+// Stores the checksum of `covered` and `more` in a field that is part of the former.
+inline void store_checksum(std::byte* field, Bytes covered, std::uint32_t more = 0) {
+    const std::uint16_t checksum = wire::finish_checksum(wire::sum_words(covered) + more);
+    store_be(field, checksum == 0 ? std::uint16_t{0xffff} : checksum);
+}
 
 template <typename Value>
 bool set_option(const CloseOnForkDescriptor& socket, int level, int name, const Value& value) {

@@ -49,10 +49,6 @@ constexpr auto kAllButTcp = std::to_array<sock_filter>({
     BPF_STMT(BPF_RET, UINT32_MAX),
 });
 
-void set_udp_checksum(std::byte* udp, std::uint16_t value) {
-    store_be(udp + wire::ip_field::kUdpChecksum.kFirst / 8, value);
-}
-
 // Makes a frame's headers those of one datagram with this payload, for the kernel to cut up and to sum.
 Offload stretch_headers(std::byte* frame, const wire::IpView& ip, std::size_t payload, std::size_t segment) {
     using namespace wire::ip_field;
@@ -67,8 +63,8 @@ Offload stretch_headers(std::byte* frame, const wire::IpView& ip, std::size_t pa
         store_be(header + kChecksum.kFirst / 8, wire::finish_checksum(wire::sum_words({header, udp})));
     }
     store_be(udp + kUdpLength.kFirst / 8, length);
-    const std::uint32_t pseudo_header = wire::sum_words({ip.addresses(), ip.payload}) + wire::kProtocolUdp + length;
-    set_udp_checksum(udp, static_cast<std::uint16_t>(~wire::finish_checksum(pseudo_header)));
+    store_be(udp + kUdpChecksum.kFirst / 8,
+             static_cast<std::uint16_t>(~wire::finish_checksum(drivers::pseudo_header_sum(ip, length))));
     const auto start = static_cast<std::uint16_t>(udp - frame);
     return {Offload::kNeedsChecksum,
             Offload::kUdpSegments,
@@ -76,6 +72,13 @@ Offload stretch_headers(std::byte* frame, const wire::IpView& ip, std::size_t pa
             static_cast<std::uint16_t>(segment),
             start,
             kUdpChecksum.kFirst / 8};
+}
+
+// On a virtual link, the sender's kernel leaves that to a NIC which never comes.
+void finish_checksum(const Offload& offload, MutableBytes frame) {
+    const std::size_t at = std::size_t{offload.checksum_start} + offload.checksum_offset;
+    if ((offload.flags & Offload::kNeedsChecksum) != 0 && at + sizeof(std::uint16_t) <= frame.size())
+        drivers::store_checksum(&frame[at], frame.subspan(offload.checksum_start));
 }
 
 // The kernel takes a frame's VLAN tag off. This puts it back, in the bytes before the frame.
@@ -91,10 +94,11 @@ Bytes with_vlan_tag(msghdr& message, MutableBytes frame) {
 
 class PacketPort final : public drivers::SocketPort {
 public:
-    PacketPort(Socket socket, drivers::Interface interface, std::uint32_t mtu, Socket address_claim)
+    PacketPort(Socket socket, drivers::Interface interface, std::uint32_t mtu, Socket address_claim, bool forwards)
         : SocketPort{std::move(socket), mtu},
           interface_{std::move(interface)},
-          address_claim_{std::move(address_claim)} {}
+          address_claim_{std::move(address_claim)},
+          forwards_{forwards} {}
 
     bool link_up() override { return interface_.running(); }
 
@@ -107,8 +111,6 @@ private:
             offload = stretch_headers(frame, *outgoing.ip, outgoing.bytes, pieces[1].iov_len);
             pieces[1] = {frame, offload.header_size + pieces[1].iov_len};
         } else {
-            // A frame that is passed on may have a sum that the kernel never finished.
-            if (outgoing.ip) set_udp_checksum(frame + (outgoing.ip->payload - frame), 0);
             pieces[1] = {frame, outgoing.frame.size()};
         }
         pieces[0] = {std::memcpy(&outgoing.scratch, &offload, sizeof offload), sizeof offload};
@@ -120,7 +122,9 @@ private:
         Offload offload{};
         if (data.size() < sizeof offload + wire::kEthernetSize) return {};
         std::memcpy(&offload, data.data(), sizeof offload);
-        const Bytes frame = with_vlan_tag(message, data.subspan(sizeof offload));
+        data = data.subspan(sizeof offload);
+        if (forwards_ && offload.segmentation == 0) finish_checksum(offload, data);
+        const Bytes frame = with_vlan_tag(message, data);
         if (offload.segmentation == 0) return frame;
         wire::IpView ip;
         if (offload.segmentation != Offload::kUdpSegments || wire::parse_ip(frame, ip) != wire::Reject::none ||
@@ -137,12 +141,13 @@ private:
                {ip.payload + wire::kUdpSize, ip.payload_size - wire::kUdpSize},
                offload.segment_size,
                0,
-               kUdpChecksum.read(ip.payload)});
+               forwards_ ? Checksum::valid : Checksum::any});
         return {};
     }
 
     drivers::Interface interface_;
     Socket address_claim_;
+    bool forwards_;  // it is a switch's
 };
 
 Socket open_socket(const Settings& settings, const std::string& interface) {
@@ -187,8 +192,8 @@ LinkEnd open_af_packet(const Settings& settings, std::string_view name) {
                          .mtu = std::min(interface.mtu(), kLargestMtu),
                          .segments = true,
                          .kernel_answers = settings.address && drivers::kernel_has(settings.address->address)}};
-    end.queues.push_back(
-        std::make_unique<PacketPort>(std::move(socket), std::move(interface), end.info.mtu, std::move(claim)));
+    end.queues.push_back(std::make_unique<PacketPort>(std::move(socket), std::move(interface), end.info.mtu,
+                                                      std::move(claim), !settings.address));
     return end;
 }
 

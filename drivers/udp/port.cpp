@@ -174,7 +174,7 @@ LinkEnd open_udp(const Settings& settings, std::string_view argument) {
         info.slot = address ? static_cast<std::uint16_t>(n) : 0;
         host = locator.host_of(info.address->address);
         port = static_cast<std::uint16_t>(first_port + info.slot);
-        listener = try_listening(host, port);
+        if (port != kAliasSourcePort) listener = try_listening(host, port);
     }
     if (!listener) {
         throw InputError{

@@ -402,7 +402,7 @@ const char* spindrift_status_text(spindrift_status status) {
         case SPINDRIFT_KEY_MISMATCH:
             return "no valid answer within peer-timeout: the ends differ in key-file, or the peer is not running";
         case SPINDRIFT_PROFILE_MISMATCH:
-            return "one end has profile = local and the other profile = ip: set both alike";
+            return "one end has profile = local and the other profile = ip, or only one is on port udp: set both alike";
         case SPINDRIFT_PEER_BUSY:
             return "the peer answered, but for peer-timeout it or the path had no room: check that it polls, its max- "
                    "settings, and trimmed-dscp";

@@ -75,22 +75,65 @@ TEST(KernelPorts, UdpSpraysBySourcePortAndSendsItsDscp) {
     EXPECT_EQ(*ports.begin(), "61440");
 }
 
-TEST(KernelPorts, MarksAndTrimsOfASwitchReachTheControllerOnUdp) {
+TEST(KernelPorts, RunsComeBackAfterARouteHasRefusedThem) {
     SKIP_WITHOUT_HOSTS();
-    const Host a, between, b;
-    a.cable("eth0", between, "left");
-    b.cable("eth0", between, "right");
-    a.shell("ip address add 198.18.1.1/24 dev eth0");
-    b.shell("ip address add 198.18.1.2/24 dev eth0");
-    Process switching{
-        between.tool("switch --port af_packet:left,af_packet:right --rate-gbps 0.05 --queue-bytes 32KiB")};
-    ASSERT_TRUE(switching.await("Switching")) << switching.wait();
-    const std::string common = " --port udp --trimming on --cc dcqcn --link-gbps 10 --base-rtt 1ms";
-    const Server server{b, "--address 198.18.1.2" + common};
-    const Json counters = verified(a, "write --size 300K --warm-up 0 --address 198.18.1.1 --peer 198.18.1.2" + common);
-    EXPECT_GT(counters["marks_echoed"].count(), 0U);
-    EXPECT_GT(counters["trims_echoed"].count(), 0U);
-    EXPECT_GT(counters["cnps_received"].count(), 0U);
+    const TwoHosts hosts;
+    const Server server{hosts.server, hosts.server_flags("udp")};
+    Process client{hosts.client.tool("perf write --size 1M --depth 4 --seconds 100 --cc fixed:window=60000000 " +
+                                     hosts.client_flags("udp"))};
+    const auto sends_runs = [&] {
+        const std::uint64_t bytes = hosts.client.statistic("eth0", "tx_bytes");
+        const std::uint64_t messages = hosts.client.statistic("eth0", "tx_packets");
+        const std::uint64_t more_messages = hosts.client.statistic("eth0", "tx_packets") - messages;
+        const std::uint64_t more_bytes = hosts.client.statistic("eth0", "tx_bytes") - bytes;
+        return more_messages > 10 && more_bytes / more_messages > 20'000;
+    };
+    ASSERT_TRUE(eventually(sends_runs));
+    hosts.client.shell("ip route add blackhole 198.18.1.101/32; sleep 0.1; ip route delete blackhole 198.18.1.101/32");
+    EXPECT_TRUE(eventually(sends_runs));
+}
+
+// Two hosts with a slow switch between them. Their kernels check every UDP checksum that comes from it.
+class Switched : public ::testing::Test {
+protected:
+    void SetUp() override {
+        SKIP_WITHOUT_HOSTS();
+        a_.emplace().cable("eth0", between_.emplace(), "left");
+        b_.emplace().cable("eth0", *between_, "right");
+        a_->shell("ip address add 198.18.1.1/24 dev eth0; ip address add fd00::1/64 dev eth0 nodad");
+        b_->shell("ip address add 198.18.1.2/24 dev eth0; ip address add fd00::2/64 dev eth0 nodad");
+        switch_.emplace(
+            between_->tool("switch --port af_packet:left,af_packet:right --rate-gbps 0.05 --queue-bytes 32KiB"));
+        ASSERT_TRUE(switch_->await("Switching")) << switch_->wait();
+    }
+
+    std::optional<Host> a_, between_, b_;
+    std::optional<Process> switch_;
+};
+
+TEST_F(Switched, MarksTrimsAndCnpsReachTheControllerOnUdp) {
+    const std::string common = " --trimming on --cc dcqcn --link-gbps 10 --base-rtt 1ms";
+    for (const auto& [port, address] : {std::pair{"udp", "198.18.1.2"}, {"af_packet:eth0", "198.18.1.20"}}) {
+        const Server server{*b_, fmt::format("--port {} --address {}{}", port, address, common)};
+        const Json counters = verified(
+            *a_,
+            fmt::format("write --size 300K --warm-up 0 --port udp --address 198.18.1.1 --peer {}{}", address, common));
+        for (const char* counter : {"marks_echoed", "trims_echoed", "cnps_received"})
+            EXPECT_GT(counters[counter].count(), 0U) << port << ' ' << counter;
+    }
+    for (const Host* host : {&*a_, &*b_}) {
+        EXPECT_EQ(words(host->shell("nstat -asz UdpInCsumErrors | tail -1")).at(1), "0");
+    }
+}
+
+TEST_F(Switched, OtherProgramsDatagramsKeepAValidChecksum) {
+    Process listener{b_->inside({"perl", "-MIO::Socket::IP", "-e", R"(
+        $| = 1; my $socket = IO::Socket::IP->new(LocalAddr => "[fd00::2]:7000", Proto => "udp") or die;
+        print "listening\n"; $socket->recv(my $text, 100); print $text)"})};
+    ASSERT_TRUE(listener.await("listening"));
+    a_->shell(
+        R"(perl -MIO::Socket::IP -e 'IO::Socket::IP->new(PeerAddr => "[fd00::2]:7000", Proto => "udp")->send("hello")')");
+    EXPECT_TRUE(listener.await("hello"));
 }
 
 }  // namespace
