@@ -21,8 +21,8 @@ Findings compare_providers(const Method& method);
 Findings measure_idle_mode(const Method& method);
 
 // Two processes, on hosts joined by routers.
-Findings compare_through_routers(const Method& method);
-Findings measure_outage_of_a_path(const Method& method);
+Findings compare_through_routers(const Method& asked);
+Findings measure_outage_of_a_path(const Method& asked);
 
 // Five processes, joined by memif.
 Findings measure_shares_at_a_switch(const Method& method);
