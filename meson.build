@@ -8,6 +8,10 @@ project('spindrift', 'c', 'cpp',
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-fvisibility=hidden', language: ['c', 'cpp'])
 add_project_arguments('-fvisibility-inlines-hidden', '-Wno-missing-field-initializers', language: 'cpp')
+# Fused multiply-adds would give Arm other results than x86-64, in the model and in congestion control.
+add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
+on_x86 = host_machine.cpu_family() == 'x86_64'
+assert(on_x86 or host_machine.cpu_family() == 'aarch64', 'Spindrift needs x86-64 or arm64')
 
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', '-gline-tables-only', language: ['c', 'cpp'])
@@ -76,7 +80,7 @@ import('pkgconfig').generate(name: 'spindrift',
   libraries: ['-L${libdir}', '-lspindrift'],
   libraries_private: ['-lrte_net_ring', '-lrte_ethdev', '-lrte_pci', '-lrte_bpf', '-lrte_mbuf', '-lrte_mempool', '-lrte_ring',
                       '-lrte_eal', '-lrte_telemetry',
-                      '-lxdp', '-lbpf', '-lelf', '-lisal', '-lIPSec_MB', '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
+                      '-lxdp', '-lbpf', '-lelf', '-lisal', cipher_flag, '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
                       '-pthread'])
 
 # Meson builds a file only beside its source, so build/cc and build/libspindrift-fi.so are links.

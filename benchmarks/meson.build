@@ -6,7 +6,7 @@ executable('counted-workloads', 'instructions/workloads.cpp', dependencies: engi
   cpp_args: '-DBUILD_OPTIONS="-O@0@@1@"'.format(get_option('optimization'), get_option('b_lto') ? ' -flto' : ''))
 
 # ./dev bench runs these.
-if gtest_dep.found()
+if gtest_dep.found() and ipsec_mb_dep.found()
   minimal_loop = executable('minimal_loop', 'minimal_loop.cpp', dependencies: [dpdk_dep, net_ring_dep])
   cipher_loop = executable('cipher_loop', 'cipher_loop.cpp', dependencies: ipsec_mb_dep)
   side_by_side = executable('side-by-side',

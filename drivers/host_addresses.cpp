@@ -107,6 +107,14 @@ std::optional<IpPrefix> address_on(const std::string& interface) {
         fmt::format("interface: '{}' is not an interface with an address: write one of auto{}", interface, names)};
 }
 
+IpPrefix address_beside_kernel(const std::optional<IpPrefix>& set, const std::string& interface) {
+    if (set) return *set;
+    for (const HostAddress& host : host_addresses()) {
+        if (host.interface == interface) return host.prefix;
+    }
+    throw InputError{"interface {} has no address: set `address`", interface};
+}
+
 bool kernel_has(const IpAddress& address) {
     return std::ranges::any_of(host_addresses(),
                                [&](const HostAddress& host) { return host.prefix.address == address; });

@@ -36,6 +36,9 @@ struct HostAddress {
 // The kernel's own addresses, IPv4 first. IPv6 link-local ones are left out.
 std::vector<HostAddress> host_addresses();
 bool kernel_has(const IpAddress& address);
+// For a port on one of the kernel's interfaces: the address that is set, or else the interface's first. Throws
+// InputError.
+IpPrefix address_beside_kernel(const std::optional<IpPrefix>& set, const std::string& interface);
 
 // The first address of the interface that the setting `interface` names. Throws InputError.
 // For "auto" that is the interface of the default route, or else the only one that is real; nothing if neither is

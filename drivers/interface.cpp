@@ -111,7 +111,7 @@ CloseOnForkDescriptor Interface::hold_promiscuous() const {
     if (holder && setsockopt(holder.get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof request) == 0)
         return holder;
     throw InputError{
-        fmt::format("cannot make {} promiscuous, as the forwarding header needs: {}", name_, error_text())};
+        fmt::format("cannot make {} promiscuous, as `vlan` and the forwarding header need: {}", name_, error_text())};
 }
 
 void Interface::set_up(bool up) const {

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "drivers/dpdk/eal.hpp"
+#include "drivers/dpdk/pci.hpp"
 #include "drivers/dpdk/ports.hpp"
 #include "drivers/packet/port.hpp"
 #include "drivers/shared/client.hpp"

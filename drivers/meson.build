@@ -3,8 +3,9 @@ dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 net_ring_dep = cpp.find_library('rte_net_ring', dirs: dpdk_dep.get_variable('libdir'))
 
 dpdk_lib = static_library('spindrift_dpdk',
-  'dpdk/capabilities.cpp', 'dpdk/device.cpp', 'dpdk/eal.cpp', 'dpdk/memif.cpp', 'dpdk/pool.cpp', 'dpdk/ports.cpp',
-  'dpdk/queue.cpp', 'host_addresses.cpp', 'inheritance.cpp', 'interface.cpp',
+  'dpdk/device.cpp', 'dpdk/eal.cpp', 'dpdk/memif.cpp', 'dpdk/monitor.cpp', 'dpdk/nic.cpp', 'dpdk/pci.cpp', 'dpdk/pool.cpp',
+  'dpdk/ports.cpp', 'dpdk/queue.cpp', 'dpdk/steering.cpp',
+  'host_addresses.cpp', 'inheritance.cpp', 'interface.cpp', 'listener.cpp', 'machine.cpp',
   cpp_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [settings_dep, dpdk_dep, net_ring_dep])
 

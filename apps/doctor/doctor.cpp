@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -7,9 +6,11 @@
 #include "apps/doctor/peer.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/json.hpp"
-#include "drivers/dpdk/eal.hpp"
-#include "drivers/interface.hpp"
-#include "settings/cpus.hpp"
+#include "base/error.hpp"
+#include "drivers/dpdk/pci.hpp"
+#include "drivers/link.hpp"
+#include "runtime/node.hpp"
+#include "runtime/plan.hpp"
 
 namespace spindrift::apps {
 namespace {
@@ -18,13 +19,23 @@ std::string_view name_of(Finding::Status status) {
     return std::to_array<std::string_view>({"ok", "advice", "failed"}).at(static_cast<std::size_t>(status));
 }
 
-Machine this_machine() {
-    rlimit lockable{};
-    getrlimit(RLIMIT_MEMLOCK, &lockable);
-    return {.pmd_folder = dpdk::plug_in_folder(),
-            .has_capability = drivers::has_capability,
-            .cpus = settings::caller_cpus(),
-            .lockable_bytes = lockable.rlim_cur};
+// What a NIC and its driver will do shows only when it is opened.
+std::vector<Finding> examine_and_try(const settings::Settings& settings) {
+    drivers::Findings findings{.all = examine(Machine::here(), settings)};
+    if (findings.first_failed() != nullptr || dpdk::pci_devices(settings).empty()) return findings.all;
+    try {
+        const port::Link link = drivers::open_link(settings);
+        const port::PortInfo& info = link.at(0).info;
+        const IpAddress address = info.address ? info.address->address : IpAddress::v4(0);
+        const std::uint32_t payload = runtime::engine_config(runtime::load_files(settings), info, address).payload_mtu;
+        findings.require("port", true, fmt::format("{} opens, with payloads of {} bytes", info.description, payload),
+                         {});
+        findings.require("link", link[0].queues.at(0)->link_up(), link[0].queues[0]->link_up() ? "up" : "down",
+                         "Check the cable, and the port at its other end");
+    } catch (const InputError& error) {
+        findings.require("port", false, "it does not open", error.what());
+    }
+    return findings.all;
 }
 
 class Doctor final : public Command {
@@ -40,7 +51,7 @@ public:
         settings::Settings settings = settings::load_settings(invocation.settings);
         if (!peer_.empty() && settings.ports.empty() && settings.eal.empty()) settings.ports = {"udp"};
         const std::vector<Finding> findings =
-            peer_.empty() ? examine(this_machine(), settings) : PeerExamination{settings, peer_}.run();
+            peer_.empty() ? examine_and_try(settings) : PeerExamination{settings, peer_}.run();
         const bool ready = std::ranges::count(findings, Finding::Status::failed, &Finding::status) == 0;
         if (invocation.json) {
             Json checks = Json::array();

@@ -34,6 +34,7 @@ struct Process {
 
     std::mutex logging;
     std::string complaints;
+    std::string mapping_failure;
 };
 
 Process& process() {
@@ -47,6 +48,7 @@ ssize_t forward_log(void* /*cookie*/, const char* text, std::size_t size) {
         const std::scoped_lock lock{process().logging};
         std::string& complaints = process().complaints;
         if (complaints.size() < kLongestComplaint) complaints.append(complaints.empty() ? "" : "; ").append(line);
+        if (line.find("set up DMA remapping") != std::string::npos) process().mapping_failure = line;
     }
     log_info("DPDK: " + line);
     return static_cast<ssize_t>(size);
@@ -111,7 +113,9 @@ EalArguments::EalArguments(std::span<const std::string> given) {
     }
 }
 
-std::vector<std::string> EalArguments::command_line(bool hardware, std::span<const unsigned> cpus) const {
+std::vector<std::string> EalArguments::command_line(std::span<const std::string> nics,
+                                                    std::span<const unsigned> cpus) const {
+    const bool hardware = !nics.empty();
     const auto has = [&](auto... options) {
         return std::ranges::any_of(rest, [&](const std::string& word) { return (word.starts_with(options) || ...); });
     };
@@ -126,19 +130,21 @@ std::vector<std::string> EalArguments::command_line(bool hardware, std::span<con
         line.emplace_back(hardware && !has("--no-huge") ? "--in-memory" : "--no-shconf");
     }
     if (!hardware && !has("--no-pci")) line.emplace_back("--no-pci");
-    // With no device allowed EAL would take them all. No NIC has this address.
-    if (hardware && !has("-b", "--block")) line.emplace_back("--allow=ffff:ff:1f.7");
+    if (!has("-b", "--block")) {
+        for (const std::string& nic : nics) line.push_back("--allow=" + nic);
+    }
     line.insert(line.end(), rest.begin(), rest.end());
     return line;
 }
 
-void start_eal(const EalArguments& arguments, bool hardware) {
+void start_eal(const EalArguments& arguments, std::span<const std::string> nics) {
+    const bool hardware = !nics.empty();
     const auto lock = lock_control();
     Process& state = process();
     if (state.failure.empty() && rte_lcore_count() == 0) {
         state.given = arguments.rest;
         state.hardware = hardware;
-        state.command_line = arguments.command_line(hardware, settings::caller_cpus());
+        state.command_line = arguments.command_line(nics, settings::caller_cpus());
         forgo_telemetry_without_a_folder(state.command_line);
         if (const std::string reason = initialise(state.command_line); !reason.empty()) {
             std::string given;
@@ -156,6 +162,13 @@ void start_eal(const EalArguments& arguments, bool hardware) {
     if (!arguments.rest.empty() && arguments.rest != state.given) {
         log_warning("EAL is running already, so of the EAL arguments only devices and CPUs take effect");
     }
+}
+
+void require_memory_mapped() {
+    const std::scoped_lock lock{process().logging};
+    if (process().mapping_failure.empty()) return;
+    throw InputError{"the NIC cannot reach its buffers ({}): run `ulimit -l unlimited`, or grant cap_ipc_lock",
+                     process().mapping_failure};
 }
 
 ControlLock lock_control() {

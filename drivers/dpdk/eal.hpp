@@ -14,16 +14,20 @@ struct EalArguments {
     explicit EalArguments(std::span<const std::string> given);  // throws InputError
 
     // All that EAL is started with: the rest, and what keeps it from pinning, locking or probing anything unasked.
-    std::vector<std::string> command_line(bool hardware, std::span<const unsigned> cpus) const;
+    std::vector<std::string> command_line(std::span<const std::string> nics, std::span<const unsigned> cpus) const;
 
     std::vector<std::string> vdevs;    // these two are plugged in later, so that a running EAL can take them too
     std::vector<std::string> allowed;  // PCI devices
     std::vector<std::string> rest;
 };
 
-// Starts EAL for the life of the process, unless it is up already. `hardware` asks for hugepages and the PCI bus.
+// Starts EAL for the life of the process, unless it is up already. With `nics`, it takes hugepages and
+// those PCI devices, from whose drivers it learns whether to use physical addresses.
 // Throws InputError, and then does so on every later call: EAL cannot be started twice.
-void start_eal(const EalArguments& arguments, bool hardware);
+void start_eal(const EalArguments& arguments, std::span<const std::string> nics = {});
+
+// Throws InputError if VFIO has failed to map any of EAL's memory for a NIC. DPDK only logs that.
+void require_memory_mapped();
 
 struct ControlLock {
     std::unique_lock<std::recursive_mutex> lock;

@@ -224,7 +224,7 @@ void require_room_for_rings(std::uint64_t buffer_bytes) {
 }  // namespace
 
 port::LinkEnd open_memif(const settings::Settings& settings, std::string_view socket) {
-    start_eal(EalArguments{settings.eal}, false);
+    start_eal(EalArguments{settings.eal});
     auto meeting = std::make_unique<Meeting>(std::string{socket});
     const bool listens = meeting->listens();
     std::random_device entropy;
@@ -235,9 +235,9 @@ port::LinkEnd open_memif(const settings::Settings& settings, std::string_view so
         Device::plug(fmt::format("{},role={},socket={},bsize={},rsize={}", unique_name("net_memif"),
                                  listens ? "server" : "client", private_name, mtu + kCacheLine, kRingBits));
     // Both processes would have to agree on a number of queues.
-    device->configure({.workers = settings.workers, .most_queues = 1, .mtu = mtu, .start = listens});
+    device->configure({.mtu = mtu, .start = listens});
 
-    port::LinkEnd end{device->info(), {}};
+    port::LinkEnd end{device->info(settings.workers), {}};
     end.info.description += fmt::format(", {} {}", listens ? "listening at" : "connected to", socket);
     end.info.peer_mac.emplace().fill(std::byte{0xff});
     describe_memory_port(end.info);

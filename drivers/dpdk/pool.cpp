@@ -53,8 +53,9 @@ Pool::Pool(std::uint32_t buffers, std::uint32_t frame_bytes, std::optional<int> 
         rte_pktmbuf_pool_init(get(), &layout);
     }
     if (!pool_ || !(hardware_node ? rte_mempool_populate_default(get()) > 0 : populate_from_ordinary_memory(get()))) {
-        throw InputError{fmt::format("no memory for {} packet buffers: {}; give EAL more, or use fewer workers",
-                                     buffers, failure_reason(ENOMEM))};
+        throw InputError{fmt::format("no memory for {} packet buffers: {}; {}, or use fewer workers", buffers,
+                                     failure_reason(ENOMEM),
+                                     hardware_node ? "reserve more hugepages" : "give EAL more")};
     }
     rte_mempool_obj_iter(get(), rte_pktmbuf_init, nullptr);
 }

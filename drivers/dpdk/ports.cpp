@@ -5,15 +5,15 @@
 #include <rte_errno.h>
 #include <rte_eth_ring.h>
 #include <rte_ethdev.h>
-#include <rte_pci.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "drivers/dpdk/device.hpp"
 #include "drivers/dpdk/eal.hpp"
+#include "drivers/dpdk/nic.hpp"
+#include "drivers/dpdk/pci.hpp"
 #include "drivers/dpdk/pool.hpp"
 #include "drivers/dpdk/queue.hpp"
 #include "drivers/host_addresses.hpp"
@@ -54,9 +54,8 @@ std::shared_ptr<Pool> ring_pool(const Settings& settings, unsigned ring_frames) 
 }
 
 LinkEnd ring_end(const Device& device, const Settings& settings, std::uint16_t queues, std::uint32_t number) {
-    LinkEnd end{{.mac = local_mac(number), .mtu = device.choices().mtu}, {}};
-    end.info.description =
-        fmt::format("net_ring ({})", describe({.queues = queues, .mtu = end.info.mtu}, settings.workers));
+    LinkEnd end{{.mac = local_mac(number), .mtu = device.mtu()}, {}};
+    end.info.description = fmt::format("net_ring ({})", describe_queues(end.info.mtu, queues, settings.workers));
     describe_memory_port(end.info);
     return end;
 }
@@ -80,17 +79,12 @@ Link open_looped_ring(const Settings& settings, const std::string& arguments) {
     constexpr unsigned kDriverRingFrames = 1024;
     const auto device = Device::plug(arguments);
     device->configure(
-        {.workers = kFar + 1, .mtu = memory_port_mtu(settings), .pool = ring_pool(settings, kDriverRingFrames)});
+        {.queues = kFar + 1, .mtu = memory_port_mtu(settings), .pool = ring_pool(settings, kDriverRingFrames)});
     LinkEnd first = ring_end(*device, settings, 1, 1);
     LinkEnd second = ring_end(*device, settings, 1, 2);
     first.queues.push_back(device->open_queue(0, kFar));
     second.queues.push_back(device->open_queue(kFar, 0));
     return cabled(std::move(first), std::move(second));
-}
-
-void await_link(const Device& device, Duration patience) {
-    for (Duration waited{}; !device.link_up() && waited < patience; waited += 10ms) std::this_thread::sleep_for(10ms);
-    if (!device.link_up()) log_warning(device.info().description + ": the link is down");
 }
 
 std::shared_ptr<Device> tap_device(const Settings& settings, const std::string& arguments) {
@@ -99,15 +93,15 @@ std::shared_ptr<Device> tap_device(const Settings& settings, const std::string& 
         throw InputError{
             fmt::format("port tap needs /dev/net/tun: {}; load the tun module, or choose port ring", error_text())};
     }
-    start_eal(EalArguments{settings.eal}, false);
+    start_eal(EalArguments{settings.eal});
     auto device = Device::plug(arguments);
     drivers::Interface interface { device->interface_name() };
     interface.set_queue_length(kKernelQueueFrames);
     const std::uint32_t mtu = std::min(interface.mtu(), kEthernetMtu);  // the driver takes no more
     device->watch(std::move(interface));
-    device->configure({.workers = settings.workers, .mtu = mtu});
+    device->configure({.queues = settings.workers, .mtu = mtu});
     for (const int each : drivers::tap_descriptors(device->interface()->name())) device->keep_from_children(each);
-    await_link(*device, 2s);
+    device->await_link(2s);
     return device;
 }
 
@@ -116,7 +110,7 @@ Link join_taps(const Settings& settings, const std::string& first_arguments, con
     const auto bridge = std::make_shared<drivers::Bridge>(*devices[0]->interface(), *devices[1]->interface());
     const auto open = [&](std::uint32_t number) {
         devices.at(number)->keep(bridge);
-        LinkEnd end = devices.at(number)->open_end();
+        LinkEnd end = devices.at(number)->open_end(settings.workers);
         end.info.mac = local_mac(number + 1);
         return end;
     };
@@ -124,7 +118,7 @@ Link join_taps(const Settings& settings, const std::string& first_arguments, con
 }
 
 LinkEnd tap_end(const Settings& settings, const std::string& arguments) {
-    LinkEnd end = tap_device(settings, arguments)->open_end();
+    LinkEnd end = tap_device(settings, arguments)->open_end(settings.workers);
     // From the IP address, so that what neighbours have learnt still holds after a restart.
     end.info.mac = local_mac(static_cast<std::uint32_t>(settings.address.value_or(IpPrefix{}).address.hash(0)));
     return end;
@@ -142,18 +136,14 @@ void describe_memory_port(port::PortInfo& info) {
     info.guesses_gbps = info.guesses_rtt = false;
 }
 
-std::optional<std::string> pci_name(std::string_view text) {
-    rte_pci_addr address{};
-    if (rte_pci_addr_parse(std::string{text}.c_str(), &address) != 0) return std::nullopt;
-    std::array<char, 32> name{};
-    rte_pci_device_name(&address, name.data(), name.size());
-    return name.data();
+std::uint32_t nic_mtu(const Settings& settings) {
+    return settings.payload_mtu ? std::max(kEthernetMtu, *settings.payload_mtu + kHeaderRoom) : kEthernetMtu;
 }
 
 // A port for each worker, since one port's queues share cache lines inside the driver.
 Link open_ring_pair(const Settings& settings) {
     constexpr std::uint16_t kMostQueues = 8;  // DPDK has 32 ports in all
-    start_eal(EalArguments{settings.eal}, false);
+    start_eal(EalArguments{settings.eal});
     const auto lock = lock_control();
     const std::uint16_t queues = std::min(settings.workers, kMostQueues);
     Link link;
@@ -189,7 +179,7 @@ Link open_eal_devices(const Settings& settings) {
     }
     if (all_are("net_ring")) {
         if (devices.size() == 2) log_warning(devices[0] + " carries both ends, so " + devices[1] + " is not used");
-        start_eal(arguments, false);
+        start_eal(arguments);
         return open_looped_ring(settings, devices[0]);
     }
     if (devices.size() == 2 && all_are("net_tap")) return join_taps(settings, devices[0], devices[1]);
@@ -206,22 +196,29 @@ LinkEnd open_tap(const Settings& settings, std::string_view interface) {
 
 LinkEnd open_named(const Settings& settings, std::string_view device) {
     if (device.starts_with("net_tap")) return tap_end(settings, std::string{device});
-    const std::string_view name = device.substr(0, device.find(','));
-    const std::optional<std::string> pci = pci_name(name);
-    if (pci && access(("/sys/bus/pci/devices/" + *pci).c_str(), F_OK) != 0) {
-        throw InputError{fmt::format("there is no PCI device {}: `lspci -D` lists them", *pci)};
+    const bool further_rail = settings.ports.size() > 1 && !settings.ports[0].ends_with(device);
+    const std::optional<std::string> pci = pci_name(device);
+    if (!pci) {
+        start_eal(EalArguments{settings.eal}, pci_devices(settings));
+        return open_nic(settings, Device::plug(std::string{device}), further_rail);
     }
-    start_eal(EalArguments{settings.eal}, pci.has_value());
-    const auto opened = Device::plug(pci.value_or(std::string{name}).append(device.substr(name.size())));
-    // Jumbo frames only when asked for: the network may not carry them.
-    const std::uint32_t mtu =
-        settings.payload_mtu ? std::max(kEthernetMtu, *settings.payload_mtu + kHeaderRoom) : kEthernetMtu;
-    opened->configure({.workers = settings.workers, .mtu = mtu});
-    // Rails share the first one's MAC address, and UFH has none.
-    if (settings.ports.size() > 1 || uses_ufh(settings.engine)) rte_eth_promiscuous_enable(opened->port());
-    opened->try_flow_rules(settings);
-    if (opened->hardware()) await_link(*opened, 9s);
-    return opened->open_end();
+    const auto machine = drivers::Machine::here();
+    drivers::Findings findings;
+    examine_access(machine, settings, *pci, findings);
+    if (const drivers::Finding* fault = findings.first_failed())
+        throw InputError{"{}. Fix: {}", fault->found, fault->fix};
+    // Before EAL takes any hugepages. The rest only explains a failure, since DPDK may know a way that we do not.
+    examine_pci(machine, settings, *pci, findings);
+    try {
+        start_eal(EalArguments{settings.eal}, pci_devices(settings));
+        const std::string_view arguments = device.substr(std::min(device.find(','), device.size()));
+        return open_nic(settings, Device::plug(std::string{*pci}.append(arguments)), further_rail);
+    } catch (const InputError& error) {
+        const drivers::Finding* fault = findings.first_failed();
+        if (fault == nullptr) throw;
+        log_info(error.what());
+        throw InputError{"cannot open {}: {}. Fix: {}", *pci, fault->found, fault->fix};
+    }
 }
 
 }  // namespace spindrift::dpdk

@@ -13,10 +13,10 @@ port::Link open_eal_devices(const settings::Settings& settings);
 
 port::LinkEnd open_tap(const settings::Settings& settings, std::string_view interface);
 port::LinkEnd open_memif(const settings::Settings& settings, std::string_view socket);
-port::LinkEnd open_named(const settings::Settings& settings, std::string_view device);  // a PCI address or a vdev
+port::LinkEnd open_named(const settings::Settings& settings, std::string_view device);  // a PCI address, or any other
 
-// If this is a PCI address, the one spelling of it that DPDK and the kernel know a device by.
-std::optional<std::string> pci_name(std::string_view text);
+// Jumbo frames only when asked for: the network may not carry them.
+std::uint32_t nic_mtu(const settings::Settings& settings);
 
 // A port that is only memory has no rate, delay or MTU of its own. These keep a window large enough to cover a burst
 // on each core and one between them, and small enough to stay in cache.

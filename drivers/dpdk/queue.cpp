@@ -5,9 +5,7 @@
 #include <rte_mbuf_dyn.h>
 
 #include <algorithm>
-#include <thread>
 
-#include "base/clock.hpp"
 #include "base/error.hpp"
 
 namespace spindrift::dpdk {
@@ -26,13 +24,13 @@ std::byte* frame_of(rte_mbuf* buffer) { return reinterpret_cast<std::byte*>(buff
 
 class Queue : public port::Port {
 public:
-    Queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
+    Queue(std::shared_ptr<Device> device, std::uint16_t rx, std::uint16_t tx)
         : port_{device->port()},
           rx_{rx},
           tx_{tx},
-          max_frame_{device->choices().mtu + port::kLinkHeaderBytes},
-          pool_{pool},
-          cache_{rte_mempool_cache_create(kCacheSize, pool->socket_id)},
+          max_frame_{device->mtu() + port::kLinkHeaderBytes},
+          pool_{device->pool(rx)},
+          cache_{rte_mempool_cache_create(kCacheSize, pool_->socket_id)},
           device_{std::move(device)} {
         if (cache_ == nullptr) throw InputError{"EAL has no memory left for a queue: give it more with -m"};
     }
@@ -56,10 +54,14 @@ public:
             __builtin_prefetch(frame_of(buffer));
             __builtin_prefetch(frame_of(buffer) + kCacheLine);
         }
-        // Of a chain, which only an oversized frame makes, the engine sees the first part and drops it as cut short.
         RxPacket* packet = packets_.data();
-        for (rte_mbuf* buffer : received())
+        for (rte_mbuf* buffer : received()) {
+            // Some NICs use only part of a buffer, and chain the rest of a frame. What still does not fit is oversized,
+            // and the engine drops it as cut short.
+            if (buffer->nb_segs != 1) [[unlikely]]
+                rte_pktmbuf_linearize(buffer);
             *packet++ = {{rte_pktmbuf_mtod(buffer, std::byte*), buffer->data_len}, arrived};
+        }
         return {packets_.data(), packet};
     }
 
@@ -113,7 +115,6 @@ public:
     }
 
     bool drained() const override { return kept_count_ == 0; }
-    bool link_up() override { return device_->link_up(); }
 
     void add_counters(port::PortCounters& totals) const override {
         totals.tx_deferred += deferred_;
@@ -190,6 +191,8 @@ public:
         port::for_each_frame(runs, [this](const auto&... /*frame*/) { ++dropped_; });
     }
 
+    bool link_up() override { return device().link_up(); }
+
     void add_counters(port::PortCounters& totals) const override {
         Queue::add_counters(totals);
         totals.drop_port += dropped_;
@@ -201,67 +204,78 @@ private:
     std::uint64_t dropped_ = 0;
 };
 
-// Over a NIC that checks IP checksums, stamps frames with their arrival, or both.
-class OffloadQueue final : public Queue {
+// Over a NIC, which its monitor may take away for a reset. Frames are dropped meanwhile.
+class NicQueue final : public Queue {
 public:
-    OffloadQueue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx, std::uint16_t tx)
-        : Queue{std::move(device), pool, rx, tx} {
-        if (!this->device().choices().timestamps || rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_) != 0)
-            return;
-        const Clock clock;
-        const Time start = clock.now();
-        const std::uint64_t first = device_ticks();
-        std::this_thread::sleep_for(10ms);
-        const auto elapsed = static_cast<double>((clock.now() - start).count());
-        tick_ns_ = elapsed / static_cast<double>(std::max<std::uint64_t>(device_ticks() - first, 1));
+    NicQueue(std::shared_ptr<Device> device, std::shared_ptr<NicState> state, std::uint16_t queue)
+        : Queue{std::move(device), queue, queue},
+          state_{std::move(state)},
+          gate_{state_->gates.at(queue)},
+          first_{queue == 0} {
+        if (state_->timestamps) rte_mbuf_dyn_rx_timestamp_register(&stamp_at_, &stamped_);
     }
 
     std::span<const RxPacket> receive(Time now) override {
-        const std::span<const RxPacket> all = Queue::receive(now);
-        const std::uint64_t ticks = stamped_ != 0 && !all.empty() ? device_ticks() : 0;
-        std::size_t good = 0;
-        for (std::size_t i = 0; i < all.size(); ++i) {
-            const rte_mbuf* buffer = received()[i];
-            if ((buffer->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD) continue;
-            RxPacket& packet = packets()[good++] = all[i];
-            if ((buffer->ol_flags & stamped_) == 0) continue;
-            const std::uint64_t stamp = *RTE_MBUF_DYNFIELD(buffer, stamp_at_, const rte_mbuf_timestamp_t*);
-            const Duration age{
-                static_cast<std::int64_t>(static_cast<double>(ticks - std::min(stamp, ticks)) * tick_ns_)};
-            packet.arrived = std::max(packet.arrived, now - age);
-        }
-        dropped_ += all.size() - good;
-        if (good == 0 && !all.empty()) release();
-        return packets().first(good);
+        const std::unique_lock gate{gate_, std::try_to_lock};
+        if (!gate) [[unlikely]]
+            return {};
+        const std::span<const RxPacket> burst = Queue::receive(now);
+        if (stamped_ != 0 && !burst.empty()) apply_timestamps(now);
+        return burst;
     }
+
+    void transmit(std::span<const TxRun> runs, Time now) override {
+        if (const std::unique_lock gate{gate_, std::try_to_lock}) return Queue::transmit(runs, now);
+        port::for_each_frame(runs, [this](const auto&... /*frame*/) { ++dropped_; });
+    }
+
+    bool link_up() override { return state_->link_up.load(std::memory_order_relaxed); }
 
     void add_counters(port::PortCounters& totals) const override {
         Queue::add_counters(totals);
         totals.drop_port += dropped_;
+        if (!first_) return;
+        totals.drop_port += state_->dropped;
+        totals.port_resets += state_->resets;
     }
 
 private:
-    std::uint64_t device_ticks() const {
-        std::uint64_t ticks = 0;
-        rte_eth_read_clock(device().port(), &ticks);
-        return ticks;
+    void apply_timestamps(Time now) {
+        if (state_->clock_version.load(std::memory_order_relaxed) != clock_version_) [[unlikely]] {
+            if (const std::unique_lock lock{state_->clock_lock, std::try_to_lock}) {
+                clock_ = state_->clock;
+                clock_version_ = state_->clock_version;
+            }
+        }
+        if (clock_.tick_ns == 0) return;
+        for (std::size_t i = 0; i < received().size(); ++i) {
+            if ((received()[i]->ol_flags & stamped_) == 0) continue;
+            const Time stamp =
+                clock_.time_of(*RTE_MBUF_DYNFIELD(received()[i], stamp_at_, const rte_mbuf_timestamp_t*));
+            packets()[i].arrived = std::clamp(stamp, packets()[i].arrived, now);
+        }
     }
 
+    const std::shared_ptr<NicState> state_;
+    SpinLock& gate_;
+    const bool first_;  // reports what concerns the whole NIC
     int stamp_at_ = 0;
     std::uint64_t stamped_ = 0;  // the flag of a frame that has a stamp
-    double tick_ns_ = 0;
+    std::uint32_t clock_version_ = 0;
+    NicState::ClockMap clock_;
     std::uint64_t dropped_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<port::Port> make_queue(std::shared_ptr<Device> device, rte_mempool* pool, std::uint16_t rx,
-                                       std::uint16_t tx) {
-    if (device->interface()) return std::make_unique<KernelQueue>(std::move(device), pool, rx, tx);
-    if (device->choices().rx_checksum || device->choices().timestamps) {
-        return std::make_unique<OffloadQueue>(std::move(device), pool, rx, tx);
-    }
-    return std::make_unique<Queue>(std::move(device), pool, rx, tx);
+std::unique_ptr<port::Port> make_queue(std::shared_ptr<Device> device, std::uint16_t rx, std::uint16_t tx) {
+    if (device->interface()) return std::make_unique<KernelQueue>(std::move(device), rx, tx);
+    return std::make_unique<Queue>(std::move(device), rx, tx);
+}
+
+std::unique_ptr<port::Port> make_nic_queue(std::shared_ptr<Device> device, std::shared_ptr<NicState> state,
+                                           std::uint16_t queue) {
+    return std::make_unique<NicQueue>(std::move(device), std::move(state), queue);
 }
 
 void discard_waiting_frames(std::uint16_t port, std::uint16_t queues) {

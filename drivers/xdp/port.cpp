@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "drivers/host_addresses.hpp"
+#include "drivers/listener.hpp"
 #include "drivers/xdp/socket.hpp"
 #include "drivers/xdp/steering.hpp"
 #include "wire/ip.hpp"
@@ -17,6 +18,8 @@ namespace {
 
 using namespace port;
 using settings::Settings;
+
+constexpr std::uint32_t kMostHeaderBytes = 170;
 
 // What the ports of one interface hold together.
 struct Hold {
@@ -30,21 +33,21 @@ struct Hold {
 class XdpPort final : public Port {
 public:
     XdpPort(drivers::Interface interface, std::shared_ptr<Hold> hold, std::vector<std::unique_ptr<Socket>> sockets,
-            CloseOnForkDescriptor listener)
+            std::optional<drivers::Listener> listener)
         : interface_{std::move(interface)},
           sockets_{std::move(sockets)},
           listener_{std::move(listener)},
           hold_{std::move(hold)},
           readable_{epoll_create1(EPOLL_CLOEXEC)} {
         for (const auto& socket : sockets_) watch(socket->descriptor());
-        if (listener_) watch(listener_.get());
+        if (listener_) watch(listener_->descriptor());
     }
 
     std::span<const RxPacket> receive(Time now) override {
         if (!drained()) sockets_.front()->kick();
         std::size_t count = 0;
-        if (listener_ && now >= listen_at_) [[unlikely]]
-            count = overhear(now);
+        if (const Bytes overheard = listener_ ? listener_->overhear(now) : Bytes{}; !overheard.empty()) [[unlikely]]
+            packets_[count++].frame = overheard;
         // Each poll starts at the next socket, so that a busy queue cannot starve the others.
         for (std::size_t polled = 0; polled < sockets_.size() && count < kBurst; ++polled) {
             count += sockets_[next_]->receive(std::span{packets_}.subspan(count));
@@ -70,34 +73,20 @@ public:
     }
 
 private:
-    static constexpr Duration kListenInterval = std::chrono::microseconds{500};  // It takes a system call.
-
     void watch(int descriptor) {
         epoll_event event{.events = EPOLLIN};
         if (epoll_ctl(readable_.get(), EPOLL_CTL_ADD, descriptor, &event) == 0) return;
         throw InputError{fmt::format("cannot watch the sockets of {}: {}", interface_.name(), error_text())};
     }
 
-    std::size_t overhear(Time now) {
-        const ssize_t size = recv(listener_.get(), overheard_.data(), overheard_.size(), 0);
-        if (size <= 0) {
-            listen_at_ = now + kListenInterval;
-            return 0;
-        }
-        packets_.front().frame = Bytes{overheard_}.first(static_cast<std::size_t>(size));
-        return 1;
-    }
-
     drivers::Interface interface_;
     std::vector<std::unique_ptr<Socket>> sockets_;
-    CloseOnForkDescriptor listener_;  // on the first port only
+    std::optional<drivers::Listener> listener_;  // on the first port only
     std::shared_ptr<Hold> hold_;
     Descriptor readable_;
     std::size_t next_ = 0;
-    Time listen_at_ = Time::min();
     ArrivalBound arrival_;
     std::array<RxPacket, kBurst> packets_{};
-    std::array<std::byte, 1536> overheard_{};
 };
 
 Steering::Mode read_mode(std::string_view suffix) {
@@ -105,13 +94,6 @@ Steering::Mode read_mode(std::string_view suffix) {
     if (normal_name(suffix) == ":native") return Steering::Mode::native;
     if (normal_name(suffix) == ":generic") return Steering::Mode::generic;
     throw InputError{fmt::format("port: '{}' is not an XDP mode: write native or generic", suffix.substr(1))};
-}
-
-IpPrefix first_address_of(const std::string& interface) {
-    for (const drivers::HostAddress& host : drivers::host_addresses()) {
-        if (host.interface == interface) return host.prefix;
-    }
-    throw InputError{fmt::format("interface {} has no address: set `address`", interface)};
 }
 
 steering_rule rule_for(const Settings& settings, const PortInfo& info) {
@@ -142,14 +124,18 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
 
     LinkEnd end{
         .info = {.mac = interface.mac(), .mtu = std::min(interface.mtu(), Socket::kLargestFrame - kLinkHeaderBytes)}};
-    end.info.address = settings.address ? *settings.address : first_address_of(name);
+    end.info.address = drivers::address_beside_kernel(settings.address, name);
     end.info.kernel_answers = drivers::kernel_has(end.info.address->address);
     const std::uint32_t queues = interface.receive_queues();
+    // A NIC drops the frames of VLANs that the kernel has no interface for, unless it is promiscuous.
+    const bool promiscuous = uses_ufh(settings.engine) || settings.engine.vlan;
+    const bool fits_first_buffer = settings.payload_mtu.value_or(0) <= kMtuOfFirstBuffer - kMostHeaderBytes;
     const auto hold =
         std::make_shared<Hold>(Hold{interface.claim(end.info.address->address, settings.engine.vlan),
-                                    uses_ufh(settings.engine) ? interface.hold_promiscuous() : CloseOnForkDescriptor{},
-                                    {interface, rule_for(settings, end.info), queues, mode}});
+                                    promiscuous ? interface.hold_promiscuous() : CloseOnForkDescriptor{},
+                                    {interface, rule_for(settings, end.info), queues, mode, fits_first_buffer}});
     Steering& steering = hold->steering;
+    if (steering.multi_buffer()) end.info.mtu = std::min(end.info.mtu, kMtuOfFirstBuffer);
 
     std::vector<std::vector<std::unique_ptr<Socket>>> shares(std::min<std::uint32_t>(settings.workers, queues));
     for (std::uint32_t queue = 0; queue < queues; ++queue) {
@@ -161,7 +147,8 @@ LinkEnd open_af_xdp(const Settings& settings, std::string_view argument) {
         fmt::format("af_xdp on {} ({} XDP, {}, receive queues: {})", name, steering.native() ? "native" : "generic",
                     shares.front().front()->zero_copy() ? "zero-copy" : "copying", queues);
     for (auto& share : shares) {
-        CloseOnForkDescriptor listener = end.queues.empty() ? steering.open_listener() : CloseOnForkDescriptor{};
+        std::optional<drivers::Listener> listener;
+        if (end.queues.empty()) listener.emplace(interface, end.info, settings.engine.vlan);
         end.queues.push_back(
             std::make_unique<XdpPort>(drivers::Interface{name}, hold, std::move(share), std::move(listener)));
     }

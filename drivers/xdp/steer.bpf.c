@@ -17,10 +17,6 @@ enum {
     VLAN_ID_BITS = 0x0fff,
     ROCE_PORT = 4791,
     CNP_OPCODE = 0x81,
-    ICMP_UNREACHABLE = 3,
-    ICMPV6_TOO_BIG = 2,
-    ICMPV6_SOLICITATION = 135,
-    ICMPV6_ADVERTISEMENT = 136,
     ETH_P_UFH = 0xe790,
     ETH_P_CSIG_COMPACT = 0x88b5,
     ETH_P_CSIG_WIDE = 0x88b6,
@@ -96,27 +92,4 @@ int spindrift_steer(struct xdp_md* frame) {
         ours = is_our_ufh(start);
     }
     return ours ? (int)bpf_redirect_map(&sockets, frame->rx_queue_index, XDP_PASS) : XDP_PASS;
-}
-
-// The kernel needs ARP, neighbour discovery and "too big" as much as Spindrift does, and XDP cannot give a frame to
-// both. So those are passed, and this filter lets a packet socket overhear them. It gives the bytes to keep.
-SEC("socket")
-int spindrift_hear(struct __sk_buff* frame) {
-    if (frame->vlan_present && (frame->vlan_tci & VLAN_ID_BITS) != 0 && (frame->vlan_tci & VLAN_ID_BITS) != rule.vlan) {
-        return 0;
-    }
-    const bool v4 = rule.ether_type == bpf_htons(ETH_P_IP);
-    if (frame->protocol == bpf_htons(ETH_P_ARP)) return v4 ? (int)frame->len : 0;
-    if (frame->protocol != rule.ether_type) return 0;
-
-    __u8 protocol = 0;
-    __u8 type = 0;
-    const __u32 protocol_at =
-        v4 ? __builtin_offsetof(struct iphdr, protocol) : __builtin_offsetof(struct ipv6hdr, nexthdr);
-    bpf_skb_load_bytes(frame, ETH_HLEN + protocol_at, &protocol, 1);
-    if (protocol != (v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6)) return 0;
-    bpf_skb_load_bytes(frame, ETH_HLEN + (v4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)), &type, 1);
-    const bool wanted = v4 ? type == ICMP_UNREACHABLE
-                           : type == ICMPV6_TOO_BIG || type == ICMPV6_SOLICITATION || type == ICMPV6_ADVERTISEMENT;
-    return wanted ? (int)frame->len : 0;
 }

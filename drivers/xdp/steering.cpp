@@ -3,10 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <linux/if_ether.h>
 #include <linux/if_link.h>
-#include <linux/if_packet.h>
-#include <sys/socket.h>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -21,14 +18,20 @@ alignas(8) constexpr unsigned char kObject[] = {
 
 }  // namespace
 
-Steering::Steering(const drivers::Interface& interface, const steering_rule& rule, std::uint32_t queues, Mode mode)
+Steering::Steering(const drivers::Interface& interface, const steering_rule& rule, std::uint32_t queues, Mode mode,
+                   bool may_be_multi_buffer)
     : interface_{interface.name()},
       index_{static_cast<int>(if_nametoindex(interface_.c_str()))},
-      all_multicast_{rule.whole_address != 0 && rule.ether_type == big_endian<std::uint16_t>(ETH_P_IPV6)},
       object_{nullptr, bpf_object__close} {
-    load(rule, queues);
+    const auto load_plain = [&] { check(load(rule, queues, false), "load the steering program for"); };
+    load_plain();
     int error = attach(mode != Mode::generic);
     const auto taken = [&] { return error == EBUSY || error == EEXIST; };
+    if (error != 0 && !taken() && mode != Mode::generic && may_be_multi_buffer) {
+        multi_buffer_ = load(rule, queues, true) == 0 && attach(true) == 0;  // from Linux 5.18
+        if (multi_buffer_) return;
+        load_plain();
+    }
     if (error != 0 && !taken() && mode == Mode::automatic) {
         log_warning(
             fmt::format("{0} refuses native XDP ({1}), so the slower generic mode is used. Try a smaller "
@@ -46,7 +49,7 @@ Steering::Steering(const drivers::Interface& interface, const steering_rule& rul
     check(-error, "attach the steering program to");
 }
 
-void Steering::load(const steering_rule& rule, std::uint32_t queues) {
+int Steering::load(const steering_rule& rule, std::uint32_t queues, bool multi_buffer) {
     const cc::ebpf::LibbpfLog keeps_libbpf_off_standard_error;
     object_.reset(bpf_object__open_mem(kObject, sizeof kObject, nullptr));
     check(object_ ? 0 : -1, "read the steering program for");
@@ -54,7 +57,8 @@ void Steering::load(const steering_rule& rule, std::uint32_t queues) {
           "configure the steering program for");
     check(bpf_map__set_max_entries(bpf_object__find_map_by_name(object_.get(), "sockets"), queues),
           "configure the steering program for");
-    check(bpf_object__load(object_.get()), "load the steering program for");
+    if (multi_buffer) bpf_program__set_flags(bpf_object__next_program(object_.get(), nullptr), BPF_F_XDP_HAS_FRAGS);
+    return bpf_object__load(object_.get());
 }
 
 void Steering::check(int result, const char* action) const {
@@ -66,17 +70,13 @@ void Steering::check(int result, const char* action) const {
     throw InputError{fmt::format("cannot {} {}: {}. {}", action, interface_, error_text(), fix)};
 }
 
-int Steering::program(const char* name) const {
-    return bpf_program__fd(bpf_object__find_program_by_name(object_.get(), name));
-}
-
 // Gives zero, or an errno.
 int Steering::attach(bool native) {
     bpf_link_create_opts options{};
     options.sz = sizeof options;
     options.flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
-    link_ =
-        CloseOnForkDescriptor{[&] { return bpf_link_create(program("spindrift_steer"), index_, BPF_XDP, &options); }};
+    const int program = bpf_program__fd(bpf_object__next_program(object_.get(), nullptr));
+    link_ = CloseOnForkDescriptor{[&] { return bpf_link_create(program, index_, BPF_XDP, &options); }};
     if (!link_) return errno;
     native_ = native;
     return 0;
@@ -85,23 +85,6 @@ int Steering::attach(bool native) {
 void Steering::direct(std::uint32_t queue, int xdp_socket) {
     check(bpf_map_update_elem(bpf_object__find_map_fd_by_name(object_.get(), "sockets"), &queue, &xdp_socket, BPF_ANY),
           "steer a queue of");
-}
-
-CloseOnForkDescriptor Steering::open_listener() const {
-    // With protocol zero it hears nothing until it is bound, by when it has its filter.
-    CloseOnForkDescriptor listener{[] { return socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); }};
-    const auto set = [&](int level, int option, const auto& value) {
-        check(setsockopt(listener.get(), level, option, &value, sizeof value), "listen for neighbours on");
-    };
-    set(SOL_SOCKET, SO_ATTACH_BPF, program("spindrift_hear"));
-    set(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
-    // The NIC passes solicitations only for the kernel's own addresses, unless told otherwise.
-    if (all_multicast_)
-        set(SOL_PACKET, PACKET_ADD_MEMBERSHIP, packet_mreq{.mr_ifindex = index_, .mr_type = PACKET_MR_ALLMULTI});
-    const sockaddr_ll link{
-        .sll_family = AF_PACKET, .sll_protocol = big_endian<std::uint16_t>(ETH_P_ALL), .sll_ifindex = index_};
-    check(bind(listener.get(), reinterpret_cast<const sockaddr*>(&link), sizeof link), "listen for neighbours on");
-    return listener;
 }
 
 }  // namespace spindrift::xdp

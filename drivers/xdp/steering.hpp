@@ -16,25 +16,25 @@ class Steering {
 public:
     enum class Mode : std::uint8_t { automatic, native, generic };
 
-    Steering(const drivers::Interface& interface, const steering_rule& rule, std::uint32_t queues, Mode mode);
+    // At a large MTU, drivers take only a program that accepts frames in several buffers.
+    Steering(const drivers::Interface& interface, const steering_rule& rule, std::uint32_t queues, Mode mode,
+             bool may_be_multi_buffer);
 
     bool native() const { return native_; }
+    bool multi_buffer() const { return multi_buffer_; }
     void direct(std::uint32_t queue, int xdp_socket);
-    // A packet socket that gets copies of the kernel's ARP, neighbour discovery and "too big" messages.
-    CloseOnForkDescriptor open_listener() const;
 
 private:
-    void load(const steering_rule& rule, std::uint32_t queues);
+    int load(const steering_rule& rule, std::uint32_t queues, bool multi_buffer);
     void check(int result, const char* action) const;
-    int program(const char* name) const;
     int attach(bool native);
 
     std::string interface_;
     int index_;
-    bool all_multicast_;
     std::unique_ptr<bpf_object, void (*)(bpf_object*)> object_;
     CloseOnForkDescriptor link_;
     bool native_ = false;
+    bool multi_buffer_ = false;
 };
 
 }  // namespace spindrift::xdp

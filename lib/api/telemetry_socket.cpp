@@ -202,7 +202,7 @@ port::Link open_observed_link(settings::Settings settings) {
     std::call_once(once, [&] {
         register_commands();
         try {
-            if (!eal_is_up()) dpdk::start_eal(dpdk::EalArguments{settings.eal}, false);
+            if (!eal_is_up()) dpdk::start_eal(dpdk::EalArguments{settings.eal});
         } catch (const InputError& error) {
             log_warning(fmt::format("there is no telemetry socket: {}", error.what()));
         }

@@ -1,6 +1,8 @@
 #include "base/clock.hpp"
 
+#if defined(__x86_64__)
 #include <cpuid.h>
+#endif
 
 #include <thread>
 
@@ -19,9 +21,9 @@ Reading read_both() {
     Reading best{};
     std::uint64_t tightest = UINT64_MAX;
     for (int attempt = 0; attempt < 32; ++attempt) {
-        const std::uint64_t before = __rdtsc();
+        const std::uint64_t before = read_ticks();
         const Time time = monotonic();
-        const std::uint64_t spread = __rdtsc() - before;
+        const std::uint64_t spread = read_ticks() - before;
         if (spread < tightest) {
             tightest = spread;
             best = {before + spread / 2, time};
@@ -31,12 +33,13 @@ Reading read_both() {
 }
 
 std::uint64_t measure_tick() {
+#if defined(__x86_64__)
     constexpr unsigned kPowerLeaf = 0x8000'0007;
     constexpr unsigned kInvariantTsc = 1U << 8;
     unsigned unused = 0;
     unsigned features = 0;
     if (__get_cpuid(kPowerLeaf, &unused, &unused, &unused, &features) == 0 || (features & kInvariantTsc) == 0) return 0;
-
+#endif
     const Reading first = read_both();
     std::this_thread::sleep_for(std::chrono::milliseconds{2});
     const Reading last = read_both();

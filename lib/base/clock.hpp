@@ -1,16 +1,15 @@
 #pragma once
 
-#include <x86gprintrin.h>
-
 #include <cstdint>
 #include <functional>
 
+#include "base/cpu.hpp"
 #include "base/time.hpp"
 
 namespace spindrift {
 
-// The CPU's time-stamp counter where it ticks steadily, and CLOCK_MONOTONIC elsewhere. All default clocks of a
-// process agree; readings taken on different cores may be out of order by some nanoseconds.
+// The time-stamp counter, or Arm's system counter, where it ticks steadily, and CLOCK_MONOTONIC elsewhere. All default
+// clocks of a process agree; readings taken on different cores may be out of order by some nanoseconds.
 class Clock {
 public:
     Clock();  // the first in a process takes 2 ms to calibrate
@@ -18,7 +17,7 @@ public:
 
     Time now() const {
         if (tick_ != 0) [[likely]] {
-            return time_at(static_cast<std::int64_t>(static_cast<__uint128_t>(__rdtsc()) * tick_ >> 32));
+            return time_at(static_cast<std::int64_t>(static_cast<__uint128_t>(read_ticks()) * tick_ >> 32));
         }
         return source_();
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include "base/cpu.hpp"
 
 namespace spindrift {
 
@@ -10,10 +10,7 @@ inline constexpr std::size_t kCacheLine = 64;
 // last reader was a distant core.
 [[gnu::always_inline]] inline void claim_lines(const void* start, std::size_t size) {
 #pragma GCC unroll 8
-    for (std::size_t at = 0; at < size; at += kCacheLine) {
-        // The builtin needs a build flag. CPUs without the instruction ignore it.
-        asm volatile("prefetchw %0" : : "m"(static_cast<const std::byte*>(start)[at]));
-    }
+    for (std::size_t at = 0; at < size; at += kCacheLine) claim_line(static_cast<const std::byte*>(start)[at]);
 }
 
 }  // namespace spindrift

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <thread>
 
-namespace spindrift {
+#include "base/cpu.hpp"
 
-inline void relax_cpu() { __builtin_ia32_pause(); }
+namespace spindrift {
 
 // For state that one thread takes on every turn of its loop and that others seldom want. Uncontended, it costs one
 // exchange on a line that stays in that thread's cache. A waiter goes first, or a polling thread would starve it.

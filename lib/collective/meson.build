@@ -1,5 +1,5 @@
 vector_libs = []
-foreach name, flags : {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']}
+foreach name, flags : on_x86 ? {'avx2': ['-mavx2', '-mf16c'], 'avx512': ['-mavx512f']} : {}
   vector_libs += static_library('spindrift_reduce_' + name, 'reduce_vector.cpp',
     cpp_args: flags, include_directories: internal_includes)
 endforeach

@@ -93,16 +93,20 @@ std::size_t element_size(std::uint8_t type) {
 }
 
 Instructions best_instructions() {
+#if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512f")) return Instructions::avx512;
     if (__builtin_cpu_supports("avx2")) return Instructions::avx2;  // every such CPU has F16C
+#endif
     return Instructions::scalar;
 }
 
 void reduce(Reduction reduction, std::span<const std::byte* const> inputs, std::span<std::byte> output,
-            Instructions instructions) {
+            [[maybe_unused]] Instructions instructions) {
     Fold job{reduction, inputs.data(), inputs.size(), output.data(), 0, output.size()};
+#if defined(__x86_64__)
     if (instructions == Instructions::avx512) job.begin = fold_avx512(job);
     if (instructions != Instructions::scalar) job.begin = fold_avx2(job);
+#endif
     fold<Plain, Half<from_bfloat16, to_bfloat16>, Half<from_float16, to_float16>>(job);
 }
 

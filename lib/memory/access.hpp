@@ -3,16 +3,20 @@
 #include <atomic>
 
 #include "base/copy.hpp"
+#include "base/cpu.hpp"
 
 // Every write to the user's memory is one of these. So is every read, except that a payload on its way into a frame is
 // only named here, and is copied by the pass that computes its CRC or encrypts it.
+// Each comes after the one before, also as other cores see it, so that a program may poll a flag behind its data.
 namespace spindrift::memory {
 
 [[gnu::always_inline]] inline void copy_in(void* user, std::size_t offset, Bytes from) {
+    order_stores();
     copy_bytes(static_cast<std::byte*>(user) + offset, from);
 }
 
 [[gnu::always_inline]] inline Bytes view(const void* user, std::size_t offset, std::size_t size) {
+    order_loads();
     return {static_cast<const std::byte*>(user) + offset, size};
 }
 

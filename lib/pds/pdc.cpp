@@ -10,9 +10,7 @@ Ccc::Ccc(Peer& with, std::uint8_t in_class, bool of_rodl, Shared& shared, const 
       next_of_peer{with.cccs},
       local{of_rodl},
       dscp{shared.settings.classes.at(in_class).dscp},
-      source_ports{
-          shared.settings.source_ports.of(static_cast<std::uint16_t>(kDynamicPorts | (shared.random.next() & 0x3f00))),
-          shared.settings.source_ports.mask},
+      source_ports{shared.settings.source_ports_to(with.address, shared.random.next())},
       context_id{static_cast<std::uint8_t>(shared.random.next())},
       framer{framer_to(shared.settings, with.address)},
       payload_mtu{static_cast<std::uint16_t>(of_rodl ? shared.settings.payload_mtu

@@ -25,7 +25,6 @@ enum Kind : std::uint8_t { kSmall, kMedium, kBulk, kOrdered, kLocal };
 inline constexpr std::uint32_t kMediumBytes = 128 * 1024;
 inline constexpr std::size_t kLargestHeaders =
     wire::Request::kSize + wire::RequestCredit::kSize + wire::StandardRequest::kSize;
-inline constexpr std::uint16_t kDynamicPorts = 0xc000;
 inline constexpr Duration kFirstReminder = std::chrono::milliseconds{1};  // to close, after we have shut down
 inline constexpr std::uint32_t kAlwaysFits = 512;  // no path drops a packet of this size for its size
 
@@ -306,7 +305,7 @@ struct Ccc : cc::Context {
 
     Recipient recipient() const { return {peer.address, ring}; }
     void set_payload_mtu(std::uint32_t size);
-    std::uint16_t port_of(std::uint8_t entropy) const { return source_ports.of(entropy); }
+    std::uint16_t port_of(std::uint8_t entropy) const { return source_ports.of_path(entropy); }
 
     [[gnu::always_inline]] void reschedule(cc::Scheduler& scheduler, Time now) {
         scheduler.place(*this, ready.empty() ? std::nullopt : std::optional<std::uint32_t>{ready.front()->last_size_},

@@ -109,7 +109,7 @@ void PdcTable::ping(const Peer& peer, Psn psn) {
          .probe_opaque = settings.endpoint,
          .psn = psn,
          .spdcid = ids_.id_of(pdcs_.capacity())},
-        {static_cast<std::uint16_t>(kDynamicPorts | shared_.random.next()), settings.control_dscp});
+        {static_cast<std::uint16_t>(wire::kDynamicPorts | shared_.random.next()), settings.control_dscp});
 }
 
 // A peer's PDC is named by its address, its id and its first PSN, so a new life of the peer never meets its old one.

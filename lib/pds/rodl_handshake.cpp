@@ -49,9 +49,10 @@ wire::Format format_of(const Settings& settings, Carrier carrier) {
 }
 
 wire::LocalFramer local_framer_to(Shared& shared, const PeerAddress& peer, Carrier carrier) {
+    const std::uint64_t random = shared.random.next();
     return {carrier, route_to(shared.settings, peer.ip),
             format_towards(format_of(shared.settings, carrier), peer.endpoint),
-            shared.settings.source_ports.of(static_cast<std::uint16_t>(kDynamicPorts | shared.random.next()))};
+            shared.settings.source_ports_to(peer, random).of_path(static_cast<std::uint8_t>(random))};
 }
 
 void Rodl::open() {

@@ -40,7 +40,8 @@ struct Options {
     Profile profile = Profile::ip;
     std::vector<IpPrefix> pod;  // with Profile::local, the peers that have it too; empty for all
     wire::SourcePorts source_ports;
-    bool kernel_frames = false;  // the port carries only IP and UDP, and only to and from its own UDP port
+    bool names_endpoints = false;  // in its source ports, for the NIC at the other end
+    bool kernel_frames = false;    // the port carries only IP and UDP, and only to and from its own UDP port
 
     // The engines of one process divide the PDC ids, so that an id names its owner.
     std::uint16_t endpoint = 0;
@@ -79,6 +80,11 @@ struct Settings : Options {
     std::uint8_t class_of(std::uint8_t dscp) const {
         return static_cast<std::uint8_t>((std::ranges::find(classes, dscp, &TrafficClass::dscp) - classes.begin()) %
                                          classes.size());
+    }
+    wire::SourcePorts source_ports_to(const PeerAddress& peer, std::uint64_t random) const {
+        if (names_endpoints) return wire::SourcePorts::naming(peer.endpoint);
+        return {source_ports.of(static_cast<std::uint16_t>(wire::kDynamicPorts | (random & 0x3f00))),
+                source_ports.mask};
     }
     // The size of a packet as congestion control counts it.
     std::uint32_t charge_for(std::uint32_t nominal_size, std::size_t user_bytes) const {

@@ -34,6 +34,7 @@ inline constexpr std::uint32_t kLinkHeaderBytes = 18;  // Ethernet with a VLAN t
     X(strays_handed, "Frames handed to the endpoint that owns them")                         \
     X(drop_stray, "Dropped: the owning endpoint's handoff ring was full")                    \
     X(rail_changes, "Times that a rail's link went down or came back")                       \
+    X(port_resets, "Times that a NIC was reset and started again")                           \
     X(link_lost, "Frames dropped by the setting `loss`")                                     \
     X(link_duplicated, "Frames repeated by the setting `duplicate`")                         \
     X(link_reordered, "Frames delayed by the setting `reorder`")                             \

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "pds/pdc.hpp"
+#include "wire/csig.hpp"
 
 namespace spindrift::runtime {
 namespace {
@@ -19,10 +20,13 @@ IpAddress next_address(const IpAddress& address) {
     return address.is_v4() ? IpAddress::v4_at(bytes.data()) : IpAddress::v6_at(bytes.data());
 }
 
-std::uint32_t payload_mtu(const settings::Settings& settings, const port::PortInfo& port, const IpAddress& address) {
+std::uint32_t payload_mtu(const settings::Settings& settings, const port::PortInfo& port,
+                          const engine::Config& config) {
     const std::size_t protection =
         settings.engine.security.keys ? wire::Tss::size(true) + wire::Tss::kTagSize : wire::kCrcSize;
-    const auto overhead = static_cast<std::uint32_t>((address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
+    // Interfaces allow for a VLAN tag beyond their MTU, but not for a CSIG tag.
+    const auto overhead = static_cast<std::uint32_t>(wire::tag_size(config.format.csig) +
+                                                     (config.address.is_v4() ? wire::kIpv4Size : wire::kIpv6Size) +
                                                      wire::kUdpSize + pds::kLargestHeaders + protection);
     const std::uint32_t room = port.mtu - std::min(port.mtu, overhead);
     const std::uint32_t payload = settings.payload_mtu.value_or(
@@ -73,6 +77,7 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
     if (port.vlan) config.vlan = port.vlan;
     config.format.udp_port = port.udp_port.value_or(config.format.udp_port);
     config.source_ports = port.source_ports;
+    config.names_endpoints = !port.kernel_frames;
     config.kernel_frames = port.kernel_frames;
     check_headers(config);
 
@@ -90,7 +95,7 @@ engine::Config engine_config(const settings::Settings& settings, const port::Por
                         address.to_string(), wire::kEndpointsOfSlot)};
     }
     config.port_segments = port.segments;
-    config.payload_mtu = payload_mtu(settings, port, address);
+    config.payload_mtu = payload_mtu(settings, port, config);
     config.link_gbps = settings.link_gbps.value_or(port.link_gbps);
     // The hosts' own delay is kept out of RTT samples, yet the window has to cover it.
     config.base_rtt = config.min_rtt = settings.base_rtt.value_or(port.base_rtt);

@@ -129,7 +129,7 @@ std::vector<spindrift_path> read_paths(Endpoints endpoints) {
         for (std::size_t entropy = 0; entropy < by_port.size(); ++entropy) {
             const auto [acks, marks, trims, losses, rtt_ns] = by_port.at(entropy);
             if ((acks | marks | trims | losses) == 0) continue;
-            const std::uint16_t port = report.source_ports.of(static_cast<std::uint16_t>(entropy));
+            const std::uint16_t port = report.source_ports.of_path(static_cast<std::uint8_t>(entropy));
             paths.push_back({{}, report.traffic_class, port, rtt_ns, acks, marks, trims, losses});
             copy_text(peer, paths.back().peer);
         }

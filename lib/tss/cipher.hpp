@@ -3,7 +3,7 @@
 #include "tss/locked.hpp"
 #include "tss/secret.hpp"
 
-// AES-256, on Intel IPsec-MB. It picks its code for the CPU at run time.
+// AES-256, on Intel IPsec-MB, or on OpenSSL where that is missing. Each picks its code for the CPU at run time.
 namespace spindrift::tss {
 
 using Block = std::array<std::byte, 16>;
@@ -13,7 +13,14 @@ using Nonce = std::array<std::byte, 12>;
 void require_cipher();
 
 // In constant time.
-bool same_tag(const std::byte* a, const std::byte* b);
+inline bool same_tag(const std::byte* a, const std::byte* b) {
+    std::array<std::uint64_t, 4> words;
+    std::memcpy(words.data(), a, sizeof(Block));
+    std::memcpy(&words[2], b, sizeof(Block));
+    std::uint64_t difference = (words[0] ^ words[2]) | (words[1] ^ words[3]);
+    asm("" : "+r"(difference));  // or the compiler may compare the halves in turn
+    return difference == 0;
+}
 
 class GcmKey {
 public:
@@ -22,8 +29,8 @@ public:
 
     // Encrypts `text` where it lies, then `more` from elsewhere to just behind it, and appends the tag.
     void seal(const Nonce& nonce, Bytes aad, MutableBytes text, Bytes more) const;
-    // Gives the tag that the ciphertext must have. The plaintext is not to be trusted until that is compared.
-    Block open(const Nonce& nonce, Bytes aad, Bytes ciphertext, std::byte* plaintext) const;
+    // Gives whether the tag holds. The plaintext is written either way.
+    bool open(const Nonce& nonce, Bytes aad, Bytes ciphertext, const std::byte* tag, std::byte* plaintext) const;
 
 private:
     LockedBytes schedule_;
@@ -36,8 +43,7 @@ public:
     Block tag(Bytes blocks) const;
 
 private:
-    LockedBytes round_keys_{240};
-    LockedBytes last_block_key_{sizeof(Block)};
+    LockedBytes schedule_{16 * sizeof(Block)};
 };
 
 }  // namespace spindrift::tss

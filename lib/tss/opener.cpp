@@ -33,9 +33,8 @@ Reject Opener::open(wire::Envelope& envelope) {
     Kept* const kept = find_key(source);
     const PacketKey& key = kept != nullptr ? kept->key : on_trial_;
     AadCopy copy;
-    const Block tag = key.cipher.open(Keyring::nonce_of(header_, source, key), aad_of(envelope, sealed.data(), copy),
-                                      ciphertext, plaintext_.data());
-    if (!same_tag(tag.data(), sealed.data() + ciphertext.size())) [[unlikely]]
+    if (!key.cipher.open(Keyring::nonce_of(header_, source, key), aad_of(envelope, sealed.data(), copy), ciphertext,
+                         sealed.data() + ciphertext.size(), plaintext_.data())) [[unlikely]]
         return Reject::bad_tag;
     if (kept == nullptr || kept != latest_) keep(kept);
     envelope.body = {plaintext_.data(), ciphertext.size()};
@@ -48,7 +47,8 @@ Reject Opener::peek(wire::Envelope& envelope) {
     const Bytes ciphertext = sealed.first(std::min(sealed.size(), kPeeked));
     const Kept* const kept = find_key(envelope.source());
     const PacketKey& key = kept != nullptr ? kept->key : on_trial_;
-    key.cipher.open(Keyring::nonce_of(header_, envelope.source(), key), {}, ciphertext, plaintext_.data());
+    key.cipher.open(Keyring::nonce_of(header_, envelope.source(), key), {}, ciphertext, Block{}.data(),
+                    plaintext_.data());
     envelope.body = {plaintext_.data(), ciphertext.size()};
     return Reject::none;
 }

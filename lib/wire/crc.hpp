@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/copy.hpp"
 #include "wire/field.hpp"
 
@@ -14,7 +16,7 @@ struct CrcKernel {
 };
 
 // Those that this CPU can run, the fastest last.
-std::span<const CrcKernel> crc_kernels();
+std::vector<CrcKernel> crc_kernels();
 
 namespace detail {
 
@@ -35,13 +37,13 @@ template <typename Word, Loads How>
 
 // Sums `Size` bytes with the CRC instruction, and gives the position after them.
 template <std::size_t Size, Loads How = Loads::whole>
-[[gnu::always_inline]] inline const std::byte* crc_words([[maybe_unused]] std::uint64_t& state, const std::byte* at) {
-#if defined(__x86_64__)
+[[gnu::always_inline]] inline const std::byte* crc_words(std::uint64_t& state, const std::byte* at) {
     using Word = WordOf<Size>;
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < Size; i += sizeof(Word)) {
         const Word word = load_word<Word, How>(at + i);
-        // Assembly, because the intrinsics cannot be inlined into code that is built for any x86-64.
+        // Assembly, because the intrinsics cannot be inlined into code that is built for any CPU of the kind.
+#if defined(__x86_64__)
         if constexpr (sizeof word == 8) {
             asm("crc32q %1, %0" : "+r"(state) : "rm"(word));
         } else if constexpr (sizeof word == 4) {
@@ -51,8 +53,18 @@ template <std::size_t Size, Loads How = Loads::whole>
         } else {
             asm("crc32b %1, %0" : "+r"(state) : "rm"(word));
         }
-    }
+#else
+        if constexpr (sizeof word == 8) {
+            asm(".arch_extension crc; crc32cx %w0, %w0, %x1" : "+r"(state) : "r"(word));
+        } else if constexpr (sizeof word == 4) {
+            asm(".arch_extension crc; crc32cw %w0, %w0, %w1" : "+r"(state) : "r"(word));
+        } else if constexpr (sizeof word == 2) {
+            asm(".arch_extension crc; crc32ch %w0, %w0, %w1" : "+r"(state) : "r"(word));
+        } else {
+            asm(".arch_extension crc; crc32cb %w0, %w0, %w1" : "+r"(state) : "r"(word));
+        }
 #endif
+    }
     return at + Size;
 }
 

@@ -29,12 +29,27 @@ struct Format {
     friend bool operator==(const Format&, const Format&) = default;
 };
 
+inline constexpr std::uint16_t kDynamicPorts = 0xc000;
+
 // The UDP source ports that an end can send from: all, unless each takes a socket of the kernel's.
 struct SourcePorts {
+    static constexpr std::uint16_t kEndpointsNamed = 64;
+
+    // Ports for 256 entropies, in which bits 8 to 13 XOR bits 1 to 6 is the endpoint's number. A NIC can steer by that,
+    // even under a key, and still spreads the packets of a sender that knows nothing of it. With bits 0 to 5, a switch
+    // that XORs bytes would see one flow. An extension.
+    static SourcePorts naming(std::uint16_t endpoint) {
+        return {static_cast<std::uint16_t>(kDynamicPorts | endpoint % kEndpointsNamed << 8), 0xff, 0x7e};
+    }
+
     std::uint16_t first = 0;
     std::uint16_t mask = 0xffff;
+    std::uint16_t repeated = 0;  // the bits of an entropy that also flip the high byte
 
     std::uint16_t of(std::uint16_t entropy) const { return first | (entropy & mask); }
+    std::uint16_t of_path(std::uint8_t entropy) const {
+        return static_cast<std::uint16_t>(of(entropy) ^ (entropy & repeated) << 7);
+    }
 };
 
 }  // namespace spindrift::wire

@@ -92,6 +92,8 @@ std::size_t Framer::finish_ufh32(std::byte* frame, std::byte* end, Bytes payload
     return length_of(frame, end, payload);
 }
 
+std::size_t Framer::ip_overhead() const { return overhead() - ip_payload_at_ + header_size() + tag_size(csig_); }
+
 std::size_t Framer::header_size() const {
     return header_ == Header::ipv4 ? kIpv4Size : header_ == Header::ipv6 ? kIpv6Size : 0;
 }

@@ -47,7 +47,7 @@ public:
     std::byte* body(std::byte* frame) const { return frame + body_at_; }
     Shape shape() const { return shape_; }
     std::size_t overhead() const { return std::size_t{body_at_} + trailer_size_; }
-    std::size_t ip_overhead() const { return overhead() - ip_payload_at_ + header_size(); }  // without Ethernet
+    std::size_t ip_overhead() const;  // what counts against an MTU: all but Ethernet and its VLAN tag
     // What the receiver's Envelope::nominal_size() will be.
     std::uint32_t nominal_size(std::size_t body_size) const {
         return static_cast<std::uint32_t>(overhead() - ip_payload_at_ + body_size + kNominalOverhead);

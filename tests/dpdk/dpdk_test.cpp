@@ -1,22 +1,18 @@
-// DPDK's ports in this process, and the logic for NICs against descriptions of them.
+// DPDK's ports in this process.
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "drivers/dpdk/capabilities.hpp"
 #include "drivers/dpdk/eal.hpp"
 #include "drivers/link.hpp"
 #include "settings/cpus.hpp"
 #include "tests/runtime/harness.hpp"
 #include "tests/support/allocations.hpp"
 #include "tests/support/process.hpp"
-#include "wire/pdc_ids.hpp"
 
 namespace spindrift::testing {
 namespace {
-
-using dpdk::Spread;
 
 Node inline_node(Node::Options options = {}) {
     options.insert(options.end(), {{"progress", "inline"}, {"linger", "1ms"}, {"peer-timeout", "60s"}});
@@ -207,7 +203,8 @@ TEST(Ports, AWrongOneIsRefusedWithItsFix) {
 
 TEST(Eal, GetsOnlyWhatItNeedsAndWhatTheUserGave) {
     const auto line = [](std::string_view given, bool hardware) {
-        return dpdk::EalArguments{words(given)}.command_line(hardware, std::vector<unsigned>{2, 3});
+        return dpdk::EalArguments{words(given)}.command_line(hardware ? Words{"3b:00.0"} : Words{},
+                                                             std::vector<unsigned>{2, 3});
     };
     const auto has = [](const Words& all, const char* word) { return std::ranges::count(all, word) == 1; };
     const Words plain = line("-l 0-1 --no-huge --vdev net_ring0 -n 4", false);
@@ -215,36 +212,9 @@ TEST(Eal, GetsOnlyWhatItNeedsAndWhatTheUserGave) {
         EXPECT_TRUE(has(plain, word)) << word;
     for (const char* word : {"-l", "0-1", "net_ring0"}) EXPECT_FALSE(has(plain, word)) << word;
     EXPECT_TRUE(has(line("", true), "--in-memory"));
+    EXPECT_TRUE(has(line("", true), "--allow=3b:00.0"));
     EXPECT_FALSE(has(line("", true), "--no-huge"));
     EXPECT_FALSE(has(line("--huge-dir=/mnt", false), "--no-huge"));
-}
-
-TEST(Capabilities, ACapableNicIsUsedInFull) {
-    const dpdk::Capabilities nic{64, 9000, true, true, true, true, true};
-    const dpdk::Choices choices = dpdk::negotiate(nic, 4, 4352);
-    EXPECT_TRUE(choices.fast_free);
-    EXPECT_EQ(
-        describe(choices, 4),
-        "MTU 4352, 4 queues, RSS on addresses, steering in software, checksums in hardware, timestamps in hardware");
-    EXPECT_EQ(dpdk::negotiate(nic, 1, 1500).spread, Spread::one_queue);
-}
-
-TEST(Capabilities, WhatANicLacksFallsBackToSoftware) {
-    EXPECT_EQ(
-        describe(dpdk::negotiate({}, 4, 4352), 4),
-        "MTU 1500, 1 queue shared by 4 workers, steering in software, checksums in software, timestamps in software");
-    EXPECT_EQ(dpdk::negotiate({.queues = 2, .rss_on_ports = true}, 4, 1500).spread, Spread::by_ports);
-    EXPECT_EQ(dpdk::negotiate({.queues = 2}, 4, 1500).spread, Spread::one_queue);
-}
-
-TEST(Capabilities, FlowRulesSendMostConnectionsToTheirOwnersQueue) {
-    for (const std::uint16_t endpoints : std::initializer_list<std::uint16_t>{2, 3, 8}) {
-        const dpdk::QueueByIdPrefix table = dpdk::steering_table(endpoints, 2);
-        unsigned right = 0;
-        for (std::uint16_t id = 1; id != 0; ++id)
-            right += table.at(id >> 12) == wire::PdcIds::endpoint_of(id, endpoints) % 2;
-        EXPECT_GT(right, endpoints == 3 ? 62000U : 65400U);
-    }
 }
 
 }  // namespace

@@ -79,9 +79,51 @@ TEST_F(DescribedMachine, EachFaultOfAPciPortGetsItsFix) {
 }
 
 TEST_F(DescribedMachine, ANicThatSharesItsDriverNeedsNoVfio) {
+    const settings::GivenSettings port{{"port", "0000:3b:00.0"}};
+    put(std::string{kNic} + "vendor", "0x15b3");
+    EXPECT_HOLDS(complaints(port), "failed NIC: dpdk-devbind.py --bind=mlx5_core 0000:3b:00.0");
     bind("mlx5_core");
     remove("sys/kernel/iommu_groups/7");
-    EXPECT_EQ(complaints({{"port", "0000:3b:00.0"}}), "");
+    EXPECT_EQ(
+        complaints(port),
+        "failed drivers: modprobe -a ib_uverbs mlx5_ib\nfailed drivers: apt-get install 'librte-net-mlx5[0-9]*'\n");
+    put(std::string{kNic} + "infiniband_verbs/uverbs0/dev", "231:192");
+    put("pmds/librte_net_mlx5.so.23", "");
+    EXPECT_EQ(complaints(port), "");
+    machine_.has_capability = [](unsigned) { return false; };
+    EXPECT_HOLDS(complaints(port), "failed privileges: Run as root, or: setcap cap_net_raw");
+    EXPECT_HOLDS(complaints(port), "failed locked memory: ulimit -l");
+}
+
+TEST_F(DescribedMachine, ACloudsNicGetsAdviceThatItsUserCanFollow) {
+    const settings::GivenSettings port{{"port", "0000:3b:00.0"}};
+    remove("sys/kernel/iommu_groups/7");
+    for (const auto& [vendor, driver] : {std::pair<std::string, std::string>{"0x1d0f", "ena"}, {"0x1ae0", "gve"}}) {
+        put(std::string{kNic} + "vendor", vendor);
+        bind(driver);
+        remove("sys/module");
+        EXPECT_HOLDS(complaints(port), "keep the machine's first NIC and attach another");
+        EXPECT_HOLDS(complaints(port), "failed IOMMU: modprobe vfio-pci; echo 1 > /sys/module/vfio/parameters/");
+        EXPECT_HOLDS(complaints(port), "librte-net-" + driver);
+        put("sys/module/vfio/parameters/enable_unsafe_noiommu_mode", "Y");
+        put("pmds/librte_net_" + driver + ".so.23", "");
+        bind("vfio-pci");
+        EXPECT_EQ(complaints(port), "");
+    }
+}
+
+TEST_F(DescribedMachine, HugepagesMustSufficeForTheSettings) {
+    put(kFreePages, "32");
+    EXPECT_EQ(complaints({{"port", "3b:00.0"}, {"workers", "2"}}), "");
+    EXPECT_HOLDS(complaints({{"port", "3b:00.0"}, {"workers", "6"}, {"payload-mtu", "4096"}}), "failed hugepages");
+}
+
+TEST_F(DescribedMachine, JumboFramesOnAfXdpPromiseOnlyWhatThePortGives) {
+    put("sys/class/net/eth0/mtu", "9000");
+    const std::vector<Finding> findings = examine(machine_, settings::load_settings({{"port", "af_xdp:eth0"}}));
+    const Finding& mtu = *std::ranges::find(findings, "MTU", &Finding::check);
+    EXPECT_EQ(mtu.status, Status::ok);
+    EXPECT_HOLDS(mtu.found, "payloads of 2944 bytes");
 }
 
 TEST_F(DescribedMachine, EachFaultOfASharedNicGetsItsFix) {

@@ -1,5 +1,3 @@
-#include "tss/cipher.hpp"
-
 #include <immintrin.h>
 #include <intel-ipsec-mb.h>
 
@@ -8,6 +6,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "tss/cipher.hpp"
 #include "tss/traces.hpp"
 
 namespace spindrift::tss {
@@ -49,13 +48,13 @@ __m128i load(const std::byte* block) { return _mm_loadu_si128(reinterpret_cast<c
 // Below this, a copy and one call cost less than four calls.
 constexpr std::size_t kWorthNoCopy = 1024;
 
+// A CMAC schedule has the round keys, and then the key of the last block.
+constexpr std::size_t kRounds = 14;
+constexpr std::size_t kLastBlockKeyAt = (kRounds + 1) * sizeof(Block);
+
 }  // namespace
 
 void require_cipher() { library(); }
-
-bool same_tag(const std::byte* a, const std::byte* b) {
-    return _mm_movemask_epi8(_mm_cmpeq_epi8(load(a), load(b))) == 0xffff;
-}
 
 // IPsec-MB 1.4 made its schedule larger and kept its library's name, so a build against 1.3 leaves room for that.
 GcmKey::GcmKey() : schedule_{std::max<std::size_t>(sizeof(gcm_key_data), 1280)} {}
@@ -80,34 +79,33 @@ void GcmKey::seal(const Nonce& nonce, Bytes aad, MutableBytes text, Bytes more) 
     aes.finish(key, &context, tag, sizeof(Block));
 }
 
-Block GcmKey::open(const Nonce& nonce, Bytes aad, Bytes ciphertext, std::byte* plaintext) const {
+bool GcmKey::open(const Nonce& nonce, Bytes aad, Bytes ciphertext, const std::byte* tag, std::byte* plaintext) const {
     gcm_context_data context;
-    Block tag;
+    Block right;
     library().decrypt(reinterpret_cast<const gcm_key_data*>(schedule_.data()), &context, raw(plaintext),
                       raw(ciphertext.data()), ciphertext.size(), raw(nonce.data()), raw(aad.data()), aad.size(),
-                      raw(tag.data()), tag.size());
-    return tag;
+                      raw(right.data()), right.size());
+    return same_tag(right.data(), tag);
 }
 
 CmacKey::CmacKey(const Key& key) {
     const WipeTraces wipe;
     alignas(16) Secret<240> unused;
-    library().expand(key.data(), round_keys_.data(), unused.data());
-    library().cmac_subkeys(round_keys_.data(), last_block_key_.data(), unused.data());
+    library().expand(key.data(), schedule_.data(), unused.data());
+    library().cmac_subkeys(schedule_.data(), schedule_.data() + kLastBlockKeyAt, unused.data());
 }
 
 // The library's direct API makes CMAC's keys, but runs CMAC only as a job, on a large manager for each thread.
 [[gnu::target("aes")]] Block CmacKey::tag(Bytes blocks) const {
     assert(!blocks.empty() && blocks.size() % sizeof(Block) == 0);
-    constexpr std::size_t kRounds = 14;
     __m128i state = _mm_setzero_si128();
     for (; !blocks.empty(); blocks = blocks.subspan(sizeof(Block))) {
-        state ^= load(blocks.data()) ^ load(round_keys_.data());
-        if (blocks.size() == sizeof(Block)) state ^= load(last_block_key_.data());
+        state ^= load(blocks.data()) ^ load(schedule_.data());
+        if (blocks.size() == sizeof(Block)) state ^= load(schedule_.data() + kLastBlockKeyAt);
         for (std::size_t round = 1; round < kRounds; ++round) {
-            state = _mm_aesenc_si128(state, load(round_keys_.data() + round * sizeof(Block)));
+            state = _mm_aesenc_si128(state, load(schedule_.data() + round * sizeof(Block)));
         }
-        state = _mm_aesenclast_si128(state, load(round_keys_.data() + kRounds * sizeof(Block)));
+        state = _mm_aesenclast_si128(state, load(schedule_.data() + kRounds * sizeof(Block)));
     }
     return std::bit_cast<Block>(state);
 }

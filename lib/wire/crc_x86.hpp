@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "wire/crc.hpp"
+
+namespace spindrift::wire {
+
+// Appends those that this CPU can run, the fastest last.
+void add_vector_kernels(std::vector<CrcKernel>& kernels);
+
+}  // namespace spindrift::wire
