@@ -10,6 +10,10 @@ add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-fvis
 add_project_arguments('-fvisibility-inlines-hidden', '-Wno-missing-field-initializers', language: 'cpp')
 # Fused multiply-adds would give Arm other results than x86-64, in the model and in congestion control.
 add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
+# Newer Meson checks every index of the standard library, also on the packet path.
+if get_option('optimization') == '3'
+  add_project_arguments('-U_GLIBCXX_ASSERTIONS', language: 'cpp')
+endif
 on_x86 = host_machine.cpu_family() == 'x86_64'
 assert(on_x86 or host_machine.cpu_family() == 'aarch64', 'Spindrift needs x86-64 or arm64')
 

@@ -174,7 +174,8 @@ private:
 
     Status try_with(const settings::Settings& settings, Duration patience) {
         trial_.reset();  // which frees the port
-        return trial_.emplace(settings, peer_, patience).ask();
+        trial_ = std::make_unique<PeerTrial>(settings, peer_, patience);
+        return trial_->ask();
     }
 
     // Keeps the guess if it draws an answer.
@@ -303,7 +304,7 @@ private:
 
     settings::Settings settings_;
     std::string peer_;
-    std::optional<PeerTrial> trial_;
+    std::unique_ptr<PeerTrial> trial_;
     bool profile_differs_ = false;
     std::vector<Finding> findings_;
 };

@@ -54,7 +54,8 @@ bool sends(const Device& device, std::uint16_t queue, const MacAddress& mac) {
     for (unsigned taken = 0; taken <= ring;) {
         rte_mbuf* buffer = rte_pktmbuf_alloc(device.pool(queue));
         if (buffer == nullptr) return false;
-        auto* const frame = reinterpret_cast<std::byte*>(rte_pktmbuf_append(buffer, wire::kMinFrame));
+        buffer->pkt_len = buffer->data_len = wire::kMinFrame;
+        auto* const frame = rte_pktmbuf_mtod(buffer, std::byte*);
         std::memset(frame, 0, wire::kMinFrame);
         store_be(std::ranges::copy(mac, std::ranges::copy(mac, frame).out).out, kEtherTypeLoopback);
         const Time now = clock.now();

@@ -116,7 +116,7 @@ template <bool Common>
         }
         const bool asked_for = packet.next_header == NextHeader::response_data &&
                                ses.initiator.place(state, packet.data_response(), packet.payload, now);
-        asked_for ? pdc.note_progress(now) : static_cast<void>(++counters_.drop_malformed);
+        asked_for ? pdc.note_progress(now) : pdc.note_stray_data();
     } else if (!standard || pdc.is_throttled() || !(Common || fast_paths_)) {
         return execute(pdc, packet.copy(), trigger.copy(), envelope.nominal_size(), now);
     } else if (is_ordered(packet.type) && ses.messages.try_fast_path(state.target, packet)) {

@@ -121,7 +121,7 @@ template <bool Common>
         time_answer(trigger, nscc ? packet.cc_state().service_time() : 0, arrived, now);
     const Settled settled = settle(packet, psn, cack, trigger != nullptr, arrivals);
     // Once the target has all our requests, only it can tell whether their data is stuck or just waits its turn.
-    if (out_.advance() || (answers_probe && out_.empty())) {
+    if (out_.advance() || (answers_probe && out_.empty() && !had_stray_data_)) {
         last_progress_ = now;
         pauses_ = 0;
     }

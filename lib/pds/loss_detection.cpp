@@ -80,6 +80,7 @@ void Pdc::probe(Time now) {
 
 spindrift_status Pdc::diagnose(Time now) const {
     const Duration half = shared_.settings.peer_timeout / 2;
+    if (had_stray_data_) return SPINDRIFT_REMOTE_ERROR;
     const bool says_hello = mode_ == Mode::rodl && state_ == State::opening;
     if (last_refused_ - last_progress_ > half || (says_hello && last_refused_ > opened_)) return SPINDRIFT_PEER_BUSY;
     if (says_hello && rodl_->is_heard_only_over_ip(now)) return SPINDRIFT_PROFILE_MISMATCH;

@@ -35,6 +35,7 @@ void Pdc::start_at(Psn start, Time now) {
     in_.restart(start);
     unreported_ = {};
     received_bytes_ = 0;
+    had_stray_data_ = false;
     obeyed_psn_ = gap_ = start - 1;
     opened_ = last_request_ = last_sent_ = last_progress_ = now;
     if (mode_ != Mode::rodl && initiates() && shared_.settings.format.secured()) out_.send_one_first();
@@ -56,6 +57,11 @@ void Pdc::drop_window(Psn next) {
     probes_ = pauses_ = 0;
     ccc_.ready.discard(*this);
     if (rodl_ != nullptr) rodl_->note_window_dropped();
+}
+
+void Pdc::note_stray_data() {
+    ++shared_.counters.drop_malformed;
+    had_stray_data_ |= demands_[0]->reads_due != 0;
 }
 
 void Pdc::take_no_more() { std::ranges::replace(ccc_.initiated, this, static_cast<Pdc*>(nullptr)); }

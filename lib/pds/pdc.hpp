@@ -101,7 +101,9 @@ public:
     bool may_try_key(Time now) const;
     void note_bad_key(Time now);
     void note_progress(Time now) { last_progress_ = now; }  // read data has come
-    void note_unawaited(Psn psn) const;                     // its ACK may follow the application's answer
+    // Read data that answers no read. The read that it was meant for would wait for as long as the peer lives.
+    void note_stray_data();
+    void note_unawaited(Psn psn) const;  // its ACK may follow the application's answer
     void accept(const Trigger& trigger, std::uint32_t size, bool asked, Time now);
 
     void answer(const Trigger& trigger, std::uint32_t size, bool asked, const Response& response, Time now);
@@ -250,8 +252,9 @@ private:
     State state_ = State::opening;
     Role role_;
     const Mode mode_;
-    bool throttled_ = false;          // it has named a bad key, or was opened by an address that tries many
-    bool retiring_ = false;           // it takes no more operations, and closes once it has none
+    bool throttled_ = false;  // it has named a bad key, or was opened by an address that tries many
+    bool retiring_ = false;   // it takes no more operations, and closes once it has none
+    bool had_stray_data_ = false;
     std::uint8_t probes_ = 0;         // since the peer last reported an arrival
     std::uint8_t pauses_ = 0;         // in a row
     std::uint8_t deferred_acks_ = 0;  // that the controller has not heard of

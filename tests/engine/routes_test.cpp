@@ -198,8 +198,11 @@ TEST(SharedMemory, APeerThatScribblesHarmsNoOther) {
             operation.length = random.below(round % 4 < 2 ? 100 : 10'000);
             net.post(operation);
             net.run_for(1ns);
-            for (int count = 0; count < 200; ++count)
-                net.scribble(random.below(2), random.below(200'000), static_cast<std::uint8_t>(random.next()));
+            for (int count = 0; count < 200; ++count) {
+                const std::uint64_t ring = random.below(2);
+                const std::uint64_t at = random.below(200'000);
+                net.scribble(ring, at, static_cast<std::uint8_t>(random.next()));
+            }
             net.run_for(1us);
         }
         EXPECT_EQ(net.await(2).status, SPINDRIFT_OK);

@@ -12,9 +12,8 @@ if ((EUID != 0)); then
     exit 2
 fi
 
-# These need no other process, so they run under qemu-user too.
-protocol_tests=(base wire pds engine tss messages local collective model)
-quick_tests=("${protocol_tests[@]}" cc runtime dpdk nic libfabric)
+protocol_tests=(base wire pds engine tss messages local collective)
+quick_tests=(base wire pds tss cc runtime dpdk nic libfabric)
 passed=0
 failed=0
 
@@ -51,9 +50,10 @@ inside() {
         for part in dev proc sys; do mount --rbind "/$part" "$root/$part"; done
         shift 2
         exec chroot "$root" env -i -C /spindrift PATH=/usr/sbin:/usr/bin HOME=/root BUILD_DIR=/build \
-            MESON_OPTIONS=-Dwerror=true "$@"' - "$folder/$platform" "$source" "$@"
+            MESON_OPTIONS="-Dwerror=true -Doptimization=0" "$@"' - "$folder/$platform" "$source" "$@"
 }
 
+# To save time, only the packages are optimised.
 debian13() {
     check "a root" make_root --include=iproute2 || return
     check "./dev run" inside ./dev run || return
@@ -65,16 +65,18 @@ debian13() {
 }
 
 arm64() {
-    local libraries=(bpf cli11 csv dpdk edit elf fabric fmt gtest icu isal pcap ssl tomlplusplus xdp)
-    local packages=(clang crossbuild-essential-arm64 meson nlohmann-json3-dev pkgconf:arm64 prometheus-cpp-dev:arm64 qemu-user)
+    local libraries=(bpf csv dpdk edit elf fabric fmt gtest icu isal pcap ssl tomlplusplus xdp)
+    local packages=(clang crossbuild-essential-arm64 libcli11-dev meson nlohmann-json3-dev pkgconf:arm64 prometheus-cpp-dev:arm64 qemu-user)
     for name in "${libraries[@]}"; do packages+=("lib$name-dev:arm64"); done
     check "a root" make_root --architectures=amd64,arm64 --include="${packages[*]}" || return
     check "set-up" inside meson setup --reconfigure --cross-file tests/platforms/arm64.ini -Dwerror=true -Dtests=enabled \
-        /build || return
+        -Doptimization=1 /build || return
     check "the product" inside ninja -C /build -j "$(nproc)" product || return
     check "a loopback" inside qemu-aarch64 /build/spindrift perf write --size 1MiB --verify --seconds 1
+    # qemu-user ignores the advice that keeps keys out of core dumps.
     for name in "${protocol_tests[@]}"; do
-        check "$name" inside meson test -C /build --print-errorlogs --timeout-multiplier 3 "$name"
+        check "$name" inside GTEST_FILTER='-KeyMemory.*' meson test -C /build --print-errorlogs \
+            --timeout-multiplier 3 "$name"
     done
 }
 

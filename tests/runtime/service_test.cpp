@@ -58,8 +58,9 @@ TEST_P(EachProgress, AnEventLoopServesAndThenRests) {
         const int descriptor = server.descriptor();
         std::array<Completion, 1> done{};
         std::array<std::byte, 8> message{};
+        std::array<std::byte, 8> inbox{};
         for (int round = 0; round < 4; ++round) {
-            ASSERT_EQ(server.post(op::receive_message(message)), SPINDRIFT_OK);
+            ASSERT_EQ(server.post(op::receive_message(inbox)), SPINDRIFT_OK);
             int looks = 0;
             for (; looks < 10'000 && is_readable(descriptor, 20); ++looks) ASSERT_EQ(server.poll(done), 0U);
             EXPECT_LT(looks, 10'000) << "it never stops being readable";

@@ -139,7 +139,10 @@ Outcome Process::stop() {
     return wait();
 }
 
-Words tool(std::string_view arguments) { return Words{build_path("spindrift")} + words(arguments); }
+Words tool(std::string_view arguments) {
+    const char* const emulator = std::getenv("MESON_EXE_WRAPPER");  // in a build for another CPU
+    return words(emulator != nullptr ? emulator : "") + Words{build_path("spindrift")} + words(arguments);
+}
 
 std::string source_path(std::string_view relative) { return SOURCE_ROOT "/" + std::string{relative}; }
 std::string build_path(std::string_view relative) { return BUILD_ROOT "/" + std::string{relative}; }
