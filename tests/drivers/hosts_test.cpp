@@ -153,6 +153,28 @@ TEST_F(TwoHosts, XdpNeverFallsBackToGenericInSilence) {
     expect_refusal(run(a_->tool(serve + ":native")), "cannot attach");
 }
 
+TEST_F(TwoHosts, XdpStaysNativeWithJumboFrames) {
+    for (const Host* host : {&*a_, &*b_}) host->shell("ip link set eth0 mtu 9000");
+    const Server server{*b_, "--port af_xdp:eth0:native --address 198.18.7.2"};
+    const Outcome written =
+        run(a_->tool("perf write --size 300K --seconds 0.1 --verify --json --port af_xdp:eth0 "
+                     "--address 198.18.7.1 --peer 198.18.7.2"));
+    ASSERT_EQ(written.status, 0) << written;
+    EXPECT_TRUE(written.prints("native XDP") && written.prints("payload 2944 B")) << written;
+    EXPECT_EQ(written.json()["counters"]["payload_mtu_lowered"].count(), 0U);
+}
+
+TEST_F(TwoHosts, XdpOpensTheVlanFilterOnlyWhileItRuns) {
+    const auto promiscuous = [&] {
+        return b_->shell("ip -d link show eth0").find("promiscuity 1") != std::string::npos;
+    };
+    {
+        const Server server{*b_, "--port af_xdp:eth0 --address 198.18.7.2 --vlan 7"};
+        EXPECT_TRUE(promiscuous());
+    }
+    EXPECT_TRUE(eventually([&] { return !promiscuous(); }));
+}
+
 TEST_F(TwoHosts, XdpNamesWhatIsMissing) {
     const std::string serve = "perf serve --seconds 1 --port af_xdp:";
     expect_refusal(run(a_->tool(serve + "eth9")), "no interface 'eth9'");

@@ -25,7 +25,8 @@ if [[ $1 == meson ]]; then
     ldconfig
 else
     ./dev deb
-    cp -r build/deb ../packages
+    mkdir ../packages
+    cp build/deb/*spindrift*_* ../packages
     # Container images tell dpkg to leave manuals out.
     apt-get install -y --no-install-recommends -o 'DPkg::Options::=--path-include=*' ./build/deb/*.deb
 fi
