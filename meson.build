@@ -83,7 +83,8 @@ import('pkgconfig').generate(name: 'spindrift',
   description: 'Reliable remote write, read and atomics over Ultra Ethernet Transport',
   libraries: ['-L${libdir}', '-lspindrift'],
   libraries_private: ['-lrte_net_ring', '-lrte_ethdev', '-lrte_pci', '-lrte_bpf', '-lrte_mbuf', '-lrte_mempool', '-lrte_ring',
-                      '-lrte_eal', '-lrte_telemetry', dpdk_dep.version().version_compare('>= 23.11') ? '-lrte_log' : [],
+                      '-lrte_timer', '-lrte_eal', '-lrte_telemetry',
+                      dpdk_dep.version().version_compare('>= 23.11') ? '-lrte_log' : [],
                       '-lxdp', '-lbpf', '-lelf', '-lisal', cipher_flag, '-lpcap', '-ltomlplusplus', '-lfmt', '-lstdc++', '-lm',
                       '-pthread'])
 

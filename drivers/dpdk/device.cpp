@@ -20,8 +20,9 @@ using namespace std::chrono_literals;
 
 constexpr std::uint32_t kBuffersOfVirtualQueue = 4608;  // a driver's fill and completion rings may hold 2048 each
 
-std::uint32_t buffers_of_nic_queue(std::uint32_t descriptors) {
-    return std::max(descriptors, 2U * kDescriptors) + 2 * kBuffersHeldByQueue;
+// vmxnet3 fills two receive rings. Drivers free sent buffers only while sending more, so those must never be the last.
+std::uint32_t buffers_of_nic_queue(std::uint32_t rx_descriptors, std::uint32_t tx_descriptors) {
+    return 2 * rx_descriptors + tx_descriptors + 2 * kBuffersHeldByQueue;
 }
 
 // NICs round their buffers down to whole KiB.
@@ -30,7 +31,8 @@ std::uint32_t buffer_bytes(std::uint32_t mtu) { return RTE_ALIGN_CEIL(mtu + 32, 
 }  // namespace
 
 std::uint64_t bytes_of_nic_queue(std::uint32_t mtu) {
-    return buffers_of_nic_queue(0) * (sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM + buffer_bytes(mtu));
+    return buffers_of_nic_queue(kDescriptors, kDescriptors) *
+           (sizeof(rte_mbuf) + RTE_PKTMBUF_HEADROOM + buffer_bytes(mtu));
 }
 
 std::string describe_queues(std::uint32_t mtu, std::uint16_t queues, std::uint16_t workers, std::string_view steering) {
@@ -112,7 +114,7 @@ void Device::configure(const Plan& plan) {
 
     const int node = rte_eth_dev_socket_id(port_);
     const auto make_pool = [&] {
-        return hardware_ ? std::make_shared<Pool>(buffers_of_nic_queue(rx_descriptors + tx_descriptors),
+        return hardware_ ? std::make_shared<Pool>(buffers_of_nic_queue(rx_descriptors, tx_descriptors),
                                                   buffer_bytes(mtu_), node)
                          : std::make_shared<Pool>(kBuffersOfVirtualQueue, buffer_bytes(mtu_), std::nullopt);
     };

@@ -83,9 +83,11 @@ private:
     std::vector<CloseOnForkDescriptor> uninherited_;
 };
 
+inline constexpr std::string_view kInSoftware = "steering in software";
+
 // As in "MTU 1500, 2 queues, steering in software".
 std::string describe_queues(std::uint32_t mtu, std::uint16_t queues, std::uint16_t workers,
-                            std::string_view steering = "steering in software");
+                            std::string_view steering = kInSoftware);
 
 // The hugepages that the buffers of one queue take, at least.
 std::uint64_t bytes_of_nic_queue(std::uint32_t mtu);

@@ -164,6 +164,11 @@ void start_eal(const EalArguments& arguments, std::span<const std::string> nics)
     }
 }
 
+bool eal_is_ours() {
+    const auto lock = lock_control();
+    return !process().command_line.empty();
+}
+
 void require_memory_mapped() {
     const std::scoped_lock lock{process().logging};
     if (process().mapping_failure.empty()) return;

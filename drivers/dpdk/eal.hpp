@@ -26,6 +26,8 @@ struct EalArguments {
 // Throws InputError, and then does so on every later call: EAL cannot be started twice.
 void start_eal(const EalArguments& arguments, std::span<const std::string> nics = {});
 
+bool eal_is_ours();  // and not the host program's
+
 // Throws InputError if VFIO has failed to map any of EAL's memory for a NIC. DPDK only logs that.
 void require_memory_mapped();
 

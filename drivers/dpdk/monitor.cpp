@@ -1,8 +1,10 @@
 #include "drivers/dpdk/monitor.hpp"
 
 #include <pthread.h>
+#include <rte_timer.h>
 
 #include <condition_variable>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -25,6 +27,14 @@ std::optional<std::uint64_t> drops_of(const Device& device) {
     return counts.imissed + counts.rx_nombuf + counts.ierrors + counts.oerrors;
 }
 
+// Of every lcore, since DPDK picks one for a timer that is set from outside them.
+void run_timers() {
+    const auto lock = lock_control();
+    std::array<unsigned, RTE_MAX_LCORE> lcores{};
+    std::iota(lcores.begin(), lcores.end(), 0);
+    rte_timer_alt_manage(0, lcores.data(), lcores.size(), [](rte_timer* timer) { timer->f(timer, timer->arg); });
+}
+
 void pause(const std::stop_token& stop, Duration length) {
     std::mutex alone;
     std::unique_lock lock{alone};
@@ -37,6 +47,10 @@ Monitor::Monitor(const Device& device, NicState& state, std::function<void()> re
     : device_{device}, state_{state}, restart_{std::move(restart)} {
     const auto lock = lock_control();
     for (const rte_eth_event_type event : kEvents) rte_eth_dev_callback_register(device_.port(), event, on_event, this);
+}
+
+void Monitor::start() {
+    const auto lock = lock_control();
     drops_seen_ = drops_of(device_).value_or(0);
     look();
     thread_ = std::jthread{[this](const std::stop_token& stop) { run(stop); }};
@@ -60,7 +74,10 @@ int Monitor::on_event(std::uint16_t /*port*/, rte_eth_event_type event, void* mo
 
 void Monitor::run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "spindrift-nic");
+    // ena reports a reset from a timer, which only an lcore can run. A program that starts EAL runs its own timers.
+    const bool runs_timers = device_.driver() == "net_ena" && eal_is_ours() && rte_thread_register() == 0;
     for (pause(stop, kInterval); !stop.stop_requested(); pause(stop, kInterval)) {
+        if (runs_timers) run_timers();
         if (!needs_reset_) {
             look();
             continue;
@@ -68,6 +85,7 @@ void Monitor::run(const std::stop_token& stop) {
         state_.link_up = false;
         if (!driver_recovers_) recover(stop);
     }
+    if (runs_timers) rte_thread_unregister();
 }
 
 void Monitor::look() {

@@ -15,11 +15,13 @@ namespace spindrift::dpdk {
 // NIC back after a reset.
 class Monitor {
 public:
-    // `restart` sets a stopped NIC up as it was, or throws InputError.
+    // `restart` sets a stopped NIC up as it was, or throws InputError. Resets are noted from here on.
     Monitor(const Device& device, NicState& state, std::function<void()> restart);
     Monitor(const Monitor&) = delete;
     Monitor& operator=(const Monitor&) = delete;
     ~Monitor();
+
+    void start();  // once the NIC runs
 
 private:
     static int on_event(std::uint16_t port, rte_eth_event_type event, void* monitor, void* unused);

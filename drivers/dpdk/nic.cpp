@@ -31,7 +31,8 @@ public:
         : PortLayer{std::move(lower)}, listener_{std::move(listener)} {}
 
     std::span<const port::RxPacket> receive(Time now) override {
-        overheard_ = {listener_.overhear(now), now};
+        // In turns, or a flood of ARP would starve the queue.
+        overheard_ = {overheard_.frame.empty() ? listener_.overhear(now) : Bytes{}, now};
         return overheard_.frame.empty() ? lower().receive(now) : std::span{&overheard_, 1};
     }
     void release() override {
@@ -94,7 +95,7 @@ public:
         lock.lock.unlock();  // other NICs are watched while this one waits for its link
         start_with_most_queues(std::min({settings_.workers, can.max_rx_queues, can.max_tx_queues}));
         state_.gates.resize(device_->queues());
-        monitor_.emplace(*device_, state_, [this] { start(device_->queues()); });
+        monitor_.start();
     }
 
     port::LinkEnd open_end() {
@@ -120,6 +121,7 @@ private:
                 device_->name(), interface.name()};
         }
         drivers::require_capability(CAP_NET_RAW, "CAP_NET_RAW", device_->name());
+        drivers::require_capability(CAP_NET_ADMIN, "CAP_NET_ADMIN", device_->name());
         interface.require_up();
         mtu_ = interface.mtu();  // the driver writes it back to the interface
         info_.address = drivers::address_beside_kernel(settings_.address, interface.name());
@@ -169,6 +171,8 @@ private:
         const auto lock = lock_control();
         const std::uint16_t port = device_->port();
         const rte_eth_dev_info can = device_->query();
+        if (queues > std::min(can.max_rx_queues, can.max_tx_queues))
+            throw InputError{"{} has come back with fewer than the {} queues in use", device_->name(), queues};
         if (rte_flow_error error{}; kernel_ && rte_flow_isolate(port, 1, &error) != 0)
             throw InputError{
                 "{0} would take the kernel's traffic from {1}, since it cannot isolate flows: use af_xdp:{1}",
@@ -187,6 +191,7 @@ private:
         device_->configure({.queues = queues, .mtu = mtu_, .modes = device_->hardware() ? &modes : nullptr});
 
         steering_ = steer(*device_, types, v4());
+        if (settings_.engine.format.csig != wire::CsigForm::off) steering_ = kInSoftware;  // the tag hides the ports
         if (kernel_) return take_own_traffic(*device_, settings_, info_, types);
         if (promiscuous_ && rte_eth_promiscuous_enable(port) != 0 && device_->hardware()) {
             throw InputError{
@@ -229,7 +234,7 @@ private:
     std::optional<drivers::Interface> kernel_;
     CloseOnForkDescriptor claim_;
     NicState state_;
-    std::optional<Monitor> monitor_;
+    Monitor monitor_{*device_, state_, [this] { start(device_->queues()); }};
 };
 
 }  // namespace

@@ -129,8 +129,8 @@ void examine_beside_kernel(const Machine& machine, const Nic& nic, Findings& fin
     const bool verbs = !machine.list(nic.path + "/infiniband_verbs/uverbs*").empty();
     findings.require("drivers", verbs, fmt::format("{} has {} verbs device", nic.address, verbs ? "a" : "no"),
                      fmt::format("modprobe -a ib_uverbs {}_ib", nic.family.plug_in));
-    const bool raw = machine.has_capability(CAP_NET_RAW);
-    findings.require("privileges", raw, fmt::format("{} for {}", raw ? "sufficient" : "insufficient", nic.address),
+    const bool may = machine.has_capability(CAP_NET_RAW) && machine.has_capability(CAP_NET_ADMIN);
+    findings.require("privileges", may, fmt::format("{} for {}", may ? "sufficient" : "insufficient", nic.address),
                      "Run as root, or: setcap cap_net_raw,cap_net_admin,cap_ipc_lock+ep PROGRAM");
 }
 

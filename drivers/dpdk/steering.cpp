@@ -123,7 +123,7 @@ std::uint64_t rss_types(const rte_eth_dev_info& device, const wire::Format& form
 }
 
 std::string_view steer(const Device& device, std::uint64_t types, bool v4) {
-    if (types == 0) return "steering in software";
+    if (types == 0) return kInSoftware;
     if ((types & kPortTypes) == 0) return "RSS on addresses, steering in software";
     std::vector<std::uint8_t> key = rss_key(device, v4);
     rte_eth_rss_conf hash{.rss_key = key.data(), .rss_key_len = static_cast<std::uint8_t>(key.size()), .rss_hf = types};

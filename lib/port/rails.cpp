@@ -72,7 +72,9 @@ public:
     bool drained() const override {
         return std::ranges::all_of(rails_, [](const Rail& rail) { return !rail.up || rail.port->drained(); });
     }
-    bool link_up() override { return std::ranges::any_of(rails_, &Rail::up); }
+    bool link_up() override {
+        return std::ranges::any_of(rails_, [](const Rail& rail) { return rail.port->link_up(); });
+    }
 
     void add_counters(PortCounters& totals) const override {
         for (const Rail& rail : rails_) rail.port->add_counters(totals);

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <linux/capability.h>
 
 #include <filesystem>
 
@@ -90,8 +91,11 @@ TEST_F(DescribedMachine, ANicThatSharesItsDriverNeedsNoVfio) {
     put(std::string{kNic} + "infiniband_verbs/uverbs0/dev", "231:192");
     put("pmds/librte_net_mlx5.so.23", "");
     EXPECT_EQ(complaints(port), "");
+    for (const unsigned missing : {CAP_NET_RAW, CAP_NET_ADMIN}) {
+        machine_.has_capability = [=](unsigned capability) { return capability != missing; };
+        EXPECT_HOLDS(complaints(port), "failed privileges: Run as root, or: setcap cap_net_raw,cap_net_admin");
+    }
     machine_.has_capability = [](unsigned) { return false; };
-    EXPECT_HOLDS(complaints(port), "failed privileges: Run as root, or: setcap cap_net_raw");
     EXPECT_HOLDS(complaints(port), "failed locked memory: ulimit -l");
 }
 

@@ -131,6 +131,12 @@ TEST(Steering, FallsBackToSoftwareAndSaysSo) {
     }
 }
 
+TEST(Steering, ClaimsNoRssBehindACsigTag) {
+    const TestNic nic;
+    const port::Link link = link_on(nic, {{"workers", "2"}, {"csig", "compact"}});
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, "2 queues, steering in software", link[0].info.description);
+}
+
 TEST(Start, UsesOnlyTheQueuesThatWork) {
     for (const auto& [traits, words] : {std::pair{Traits{.wants_power_of_two = true}, "2 queues shared by 3 workers"},
                                         {Traits{.sending_queues = 1}, "1 queue shared by 3 workers"}}) {
@@ -140,6 +146,11 @@ TEST(Start, UsesOnlyTheQueuesThatWork) {
         const Endpoint sender = cabled.open_far().open_endpoint();
         for (const Endpoint& target : endpoints_of(near, 3)) EXPECT_TRUE((Pair{sender, target}.round_trip(kBytes)));
     }
+}
+
+TEST(Start, HasBuffersLeftWhenEveryRingIsFull) {
+    const Cabled cabled{{.hoards = true}};
+    EXPECT_TRUE((Pair{cabled.open_near().open_endpoint(), cabled.open_far().open_endpoint()}.round_trip(kBytes)));
 }
 
 TEST(Start, RefusesANicThatSendsNothing) {
@@ -213,6 +224,15 @@ TEST(Rails, LearnOfTheirLinksFromOneThreadAndCountOnlyRealChanges) {
     EXPECT_EQ(rails[1].nic.seen().callers, std::set<std::string>{"spindrift-nic"});
 }
 
+TEST(Rails, AreDownWhenEveryLinkIsEvenBeforeAPoll) {
+    std::array<TestNic, 2> nics;
+    const port::Link link = drivers::open_link(
+        settings::load_settings({{"port", nics[0].port() + ',' + nics[1].port()}, {"address", "198.18.1.1/24"}}));
+    EXPECT_TRUE(link[0].queues[0]->link_up());
+    for (TestNic& nic : nics) nic.set_link(false);
+    EXPECT_TRUE(eventually([&] { return !link[0].queues[0]->link_up(); }));
+}
+
 TEST(Counters, TheNicsDropsCountOnceAndOutliveAReset) {
     TestNic nic;
     const port::Link link = link_on(nic, {{"workers", "2"}});
@@ -243,6 +263,26 @@ TEST(Reset, UnderTrafficFailsNothingAndRestoresEverySetting) {
     EXPECT_EQ(targets[0].counters().at("port_resets"), 2U);
     EXPECT_EQ(cabled.nic.seen().mtu, 4352);
     EXPECT_EQ(cabled.nic.seen().bursts_while_stopped, 0U);
+}
+
+TEST(Reset, ThatOnlyTheDriversTimerReportsIsSeen) {
+    TestNic nic{{.reports_from_timer = true}};
+    const port::Link link = link_on(nic);
+    for (const std::uint64_t resets : {1, 2}) {
+        nic.lose_state(0);
+        EXPECT_TRUE(eventually([&] { return counters_of(*link[0].queues[0]).port_resets == resets; }));
+    }
+}
+
+TEST(Reset, WaitsUntilEveryQueueIsBack) {
+    TestNic nic;
+    const port::Link link = link_on(nic, {{"workers", "2"}});
+    nic.set_queues(1);
+    nic.lose_state(0);
+    ASSERT_TRUE(eventually([&] { return nic.seen().resets_tried > 1; }));
+    EXPECT_EQ(counters_of(*link[0].queues[0]).port_resets, 0U);
+    nic.set_queues(2);
+    EXPECT_TRUE(eventually([&] { return counters_of(*link[0].queues[0]).port_resets == 1; }));
 }
 
 TEST(Reset, ThatNeverSucceedsDoesNotHoldUpClosing) {
@@ -293,6 +333,22 @@ TEST_F(BesideTheKernel, FindsNeighboursAndSteersOnTheKernelsAddressOrItsOwn) {
         const std::vector<Endpoint> targets = endpoints_of(near, 3);
         Pair pair{cabled.open_far().open_endpoint(), targets[1]};
         EXPECT_GT(cabled.share_of_queue(pair, 1), 0.95) << address;
+    }
+}
+
+TEST_F(BesideTheKernel, AFloodOfArpDoesNotStarveTheQueue) {
+    TestNic nic{mlx5_};
+    const port::Link link = link_on(nic);
+    std::vector<std::byte> arp(60, std::byte{0xff});
+    store_be(&arp[12], wire::kEtherTypeArp);
+    for (int frame = 0; frame < 50; ++frame) nic.arrive(arp);
+    const std::vector<std::byte> ours = udp_frame(link[0].info.mac, 50000);
+    nic.arrive(ours);
+    for (const std::size_t size : {arp.size(), ours.size(), arp.size()}) {
+        const auto burst = link[0].queues[0]->receive({});
+        ASSERT_EQ(burst.size(), 1U);
+        EXPECT_EQ(burst[0].frame.size(), size);
+        link[0].queues[0]->release();
     }
 }
 

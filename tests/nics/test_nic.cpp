@@ -8,6 +8,7 @@
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
 #include <rte_thash.h>
+#include <rte_timer.h>
 #include <sys/socket.h>
 
 #include <deque>
@@ -86,7 +87,8 @@ struct Queue {
     std::uint16_t number = 0;
     rte_mempool* pool = nullptr;
     std::deque<std::pair<Frame, std::uint64_t>> arrived;
-    std::vector<rte_mbuf*> unsent;
+    std::vector<rte_mbuf*> posted;
+    std::deque<rte_mbuf*> unfreed;
 };
 
 }  // namespace
@@ -122,6 +124,7 @@ struct TestNic::State {
     std::set<std::uint16_t> vlans;
     int stamp_at = 0;
     std::uint64_t stamped = 0;
+    rte_timer watchdog{};
     Seen seen;
 };
 
@@ -204,13 +207,12 @@ std::uint16_t transmit(void* opaque, rte_mbuf** buffers, std::uint16_t count) {
     if (!queue.nic->started) ++queue.nic->seen.bursts_while_stopped;
     const bool sends = queue.number < queue.nic->traits.sending_queues && !queue.nic->lost;
     for (std::uint16_t taken = 0; taken < count; ++taken) {
-        if (sends) {
-            queue.nic->send({rte_pktmbuf_mtod(buffers[taken], std::byte*), buffers[taken]->data_len});
-            rte_pktmbuf_free(buffers[taken]);
-        } else if (queue.unsent.size() < kRingFrames) {
-            queue.unsent.push_back(buffers[taken]);
-        } else {
-            return taken;
+        if (!sends && queue.unfreed.size() == kRingFrames) return taken;
+        if (sends) queue.nic->send({rte_pktmbuf_mtod(buffers[taken], std::byte*), buffers[taken]->data_len});
+        queue.unfreed.push_back(buffers[taken]);
+        if (sends && queue.unfreed.size() > (queue.nic->traits.hoards ? kRingFrames : 0)) {
+            rte_pktmbuf_free(queue.unfreed.front());
+            queue.unfreed.pop_front();
         }
     }
     return count;
@@ -248,13 +250,31 @@ int configure(rte_eth_dev* port) {
     return rte_mbuf_dyn_rx_timestamp_register(&nic->stamp_at, &nic->stamped);
 }
 
+void watch(rte_timer* /*timer*/, void* opaque) {
+    auto* const port = static_cast<rte_eth_dev*>(opaque);
+    if (const Locked nic{port}; nic->lost) rte_eth_dev_callback_process(port, RTE_ETH_EVENT_INTR_RESET, nullptr);
+}
+
+int start(rte_eth_dev* port) {
+    const Locked nic{port};
+    nic->started = true;
+    for (Queue& queue : std::span{nic->queues}.first(port->data->nb_rx_queues)) {
+        while (nic->traits.hoards && queue.posted.size() < 2 * kRingFrames)
+            queue.posted.push_back(rte_pktmbuf_alloc(queue.pool));
+    }
+    if (!nic->traits.reports_from_timer) return 0;
+    rte_timer_subsystem_init();
+    return rte_timer_reset(&nic->watchdog, rte_get_timer_hz() / 100, PERIODICAL, rte_lcore_id(), watch, port);
+}
+
 int stop(rte_eth_dev* port) {
     const Locked nic{port};
+    if (nic->traits.reports_from_timer && nic->started) rte_timer_stop_sync(&nic->watchdog);
     nic->started = false;
     nic->rules.clear();
     for (Queue& queue : nic->queues) {
-        rte_pktmbuf_free_bulk(queue.unsent.data(), static_cast<unsigned>(queue.unsent.size()));
-        queue.unsent.clear();
+        for (rte_mbuf* buffer : std::exchange(queue.posted, {})) rte_pktmbuf_free(buffer);
+        for (rte_mbuf* buffer : std::exchange(queue.unfreed, {})) rte_pktmbuf_free(buffer);
         queue.arrived.clear();
     }
     return 0;
@@ -317,9 +337,7 @@ int isolate(rte_eth_dev* port, int on, rte_flow_error* error) {
 void add_set_up(eth_dev_ops& calls) {
     calls.dev_infos_get = describe;
     calls.dev_configure = configure;
-    calls.dev_start = [](rte_eth_dev* port) {
-        return Locked { port } -> started = true, 0;
-    };
+    calls.dev_start = start;
     calls.dev_stop = calls.dev_close = stop;
     calls.dev_reset = reset;
     calls.mtu_set = [](rte_eth_dev* port, std::uint16_t mtu) {
@@ -403,7 +421,8 @@ Descriptor packet_socket(const std::string& interface) {
 
 TestNic::TestNic(Traits traits) : state_{std::make_unique<State>(std::move(traits))} {
     static rte_bus bus{.name = "test", .unplug = [](rte_device* /*device*/) { return 0; }};
-    static const rte_driver driver{.name = "net_test"};
+    static const rte_driver plain{.name = "net_test"};
+    static const rte_driver ena{.name = "net_ena"};
     static const eth_dev_ops calls = [] {
         eth_dev_ops all{};
         for (const auto add : {add_set_up, add_filters, add_readings}) add(all);
@@ -412,7 +431,7 @@ TestNic::TestNic(Traits traits) : state_{std::make_unique<State>(std::move(trait
     dpdk::start_eal(dpdk::EalArguments{std::vector<std::string>{"-m", "256"}});
     const auto lock = dpdk::lock_control();
     State& nic = *state_;
-    nic.device = {.name = nic.name.c_str(), .driver = &driver, .bus = &bus};
+    nic.device = {.name = nic.name.c_str(), .driver = nic.traits.reports_from_timer ? &ena : &plain, .bus = &bus};
     nic.port = rte_eth_dev_allocate(nic.name.c_str());
     nic.mac = {std::byte{2}, {}, {}, {}, {}, static_cast<std::byte>(nic.port->data->port_id + 1)};
     if (!nic.traits.interface.empty()) {
@@ -458,13 +477,19 @@ void TestNic::set_link(bool up) {
     state_->link = up;
 }
 
+void TestNic::set_queues(std::uint16_t advertised) {
+    const std::scoped_lock lock{hardware};
+    state_->traits.queues = advertised;
+}
+
 void TestNic::lose_state(unsigned failing_resets) {
     {
         const std::scoped_lock lock{hardware};
         state_->lost = true;
         state_->failing_resets = state_->seen.resets_tried + failing_resets;
     }
-    rte_eth_dev_callback_process(state_->port, RTE_ETH_EVENT_INTR_RESET, nullptr);
+    if (!state_->traits.reports_from_timer)
+        rte_eth_dev_callback_process(state_->port, RTE_ETH_EVENT_INTR_RESET, nullptr);
 }
 
 TestNic::Seen TestNic::seen() const {

@@ -19,6 +19,8 @@ struct Traits {
     bool offers_timestamps = false;
     bool has_clock = false;
     bool chains = false;  // uses only a power of two of each buffer, as e1000 does
+    bool hoards = false;  // fills two receive rings, and frees sent buffers only to make room, as vmxnet3 does
+    bool reports_from_timer = false;  // its resets, as ena does
     bool refuses_promiscuous = false;
     bool isolates = true;
     // If set, the kernel keeps this interface, as with mlx5. The NIC's side of it is the other end of a veth pair.
@@ -52,6 +54,7 @@ public:
     void cable(TestNic& other);
     void arrive(Bytes frame);  // from the wire
     void set_link(bool up);
+    void set_queues(std::uint16_t advertised);
     // It goes deaf, forgets all that it was told, and raises RTE_ETH_EVENT_INTR_RESET. So many resets then fail.
     void lose_state(unsigned failing_resets);
     Seen seen() const;
