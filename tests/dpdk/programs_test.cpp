@@ -82,12 +82,13 @@ TEST(Library, LinksFromCWithTheFlagsOfItsPkgConfigFile) {
                   "the counter is 10");
 }
 
+// Without the code of libraries, which depends on how many drivers DPDK has here.
 std::size_t peak_mib_of_loopback(const std::string& perturb) {
     Process loopback{
         Words{"env", "MALLOC_PERTURB_=" + perturb, build_path("spindrift"), "loopback", "--seconds", "60"}};
     EXPECT_TRUE(loopback.await("RX-packets"));
     const Outcome peak =
-        run(Words{"awk", "/VmHWM/ { print $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
+        run(Words{"awk", "/VmHWM/ { peak = $2 } /RssFile/ { print peak - $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
     return std::stoul(peak.out) / 1024;
 }
 

@@ -69,9 +69,9 @@ def steering(rig: Rig, options: str) -> None:
     pair = rig.bound(PAIRS["igb"])
     rig.serve(pair.server, f"--workers 3 {options}")
     for endpoint in [1, 2]:
-        with rig.guest.trace("igb_rx_written_to_guest") as events:
+        with rig.guest.trace("e1000e_rx_written_to_guest") as events:  # QEMU's igb uses this one too
             report = rig.client(pair.client, f"{WRITES} {options}", f"{SERVER}#{endpoint}")
-        by_queue = Counter(int(event.split()[-1]) for event in events)
+        by_queue = Counter(int(event.split()[-1].rstrip(")")) for event in events)
         sent = report["counters"]["tx_packets"]
         assert by_queue[endpoint] >= sent > 20 * by_queue[3 - endpoint], f"of {sent} frames, queues got {by_queue}"
     rig.finish("server", "TERM")
