@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "api/api.hpp"
 #include "apps/doctor/checks.hpp"
 #include "apps/doctor/peer.hpp"
 #include "apps/frame/command.hpp"
 #include "apps/frame/json.hpp"
 #include "base/error.hpp"
 #include "drivers/dpdk/pci.hpp"
-#include "drivers/link.hpp"
 #include "runtime/node.hpp"
 #include "runtime/plan.hpp"
 
@@ -24,7 +24,7 @@ std::vector<Finding> examine_and_try(const settings::Settings& settings) {
     drivers::Findings findings{.all = examine(Machine::here(), settings)};
     if (findings.first_failed() != nullptr || dpdk::pci_devices(settings).empty()) return findings.all;
     try {
-        const port::Link link = drivers::open_link(settings);
+        const port::Link link = api::open_observed_link(settings);
         const port::PortInfo& info = link.at(0).info;
         const IpAddress address = info.address ? info.address->address : IpAddress::v4(0);
         const std::uint32_t payload = runtime::engine_config(runtime::load_files(settings), info, address).payload_mtu;

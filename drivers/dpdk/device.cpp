@@ -49,6 +49,7 @@ std::shared_ptr<Device> Device::plug(const std::string& arguments) {
     const int result = rte_dev_probe(arguments.c_str());
     if (result == 0 && rte_eth_dev_get_port_by_name(name.c_str(), &port) == 0)
         return std::make_shared<Device>(port, true);
+    require_memory_mapped();
     throw DriverRefusal{
         "DPDK cannot open '{}': {}. Check its name and arguments, and that its driver is installed: "
         "librte-meta-allpmds has them all",
