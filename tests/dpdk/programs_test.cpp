@@ -87,15 +87,15 @@ std::size_t peak_mib_of_loopback(const std::string& perturb) {
     Process loopback{
         Words{"env", "MALLOC_PERTURB_=" + perturb, build_path("spindrift"), "loopback", "--seconds", "60"}};
     EXPECT_TRUE(loopback.await("RX-packets"));
-    const Outcome peak =
-        run(Words{"awk", "/VmHWM/ { peak = $2 } /RssFile/ { print peak - $2 }", "/proc/" + std::to_string(loopback.pid()) + "/status"});
+    const Outcome peak = run(Words{"awk", "/VmHWM/ { peak = $2 } /RssFile/ { print peak - $2 }",
+                                   "/proc/" + std::to_string(loopback.pid()) + "/status"});
     return std::stoul(peak.out) / 1024;
 }
 
-TEST(Library, AnEndpointPairFitsIn256MiB) { EXPECT_LT(peak_mib_of_loopback("0"), 256U); }
+TEST(Library, AnEndpointPairFitsIn232MiB) { EXPECT_LT(peak_mib_of_loopback("0"), 232U); }
 
 // MALLOC_PERTURB_ makes every allocation resident, as if every pool had been full.
-TEST(Library, AnEndpointPairWithEveryPoolFullFitsIn320MiB) { EXPECT_LT(peak_mib_of_loopback("1"), 320U); }
+TEST(Library, AnEndpointPairWithEveryPoolFullFitsIn300MiB) { EXPECT_LT(peak_mib_of_loopback("1"), 300U); }
 
 #endif
 
