@@ -94,6 +94,8 @@ struct Queue {
 }  // namespace
 
 struct TestNic::State {
+    explicit State(Traits given) : traits{std::move(given)} {}
+
     void arrive(Bytes frame);
     std::optional<std::uint16_t> queue_of(Bytes frame) const;
     void send(Bytes frame) const {
