@@ -1,5 +1,6 @@
 // The examples and the installed library, and ports that need a process or a host of their own.
 #include <gtest/gtest.h>
+#include <rte_config.h>
 
 #include <csignal>
 
@@ -95,7 +96,13 @@ std::size_t peak_mib_of_loopback(const std::string& perturb) {
 TEST(Library, AnEndpointPairFitsIn232MiB) { EXPECT_LT(peak_mib_of_loopback("0"), 232U); }
 
 // MALLOC_PERTURB_ makes every allocation resident, as if every pool had been full.
-TEST(Library, AnEndpointPairWithEveryPoolFullFitsIn300MiB) { EXPECT_LT(peak_mib_of_loopback("1"), 300U); }
+TEST(Library, AnEndpointPairWithEveryPoolFullFitsIn300MiB) {
+    std::size_t mib = peak_mib_of_loopback("1");
+#ifdef RTE_MAX_LCORE_VAR  // DPDK's room for lcore variables is no pool of ours, and no load fills it
+    mib -= (std::size_t{RTE_MAX_LCORE} * RTE_MAX_LCORE_VAR) >> 20;
+#endif
+    EXPECT_LT(mib, 300U);
+}
 
 #endif
 
