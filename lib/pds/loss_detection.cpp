@@ -27,13 +27,14 @@ Time Pdc::probe_time() const {
     const cc::RoundTrip& round_trip = ccc_.congestion.round_trip();
     const Duration longest = shared_.settings.peer_timeout / 16 + 1ns;
     if (mode_ == Mode::rodl && paused_until_ != Time{}) return kNever;
+    // The peer's requests say nothing of our packets, and may never stop.
+    const Time answered = mode_ == Mode::rodl || !initiates() ? last_progress_ : last_heard_;
     if (probes_ == 0 && mode_ != Mode::rodl) {
         return std::max(last_sent_ + std::min(round_trip.overdue(), longest),
-                        last_heard_ + std::min(round_trip.margin(), longest));
+                        answered + std::min(round_trip.margin(), longest));
     }
     const int doublings = std::min(probes_ / kProbesPerDoubling, 24);
-    return std::max(last_sent_, mode_ == Mode::rodl ? last_progress_ : last_heard_) +
-           std::min(round_trip.patience() * (std::int64_t{1} << doublings), longest);
+    return std::max(last_sent_, answered) + std::min(round_trip.patience() * (std::int64_t{1} << doublings), longest);
 }
 
 void Pdc::find_losses(Time now) {

@@ -43,6 +43,17 @@ TEST_F(Delivery, OnlyTheLostPacketIsResentWhereverItLies) {
     EXPECT_EQ(sender().timeouts, 0U);
 }
 
+TEST_F(Delivery, LostReadDataIsResentWhileRequestsKeepComing) {
+    net.filter = drop_first([](const Frame& frame) { return frame.from == 1 && frame.is_request(); });
+    Buffer local(1000);
+    net.post(transfer(SPINDRIFT_READ, local, key));
+    for (int count = 0; count < 100; ++count) {
+        net.post(transfer(SPINDRIFT_WRITE, word, key));
+        net.run_for(1us);
+    }
+    EXPECT_EQ(receiver().retransmits, 1U);
+}
+
 TEST_F(Delivery, ALostAckCostsAProbeAndNoResend) {
     net.filter = drop_first(&Frame::is_ack);
     EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, word, key)).status, SPINDRIFT_OK);
