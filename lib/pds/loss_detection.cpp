@@ -59,8 +59,7 @@ void Pdc::probe(Time now) {
     ++shared_.counters.probes;
     const std::uint16_t number = out_.number_probe();
     if (state_ == State::opening) {
-        queue_control(
-            {.control_type = ControlType::ack_request, .ack_requested = true, .psn = first_ping_psn(start_) + number});
+        ping(number);
     } else {
         queue_control({.control_type = ControlType::probe,
                        .ack_requested = true,
@@ -77,6 +76,12 @@ void Pdc::probe(Time now) {
         ++shared_.counters.timeouts;
         withdraw(out_.oldest(), true);
     }
+}
+
+void Pdc::ping(std::uint16_t number) const {
+    if (out_.next() - start_ < 0) return;  // our own PSNs may have come round to those of pings
+    queue_control(
+        {.control_type = ControlType::ack_request, .ack_requested = true, .psn = first_ping_psn(start_) + number}, 0);
 }
 
 spindrift_status Pdc::diagnose(Time now) const {
@@ -160,9 +165,10 @@ bool Pdc::take_ping_answer(wire::NackView nack, Time now) {
     const Psn psn = nack.psn();
     const std::uint32_t number = psn.raw - first_ping_psn(start_).raw;
     if (number >= kPingPsns || out_.is_outstanding_or_clear(psn)) return false;
+    ccc_.peer_told_size = true;
+    if (nack.payload() != 0) narrow(nack.payload(), now);
     if (state_ != State::opening) return true;
     last_heard_ = now;
-    if (nack.payload() != 0) narrow(nack.payload(), now);
     out_.note_probe_answered(static_cast<std::uint16_t>(number));
     find_losses(now);
     watch();

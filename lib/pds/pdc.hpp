@@ -171,7 +171,8 @@ private:
     void queue_status(wire::AckRequest request);
     std::byte* write_state(std::byte* at, wire::Ack ack, Psn sack_psn, Duration service) const;
     std::uint16_t random_port() const;
-    void queue_control(wire::Control control) const;
+    void queue_control(const wire::Control& control) const { queue_control(control, peer_id_); }
+    void queue_control(wire::Control control, std::uint16_t dpdcid) const;
     void take_control(wire::ControlView header, Trigger trigger, Time now);
     void take_trimmed(const wire::Envelope& envelope, const wire::Packet& packet, wire::NackCode code, Time now);
     void take_credit_target(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
@@ -203,6 +204,7 @@ private:
     void find_losses(Time now);
     void report_loss(const Sent& sent, bool is_tail, Time now);
     void probe(Time now);
+    void ping(std::uint16_t number) const;
     void pause(Time now);
 
     void send_clear();
@@ -341,6 +343,7 @@ struct Ccc : cc::Context {
     wire::Framer framer;
     wire::RingWriter* ring = nullptr;  // in shared memory; null for the network
     std::uint16_t payload_mtu;
+    bool peer_told_size = false;
     Time narrowed_at{};
     std::uint32_t inbound = 0;    // PDCs that the peer opened
     Pdc* credit_route = nullptr;  // where the peer last asked for credit

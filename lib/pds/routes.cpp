@@ -51,6 +51,8 @@ void Pdc::narrow(std::uint32_t payload_mtu, Time now) {
 void Pdc::suspect_size(const Sent& sent, Time now) {
     if (std::exchange(lost_psn_, out_.oldest()) != out_.oldest()) losses_in_a_row_ = 0;
     if (losses_in_a_row_ < UINT8_MAX) ++losses_in_a_row_;
+    // Small packets may have opened the PDC, and then no ping has drawn the peer's size.
+    if (losses_in_a_row_ > 1 && sent.size > kAlwaysFits && !ccc_.peer_told_size) ping(0);
     const Time since = std::max({last_progress_, last_refused_, ccc_.narrowed_at});
     if (sent.at < since) return;
 

@@ -199,9 +199,9 @@ void Pdc::queue_status(wire::AckRequest request) { queue_state({.request = reque
 std::uint16_t Pdc::random_port() const { return ccc_.port_of(static_cast<std::uint8_t>(shared_.random.next())); }
 
 // Fills in the ids and picks a path.
-void Pdc::queue_control(wire::Control control) const {
+void Pdc::queue_control(wire::Control control, std::uint16_t dpdcid) const {
     control.spdcid = id_;
-    control.dpdcid = peer_id_;
+    control.dpdcid = dpdcid;
     if (control.control_type != ControlType::probe) control.probe_opaque = shared_.settings.endpoint;
     control.is_rod = mode_ != Mode::rud;
     // A question about lost packets waits in their queues. If it overtook them, its answer would condemn them.

@@ -84,6 +84,22 @@ TEST(PacketSize, EndsThatDifferAgreeOnTheSmallerWithoutAWait) {
     }
 }
 
+TEST(PacketSize, ThePeerIsAskedAlsoIfSmallPacketsOpenedTheConnection) {
+    for (std::uint64_t seed = 1; seed <= 6; ++seed) {
+        Network net{config_for(seed)};
+        net.restart(1, [](engine::Config& own) { own.payload_mtu = 2048; });
+        net.filter = [&](const Frame& frame) { return frame.bytes.size() <= net[1].engine.max_frame(); };
+        Buffer data = pattern(3000);
+        Buffer region(data.size());
+        const std::uint64_t key = net.expose(region);
+        EXPECT_EQ(net.perform(fetch_add(key)).status, SPINDRIFT_OK);
+        const Time start = net.now();
+        EXPECT_EQ(net.perform(transfer(SPINDRIFT_WRITE, data, key)).status, SPINDRIFT_OK);
+        EXPECT_TRUE(region == data);
+        EXPECT_LT(net.now() - start, 5ms) << seed;
+    }
+}
+
 TEST(PacketSize, HeavyLossAndSilenceDoNotLowerIt) {
     for (std::uint64_t seed = 1; seed <= 12; ++seed) {
         Network net{config_for(seed)};

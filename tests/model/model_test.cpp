@@ -1,9 +1,9 @@
 // Drives the public interface on the virtual clock, and holds every completion and byte against an oracle.
 //
 //   MODEL_SEEDS=1-10000   the seeds to run; one number runs that seed alone
-//   MODEL_TALLY=1         go on after a seed fails, and count the seeds that show each kind of violation
+//   MODEL_TALLY=1         go on after a seed fails, and list the seeds that show each kind of violation
 //   MODEL_TRACE=1         print every call and completion
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include "tests/model/scenario.hpp"
@@ -24,7 +24,7 @@ TEST(Model, EveryOperationEndsAndEveryCompletionIsTrue) {
     const auto [first, last] = chosen_seeds();
     const bool tallies = std::getenv("MODEL_TALLY") != nullptr;
     spindrift_set_log_sink([](void*, spindrift_log_level, const char*) {}, nullptr);
-    std::map<std::string, std::uint64_t> tally;
+    std::map<std::string, std::vector<std::uint64_t>> tally;
     std::uint64_t operations = 0;
     std::uint64_t seed = first;
     for (; seed <= last && (tallies || tally.empty()); ++seed) {
@@ -32,10 +32,11 @@ TEST(Model, EveryOperationEndsAndEveryCompletionIsTrue) {
         ASSERT_NO_THROW(result = run_seed(seed, kOperationsPerSeed)) << "MODEL_SEEDS=" << seed;
         operations += result.operations;
         for (const auto& [name, trace] : result.violations) {
-            if (++tally[name] == 1) ADD_FAILURE() << name << " with MODEL_SEEDS=" << seed << ", " << trace;
+            if (!tally.contains(name)) ADD_FAILURE() << name << " with MODEL_SEEDS=" << seed << ", " << trace;
+            tally[name].push_back(seed);
         }
     }
-    for (const auto& [name, seeds] : tally) fmt::print("{:6} {}\n", seeds, name);
+    for (const auto& [name, seeds] : tally) fmt::print("{}: {}\n", name, fmt::join(seeds, " "));
     fmt::print("{} seeds, {} operations\n", seed - first, operations);
     EXPECT_TRUE(operations >= kOperationsPerSeed || !tally.empty()) << "next to nothing ran";
 }
