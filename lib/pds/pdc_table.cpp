@@ -235,8 +235,8 @@ Pdc* PdcTable::take_control(const wire::Envelope& envelope, const wire::Packet& 
     }
     const bool has_psn = may_open || wire::is_one_of<ack_request, close_command, close_request>(type);
     Pdc* pdc = has_psn ? find_or_accept(envelope, packet, now) : find(header.dpdcid(), envelope.source());
-    if (!has_psn && pdc != nullptr && pdc->state_ == State::opening) {
-        // The first credit often overtakes the first ACK. It is taken, but without a PSN it cannot vouch for an id.
+    if (pdc != nullptr && pdc->state_ == State::opening) {
+        // It may be an earlier PDC's, so it vouches for no id. But the first credit often overtakes the first ACK.
         if (type == credit) pdc->take_credit(header.payload() >> 8, now);
     } else if (!has_psn && (pdc == nullptr || pdc->peer_id_ != header.spdcid())) {
         ++shared_.counters.drop_no_connection;

@@ -117,6 +117,32 @@ TEST_F(Delivery, OurOwnLongStallDoesNotCountAgainstThePeer) {
     EXPECT_EQ(net.await().status, SPINDRIFT_OK);
 }
 
+TEST(Opening, TakesNoIdFromALateControlPacketWhosePsnHappensToFit) {
+    Network net;
+    Buffer word(8);
+    Frame late;
+    net.filter = [&](const Frame& frame) {
+        if (frame.is_control(wire::ControlType::close_command)) late = frame;
+        return true;
+    };
+    net.post(fetch_add(net.expose(word, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, 0)), 1, 0);
+    ASSERT_EQ(net.await(1).status, SPINDRIFT_OK);
+    ASSERT_TRUE(net.drains());
+
+    net.filter = [&](const Frame& frame) {
+        if (!frame.is_request()) return true;
+        write(late.bytes.data() + (late.envelope().body.data() - late.bytes.data()),
+              wire::Control{.control_type = wire::ControlType::close_command,
+                            .psn = frame.packet().request().psn(),
+                            .spdcid = 77,
+                            .dpdcid = frame.packet().request().spdcid()});
+        late.reseal();
+        net.inject(late);
+        return true;
+    };
+    EXPECT_EQ(net.perform(fetch_add(net.expose(word))).status, SPINDRIFT_OK);
+}
+
 TEST(Opening, TimesOutBeforeItsTargetCanForgetItEvenIfWeStall) {
     engine::Config config = Network::small_config();
     config.idle_timeout = 1s;
