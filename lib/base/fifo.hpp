@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -14,7 +15,10 @@ template <typename T>
 class Fifo {
 public:
     explicit Fifo(std::uint32_t capacity = 1)
-        : slots_{new T[std::bit_ceil(capacity)]}, mask_{std::bit_ceil(capacity) - 1} {}
+        : slots_{static_cast<T*>(::operator new(sizeof(T) * std::bit_ceil(capacity)))},
+          mask_{std::bit_ceil(capacity) - 1} {
+        static_assert(std::is_trivially_copyable_v<T> && alignof(T) <= alignof(std::max_align_t));
+    }
 
     bool empty() const { return size_ == 0; }
     bool full() const { return size_ > mask_; }
@@ -51,7 +55,11 @@ public:
     }
 
 private:
-    std::unique_ptr<T[]> slots_;
+    struct Free {
+        void operator()(T* slots) const { ::operator delete(slots); }
+    };
+
+    std::unique_ptr<T[], Free> slots_;  // not constructed, which would touch every page
     std::uint32_t mask_;
     std::uint32_t front_ = 0;
     std::uint32_t size_ = 0;
