@@ -24,6 +24,7 @@ subdir('fabric')
 subdir('operating')
 subdir('messages')
 subdir('model')
+subdir('strict')
 if libfabric_dep.found()
   subdir('libfabric')
 endif

@@ -63,15 +63,13 @@ typedef enum spindrift_algorithm {
     SPINDRIFT_IN_NETWORK = 3,    /* gives the same bits as SPINDRIFT_DIRECT */
 } spindrift_algorithm;
 
-enum { SPINDRIFT_BFLOAT16 = 16, SPINDRIFT_FLOAT16 = 17 }; /* types that only collectives take */
-
 /* The verb of a collective's completion. Its `value` is the spindrift_algorithm that was used. */
 enum { SPINDRIFT_COLLECTIVE = 11 };
 
 /* Zero it, then set what the kind needs. The buffers are lent until the completion, and need no alignment. */
 typedef struct spindrift_collective {
     uint8_t kind;      /* spindrift_collective_kind */
-    uint8_t type;      /* spindrift_type, SPINDRIFT_BFLOAT16 or SPINDRIFT_FLOAT16 */
+    uint8_t type;      /* spindrift_type */
     uint8_t reduction; /* SPINDRIFT_ADD, SPINDRIFT_MIN or SPINDRIFT_MAX */
     uint8_t algorithm; /* spindrift_algorithm */
     uint32_t root;

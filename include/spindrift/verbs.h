@@ -64,7 +64,7 @@ typedef enum spindrift_verb {
     SPINDRIFT_WATCH_PEER = 12,
 } spindrift_verb;
 
-/* Floating-point types take add, min and max only. */
+/* Bitwise operations take integers only, and those that order values take no complex type. */
 typedef enum spindrift_atomic {
     SPINDRIFT_ADD = 0,
     SPINDRIFT_MIN = 1,
@@ -74,6 +74,20 @@ typedef enum spindrift_atomic {
     SPINDRIFT_XOR = 5,
     SPINDRIFT_SWAP = 6,
     SPINDRIFT_COMPARE_SWAP = 7,
+    SPINDRIFT_SUBTRACT = 8,
+    SPINDRIFT_MULTIPLY = 9,
+    SPINDRIFT_LOGICAL_AND = 10, /* these three store 1 or 0 */
+    SPINDRIFT_LOGICAL_OR = 11,
+    SPINDRIFT_LOGICAL_XOR = 12,
+    SPINDRIFT_LOAD = 13,       /* changes nothing */
+    SPINDRIFT_INVALIDATE = 14, /* changes nothing, and has a NIC drop its cached copy */
+    /* These store `value` if `compare`, on the left, stands in that relation to the target. */
+    SPINDRIFT_SWAP_IF_NOT_EQUAL = 15,
+    SPINDRIFT_SWAP_IF_LESS_OR_EQUAL = 16,
+    SPINDRIFT_SWAP_IF_LESS = 17,
+    SPINDRIFT_SWAP_IF_GREATER_OR_EQUAL = 18,
+    SPINDRIFT_SWAP_IF_GREATER = 19,
+    SPINDRIFT_MASKED_SWAP = 20, /* stores (target & compare) ^ value */
 } spindrift_atomic;
 
 typedef enum spindrift_type {
@@ -83,6 +97,18 @@ typedef enum spindrift_type {
     SPINDRIFT_INT32 = 3,
     SPINDRIFT_FLOAT = 4,
     SPINDRIFT_DOUBLE = 5,
+    SPINDRIFT_INT8 = 6,
+    SPINDRIFT_UINT8 = 7,
+    SPINDRIFT_INT16 = 8,
+    SPINDRIFT_UINT16 = 9,
+    SPINDRIFT_INT128 = 10,
+    SPINDRIFT_UINT128 = 11,
+    SPINDRIFT_FLOAT_COMPLEX = 12,
+    SPINDRIFT_DOUBLE_COMPLEX = 13,
+    SPINDRIFT_LONG_DOUBLE = 14,
+    SPINDRIFT_LONG_DOUBLE_COMPLEX = 15,
+    SPINDRIFT_BFLOAT16 = 16,
+    SPINDRIFT_FLOAT16 = 17,
 } spindrift_type;
 
 /* What peers may do to a region. Atomics need both rights. */
