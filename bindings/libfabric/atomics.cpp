@@ -10,6 +10,12 @@ namespace {
 using std::size_t;
 using std::uint64_t;
 
+template <typename Piece>
+Piece sole(const Piece* pieces, std::size_t count) {
+    if (count > 1) throw Failure{FI_EMSGSIZE, "an atomic updates one element, and this has {} pieces", count};
+    return count == 1 ? required(pieces) : Piece{};
+}
+
 enum class Family { plain, fetch, compare };
 
 std::optional<spindrift_type> type_of(fi_datatype type) {
@@ -87,7 +93,8 @@ ssize_t update(Endpoint& endpoint, Family family, uint64_t flags, const Update& 
     if (family == Family::compare) op->compare = bits_at(wanted.compare, op->length);
     if (family != Family::plain) op->buffer = &required(static_cast<char*>(wanted.result));
     const uint64_t kind = FI_ATOMIC | (family == Family::plain ? FI_WRITE : FI_READ);
-    return endpoint.transmit(*op, {kind, wanted.address, flags, wanted.context});
+    Request request{kind, wanted.address, flags, wanted.context};
+    return endpoint.transmit({&*op, 1}, request);
 }
 
 ssize_t update_described(Endpoint& endpoint, Family family, const fi_msg_atomic* described, void* result,

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "later_api.hpp"
+
 namespace spindrift::libfabric {
 namespace {
 
@@ -131,9 +133,8 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry* error, std::uint64_t /*flag
     // The buffer for error data stays the caller's, and an old program's structure ends with it.
     if (domain_->api_version() < FI_VERSION(1, 5) || std::exchange(error->err_data_size, 0) == 0)
         error->err_data = nullptr;
-#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 20)
-    if (domain_->api_version() >= FI_VERSION(1, 20)) error->src_addr = oldest.source;
-#endif
+    if (domain_->api_version() >= FI_VERSION(1, 20))
+        std::memcpy(reinterpret_cast<std::byte*>(error) + later::kErrorSourceAt, &oldest.source, sizeof oldest.source);
     pop();
     return 1;
 }

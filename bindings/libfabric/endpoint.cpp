@@ -4,6 +4,7 @@
 #include <rdma/fi_collective.h>
 
 #include "event_queue.hpp"
+#include "later_api.hpp"
 #include "limits.hpp"
 #include "transfers.hpp"
 
@@ -76,7 +77,8 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
       transmit_{.flags = info.tx_attr->op_flags},
       receive_{.flags = required(info.rx_attr).op_flags} {
     for (const std::uint64_t kind : {FI_MSG | FI_SEND, FI_TAGGED | FI_SEND, FI_RMA | FI_WRITE, FI_ATOMIC | FI_WRITE}) {
-        standing_for(kind) = {.endpoint = this, .flags = kind, .state = Operation::State::standing};
+        standing_for(kind) = {
+            .endpoint = this, .flags = kind, .state = Operation::State::standing, .is_ordered = is_ordered(kind)};
     }
     take_name(info.src_addr != nullptr ? name_in(info.src_addr, info.src_addrlen) : Name::wildcard(AF_INET));
 }
@@ -162,7 +164,8 @@ void Endpoint::discard_waiting(std::uint64_t kind) {
             op.ignore = ~std::uint64_t{0};
         }
         auto locked = shared_.lock();
-        Operation& operation = record(op, {.kind = kind | FI_RECV}, receive_);
+        Request request{.kind = kind | FI_RECV};
+        Operation& operation = record(op, request, receive_);
         if (post(op, operation) != SPINDRIFT_OK) return operations_.give_back(operation);
         locked.unlock();
         shared_.await(-1, [&] {
@@ -280,9 +283,17 @@ int Endpoint::control(int command, void* argument) {
 }
 
 int Endpoint::get_option(int level, int option, void* value, std::size_t* size) {
-    if (!is_least_multi_receive(level, option)) return -FI_ENOPROTOOPT;
-    if (std::exchange(required(size), sizeof least_multi_receive_) < sizeof least_multi_receive_) return -FI_ETOOSMALL;
-    required(static_cast<std::size_t*>(value)) = least_multi_receive_;
+    const auto is_among = [&](int first) { return level == FI_OPT_ENDPOINT && option >= first && option < first + 4; };
+    std::size_t answer = least_multi_receive_;
+    if (is_among(later::kLargestSizeOptions)) {
+        answer = kLargestTransfer;
+    } else if (is_among(later::kInjectedSizeOptions)) {
+        answer = SPINDRIFT_INJECT_LIMIT;
+    } else if (!is_least_multi_receive(level, option)) {
+        return -FI_ENOPROTOOPT;
+    }
+    if (std::exchange(required(size), sizeof answer) < sizeof answer) return -FI_ETOOSMALL;
+    required(static_cast<std::size_t*>(value)) = answer;
     return 0;
 }
 

@@ -21,6 +21,7 @@ struct Request {
     fi_addr_t address;
     std::uint64_t flags;
     void* context;
+    std::unique_ptr<Staging> staging;
 };
 
 // A reliable-datagram endpoint: one message queue of the shared endpoint.
@@ -40,9 +41,9 @@ public:
     std::uint64_t transmit_flags() const { return transmit_.flags; }
     std::uint64_t receive_flags() const { return receive_.flags; }
 
-    // Each adds the peer, the context and what the flags mean to `op`, and posts it.
-    ssize_t transmit(spindrift_op& op, const Request& request);
-    ssize_t receive(spindrift_op& op, const Request& request);
+    // Each adds the peer, the context and what the flags mean, and posts. A transfer's parts have one completion.
+    ssize_t transmit(std::span<spindrift_op> parts, Request& request);
+    ssize_t receive(spindrift_op& op, Request& request);
 
     // From the shared endpoint, under its lock.
     void complete(Operation& operation, const spindrift_completion& completion) noexcept;
@@ -89,10 +90,12 @@ private:
     // The data path, in endpoint_transfers.cpp.
     ssize_t admit(const Side& side, const Request& request, std::size_t length);
     Operation& standing_for(std::uint64_t kind);
-    Operation& record(const spindrift_op& op, const Request& request, const Side& side);
-    spindrift_status post(spindrift_op& op, Operation& operation, Life* to = nullptr);
+    Operation& record(const spindrift_op& op, Request& request, const Side& side);
+    bool is_ordered(std::uint64_t kind) const;
+    spindrift_status post(spindrift_op& op, Operation& operation, Life* to = nullptr, bool must_accept = false);
+    void end_part(Operation& operation, const spindrift_completion& completion);
     bool cancel_one(Operation& operation);
-    void note_failure(const Operation& operation, const spindrift_completion& completion);
+    void note_failure(const Operation& operation, const spindrift_completion& completion, spindrift_status status);
     ssize_t refuse(spindrift_status status, std::unique_lock<BriefLock>& locked);
     void describe_message(const Operation& operation, const spindrift_completion& completion,
                           Completion& described) const;

@@ -21,8 +21,16 @@ void store_fetched(const Operation& operation, std::uint64_t value) {
                 operation.length);
 }
 
+// A part that failed by itself says more than one that only followed a failure.
+std::uint16_t worse_of(std::uint16_t earlier, std::uint16_t later) {
+    return earlier == SPINDRIFT_OK || (earlier == SPINDRIFT_DEPENDENCY_FAILED && later != SPINDRIFT_OK) ? later
+                                                                                                        : earlier;
+}
+
 // A receive that names a life takes nothing from a later one at that address, and ends when its own has.
 spindrift_status status_of(const Operation& operation, const spindrift_completion& completion) {
+    if (operation.part_status != SPINDRIFT_OK) [[unlikely]]
+        return static_cast<spindrift_status>(worse_of(operation.part_status, completion.status));
     const Life* const source = operation.source;
     const bool lost_source =
         source != nullptr && (source->replaced || (source->ended && completion.status == SPINDRIFT_CANCELLED));
@@ -49,20 +57,26 @@ Operation& Endpoint::standing_for(std::uint64_t kind) {
     return standing_[std::countr_zero(kind & kKinds) - std::countr_zero(kKinds)];
 }
 
-Operation& Endpoint::record(const spindrift_op& op, const Request& request, const Side& side) {
+Operation& Endpoint::record(const spindrift_op& op, Request& request, const Side& side) {
     return operations_.take({.endpoint = this,
                              .context = request.context,
                              .flags = request.kind,
                              .buffer = static_cast<std::byte*>(op.buffer),
                              .length = op.length,
+                             .staging = std::move(request.staging),
                              .counter = counter_for(request.kind).get(),
                              .state = State::posted,
                              .reports_success = side.reports_success(request.flags),
-                             .is_injected = (request.flags & kSilent) != 0 || (op.flags & SPINDRIFT_INJECT) != 0});
+                             .is_injected = (request.flags & kSilent) != 0 || (op.flags & SPINDRIFT_INJECT) != 0,
+                             .is_ordered = (op.flags & SPINDRIFT_ORDERED) != 0});
+}
+
+bool Endpoint::is_ordered(std::uint64_t kind) const {
+    return orders_writes_ && (kind & kMemoryCaps) != 0 && kind != (FI_RMA | FI_READ);
 }
 
 // The caller keeps a record that is not accepted. One that is may have ended already.
-spindrift_status Endpoint::post(spindrift_op& op, Operation& operation, Life* to) {
+spindrift_status Endpoint::post(spindrift_op& op, Operation& operation, Life* to, bool must_accept) {
     const bool quiet = operation.state == State::standing;
     op.context = reinterpret_cast<std::uint64_t>(&operation);
     op.queue = queue_;
@@ -72,12 +86,12 @@ spindrift_status Endpoint::post(spindrift_op& op, Operation& operation, Life* to
         op.counter = quiet_successes_.counter();
     }
     spindrift_status status = SPINDRIFT_OK;
-    if (op.verb != SPINDRIFT_MESSAGE_RECEIVE && unread_failures_.stop(op)) [[unlikely]] {
-        end_unposted(op, SPINDRIFT_DEPENDENCY_FAILED);
-    } else if (to != nullptr) {
-        status = shared_.lives().post(*to, op);
-    } else {
+    if (op.verb == SPINDRIFT_MESSAGE_RECEIVE) {
         spindrift_post(shared_.transport(), &op, 1, &status);
+    } else if (unread_failures_.stop(op)) [[unlikely]] {
+        end_unposted(op, SPINDRIFT_DEPENDENCY_FAILED);
+    } else {
+        status = shared_.lives().post(to, op, must_accept);
     }
     if (status == SPINDRIFT_OK) ++(quiet ? quiet_ : posted_);
     return status;
@@ -97,45 +111,50 @@ ssize_t Endpoint::refuse(spindrift_status status, std::unique_lock<BriefLock>& l
     return -error_of(status);
 }
 
-ssize_t Endpoint::transmit(spindrift_op& op, const Request& request) {
+ssize_t Endpoint::transmit(std::span<spindrift_op> parts, Request& request) {
     const std::uint64_t flags = request.flags;
     if ((flags & ~(kTransmitFlags | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE | kSilent)) != 0) return -FI_EBADFLAGS;
-    const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND;
+    std::size_t length = 0;
+    for (const spindrift_op& op : parts) length += op.length;
+    const bool is_message = (request.kind & kMessageCaps) != 0;
     // An empty message that reports nothing is as good as injected, so closing does not cancel it either.
-    const bool is_unseen = is_message && op.length == 0 && !transmit_.reports_success(flags);
-    if (((flags & FI_INJECT) != 0 || is_unseen) && (is_message || (request.kind & FI_WRITE) != 0)) {
-        if (op.length > SPINDRIFT_INJECT_LIMIT) return -FI_EMSGSIZE;
-        op.flags |= SPINDRIFT_INJECT;
-    }
-    if (is_message) {
-        flag_if(flags & FI_REMOTE_CQ_DATA, SPINDRIFT_HAS_VALUE, op);
-        flag_if(flags & FI_MATCH_COMPLETE, SPINDRIFT_MATCHED, op);
-    } else if (orders_writes_ && op.verb != SPINDRIFT_READ) {
-        op.flags |= SPINDRIFT_ORDERED;
-    }
+    const bool is_unseen = is_message && length == 0 && !transmit_.reports_success(flags);
+    const bool injects = ((flags & FI_INJECT) != 0 || is_unseen) && (is_message || (request.kind & FI_WRITE) != 0);
+    if (injects && length > SPINDRIFT_INJECT_LIMIT) return -FI_EMSGSIZE;
 
     auto locked = shared_.lock();
-    if (const ssize_t error = admit(transmit_, request, op.length)) return error;
+    if (const ssize_t error = admit(transmit_, request, length)) return error;
     const Route* const route = addresses_->route(request.address);
     if (route == nullptr) return -FI_EINVAL;
-    op.peer = route->peer;
-    op.peer_queue = route->queue;
+    for (spindrift_op& op : parts) {
+        op.peer = route->peer;
+        op.peer_queue = route->queue;
+        flag_if(injects, SPINDRIFT_INJECT, op);
+        if (is_message) {
+            flag_if(flags & FI_REMOTE_CQ_DATA, SPINDRIFT_HAS_VALUE, op);
+            flag_if(flags & FI_MATCH_COMPLETE, SPINDRIFT_MATCHED, op);
+        } else {
+            flag_if(is_ordered(request.kind) && op.verb != SPINDRIFT_READ, SPINDRIFT_ORDERED, op);
+        }
+    }
 
     if ((flags & FI_FENCE) != 0) [[unlikely]] {
-        spindrift_op fence{.verb = SPINDRIFT_FENCE, .peer = op.peer};
+        spindrift_op fence{.verb = SPINDRIFT_FENCE, .peer = route->peer};
         if (const spindrift_status status = post(fence, standing_for(request.kind), route->life))
             return refuse(status, locked);
     }
     const bool quiet = (flags & kSilent) != 0 && !counter_for(request.kind);
-    Operation& operation = quiet ? standing_for(request.kind) : record(op, request, transmit_);
-    const spindrift_status status = post(op, operation, route->life);
-    if (status == SPINDRIFT_OK) [[likely]]
-        return 0;
-    if (!quiet) operations_.give_back(operation);
-    return refuse(status, locked);
+    Operation& operation = quiet ? standing_for(request.kind) : record(parts.front(), request, transmit_);
+    operation.other_parts = static_cast<std::uint8_t>(parts.size() - 1);
+    if (const spindrift_status status = post(parts.front(), operation, route->life)) [[unlikely]] {
+        if (!quiet) operations_.give_back(operation);
+        return refuse(status, locked);
+    }
+    for (spindrift_op& op : parts.subspan(1)) post(op, operation, route->life, true);
+    return 0;
 }
 
-ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
+ssize_t Endpoint::receive(spindrift_op& op, Request& request) {
     const std::uint64_t flags = request.flags;
     const bool peeks = (flags & FI_PEEK) != 0;
     const bool takes_claim = (flags & FI_CLAIM) != 0 && !peeks;
@@ -144,7 +163,6 @@ ssize_t Endpoint::receive(spindrift_op& op, const Request& request) {
     flag_if(flags & FI_DISCARD, SPINDRIFT_DISCARD, op);
     flag_if(flags & FI_MULTI_RECV, SPINDRIFT_MULTI, op);
     if ((flags & FI_MULTI_RECV) != 0) op.offset = least_multi_receive_;
-    op.length = std::min(op.length, kLargestTransfer);  // no message is longer
 
     auto locked = shared_.lock();
     if (const ssize_t error = admit(receive_, request, op.length)) return error;
@@ -212,7 +230,7 @@ inline void Endpoint::describe_message(const Operation& operation, const spindri
     } else {
         entry.tag = completion.tag;
     }
-    entry.buf = operation.buffer + offset;
+    entry.buf = operation.staging ? nullptr : operation.buffer + offset;
     entry.len = completion.length;
     if (completion.status == SPINDRIFT_TOO_LONG) [[unlikely]] {
         entry.len = operation.length - offset;
@@ -226,12 +244,16 @@ inline void Endpoint::describe_message(const Operation& operation, const spindri
 }
 
 void Endpoint::complete(Operation& operation, const spindrift_completion& completion) noexcept {
+    if (operation.other_parts != 0) [[unlikely]]
+        return end_part(operation, completion);
     const auto status = status_of(operation, completion);
     operation.status = static_cast<std::uint16_t>(status);
     const bool succeeded = status == SPINDRIFT_OK;
     const bool received = completion.verb == SPINDRIFT_MESSAGE_RECEIVE;
     const bool is_last = !received || (completion.flags & SPINDRIFT_MORE) == 0;
     if (completion.verb == SPINDRIFT_FETCH_ATOMIC && succeeded) store_fetched(operation, completion.value);
+    if (operation.staging && (succeeded || (received && status == SPINDRIFT_TOO_LONG))) [[unlikely]]
+        operation.staging->deliver(received ? completion.length : SIZE_MAX);
 
     const Use<CompletionQueue>& queue = (received ? receive_ : transmit_).queue;
     const bool releases_buffer = is_last && (operation.flags & FI_MULTI_RECV) != 0;
@@ -249,7 +271,7 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
     }
     if (enabled_ && operation.counter != nullptr) operation.counter->count(succeeded ? 1 : 0, succeeded ? 0 : 1);
     if (!succeeded && !received) [[unlikely]]
-        note_failure(operation, completion);
+        note_failure(operation, completion, status);
 
     if (operation.state == State::standing) [[unlikely]] {
         --quiet_;
@@ -264,14 +286,23 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
     }
 }
 
-void Endpoint::note_failure(const Operation& operation, const spindrift_completion& completion) {
+void Endpoint::end_part(Operation& operation, const spindrift_completion& completion) {
+    --operation.other_parts;
+    --posted_;
+    operation.part_status = worse_of(operation.part_status, completion.status);
+    if (completion.status == SPINDRIFT_OK || completion.status == SPINDRIFT_DEPENDENCY_FAILED) return;
+    if (enabled_) unread_failures_.add_unreported(completion.peer, operation.is_ordered);
+    shared_.lives().take_failure(completion.peer, operation.is_ordered);
+}
+
+void Endpoint::note_failure(const Operation& operation, const spindrift_completion& completion,
+                            spindrift_status status) {
     if (completion.verb == SPINDRIFT_FENCE) {
         if (enabled_) unread_failures_.add_fence(completion.peer);
-    } else if (completion.status != SPINDRIFT_DEPENDENCY_FAILED) {
-        const bool was_ordered =
-            orders_writes_ && completion.verb != SPINDRIFT_READ && completion.verb != SPINDRIFT_MESSAGE_SEND;
-        if (enabled_) unread_failures_.add(completion.peer, was_ordered, transmit_.queue.get(), operation.counter);
-        shared_.lives().take_failure(completion.peer, was_ordered);
+    } else if (status != SPINDRIFT_DEPENDENCY_FAILED) {
+        if (enabled_ && (transmit_.queue || operation.counter != nullptr))
+            unread_failures_.add(completion.peer, operation.is_ordered, transmit_.queue.get(), operation.counter);
+        shared_.lives().take_failure(completion.peer, operation.is_ordered);
     }
 }
 
@@ -286,7 +317,9 @@ void Endpoint::notify(const spindrift_completion& notification) noexcept {
 bool Endpoint::cancel_one(Operation& operation) {
     const auto context = reinterpret_cast<std::uint64_t>(&operation);
     if (operation.state != State::posted) return false;
-    return spindrift_cancel(shared_.transport(), context) == SPINDRIFT_OK || shared_.lives().cancel(context);
+    const bool was_posted = spindrift_cancel(shared_.transport(), context) == SPINDRIFT_OK;
+    if (was_posted && operation.other_parts == 0) return true;
+    return shared_.lives().cancel(context) || was_posted;
 }
 
 void Endpoint::cancel_receives_from(const Life& life) {

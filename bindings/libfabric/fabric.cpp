@@ -7,6 +7,7 @@
 #include "domain.hpp"
 #include "event_queue.hpp"
 #include "info.hpp"
+#include "later_api.hpp"
 
 namespace spindrift::libfabric {
 namespace {
@@ -63,7 +64,7 @@ const char* hand_over(const char* text, char* buffer, std::size_t size) {
 }
 
 fi_provider provider{.version = FI_VERSION(SPINDRIFT_MAJOR, SPINDRIFT_MINOR),
-                     .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
+                     .fi_version = later::kNewestApi,
                      .name = kProviderName,
                      .getinfo = get_info,
                      .fabric = open_fabric,

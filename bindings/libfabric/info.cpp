@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "later_api.hpp"
 #include "limits.hpp"
 #include "object.hpp"
 #include "placement.hpp"
@@ -86,8 +87,8 @@ fi_tx_attr transmit_for(const Hints& hints, std::uint64_t caps) {
             .comp_order = within("tx_attr->comp_order", tx.comp_order, 0, FI_TYPE_MSG_ORDER),
             .inject_size = at_most("tx_attr->inject_size", tx.inject_size, SPINDRIFT_INJECT_LIMIT),
             .size = at_most("tx_attr->size", tx.size, kQueueDepth),
-            .iov_limit = at_most("tx_attr->iov_limit", tx.iov_limit, 1),
-            .rma_iov_limit = at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, 1),
+            .iov_limit = at_most("tx_attr->iov_limit", tx.iov_limit, kMostPieces),
+            .rma_iov_limit = at_most("tx_attr->rma_iov_limit", tx.rma_iov_limit, kMostPieces),
             .tclass = class_label(tx.tclass)};
 }
 
@@ -99,7 +100,7 @@ fi_rx_attr receive_for(const Hints& hints, std::uint64_t caps) {
             .comp_order = within("rx_attr->comp_order", rx.comp_order, 0, FI_TYPE_MSG_ORDER),
             .total_buffered_recv = kUnexpectedBytes,
             .size = at_most("rx_attr->size", rx.size, kQueueDepth),
-            .iov_limit = at_most("rx_attr->iov_limit", rx.iov_limit, 1)};
+            .iov_limit = at_most("rx_attr->iov_limit", rx.iov_limit, kMostPieces)};
 }
 
 fi_ep_attr endpoint_for(const Hints& hints) {
@@ -140,7 +141,9 @@ int registration_for(const Hints& hints, std::uint64_t caps, std::uint32_t versi
     return has_regions ? wanted & FI_MR_PROV_KEY : 0;
 }
 
-fi_progress progress_for(fi_progress wanted) {
+fi_progress progress_for(const fi_progress& wanted) {
+    // Not as the enum, whose range may end before this value.
+    if (std::memcmp(&wanted, &later::kUnifiedProgress, sizeof wanted) == 0) return FI_PROGRESS_MANUAL;
     const bool has_thread = strcasecmp(variable("SPINDRIFT_PROGRESS").value_or("").c_str(), "inline") != 0;
     if (wanted == FI_PROGRESS_AUTO && !has_thread) {
         throw Failure{FI_ENODATA, "data_progress asks for FI_PROGRESS_AUTO: unset SPINDRIFT_PROGRESS=inline"};
@@ -181,8 +184,10 @@ fi_domain_attr domain_for(const Hints& hints, std::uint64_t caps, std::uint32_t 
 
 std::uint32_t format_for(const Hints& hints, int family) {
     const std::uint32_t ours = family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-    if (hints.addr_format == FI_FORMAT_UNSPEC || hints.addr_format == FI_SOCKADDR || hints.addr_format == ours)
-        return ours;
+    for (const std::uint32_t fits :
+         std::array<std::uint32_t, 4>{FI_FORMAT_UNSPEC, FI_SOCKADDR, later::kAnyIpAddress, ours}) {
+        if (hints.addr_format == fits) return ours;
+    }
     throw Failure{FI_ENODATA, "addr_format asks for {}, and names are {}, after the IP version of SPINDRIFT_ADDRESS",
                   spelled(hints.addr_format, FI_TYPE_ADDR_FORMAT), spelled(ours, FI_TYPE_ADDR_FORMAT)};
 }
@@ -212,7 +217,23 @@ struct Offer {
     fi_domain_attr domain;
 };
 
+// Only for hints that came through fi_getinfo, which gives them the library's own layout.
+void check_later_fields(const fi_domain_attr* wanted) {
+    if (wanted == nullptr) return;
+    later::DomainTail tail{};
+    std::memcpy(&tail, reinterpret_cast<const std::byte*>(wanted) + later::kDomainTailAt, tail.size_in_library());
+    at_most("domain_attr->max_ep_auth_key", tail.max_ep_auth_key, 0);
+    at_most("domain_attr->max_group_id", tail.max_group_id, 0);
+}
+
+void fill_later_fields(fi_domain_attr& offered) {
+    const later::DomainTail tail{
+        .tclass = offered.tclass, .max_cntr_value = UINT64_MAX, .max_err_cntr_value = UINT64_MAX};
+    std::memcpy(reinterpret_cast<std::byte*>(&offered) + later::kDomainTailAt, &tail, tail.size_in_library());
+}
+
 fi_info* answer(std::uint32_t version, const char* node, const char* service, std::uint64_t flags, const Hints& hints) {
+    check_later_fields(hints.domain_attr);
     Offer offer{hints, version};
     const Name configured = configured_name();
     const int family = configured.family();
@@ -242,6 +263,7 @@ fi_info* answer(std::uint32_t version, const char* node, const char* service, st
                        .fabric_attr = &fabric};
     fi_info* const copy = fi_dupinfo(&info);
     if (copy == nullptr) throw std::bad_alloc{};
+    fill_later_fields(*copy->domain_attr);
     return copy;
 }
 

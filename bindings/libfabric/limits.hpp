@@ -28,6 +28,7 @@ inline constexpr std::uint64_t kWriteOrders =
     FI_ORDER_WAW | FI_ORDER_WAS | FI_ORDER_SAW | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_WAW;
 
 inline constexpr std::size_t kLargestTransfer = UINT32_MAX;
+inline constexpr std::size_t kMostPieces = 4;     // of a vector, here or at the target
 inline constexpr std::size_t kQueueDepth = 8192;  // each way
 inline constexpr std::size_t kMostEndpoints = 1024;
 inline constexpr std::size_t kMostCounters = 2048;

@@ -33,7 +33,29 @@ void Lives::release(Life& life) {
     if (--life.users == 0 && life.held.empty()) lives_.erase({life.peer, life.number});
 }
 
-spindrift_status Lives::post(Life& life, const spindrift_op& op) {
+spindrift_status Lives::post(Life* to, const spindrift_op& op, bool must_accept) {
+    if (to == nullptr && held() != 0) [[unlikely]] {
+        if (const auto anyone = lives_.find({op.peer, 0}); anyone != lives_.end()) to = &anyone->second;
+    }
+    const spindrift_status status = try_post(to, op);
+    if (status == SPINDRIFT_OK || !must_accept) [[likely]]
+        return status;
+    if (status != SPINDRIFT_TRY_AGAIN) {
+        Endpoint::end_unposted(op, status);
+        return SPINDRIFT_OK;
+    }
+    if (to == nullptr) {
+        shared_.start_courier();
+        const Life anyone{.peer = op.peer, .trusted_until = Clock::time_point::max()};
+        to = &lives_.try_emplace({op.peer, 0}, anyone).first->second;
+    }
+    hold(*to, op, Clock::now());
+    return SPINDRIFT_OK;
+}
+
+spindrift_status Lives::try_post(Life* to, const spindrift_op& op) {
+    if (to == nullptr) return post_one(shared_, op);
+    Life& life = *to;
     if (life.ended) [[unlikely]] {
         Endpoint::end_unposted(op, SPINDRIFT_PEER_RESET);
         return SPINDRIFT_OK;
@@ -45,11 +67,15 @@ spindrift_status Lives::post(Life& life, const spindrift_op& op) {
         return life.held.empty() ? post_one(shared_, op) : SPINDRIFT_TRY_AGAIN;
     }
     if (life.held.size() >= kQueueDepth) return SPINDRIFT_TRY_AGAIN;
+    hold(life, op, now);
+    return SPINDRIFT_OK;
+}
+
+void Lives::hold(Life& life, const spindrift_op& op, Clock::time_point now) {
     const bool injects = (op.flags & SPINDRIFT_INJECT) != 0 && op.buffer != nullptr;
     life.held.push_back({op, now, injects ? std::string{static_cast<const char*>(op.buffer), op.length} : ""});
     if (injects) life.held.back().op.buffer = life.held.back().injected.data();
     if (held_++ == 0) shared_.wake_courier();
-    return SPINDRIFT_OK;
 }
 
 // Early, so that steady traffic never waits.
@@ -110,6 +136,7 @@ void Lives::take_answer(const spindrift_completion& answer) {
 void Lives::take_greeting(spindrift_peer peer, std::uint64_t number) {
     for (auto [each, last] = at(peer); each != last; ++each) {
         Life& life = each->second;
+        if (life.number == 0) continue;
         const bool was_replaced = std::exchange(life.replaced, life.number != number);
         if (was_replaced || !life.replaced) continue;
         life.trusted_until = {};
@@ -152,7 +179,7 @@ void Lives::take_failure(spindrift_peer peer, bool was_ordered) {
         bool fenced = false;
         end_held(each->second, SPINDRIFT_DEPENDENCY_FAILED, [&](const Life::Held& held) {
             fenced |= held.op.verb == SPINDRIFT_FENCE;
-            return fenced || (was_ordered && held.op.verb != SPINDRIFT_READ);
+            return fenced || (was_ordered && keeps_order(held.op));
         });
     }
 }

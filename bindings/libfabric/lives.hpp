@@ -17,6 +17,11 @@ class SharedEndpoint;
 
 inline constexpr std::chrono::milliseconds kLease{20};
 
+// Whether it fails with an ordered operation before it.
+constexpr bool keeps_order(const spindrift_op& op) {
+    return (op.flags & SPINDRIFT_ORDERED) != 0 || op.verb == SPINDRIFT_MESSAGE_SEND;
+}
+
 // Another process, as this one knows it.
 struct Life {
     using Clock = std::chrono::steady_clock;
@@ -27,7 +32,7 @@ struct Life {
     };
 
     spindrift_peer peer = 0;
-    std::uint64_t number = 0;
+    std::uint64_t number = 0;  // zero for whoever is there, which needs no asking
     unsigned users = 0;
     Clock::time_point asked_at{};
     Clock::time_point trusted_until{};
@@ -48,8 +53,9 @@ public:
     Life& use(spindrift_peer peer, std::uint64_t number);
     void release(Life& life);
 
-    // As spindrift_post. The operation may be held, and may end before this returns.
-    spindrift_status post(Life& life, const spindrift_op& op);
+    // As spindrift_post, to that life, or to whoever is there if it is null. The operation may be held, and may end
+    // before this returns. The rest of a transfer that has begun must be accepted, and is held while there is no room.
+    spindrift_status post(Life* to, const spindrift_op& op, bool must_accept);
     void refresh(Life& life) { renew(life, Life::Clock::now()); }
     bool cancel(std::uint64_t context);  // false if no such operation is held
     // Ends the held operations that may not be applied now that an earlier one has failed.
@@ -67,6 +73,8 @@ private:
     auto at(spindrift_peer peer);
     void renew(Life& life, Life::Clock::time_point now);
     void ask(Life& life, Life::Clock::time_point now);
+    spindrift_status try_post(Life* to, const spindrift_op& op);
+    void hold(Life& life, const spindrift_op& op, Life::Clock::time_point now);
     void send_held(Life& life);
     template <typename Choose>
     std::size_t end_held(Life& life, spindrift_status status, Choose choose);

@@ -9,7 +9,7 @@ using std::uint64_t;
 
 // A message, as the calls differ in how much of it they name.
 struct Message {
-    iovec memory;
+    Pieces memory;
     fi_addr_t address;
     void* context = nullptr;
     uint64_t data = 0;
@@ -17,30 +17,33 @@ struct Message {
     uint64_t ignore = 0;
 };
 
-iovec memory_at(const void* buffer, size_t length) { return {const_cast<void*>(buffer), length}; }
-
 ssize_t send(Endpoint& endpoint, uint64_t kind, uint64_t flags, const Message& message) {
+    Request request{kind | FI_SEND, message.address, flags, message.context};
     spindrift_op op{.verb = SPINDRIFT_MESSAGE_SEND,
                     .flags = kind == FI_TAGGED ? std::uint16_t{SPINDRIFT_TAGGED} : std::uint16_t{},
-                    .buffer = message.memory.iov_base,
-                    .length = message.memory.iov_len,
+                    .buffer = stage_source(message.memory, message.memory.size(), request.staging),
+                    .length = message.memory.size(),
                     .tag = message.tag,
                     .value = message.data};
-    return endpoint.transmit(op, {kind | FI_SEND, message.address, flags, message.context});
+    return endpoint.transmit({&op, 1}, request);
 }
 
 ssize_t receive(Endpoint& endpoint, uint64_t kind, uint64_t flags, const Message& message) {
     // Programs pass their transmit flags here too, where they mean nothing.
     const uint64_t known = kind == FI_TAGGED ? FI_PEEK | FI_CLAIM | FI_DISCARD : FI_MULTI_RECV;
     if ((flags & ~(known | kTransmitFlags | FI_MORE | FI_REMOTE_CQ_DATA)) != 0) return -FI_EBADFLAGS;
-    const iovec memory = (flags & (FI_PEEK | FI_DISCARD)) != 0 ? iovec{} : message.memory;
+    if ((flags & FI_MULTI_RECV) != 0 && !message.memory.is_whole())
+        throw Failure{FI_EINVAL, "FI_MULTI_RECV takes one piece"};
+    const bool has_buffer = (flags & (FI_PEEK | FI_DISCARD)) == 0;
+    const size_t length = has_buffer ? std::min(message.memory.size(), kLargestTransfer) : 0;  // no message is longer
+    Request request{kind | FI_RECV, message.address, flags, message.context};
     spindrift_op op{.verb = SPINDRIFT_MESSAGE_RECEIVE,
                     .flags = kind == FI_TAGGED ? std::uint16_t{SPINDRIFT_TAGGED} : std::uint16_t{},
-                    .buffer = memory.iov_base,
-                    .length = memory.iov_len,
+                    .buffer = has_buffer ? stage_destination(message.memory, length, request.staging) : nullptr,
+                    .length = length,
                     .tag = message.tag,
                     .ignore = message.ignore};
-    return endpoint.receive(op, {kind | FI_RECV, message.address, flags, message.context});
+    return endpoint.receive(op, request);
 }
 
 namespace untagged {
@@ -50,11 +53,11 @@ ssize_t recv(Endpoint& endpoint, void* buffer, size_t length, void* /*desc*/, fi
 }
 
 ssize_t recvv(Endpoint& endpoint, const iovec* pieces, void** /*desc*/, size_t count, fi_addr_t from, void* context) {
-    return receive(endpoint, FI_MSG, endpoint.receive_flags(), {sole(pieces, count), from, context});
+    return receive(endpoint, FI_MSG, endpoint.receive_flags(), {{pieces, count}, from, context});
 }
 
 Message whole(const fi_msg& message) {
-    return {sole(message.msg_iov, message.iov_count), message.addr, message.context, message.data};
+    return {{message.msg_iov, message.iov_count}, message.addr, message.context, message.data};
 }
 
 ssize_t recvmsg(Endpoint& endpoint, const fi_msg* message, uint64_t flags) {
@@ -62,11 +65,11 @@ ssize_t recvmsg(Endpoint& endpoint, const fi_msg* message, uint64_t flags) {
 }
 
 ssize_t send_plain(Endpoint& endpoint, const void* buffer, size_t length, void* /*desc*/, fi_addr_t to, void* context) {
-    return send(endpoint, FI_MSG, endpoint.transmit_flags(), {memory_at(buffer, length), to, context});
+    return send(endpoint, FI_MSG, endpoint.transmit_flags(), {{buffer, length}, to, context});
 }
 
 ssize_t sendv(Endpoint& endpoint, const iovec* pieces, void** /*desc*/, size_t count, fi_addr_t to, void* context) {
-    return send(endpoint, FI_MSG, endpoint.transmit_flags(), {sole(pieces, count), to, context});
+    return send(endpoint, FI_MSG, endpoint.transmit_flags(), {{pieces, count}, to, context});
 }
 
 ssize_t sendmsg(Endpoint& endpoint, const fi_msg* message, uint64_t flags) {
@@ -74,17 +77,16 @@ ssize_t sendmsg(Endpoint& endpoint, const fi_msg* message, uint64_t flags) {
 }
 
 ssize_t inject(Endpoint& endpoint, const void* buffer, size_t length, fi_addr_t to) {
-    return send(endpoint, FI_MSG, kInjected, {memory_at(buffer, length), to});
+    return send(endpoint, FI_MSG, kInjected, {{buffer, length}, to});
 }
 
 ssize_t senddata(Endpoint& endpoint, const void* buffer, size_t length, void* /*desc*/, uint64_t data, fi_addr_t to,
                  void* context) {
-    return send(endpoint, FI_MSG, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA,
-                {memory_at(buffer, length), to, context, data});
+    return send(endpoint, FI_MSG, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA, {{buffer, length}, to, context, data});
 }
 
 ssize_t injectdata(Endpoint& endpoint, const void* buffer, size_t length, uint64_t data, fi_addr_t to) {
-    return send(endpoint, FI_MSG, kInjected | FI_REMOTE_CQ_DATA, {memory_at(buffer, length), to, nullptr, data});
+    return send(endpoint, FI_MSG, kInjected | FI_REMOTE_CQ_DATA, {{buffer, length}, to, nullptr, data});
 }
 
 }  // namespace untagged
@@ -99,17 +101,13 @@ ssize_t recv(Endpoint& endpoint, void* buffer, size_t length, void* /*desc*/, fi
 
 ssize_t recvv(Endpoint& endpoint, const iovec* pieces, void** /*desc*/, size_t count, fi_addr_t from, uint64_t tag,
               uint64_t ignore, void* context) {
-    const iovec memory = sole(pieces, count);
-    return recv(endpoint, memory.iov_base, memory.iov_len, nullptr, from, tag, ignore, context);
+    return receive(endpoint, FI_TAGGED, endpoint.receive_flags() & ~FI_MULTI_RECV,
+                   {{pieces, count}, from, context, 0, tag, ignore});
 }
 
 Message whole(const fi_msg_tagged& message) {
-    return {sole(message.msg_iov, message.iov_count),
-            message.addr,
-            message.context,
-            message.data,
-            message.tag,
-            message.ignore};
+    return {
+        {message.msg_iov, message.iov_count}, message.addr, message.context, message.data, message.tag, message.ignore};
 }
 
 ssize_t recvmsg(Endpoint& endpoint, const fi_msg_tagged* message, uint64_t flags) {
@@ -118,12 +116,12 @@ ssize_t recvmsg(Endpoint& endpoint, const fi_msg_tagged* message, uint64_t flags
 
 ssize_t send_plain(Endpoint& endpoint, const void* buffer, size_t length, void* /*desc*/, fi_addr_t to, uint64_t tag,
                    void* context) {
-    return send(endpoint, FI_TAGGED, endpoint.transmit_flags(), {memory_at(buffer, length), to, context, 0, tag});
+    return send(endpoint, FI_TAGGED, endpoint.transmit_flags(), {{buffer, length}, to, context, 0, tag});
 }
 
 ssize_t sendv(Endpoint& endpoint, const iovec* pieces, void** /*desc*/, size_t count, fi_addr_t to, uint64_t tag,
               void* context) {
-    return send(endpoint, FI_TAGGED, endpoint.transmit_flags(), {sole(pieces, count), to, context, 0, tag});
+    return send(endpoint, FI_TAGGED, endpoint.transmit_flags(), {{pieces, count}, to, context, 0, tag});
 }
 
 ssize_t sendmsg(Endpoint& endpoint, const fi_msg_tagged* message, uint64_t flags) {
@@ -131,18 +129,17 @@ ssize_t sendmsg(Endpoint& endpoint, const fi_msg_tagged* message, uint64_t flags
 }
 
 ssize_t inject(Endpoint& endpoint, const void* buffer, size_t length, fi_addr_t to, uint64_t tag) {
-    return send(endpoint, FI_TAGGED, kInjected, {memory_at(buffer, length), to, nullptr, 0, tag});
+    return send(endpoint, FI_TAGGED, kInjected, {{buffer, length}, to, nullptr, 0, tag});
 }
 
 ssize_t senddata(Endpoint& endpoint, const void* buffer, size_t length, void* /*desc*/, uint64_t data, fi_addr_t to,
                  uint64_t tag, void* context) {
     return send(endpoint, FI_TAGGED, endpoint.transmit_flags() | FI_REMOTE_CQ_DATA,
-                {memory_at(buffer, length), to, context, data, tag});
+                {{buffer, length}, to, context, data, tag});
 }
 
 ssize_t injectdata(Endpoint& endpoint, const void* buffer, size_t length, uint64_t data, fi_addr_t to, uint64_t tag) {
-    return send(endpoint, FI_TAGGED, kInjected | FI_REMOTE_CQ_DATA,
-                {memory_at(buffer, length), to, nullptr, data, tag});
+    return send(endpoint, FI_TAGGED, kInjected | FI_REMOTE_CQ_DATA, {{buffer, length}, to, nullptr, data, tag});
 }
 
 }  // namespace tagged

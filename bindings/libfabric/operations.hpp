@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "pieces.hpp"
+
 namespace spindrift::libfabric {
 
 class Counter;
@@ -27,31 +29,36 @@ struct Operation {
     std::uint64_t flags = 0;  // of its completion
     std::byte* buffer = nullptr;
     std::size_t length = 0;
+    std::unique_ptr<Staging> staging;
     Counter* counter = nullptr;
     Life* source = nullptr;  // of a receive that names one
     Operation* next_free = nullptr;
     State state = State::free;
     bool reports_success = false;
     bool is_injected = false;
-    std::uint16_t status = 0;  // of its last completion
+    bool is_ordered = false;
+    std::uint8_t other_parts = 0;   // under way: each piece at the target is an operation of Spindrift's
+    std::uint16_t part_status = 0;  // of a part that has failed
+    std::uint16_t status = 0;       // of its last completion
 };
 
 // Grows to the most that were ever under way at once, and then allocates no more.
 class Operations {
 public:
-    Operation& take(const Operation& operation) {
+    Operation& take(Operation&& operation) {
         if (free_ == nullptr) [[unlikely]]
             free_ = &all_.emplace_back();
         Operation& taken = *free_;
         if (is_indexed_) [[unlikely]]
             by_context_.emplace(operation.context, &taken);
         free_ = taken.next_free;
-        return taken = operation;
+        return taken = std::move(operation);
     }
 
     void give_back(Operation& operation) {
         if (is_indexed_) [[unlikely]]
             by_context_.erase({operation.context, &operation});
+        operation.staging.reset();
         operation.state = Operation::State::free;
         operation.next_free = free_;
         free_ = &operation;

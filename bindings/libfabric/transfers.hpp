@@ -18,11 +18,4 @@ int query_atomic(Domain& domain, fi_datatype type, fi_op operation, fi_atomic_at
 
 inline constexpr std::uint64_t kInjected = FI_INJECT | kSilent;
 
-// Every limit on a vector is 1.
-template <typename Piece>
-Piece sole(const Piece* pieces, std::size_t count) {
-    if (count > 1) throw Failure{FI_EINVAL, "a vector has {} pieces, and iov_limit is 1", count};
-    return count == 1 ? required(pieces) : Piece{};
-}
-
 }  // namespace spindrift::libfabric

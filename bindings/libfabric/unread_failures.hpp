@@ -11,7 +11,7 @@ namespace spindrift::libfabric {
 // have been polled and that the program has not read, from a queue or a counter. All needs the shared endpoint's lock.
 class UnreadFailures {
 public:
-    // After the queue and the counter, either of which may be null, have been given it.
+    // After the queue and the counter, one of which may be null, have been given it.
     void add(spindrift_peer peer, bool was_ordered, const CompletionQueue* queue, const Counter* counter) {
         const Unread* const earlier = find(peer);
         const Unread latest{.queue = queue,
@@ -20,8 +20,11 @@ public:
                             .looks = counter != nullptr ? counter->looks_at_failures() : 0,
                             .was_ordered = was_ordered || (earlier != nullptr && earlier->was_ordered),
                             .is_fenced = earlier != nullptr && earlier->is_fenced};
-        if (queue != nullptr || counter != nullptr) by_peer_[peer] = latest;
+        by_peer_[peer] = latest;
     }
+
+    // For one part of a transfer, which add() follows when the last part has ended.
+    void add_unreported(spindrift_peer peer, bool was_ordered) { add(peer, was_ordered, nullptr, nullptr); }
 
     void add_fence(spindrift_peer peer) {
         if (Unread* const unread = find(peer)) unread->is_fenced = true;
@@ -30,7 +33,7 @@ public:
     bool stop(const spindrift_op& op) {
         const Unread* const unread = by_peer_.empty() ? nullptr : find(op.peer);
         return unread != nullptr &&
-               (op.verb == SPINDRIFT_FENCE || unread->is_fenced || (unread->was_ordered && op.verb != SPINDRIFT_READ));
+               (op.verb == SPINDRIFT_FENCE || unread->is_fenced || (unread->was_ordered && keeps_order(op)));
     }
 
 private:

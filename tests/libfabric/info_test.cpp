@@ -41,7 +41,7 @@ TEST(Info, RefusesEachHintThatItCannotMeet) {
         [](fi_info& hints) { hints.tx_attr->comp_order = kOrderStrict; },
         [](fi_info& hints) { hints.tx_attr->inject_size = 257; },
         [](fi_info& hints) { hints.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
-        [](fi_info& hints) { hints.rx_attr->iov_limit = 2; },
+        [](fi_info& hints) { hints.rx_attr->iov_limit = 5; },
         [](fi_info& hints) { hints.domain_attr->name = strdup("eth0"); },
         [](fi_info& hints) { hints.domain_attr->caps = FI_SHARED_AV; },
         [](fi_info& hints) { hints.domain_attr->cq_data_size = 9; },

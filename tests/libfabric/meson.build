@@ -5,7 +5,8 @@ rank_dep = declare_dependency(include_directories: internal_includes, dependenci
 peer_program = executable('peer', 'peer.cpp', dependencies: rank_dep, override_options: test_options)
 
 libfabric_test = executable('libfabric_test',
-  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'names_test.cpp', 'objects_test.cpp', 'processes_test.cpp',
+  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'names_test.cpp', 'objects_test.cpp', 'pieces_test.cpp',
+  'processes_test.cpp', 'versions_test.cpp',
   dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options)
 test('libfabric', libfabric_test, env: untouched_pools, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
 
