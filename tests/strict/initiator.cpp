@@ -115,7 +115,7 @@ void Initiator::join_group(Message& message) {
     remote.group = (remote.group + 1) & 0x7FFF;
 }
 
-void Initiator::send_rtr(const Address& to, uint16_t token) {
+void Initiator::send_rtr(const Address& to, uint32_t token) {
     // Process, index, position, length and its own token all stay 0.
     Message& message = add({.to = {to, 0, 0}}, Opcode::deferrable_rtr);
     message.request.match_bits = token;
@@ -181,11 +181,17 @@ void Initiator::take_response(Message& message, const Packet& answer) {
         stop_early(message);
     } else if (answer.pds.next == Next::response_data) {
         place(message, answer);
-    } else if (deferrable(message.request.opcode) && response.list == 1 && response.length == 0) {
+    } else if (response.code == Code::null || response.length == message.request.length ||
+               (response.opcode == Answer::default_response && response.length == 0)) {
+        return;  // NO_RESPONSE, too, passes for success
+    } else if (deferrable(message.request.opcode) && response.length == 0) {
         if (!message.deferred) stop_early(message);
         message.deferred = true;
-    } else if (response.opcode == Answer::response || response.length != 0) {
-        message.completion.length = std::min(message.completion.length, response.length);
+    } else {
+        ++(response.opcode == Answer::response ? log_.events : log_.violations)["a response lacks the whole length"];
+        message.completion.code = Code::undeliverable;
+        message.completion.failure = "truncated";
+        stop_early(message);
     }
 }
 
@@ -200,6 +206,8 @@ void Initiator::place(Message& message, const Packet& data) {
     } else if (data.payload.size() != std::min<size_t>(payload_mtu, buffer.size() - offset) ||
                data.payload.size() != response.payload_length) {
         fault = "data of the wrong size";
+    } else if (response.job != options_.job) {
+        fault = "data with another job";
     } else if (response.length != message.request.length) {
         fault = "data without the whole request's length";
     }
@@ -286,6 +294,8 @@ Code Initiator::receive_rtr(const Address& from, const Request& rtr) {
     if (!message || token > 0xFFFF || !deferrable(message->request.opcode) ||
         message->operation.to.address.ip != from.ip) {
         fault = "an RTR names no deferrable send";
+    } else if (rtr.job != options_.job) {
+        fault = "an RTR has another job";
     } else if (rtr.initiator != options_.initiator) {
         fault = "an RTR's ses.initiator is not the data sender's";
     }
@@ -293,9 +303,8 @@ Code Initiator::receive_rtr(const Address& from, const Request& rtr) {
         ++log_.violations[fault];
         return Code::op_violation;
     }
-    if (target_token > 0xFFFF) ++log_.violations["a restart token has more than 16 bits"];
     if (rtr.buffer_offset != 0) ++log_.violations["an RTR asks for a part, but the whole message is sent again"];
-    message->request.buffer_offset = uint64_t{token} << 32 | (target_token & 0xFFFF);
+    message->request.buffer_offset = uint64_t{token} << 32 | target_token;
     message->ready_to_restart = true;  // It may have overtaken the response that defers
     if (message->deferred) message->due = now_;
     return Code::ok;

@@ -14,7 +14,7 @@ public:
 
     void set_time(Time now) { now_ = now; }
     void post(uint64_t id, Operation posted);
-    void send_rtr(const Address& to, uint16_t token);
+    void send_rtr(const Address& to, uint32_t token);
 
     void settle(uint64_t number, const Packet& sent, const Packet* answer);
     Reply receive_read_data(uint16_t pdc, const Packet& packet);

@@ -6,13 +6,17 @@
 namespace strict {
 namespace {
 
-constexpr size_t most_target_pdcs = 63;
-constexpr uint16_t most_pdcs = 255;
+constexpr uint16_t most_pdcs = 63;  // For both roles together
 
 }  // namespace
 
 Pds::Pds(const Options& options, Log& log, Port& port, Semantics& ses)
-    : options_(options), log_(log), port_(port), ses_(ses), random_(options.seed ^ options.address.ip) {
+    : options_(options),
+      log_(log),
+      port_(port),
+      ses_(ses),
+      random_(options.seed ^ options.address.ip),
+      entropy_(static_cast<uint16_t>(random_())) {
     for (uint16_t id = 1; id <= most_pdcs; ++id) free_ids_.push_back(id);
 }
 
@@ -21,7 +25,6 @@ Pds::Pdc& Pds::open(const Address& peer, bool initiator, bool rod, uint32_t star
     const uint16_t id = free_ids_.front();
     free_ids_.pop_front();
     Pdc& pdc = pdcs_[id] = {.id = id, .peer = peer, .initiator = initiator, .rod = rod};
-    pdc.entropy = static_cast<uint16_t>(random_());
     pdc.begin_at(start);
     return pdc;
 }
@@ -45,12 +48,12 @@ void Pds::submit_read_data(uint16_t pdc, Packet packet) {
     // The endpoint's mode, whatever the PDC's is.
     packet.pds.type = options_.ordered ? Type::rod_request : Type::rud_request;
     packet.pds.ar = true;
-    pdcs_.at(pdc).unsent.push_back({0, std::move(packet)});
+    if (!pdcs_.at(pdc).failed) pdcs_.at(pdc).unsent.push_back({0, std::move(packet)});
 }
 
 void Pds::submit_rudi(const Address& to, uint64_t message, std::vector<Packet> packets) {
     for (Packet& packet : packets) {
-        packet.entropy = static_cast<uint16_t>(random_());
+        packet.entropy = entropy_;
         packet.pds.type = Type::rudi_request;
         packet.pds.psn = ++last_rudi_id_;
         port_.send(to, packet);
@@ -59,7 +62,7 @@ void Pds::submit_rudi(const Address& to, uint64_t message, std::vector<Packet> p
 }
 
 void Pds::submit_uud(const Address& to, Packet packet) {
-    packet.entropy = static_cast<uint16_t>(random_());
+    packet.entropy = entropy_;
     packet.pds.type = Type::uud_request;
     port_.send(to, packet);
 }
@@ -90,18 +93,17 @@ size_t Pds::count(bool as_initiator) const {
 // The PDC itself goes in advance(), when nothing refers to it.
 void Pds::release(Pdc& pdc, const std::string& why) {
     pdc.gone = true;
-    if (options_.tss && !pdc.initiator && distance(expected_psn_, pdc.start) >= 0) expected_psn_ = pdc.start + 1;
     ses_.closed(pdc.id, why);
 }
 
 void Pds::close_in_error(Pdc& pdc, const std::string& why) {
     ++log_.events["PDC closed in error: " + why];
-    if (!pdc.initiator || pdc.remote_id == 0 || pdc.close_sent) return release(pdc, why);
-    // A close is still attempted, under the next PSN.
+    if (pdc.remote_id == 0 || pdc.close_sent) return release(pdc, why);
+    // A close is still attempted or asked for, under the next PSN.
     pdc.failed = pdc.close_wanted = true;
     pdc.unsent.clear();
     for (Outgoing& outgoing : pdc.sent) outgoing.settled = true, outgoing.due = never;
-    ses_.closed(pdc.id, why);
+    if (pdc.initiator) ses_.closed(pdc.id, why);
 }
 
 // For ACKs and NACKs, which draw no reply.
@@ -132,11 +134,12 @@ Pds::Pdc* Pds::find_or_open(const Arrival& arrival) {
             return nullptr;
         }
         Pdc& pdc = found->second;
-        if (pdc.peer.ip != arrival.from.ip || (pdc.remote_id != 0 && pdc.remote_id != header.spdcid)) {
-            refuse(arrival, nullptr, Nack::pdc_hdr_mismatch, log_.violations);
+        if (pdc.peer.ip != arrival.from.ip || pdc.remote_id != header.spdcid) {
+            // Only an ACK teaches it the target's id, so read data that overtakes the first one is refused too.
+            if (pdc.remote_id == 0) ++log_.refusals["read data came before the first ACK"];
+            refuse(arrival, &pdc, Nack::pdc_hdr_mismatch, pdc.remote_id == 0 ? log_.refusals : log_.violations);
             return nullptr;
         }
-        pdc.remote_id = header.spdcid;  // Read data may overtake the first ACK
         return &pdc;
     }
 
@@ -151,7 +154,7 @@ Pds::Pdc* Pds::find_or_open(const Arrival& arrival) {
         refuse(arrival, nullptr, Nack::new_start_psn, log_.refusals, expected_psn_);
         return nullptr;
     }
-    if (count(false) == most_target_pdcs) {
+    if (free_ids_.empty()) {
         refuse(arrival, nullptr, Nack::no_pdc_avail, log_.refusals);
         return nullptr;
     }

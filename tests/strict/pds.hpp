@@ -59,6 +59,10 @@ private:
         int resends = 0;
         bool arrived = false, settled = false;
     };
+    struct Seen {
+        bool guaranteed = false;
+        std::optional<Packet> ack;  // Unless it was coalesced away
+    };
     struct Unanswered {
         Address to;
         Outgoing outgoing;
@@ -68,18 +72,16 @@ private:
         Address peer;
         bool initiator = false, rod = false;
         uint32_t start = 0;
-        uint16_t entropy = 0;
         bool close_wanted = false, close_sent = false, failed = false, gone = false;
         Time close_by = never;
 
         std::deque<Outgoing> unsent, sent;  // `sent` begins after CLEAR_PSN
         uint32_t clear_psn = 0, heard_cack = 0;
-        std::optional<uint32_t> clear_owed;
 
         uint32_t cack = 0, heard_clear = 0, highest = 0;
         bool highest_asked = false;
         uint32_t unacknowledged_bytes = 0;
-        std::map<uint32_t, Reply> seen;    // After CACK
+        std::map<uint32_t, Seen> seen;     // After CACK
         std::map<uint32_t, Packet> early;  // Behind a gap on ROD
 
         void begin_at(uint32_t psn) { start = psn, clear_psn = heard_cack = cack = heard_clear = highest = psn - 1; }
@@ -109,7 +111,8 @@ private:
     void receive_close(Pdc& pdc, const Arrival& arrival);
     void accept(Pdc& pdc, const Packet& packet);
     void apply_clear(Pdc& pdc, uint32_t psn);
-    void acknowledge(Pdc& pdc, const Packet& trigger, Reply reply);
+    bool repeat_answer(Pdc& pdc, const Arrival& arrival);
+    Packet acknowledge(Pdc& pdc, const Packet& trigger, Reply reply);
     void refuse(const Arrival& arrival, const Pdc* pdc, Nack code, Counts& counts, uint32_t payload = 0);
 
     const Options& options_;
@@ -117,6 +120,7 @@ private:
     Port& port_;
     Semantics& ses_;
     std::mt19937 random_;
+    uint16_t entropy_;  // One for all its packets: it does not spray
     Time now_ = 0;
     std::map<uint16_t, Pdc> pdcs_;
     std::deque<uint16_t> free_ids_;

@@ -13,21 +13,17 @@ void Pds::send_new(Pdc& pdc) {
         });
     if (behind_a_close) return;
 
-    if (pdc.clear_owed && distance(*pdc.clear_owed, pdc.clear_psn) >= 0) {
-        send_control(pdc, Control::clear_command, 0, pdc.clear_psn);
-        pdc.clear_owed.reset();
-    }
     const bool idle = pdc.unsent.empty() && (pdc.sent.empty() || pdc.failed);
     if (pdc.close_wanted && !pdc.close_sent && idle && !ses_.awaits_data(pdc.id)) {
         pdc.close_sent = true;
         const Control control = pdc.initiator ? Control::close_command : Control::close_request;
         pdc.unsent.push_back({0, {.pds = {.type = Type::control, .control = control, .ar = true}}});
     }
-    // Nothing reports the CACK that a clear releases, so one packet may go when all others are settled.
+    // Nothing reports the CACK that a clear releases. The reference would stall for good; here one packet may go,
+    // behind another clear, when all others are settled.
     while (!pdc.unsent.empty() &&
            (distance(pdc.heard_cack, pdc.next_psn()) <= window || pdc.sent.empty() || pdc.failed)) {
         pdc.unsent.front().packet.pds.psn = pdc.next_psn();
-        pdc.unsent.front().packet.pds.ar |= distance(pdc.heard_cack, pdc.next_psn()) >= window;
         pdc.sent.push_back(std::move(pdc.unsent.front()));
         pdc.unsent.pop_front();
         transmit(pdc, pdc.sent.back());
@@ -42,9 +38,10 @@ void Pds::transmit(Pdc& pdc, Outgoing& outgoing) {
     if (!header.retx) {
         header.syn = pdc.remote_id == 0;
         header.psn_offset = static_cast<uint16_t>(header.psn - pdc.start);
-        outgoing.packet.entropy = pdc.rod ? pdc.entropy : static_cast<uint16_t>(random_());
+        if (header.type != Type::control) header.offset = static_cast<int16_t>(pdc.clear_psn - header.psn);
     }
-    if (header.type != Type::control) header.offset = static_cast<int16_t>(pdc.clear_psn - header.psn);
+    if (distance(pdc.heard_cack, header.psn) > window) send_control(pdc, Control::clear_command, 0, pdc.clear_psn);
+    outgoing.packet.entropy = entropy_;
     outgoing.due = now_ + options_.timer;
     port_.send(pdc.peer, outgoing.packet);
 }
@@ -60,7 +57,7 @@ void Pds::resend(Pdc& pdc, Outgoing& outgoing, bool only_ask) {
 }
 
 void Pds::send_control(const Pdc& pdc, Control control, uint32_t psn, uint32_t payload) {
-    port_.send(pdc.peer, {pdc.entropy,
+    port_.send(pdc.peer, {entropy_,
                           {.type = Type::control,
                            .control = control,
                            .psn = psn,
@@ -86,7 +83,7 @@ void Pds::settle(Pdc& pdc, Outgoing& outgoing, const Packet* answer) {
         ++log_.violations["the ACK of a request has no SES response"];
     } else if (sent.pds.next == Next::request) {
         ses_.settle(outgoing.message, sent, answer);
-    } else if (answer && answer->response.length != sent.response.length) {
+    } else if (answer && answer->response.code != Code::null && answer->response.length != sent.response.length) {
         // A response rebuilt for a copy cannot have the length.
         ++(sent.pds.retx ? log_.events : log_.violations)["the ACK of read data lacks the read's length"];
     }
@@ -107,12 +104,12 @@ void Pds::receive_ack(Pdc& pdc, const Packet& ack) {
     pdc.remote_id = header.spdcid;
     if (distance(pdc.heard_cack, cack) > 0) pdc.heard_cack = cack;
 
-    if (Outgoing* outgoing = outstanding(pdc, ack_psn); !outgoing) {
-        ++log_.events["ACK for a settled PSN"];
-    } else if (header.next == Next::response && ack.response.opcode == Answer::no_response) {
-        outgoing->arrived = true;
+    Outgoing* const named = outstanding(pdc, ack_psn);
+    const bool fresh = named != nullptr;
+    if (fresh) {
+        settle(pdc, *named, &ack);
     } else {
-        settle(pdc, *outgoing, &ack);
+        ++log_.events["ACK for a settled PSN"];
     }
     for (Outgoing& outgoing : pdc.sent) {
         const uint32_t psn = outgoing.packet.pds.psn, bit = psn - cack - header.sack_offset;
@@ -121,7 +118,8 @@ void Pds::receive_ack(Pdc& pdc, const Packet& ack) {
     }
     for (; !pdc.sent.empty() && pdc.sent.front().settled && !pdc.failed; ++pdc.clear_psn) pdc.sent.pop_front();
 
-    if (header.req == 1 && (!pdc.clear_owed || distance(*pdc.clear_owed, ack_psn) > 0)) pdc.clear_owed = ack_psn;
+    // At once and only once, even if a gap keeps CLEAR_PSN short of the response.
+    if (header.req == 1 && fresh && pdc.initiator) send_control(pdc, Control::clear_command, 0, pdc.clear_psn);
     if (header.req == 2) ++log_.refusals["pds.req = 2 ignored"];
 }
 
@@ -141,7 +139,7 @@ void Pds::receive_nack(Pdc& pdc, const PdsHeader& nack) {
             pdc.begin_at(nack.payload);
             for (uint32_t psn = pdc.start; Outgoing & renumbered : pdc.sent) {
                 renumbered.packet.pds.psn = psn++;
-                renumbered.packet.pds.retx = true;
+                renumbered.resends = 0;
                 transmit(pdc, renumbered);
             }
             return;
@@ -158,10 +156,6 @@ void Pds::receive_nack(Pdc& pdc, const PdsHeader& nack) {
         case Nack::pdc_mode_mismatch:
         case Nack::unexp_event:
         case Nack::exp_nack_fatal: return close_in_error(pdc, name(nack.nack));
-        case Nack::psn_oor_window:
-            // A lost clear may be what holds the window.
-            if (pdc.remote_id != 0) send_control(pdc, Control::clear_command, 0, pdc.clear_psn);
-            [[fallthrough]];
         default:
             // Also for ROD_OOO: the NACKed PSN alone, at once, and it counts as a retry.
             outgoing->arrived = false;

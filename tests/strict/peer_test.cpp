@@ -228,7 +228,9 @@ TEST(StrictPeer, AnswersWithTheReferencesCodes) {
             .code;
     };
     EXPECT_EQ(write(key | optimized_key | idempotent_key, 8), Code::ok);
+    EXPECT_EQ(write(key | optimized_key, 2048), Code::perm_violation);
     EXPECT_EQ(write(key, 8, Mode::reliable, 0), Code::undeliverable);
+    EXPECT_EQ(pair.perform({.verb = Verb::read, .to = to_b, .length = 4096, .key = key}).code, Code::bad_addr);
     EXPECT_EQ(write(0, 8), Code::bad_mkey);
     EXPECT_EQ(write(user, 8), Code::perm_violation);
     EXPECT_EQ(write(key, 300'000), Code::unsupported_size);
@@ -273,6 +275,15 @@ TEST(StrictPeer, KeepsTheQuirksOfReadsAndImmediateData) {
     EXPECT_TRUE(pair.b.take_completions().empty());
 }
 
+TEST(StrictPeer, RefusesReadDataThatComesBeforeTheFirstAck) {
+    Pair pair;
+    pair.lose_one([](const Packet& packet) { return packet.pds.type == Type::ack; });
+    pair.a.post({.verb = Verb::read, .to = to_b, .length = 100, .key = pair.b.add_region({100})}, 0);
+    pair.run(millisecond);
+    EXPECT_TRUE(pair.a.log().refusals.contains("read data came before the first ACK"));
+    EXPECT_TRUE(pair.b.log().events.contains("PDC closed in error: PDC_HDR_MISMATCH"));
+}
+
 // A sender that keeps no rule.
 struct Rogue {
     explicit Rogue(const Options& options = {}) : port(at(address_a, options), log), peer(at(address_b, options)) {}
@@ -309,12 +320,43 @@ TEST(StrictPeer, CountsWhatASenderGetsWrong) {
     EXPECT_EQ(rogue.peer.log().violations, Counts{});
 
     EXPECT_EQ(rogue.send(syn(1, 900'000), write).pds.nack, Nack::invalid_syn);
-    EXPECT_EQ(rogue.send(syn(1, 100, 129), write).pds.nack, Nack::psn_oor_window);
+    PdsHeader beyond = syn(1, 100, 129);
+    EXPECT_EQ(rogue.send(beyond, write).pds.nack, Nack::invalid_syn);
+    beyond.syn = false, beyond.dpdcid = 1;
+    EXPECT_EQ(rogue.send(beyond, write).pds.nack, Nack::psn_oor_window);
     write.length = 8192;
     EXPECT_EQ(rogue.send(syn(1, 100, 1), write, 4096).response.code, Code::op_violation);
     rogue.send({.type = Type::uud_request, .next = Next::request},
                {.opcode = Opcode::datagram_send, .eom = true, .som = true});
     EXPECT_EQ(rogue.peer.log().violations.size(), 4U);
+}
+
+TEST(StrictPeer, HasNoAckForACopyThatItNeverAcknowledged) {
+    Rogue rogue;
+    const Request write{
+        .opcode = Opcode::write, .som = true, .job = 1, .index = 15, .match_bits = rogue.peer.add_region({8})};
+    rogue.send(syn(7, 100), write);
+    PdsHeader behind_a_gap = syn(7, 100, 2);
+    behind_a_gap.syn = false, behind_a_gap.dpdcid = 1;
+    EXPECT_EQ(rogue.send(behind_a_gap, write).pds.type, Type{});
+    EXPECT_EQ(rogue.send(behind_a_gap, write).pds.nack, Nack::rcvd_ses_procg);
+    const Packet rebuilt = rogue.send(syn(7, 100), write);
+    EXPECT_EQ(rebuilt.pds.next, Next::response);
+    EXPECT_EQ(rebuilt.response.code, Code::null);
+}
+
+TEST(StrictPeer, EchoesAllOfASendersRestartToken) {
+    Rogue rogue;
+    const Request send{.opcode = Opcode::deferrable_send,
+                       .eom = true,
+                       .som = true,
+                       .job = 1,
+                       .index = 15,
+                       .buffer_offset = 0x12345678ULL << 32,
+                       .length = 8};
+    EXPECT_EQ(rogue.send(syn(7, 100), send, 8).response.list, 1);
+    rogue.peer.post_receive({8}, 0);
+    EXPECT_EQ(parse(rogue.peer.take_frames().at(0)).request.match_bits, 0x12345678U);
 }
 
 TEST(StrictPeer, RefusesACloseThatOvertakesTheAckOfItsRequest) {

@@ -81,8 +81,9 @@ void copy_in(Bytes& memory, uint64_t offset, const Packet& packet) {
 uint64_t Target::add_region(const Region& region) {
     uint64_t key = region.user_key.value_or(assigned_key | regions_.size());
     if (key < 4096) key |= optimized_key;
-    regions_[key & looked_up_bits] = {region, Bytes(region.size)};
-    return region.idempotent ? key | idempotent_key : key;
+    if (region.idempotent) key |= idempotent_key;
+    regions_[key & looked_up_bits] = {key, region, Bytes(region.size)};
+    return key;
 }
 
 Bytes& Target::memory(uint64_t key) { return regions_.at(key & looked_up_bits).bytes; }
@@ -113,8 +114,8 @@ Code Target::check_endpoint(const Request& request) const {
 Code Target::check_generation(const Request& request) const {
     const Generation& generation = generations_[is_tagged(request.opcode)];
     if (request.ie) return Code::initiator_error;
-    if (request.generation != generation.number) return Code::bad_generation;
-    return generation.closed ? Code::disabled_gen : Code::ok;
+    if (generation.closed) return Code::disabled_gen;
+    return request.generation == generation.number ? Code::ok : Code::bad_generation;
 }
 
 Code Target::check_access(const Request& request) {
@@ -129,7 +130,7 @@ Code Target::check_atomic(const Packet& packet) {
     const bool cswap = request.atomic_opcode == atomic_cswap;
     if (request.atomic_type != atomic_uint64 || (!cswap && request.atomic_opcode != atomic_sum))
         return Code::unsupported_op;
-    if (request.length != (cswap ? 32 : 8)) return Code::unsupported_size;
+    if (request.length != (cswap ? 32 : 8) || !request.eom) return Code::op_violation;
     return request.buffer_offset % 8 == 0 && fits(memory(request.match_bits), request.buffer_offset, 8)
                ? Code::ok
                : Code::bad_addr;
@@ -138,7 +139,7 @@ Code Target::check_atomic(const Packet& packet) {
 Code Target::admit(Message& message, const Packet& packet) {
     const Request& request = packet.request;
     const Opcode opcode = request.opcode;
-    if (opcode == Opcode::msg_error) return Code::cancelled;
+    if (opcode == Opcode::msg_error) return Code::op_violation;
     if (!is_send(opcode) && !is_write(opcode) && !is_atomic(opcode) && opcode != Opcode::read)
         return Code::unsupported_op;
     if (const Code code = check_endpoint(request); code != Code::ok) return code;
@@ -149,7 +150,8 @@ Code Target::admit(Message& message, const Packet& packet) {
     }
     if (const Code code = check_access(request); code != Code::ok) return code;
     if (is_atomic(opcode)) return check_atomic(packet);
-    return fits(memory(request.match_bits), request.buffer_offset, request.length) ? Code::ok : Code::unsupported_size;
+    if (fits(memory(request.match_bits), request.buffer_offset, request.length)) return Code::ok;
+    return opcode == Opcode::read ? Code::bad_addr : Code::unsupported_size;
 }
 
 Code Target::match(Message& message, bool datagram) {
@@ -169,10 +171,9 @@ Code Target::match(Message& message, bool datagram) {
     if (options_.ordered) {
         generations_[tag.has_value()].closed |= !datagram;
     } else if (is_deferrable(request.opcode) && deferred_.size() < most_deferred) {
-        if (request.buffer_offset >> 48) ++log_.violations["a restart token has more than 16 bits"];
         ++log_.events["message deferred"];
         deferred_.push_back(
-            {message.from, tag, static_cast<uint16_t>(request.buffer_offset >> 32), now_ + deferral_time});
+            {message.from, tag, static_cast<uint32_t>(request.buffer_offset >> 32), now_ + deferral_time});
         message.deferred = true;
         return Code::ok;
     }
@@ -229,8 +230,10 @@ Reply Target::serve(uint16_t pdc, const Address& from, const Packet& packet) {
         if (request.som && request.hd && !message.deferred) {
             ++log_.refusals["immediate data lost: its packet was not the first to arrive"];
         }
-        if (request.ie) message.code = Code::initiator_error;
-        if (ends_early(packet) && !message.deferred) message.code = Code::cancelled;
+        if (request.ie || (ends_early(packet) && !message.deferred)) message.code = Code::initiator_error;
+        // Unlike the first packet, a later one must have every bit of the key.
+        if (is_write(request.opcode) && request.match_bits != find(message.request.match_bits)->key)
+            message.code = Code::perm_violation;
         if (fault) message.code = Code::op_violation;
     }
 

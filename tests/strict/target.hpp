@@ -23,6 +23,7 @@ public:
 
 private:
     struct Memory {
+        uint64_t key = 0;
         Region region;
         Bytes bytes;
     };
@@ -43,7 +44,7 @@ private:
     struct Deferred {
         Address from;
         std::optional<uint64_t> tag;
-        uint16_t token = 0;
+        uint32_t token = 0;
         Time until = 0;
     };
     struct Group {
