@@ -29,18 +29,30 @@ packet_path_args = cpp.get_id() == 'gcc' ? ['--param=hot-bb-frequency-fraction=1
 public_includes = include_directories('include')
 internal_includes = include_directories('include', 'lib', '.')
 
-# A parent project gets the library alone, unless it asks for more.
-with_tool = get_option('tool').disable_auto_if(meson.is_subproject()).allowed()
+# A parent project gets the library alone, unless it asks for more. A wheel gets the Python package alone.
+for_wheel = get_option('wheel')
+library_alone = meson.is_subproject() or for_wheel
+with_tool = get_option('tool').disable_auto_if(library_alone).allowed()
 needs_tool = 'it runs the tool; add -Dtool=enabled'
 
 fmt_dep = dependency('fmt')
 threads_dep = dependency('threads')
-libfabric_dep = dependency('libfabric', required: get_option('provider').disable_auto_if(meson.is_subproject()),
+libfabric_dep = dependency('libfabric', required: get_option('provider').disable_auto_if(library_alone),
   include_type: 'system')
 gtest_dep = dependency('gtest_main', required: get_option('tests').require(with_tool, error_message: needs_tool),
   include_type: 'system')
 benchmark_dep = dependency('benchmark', required: get_option('benchmarks').require(with_tool, error_message: needs_tool),
   include_type: 'system')
+
+# Without a name, this is the Python that pip builds for, or else the one that runs Meson.
+wants_python = for_wheel ? true : get_option('python').disable_auto_if(library_alone or meson.is_cross_build())
+python = import('python').find_installation(get_option('python_program'), required: wants_python)
+with_python = python.found()
+if with_python
+  python_dep = python.dependency(required: wants_python, include_type: 'system')
+  pybind11_dep = dependency('pybind11', version: '>= 2.10', required: wants_python, include_type: 'system')
+  with_python = python_dep.found() and pybind11_dep.found()
+endif
 
 # .ci/layers.py says which folder may include which.
 subdir('lib/base')
@@ -68,8 +80,9 @@ spindrift_shared = shared_library('spindrift',
   link_args: ['-Wl,--version-script=' + version_script, '-Wl,-z,nodelete'],
   link_depends: version_script,
   version: meson.project_version(),
-  install: true)
-spindrift_static = static_library('spindrift', link_with: api_lib, install: true)
+  build_by_default: not for_wheel,
+  install: not for_wheel)
+spindrift_static = static_library('spindrift', link_with: api_lib, install: not for_wheel)
 spindrift_dep = declare_dependency(link_with: spindrift_shared, include_directories: public_includes)
 # Newer Meson forgets what an installed static library needs, so api_lib is named to bring that in.
 spindrift_static_dep = declare_dependency(link_with: [spindrift_static, api_lib], include_directories: public_includes)
@@ -77,6 +90,16 @@ spindrift_static_dep = declare_dependency(link_with: [spindrift_static, api_lib]
 foreach static : get_option('default_library') == 'static' ? [true, false] : [false, true]
   meson.override_dependency('spindrift', static ? spindrift_static_dep : spindrift_dep, static: static)
 endforeach
+
+library_dir = get_option('prefix') / get_option('libdir')
+library_rpath = get_option('prefix') == '/usr' ? '' : library_dir
+if with_python
+  subdir('bindings/python')
+endif
+if for_wheel
+  subdir_done()
+endif
+
 install_subdir('include/spindrift', install_dir: get_option('includedir'))
 # Plain flags, since requiring libdpdk would pass its -march and -include on to every user.
 import('pkgconfig').generate(name: 'spindrift',
@@ -91,10 +114,9 @@ import('pkgconfig').generate(name: 'spindrift',
 # Meson builds a file only beside its source, so build/cc and build/libspindrift-fi.so are links.
 cc_objects_link = custom_target(output: 'cc', command: ['ln', '-sfn', 'lib/cc/programs', '@OUTPUT@'],
   depends: cc_objects, build_by_default: true)
-installed_targets = [spindrift_shared, spindrift_static, cc_objects_link]
+installed_targets = [spindrift_shared, spindrift_static, cc_objects_link, get_variable('python_package', [])]
 
 if libfabric_dep.found()
-  library_dir = get_option('prefix') / get_option('libdir')
   provider_dir = library_dir / 'libfabric'
   provider_rpath = get_option('prefix') == '/usr' ? '' : '$ORIGIN/..:' + library_dir
   subdir('bindings/libfabric')

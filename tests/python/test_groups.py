@@ -1,0 +1,119 @@
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import PATIENCE, Tensor, fails, refused
+
+RANKS = 3
+
+
+@pytest.fixture
+def everyone(node):
+    """Runs a function of a group on every rank, and gives the results."""
+    with contextlib.ExitStack() as stack:
+        endpoints = [stack.enter_context(node.open_endpoint()) for _ in range(RANKS)]
+        addresses = [endpoint.address for endpoint in endpoints]
+        groups = [endpoint.open_group(addresses, rank) for rank, endpoint in enumerate(endpoints)]
+        pool = stack.enter_context(ThreadPoolExecutor(RANKS))
+        yield lambda function: list(pool.map(function, groups, timeout=PATIENCE))
+
+
+def vector(rank, dtype="int64", count=2 * RANKS):
+    return (np.arange(count) % 5 + rank).astype(dtype)
+
+
+def test_all_reduce_of_each_type_and_reduction(everyone):
+    def rank(group):
+        for dtype in ["float16", "float32", "float64", "int32", "int64", "uint32", "uint64"]:
+            vectors = np.stack([vector(each, dtype) for each in range(RANKS)])
+            for op, reduce in {"sum": np.sum, "min": np.min, "max": np.max}.items():
+                data = vector(group.rank, dtype)
+                group.all_reduce(data, op=op).wait()
+                assert (data == reduce(vectors, axis=0)).all(), (dtype, op)
+
+    everyone(rank)
+
+
+def test_all_reduce_of_bfloat16_into_another_tensor(everyone):
+    def bfloat16(numbers):
+        return (numbers.astype("f4").view("u4") >> 16).astype("u2")
+
+    def rank(group):
+        out = np.zeros(50_000, "u2")
+        data = bfloat16(vector(group.rank, count=out.size))
+        group.all_reduce(Tensor(data, code=4), Tensor(out, code=4), algorithm="ring").wait()
+        assert (out == bfloat16(sum(vector(each, count=out.size) for each in range(RANKS)))).all()
+
+    everyone(rank)
+
+
+def test_the_other_collectives(everyone):
+    vectors = np.stack([vector(each) for each in range(RANKS)])
+
+    def rank(group):
+        data, mine = vector(group.rank), slice(2 * group.rank, 2 * group.rank + 2)
+        gathered, share, exchanged, copy = np.zeros_like(vectors), np.zeros(2, int), np.zeros_like(data), data.copy()
+        posted = [
+            group.all_gather(data, gathered),
+            group.reduce_scatter(data, share),
+            group.all_to_all(data, exchanged),
+            group.broadcast(copy, root=1),
+            group.barrier(),
+        ]
+        for each in posted:
+            each.wait()
+        assert (gathered == vectors).all() and (share == vectors.sum(axis=0)[mine]).all()
+        assert (exchanged == vectors[:, mine].ravel()).all() and (copy == vectors[1]).all()
+        return group.rank, group.size
+
+    assert everyone(rank) == [(0, 3), (1, 3), (2, 3)]
+
+
+def test_more_collectives_than_a_group_holds(alice):
+    group = alice.open_group([alice.address], 0)
+    assert all(each.exception() is None for each in [group.barrier() for _ in range(600)])
+
+
+def test_ranks_that_disagree(everyone):
+    def rank(group):
+        with fails("RANKS_DISAGREE", "of 4 .*of 5 |of 5 .*of 4 "):
+            group.all_reduce(np.zeros(5 if group.rank == 1 else 4)).wait()
+
+    everyone(rank)
+
+
+def test_a_rank_that_does_not_come(alice, bob):
+    group = alice.open_group([alice.address, bob.address], 0)
+    with fails("TIMED_OUT"):
+        group.barrier(timeout=0.01).wait()
+    assert "deadline" in group.describe()
+
+
+def test_closing_cancels(alice, bob):
+    with alice.open_group([alice.address, bob.address], 0) as group:
+        reduced = group.all_reduce(np.zeros(100))
+    with fails("CANCELLED"):
+        reduced.wait()
+    with fails("CLOSED", "the group is closed"):
+        group.barrier()
+
+
+def test_arguments_that_do_not_fit(alice, bob):
+    group = alice.open_group([alice.address, bob.address], 0)
+    data = np.zeros(4)
+    for call, cause in [
+        (lambda: group.all_reduce(data, np.zeros(3)), "out has 3 elements, and this collective needs 4"),
+        (lambda: group.all_gather(data, np.zeros(4)), "needs 8"),
+        (lambda: group.all_gather(data, None), "needs 8"),
+        (lambda: group.reduce_scatter(np.zeros(5), np.zeros(2)), "2 ranks cannot share equally"),
+        (lambda: group.all_reduce(data, np.zeros(4, "i8")), "data holds float64, and out holds int64"),
+        (lambda: group.all_reduce(data.astype(">f8")), "another type of 8 bytes"),
+        (lambda: group.all_reduce(data, op="mean"), "op must be one of sum"),
+        (lambda: group.all_to_all(data, data), "in place"),
+        (lambda: group.broadcast(data, 2), "root must be from 0 to 1"),
+        (lambda: alice.open_group([alice.address, bob.address], 1, id=1), "rank 1 is at"),
+        (lambda: alice.open_group([alice.address, bob.address], 0), "id"),
+    ]:
+        with refused(cause):
+            call()
