@@ -73,16 +73,34 @@ std::string delivery(const Packet& packet) {
         case PdsType::ack_ccx: return acknowledgement(packet);
         case PdsType::nack:
         case PdsType::nack_ccx:
+            if (packet.nack().of_rudi()) {
+                return fmt::format(" {} id {}", name<kNackCodes>(packet.nack().code()),
+                                   pds_field::kPacketId.read(packet.pds));
+            }
             return fmt::format(" {} pdc {}>{} psn {}", name<kNackCodes>(packet.nack().code()), packet.nack().spdcid(),
                                packet.nack().dpdcid(), packet.nack().psn().raw);
         case PdsType::control:
             return fmt::format(" {}{} payload {}", name<kControlTypes>(packet.control().control_type()),
                                sequenced(packet.control()), packet.control().payload());
         case PdsType::rudi_request:
-        case PdsType::rudi_response: return fmt::format(" id {}", packet.rudi().packet_id());
+        case PdsType::rudi_response:
+            return fmt::format(" id {}{}{}", packet.rudi().packet_id(), flag(packet.rudi().retx(), " retx"),
+                               flag(packet.type == PdsType::rudi_response && packet.rudi().marked(), " marked"));
         case PdsType::uud_request: return {};
         default: return sequenced(packet.request());
     }
+}
+
+// A send and its RTR show the same token, the data sender's, though they keep it in different halves.
+std::string standard_request(StandardRequestView view) {
+    using namespace ses_field;
+    if (view.opcode() == Opcode::ready_to_restart) {
+        return fmt::format(" msg {} token {:#x} wants {} from {}", view.message_id(),
+                           kRestartTokenLow.read(view.data()), view.request_length(), kBufferOffset.read(view.data()));
+    }
+    const std::string text =
+        fmt::format(" msg {} at {} of {}", view.message_id(), view.message_offset(), view.request_length());
+    return is_deferrable(view.opcode()) ? text + fmt::format(" token {:#x}", kSendTokenHigh.read(view.data())) : text;
 }
 
 std::string request(const Packet& packet) {
@@ -92,17 +110,14 @@ std::string request(const Packet& packet) {
         text += fmt::format(" {} {}", name<kAtomicOpcodes>(packet.atomic().opcode()),
                             name<kDatatypes>(packet.atomic().datatype()));
     }
-    if (packet.next_header == NextHeader::request_standard) {
-        const StandardRequestView standard = packet.standard_request();
-        text += fmt::format(" msg {} at {} of {}", standard.message_id(), standard.message_offset(),
-                            standard.request_length());
-    }
+    if (packet.next_header == NextHeader::request_standard) text += standard_request(packet.standard_request());
     return text + std::string{flag(ses.initiator_error(), " initiator-error")};
 }
 
 std::string response(const Packet& packet) {
     std::string text = fmt::format("{} {}", name<kResponseOpcodes>(packet.ses_response().opcode()),
                                    name<kReturnCodes>(packet.ses_response().return_code()));
+    text += flag(ses_field::kList.read(packet.ses) == wire::List::overflow, " overflow");
     if (packet.next_header == NextHeader::response)
         return text + fmt::format(" msg {}", packet.response().message_id());
     if (packet.next_header != NextHeader::response_data) return text;

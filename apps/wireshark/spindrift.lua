@@ -61,7 +61,7 @@ end
 -- ses.opcode has two number spaces.
 local REQUESTS = numbered(0, [[NO_OP WRITE READ ATOMIC FETCHING_ATOMIC SEND RENDEZVOUS_SEND DATAGRAM_SEND
     DEFERRABLE_SEND TAGGED_SEND RENDEZVOUS_TSEND DEFERRABLE_TSEND DEFERRABLE_RTR TSEND_ATOMIC TSEND_FETCH_ATOMIC
-    MSG_ERROR]])
+    MSG_ERROR SYNC_WRITE SYNC_ATOMIC]])
 local RESPONSES = numbered(0, "DEFAULT_RESPONSE RESPONSE RESPONSE_W_DATA NO_RESPONSE")
 
 ---------------------------------------------------------------------------------------------------- Layouts
@@ -121,7 +121,10 @@ local ATOMIC = {
     "atomic_opcode:8 atomic_datatype:8 atomic_control:8 -:8",
     when("ses.atomic_opcode", { 13, 14, 15, 16, 17, 18, 19 }, "compare_hi:64 compare_lo:64 swap_hi:64 swap_lo:64"),
 }
-local EXTENSION = when("ses.opcode", { 3, 4, 13, 14 }, ATOMIC, when("ses.opcode", { 6, 10 }, RNDV))
+local EXTENSION = {
+    when("ses.opcode", { 16, 17 }, "sync_group:16 sync_count:16"),
+    when("ses.opcode", { 3, 4, 13, 14, 17 }, ATOMIC, when("ses.opcode", { 6, 10 }, RNDV)),
+}
 
 local SES = { -- by pds.next_hdr
     [1] = { FLAGS, "-:1 eom:1 som:1 -:2 request_length:14", TARGET, "buffer_offset:64", EXTENSION },
@@ -525,8 +528,11 @@ local function summary(packet, kind)
     say_name("pds.nack_code")
     say(values["ses.opcode"] and packet.opcodes[values["ses.opcode"]])
     say_name("ses.atomic_opcode")
+    say_name("ses.atomic_datatype")
     say_name("ses.return_code")
-    for _, field in ipairs({ "pds.psn", "pds.cack_psn", "pds.nack_psn", "pds.pkt_id", "tss.sdi", "tss.counter" }) do
+    say(values["ses.list"] == 1 and "OVERFLOW" or nil)
+    for _, field in ipairs({ "pds.psn", "pds.cack_psn", "pds.nack_psn", "pds.pkt_id", "ses.sync_group", "ses.sync_count",
+        "tss.sdi", "tss.counter" }) do
         say(values[field] and field:sub(5) .. "=" .. tostring(values[field]):gsub("%.0$", ""))
     end
     say(values["fragment.id"] and string.format("id=%d index=%d", values["fragment.id"], values["fragment.index"]))

@@ -3,6 +3,7 @@
 #include <map>
 #include <sstream>
 
+#include "tests/wire/request_frames.hpp"
 #include "tests/wire/slot_frames.hpp"
 
 namespace spindrift::testing {
@@ -53,6 +54,47 @@ TEST(Dissector, GivesExactlyTheFieldsOfEveryVector) {
         shown.erase("payload");
         EXPECT_EQ(shown, expected) << vector["name"].text();
     }
+}
+
+// The Info column, a line for each frame.
+std::string summaries(const std::vector<Frame>& frames) {
+    return Process{words("tshark -n -r - -T fields -e _ws.col.Info -X") +
+                       Words{"lua_script:" + source_path("apps/wireshark/spindrift.lua")},
+                   pcap(frames)}
+        .wait()
+        .out;
+}
+
+TEST(Dissector, ShowsAGroupsExtensionApartFromThePayload) {
+    const std::vector<Fields> packets = dissect(group_frames());
+    ASSERT_EQ(packets.size(), 4U);
+    for (const Fields& packet : {packets[0], packets[1]}) EXPECT_EQ(packet.at("payload"), "01:02:03:04:05:06:07:08");
+    EXPECT_EQ(packets[2].at("ses.compare_lo"), "5");
+    EXPECT_EQ(packets[2].at("ses.swap_lo"), "6");
+    EXPECT_TRUE(packets[3].contains("truncated"));
+    EXPECT_EQ(summaries({group_frames()[0], group_frames()[1], group_frames()[2]}),
+              "RUD_REQ SYNC_WRITE psn=7 sync_group=4660 sync_count=0 len=8 [ar]\n"
+              "RUD_REQ SYNC_ATOMIC SUM UINT64 psn=7 sync_group=4660 sync_count=3 len=8 [ar]\n"
+              "RUD_REQ SYNC_ATOMIC CSWAP UINT64 psn=7 sync_group=4660 sync_count=3 [ar]\n");
+}
+
+TEST(Dissector, SummarisesRudiUudDeferralAndEveryAtomic) {
+    std::vector<Frame> frames;
+    for (const char* name :
+         {"rudi_read_retx", "rudi_response_data", "nack_rudi", "uud_std", "ack_deferred", "std_deferrable_rtr"})
+        frames.push_back(vector_frame(name));
+    std::string expected =
+        "RUDI_REQ READ pkt_id=2348073918 [retx]\n"
+        "RUDI_RESP RESPONSE_W_DATA OK pkt_id=945396853 len=37 [retx]\n"
+        "NACK TRIMMED pkt_id=221672835 [m]\n"
+        "UUD_REQ DATAGRAM_SEND len=59\n"
+        "ACK_CC RESPONSE OK OVERFLOW cack_psn=1945619332 [retx] [m]\n"
+        "ROD_REQ DEFERRABLE_RTR psn=2748971637 [retx] [ar]\n";
+    for (const auto& [frame, names] : atomic_frames()) {
+        frames.push_back(frame);
+        expected += "RUD_REQ FETCHING_ATOMIC " + names + " psn=7" + (compares(names) ? "" : " len=32") + " [ar]\n";
+    }
+    EXPECT_EQ(summaries(frames), expected);
 }
 
 TEST(Dissector, FlagsDamageAndReadsWhatIsLeft) {

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <sstream>
+
+#include "tests/wire/request_frames.hpp"
 #include "tests/wire/slot_frames.hpp"
 #include "wire/cnp.hpp"
 
@@ -44,6 +47,40 @@ TEST(Decode, GivesEveryVectorsFieldsFromBothFileFormats) {
           "NACK RCVR_INFER_LOSS", "RESPONSE DROPPED", "FETCHING_ATOMIC MSWAP", "CP NEGOTIATION", "11259375 (0xabcdef)",
           "Frames: 150, valid: 150"}) {
         EXPECT_TRUE(text.prints(part)) << part;
+    }
+}
+
+TEST(Decode, SummarisesRudiUudAndDeferral) {
+    const std::pair<const char*, const char*> cases[] = {
+        {"rudi_read_retx", "RUDI_REQ id 2348073918 retx"},
+        {"rudi_response_data", "RUDI_RESP id 945396853 retx"},
+        {"rudi_response_data", "RESPONSE_W_DATA OK msg 60956 at 0 of 37, 37 B"},
+        {"nack_rudi", "NACK TRIMMED id 221672835"},
+        {"uud_std", "UUD_REQ"},
+        {"uud_std", "DATAGRAM_SEND msg 0 at 0 of 59, 59 B"},
+        {"ack_deferred", "RESPONSE OK overflow msg 10119"},
+        {"std_deferrable_rtr", "DEFERRABLE_RTR msg 54018 token 0xd9d858f0 wants 978404607 from 10001437"}};
+    for (const auto& [name, part] : cases) {
+        const Outcome run = decode(pcap({vector_frame(name)}), "");
+        EXPECT_TRUE(run.prints(part)) << run;
+    }
+    const auto& send = *std::ranges::find(frame_vectors(), "std_deferrable_send",
+                                          [](const Json& vector) { return vector["name"].text(); });
+    EXPECT_TRUE(decode(pcap({from_hex(send["hex"].text())}), "")
+                    .prints(fmt::format(" token {:#x}", send["fields"]["ses.restart_token_hi"].count())));
+}
+
+TEST(Decode, NamesEveryAtomicOperationAndDatatype) {
+    const auto atomics = atomic_frames();
+    std::vector<Frame> frames;
+    for (const auto& [frame, names] : atomics) frames.push_back(frame);
+    std::istringstream lines{decode(pcap(frames), "").out};
+    for (const auto& [frame, names] : atomics) {
+        std::string line;
+        std::getline(lines, line);
+        EXPECT_TRUE(
+            line.ends_with("FETCHING_ATOMIC " + names + " msg 258 at 0 of 8" + (compares(names) ? "" : ", 32 B")))
+            << line;
     }
 }
 
