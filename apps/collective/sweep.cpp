@@ -60,7 +60,7 @@ void WorkloadFlags::declare(Flags& flags, const std::string& kind_flag, const st
     add_choice("--algorithm", workload_.algorithm, collective::kAlgorithms, "The algorithm");
     add_choice("--type", workload_.reduction.type, collective::kTypes, "The type of the elements");
     add_choice("--reduction", workload_.reduction.operation, collective::kReductions, "How elements are combined");
-    add("--root", "RANK", "0", "The rank that sends in a broadcast", [this](const std::string& text) {
+    add("--root", "RANK", "0", "The root of a broadcast, reduce, gather or scatter", [this](const std::string& text) {
         workload_.root = static_cast<std::uint32_t>(parse_count(text, 0, SPINDRIFT_MAX_RANKS - 1));
     });
     add("--in-place", "", "", "Use one buffer for input and output",
@@ -84,13 +84,17 @@ void Sweep::add(const collective::Workload& workload, const Measurement& measure
     const std::string_view algorithm = measured.errors != 0 ? asked : collective::kAlgorithms[measured.algorithm];
     const bool reduces = collective::Task{.kind = workload.kind}.reduces();
     const std::string_view reduction = reduces ? collective::kReductions[workload.reduction.operation] : "none";
-    const int root = workload.kind == SPINDRIFT_BROADCAST ? static_cast<int>(workload.root) : -1;
+    const int root = collective::has_root(workload.kind) ? static_cast<int>(workload.root) : -1;
     const double bandwidth = measured.time_us > 0 ? static_cast<double>(trial.bytes()) / measured.time_us / 1000 : 0;
     const double bus_bandwidth = bandwidth * trial.bus_factor();
 
     if (workload.algorithm != SPINDRIFT_ANY_ALGORITHM && algorithm != asked && !std::exchange(explained_, true)) {
         const collective::Task task{.kind = workload.kind, .algorithm = workload.algorithm};
-        const bool exists = available_algorithm(task, ranks_, true) == workload.algorithm;
+        const bool exists = workload.algorithm == SPINDRIFT_HOSTS_FIRST
+                                ? collective::has_hosts_first(task)
+                                : available_algorithm(task, ranks_, true) == workload.algorithm;
+        if (workload.algorithm == SPINDRIFT_HOSTS_FIRST)
+            why_not = "it is for large vectors, on several hosts of which one has several ranks";
         fmt::print(stderr, "All ranks use the {} algorithm in place of {}: {}\n", algorithm, asked,
                    exists ? std::string{why_not} : fmt::format("{} has no such algorithm", kind));
     }

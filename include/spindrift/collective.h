@@ -53,14 +53,26 @@ typedef enum spindrift_collective_kind {
     SPINDRIFT_BROADCAST = 3,      /* count at the root only, count */
     SPINDRIFT_ALL_TO_ALL = 4,     /* ranks * count, ranks * count; never in place */
     SPINDRIFT_BARRIER = 5,        /* none */
+    SPINDRIFT_REDUCE = 6,         /* count, count at the root only */
+    SPINDRIFT_GATHER = 7,         /* count, ranks * count at the root only */
+    SPINDRIFT_SCATTER = 8,        /* ranks * count at the root only, count */
+    SPINDRIFT_ALL_TO_ALL_V = 9,   /* as `shares` says; never in place */
 } spindrift_collective_kind;
+
+/* A type: one byte, which is true unless it is zero. Its sum is "or", and its product "and". Collectives also take the
+ * integers of 8 to 64 bits, SPINDRIFT_FLOAT, SPINDRIFT_DOUBLE, SPINDRIFT_BFLOAT16 and SPINDRIFT_FLOAT16. */
+enum { SPINDRIFT_BOOL = 32 };
+/* A reduction: the sum, divided by the number of ranks; not for bool. Collectives also take SPINDRIFT_ADD,
+ * SPINDRIFT_MULTIPLY, SPINDRIFT_MIN and SPINDRIFT_MAX, and for integers and bool SPINDRIFT_AND, _OR and _XOR. */
+enum { SPINDRIFT_AVERAGE = 32 };
 
 /* Where one is not available, all ranks use SPINDRIFT_DIRECT. */
 typedef enum spindrift_algorithm {
-    SPINDRIFT_ANY_ALGORITHM = 0, /* in the network where that is available */
+    SPINDRIFT_ANY_ALGORITHM = 0, /* the best of those that give the same bits as SPINDRIFT_DIRECT */
     SPINDRIFT_DIRECT = 1,        /* each rank serves one share of the vector; reduces in the order of ranks */
     SPINDRIFT_RING = 2,          /* bulk goes to one neighbour only; reduces in another order, rounding at each rank */
     SPINDRIFT_IN_NETWORK = 3,    /* gives the same bits as SPINDRIFT_DIRECT */
+    SPINDRIFT_HOSTS_FIRST = 4,   /* ranks at one IP address send a large vector once; rounds at each host */
 } spindrift_algorithm;
 
 /* The verb of a collective's completion. Its `value` is the spindrift_algorithm that was used. */
@@ -69,8 +81,8 @@ enum { SPINDRIFT_COLLECTIVE = 11 };
 /* Zero it, then set what the kind needs. The buffers are lent until the completion, and need no alignment. */
 typedef struct spindrift_collective {
     uint8_t kind;      /* spindrift_collective_kind */
-    uint8_t type;      /* spindrift_type */
-    uint8_t reduction; /* SPINDRIFT_ADD, SPINDRIFT_MIN or SPINDRIFT_MAX */
+    uint8_t type;      /* a spindrift_type, or SPINDRIFT_BOOL */
+    uint8_t reduction; /* a spindrift_atomic, or SPINDRIFT_AVERAGE */
     uint8_t algorithm; /* spindrift_algorithm */
     uint32_t root;
     const void* input;
@@ -78,7 +90,12 @@ typedef struct spindrift_collective {
     uint64_t count;
     uint64_t timeout_ns; /* the deadline, counted from the post; zero for none */
     uint64_t context;    /* returned in the completion */
-    uint64_t reserved;
+    union {
+        uint64_t reserved;
+        /* For SPINDRIFT_ALL_TO_ALL_V, in place of `count`: how many elements go to each rank, and then how many come
+         * from each. The shares lie end to end in the buffers. These 2 * ranks numbers are copied by the post. */
+        const uint64_t* shares;
+    };
 } spindrift_collective;
 
 /* All ranks post the same collectives in the same order, and they complete in that order.

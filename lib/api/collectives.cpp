@@ -63,9 +63,12 @@ Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_opt
             throw InputError{spindrift_last_error()};
         return peer;
     };
+    std::vector<std::uint64_t> hosts;
     for (std::uint32_t rank = 0; rank < options.ranks; ++rank) {
         members.peers.push_back(add(options.addresses[rank], rank == options.rank));
+        hosts.push_back(hash_in(0, runtime::parse_peer(options.addresses[rank]).ip.to_string()));
     }
+    members.layout = Layout{hosts};
     if (options.reducer != nullptr) members.reducer = add(options.reducer, false);
     if (options.reducer_timeout_ns != 0) {
         members.reducer_timeout = Duration{std::min<std::uint64_t>(options.reducer_timeout_ns, INT64_MAX)};

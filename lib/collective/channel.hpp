@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "collective/layout.hpp"
 #include "collective/protocol.hpp"
 
 namespace spindrift::collective {
@@ -19,6 +20,7 @@ struct Membership {
     std::uint32_t payload_mtu = 4096;
     std::optional<spindrift_peer> reducer;
     Duration reducer_timeout = std::chrono::seconds{1};
+    Layout layout;
 };
 
 // What an operation is for. The first four hold a part of the caller's buffers.
@@ -152,7 +154,7 @@ public:
         channel_.for_each_other([&](std::uint32_t rank) {
             const spindrift_peer peer = channel_.members.peers[rank];
             std::byte* const message = at(channel_.ranks() + rank);
-            std::memset(at(rank), 0, sizeof(Hello));  // so that one that is too short holds nothing stale
+            std::memset(at(rank), 0, largest_);  // so that one that is too short holds nothing stale
             channel_.post(Role::greeting, receive_from(peer, tag, {at(rank), largest_}));
             channel_.post(Role::send, send_to(peer, tag, {message, write(rank, message)}));
         });

@@ -18,8 +18,10 @@ public:
         const std::uint32_t rank = work.channel.rank();
         const std::uint32_t ranks = work.channel.ranks();
         const Range block{0, task.block};
-        if (task.kind == SPINDRIFT_ALL_REDUCE) {
+        if (task.kind == SPINDRIFT_ALL_REDUCE || task.kind == SPINDRIFT_REDUCE) {
             left_ = block.part(rank, ranks, task.element());
+        } else if (task.kind == SPINDRIFT_ALL_TO_ALL_V) {
+            left_.length = std::ranges::max(std::span{task.shares}.first(ranks), {}, &Range::length).length;
         } else if (task.kind != SPINDRIFT_BROADCAST) {
             left_ = block;
         } else if (rank == task.root) {
@@ -57,9 +59,9 @@ private:
 
     void gather(Range chunk, std::uint32_t lane) {
         const Task& task = work_.task;
-        if (task.kind == SPINDRIFT_BROADCAST) {
-            work_.read(task.root, Workspace::Side::input, chunk.offset, task.output.subspan(chunk.offset, chunk.length),
-                       lane);
+        if (input_is_rooted(task.kind) && work_.channel.rank() != task.root) {
+            work_.read(task.root, Workspace::Side::input, own_input() + chunk.offset,
+                       task.output.subspan(chunk.offset, chunk.length), lane);
         } else if (task.reduces()) {
             work_.channel.for_each_other([&](std::uint32_t rank) {
                 work_.read(rank, Workspace::Side::input, own_input() + chunk.offset, {staged(lane, rank), chunk.length},
@@ -71,24 +73,44 @@ private:
     void scatter(Range chunk, std::uint32_t lane) {
         const Task& task = work_.task;
         const Channel& channel = work_.channel;
+        if (is_all_to_all(task.kind)) return deal(chunk, lane);
         const std::uint64_t place =
             chunk.offset + (output_blocks(task.kind, channel.ranks()) > 1 ? channel.rank() * task.block : 0);
-        const MutableBytes result = task.output.subspan(place, chunk.length);
+        const MutableBytes result = task.output.empty() ? MutableBytes{staged(lane, channel.rank()), chunk.length}
+                                                        : task.output.subspan(place, chunk.length);
         if (task.reduces()) {
             for (std::uint32_t rank = 0; rank < channel.ranks(); ++rank) work_.operands[rank] = staged(lane, rank);
             work_.operands[channel.rank()] = &task.input[own_input() + chunk.offset];
             reduce(task.reduction, work_.operands, result);
-        } else if (task.kind != SPINDRIFT_BROADCAST) {
+        } else if (task.output.empty()) {
+            return work_.write(task.root, place, task.input.subspan(chunk.offset, chunk.length), lane);
+        } else if (!task.input.empty()) {
             copy(result, &task.input[own_input() + chunk.offset]);
         }
-        if (task.kind == SPINDRIFT_REDUCE_SCATTER) return;
+        if (task.kind == SPINDRIFT_REDUCE_SCATTER || task.kind == SPINDRIFT_SCATTER) return;
         channel.for_each_other([&](std::uint32_t rank) {
-            if (task.kind == SPINDRIFT_ALL_TO_ALL) {
-                work_.write(rank, place, task.input.subspan(rank * task.block + chunk.offset, chunk.length), lane);
-            } else if (task.kind != SPINDRIFT_BROADCAST || rank != task.root) {
+            if (!has_root(task.kind) || (rank == task.root) == output_is_rooted(task.kind))
                 work_.write(rank, place, result, lane);
-            }
         });
+    }
+
+    // In an all-to-all: that chunk of each rank's share, as far as the share goes.
+    void deal(Range chunk, std::uint32_t lane) {
+        const Task& task = work_.task;
+        const Channel& channel = work_.channel;
+        for (std::uint32_t step = 1; step <= channel.ranks(); ++step) {
+            const std::uint32_t rank = (channel.rank() + step) % channel.ranks();
+            const Range share = task.shares.empty() ? Range{rank * task.block, task.block} : task.shares[rank];
+            if (share.length <= chunk.offset) continue;
+            const Bytes data =
+                task.input.subspan(share.offset + chunk.offset, std::min(chunk.length, share.length - chunk.offset));
+            const std::uint64_t place = chunk.offset + (task.shares.empty() ? own_input() : work_.places[rank]);
+            if (rank == channel.rank()) {
+                copy(task.output.subspan(place, data.size()), data.data());
+            } else {
+                work_.write(rank, place, data, lane);
+            }
+        }
     }
 
     // Where the block for this rank starts in an input.

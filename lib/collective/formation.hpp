@@ -14,12 +14,13 @@ public:
     Formation(Channel& channel, std::uint64_t life, Time now)
         : channel_{channel},
           meetings_{channel, sizeof(Meeting)},
-          votes_{channel, sizeof(Hello)},
+          votes_{channel, sizeof(Seat)},
           application_{0, life, channel.ranks(), channel.rank(), channel.members.traffic_class},
           chunk_bytes_{SPINDRIFT_EAGER_LIMIT} {
         const Membership& members = channel.members;
-        const Meeting own{mix_bits(members.roster + channel.ranks()) + members.traffic_class, members.rank,
-                          members.payload_mtu, mix_bits(mix_bits(life + members.id) + nanoseconds_of(now))};
+        const Meeting own{mix_bits(mix_bits(members.roster + kVersion) + channel.ranks()) + members.traffic_class,
+                          members.rank, members.payload_mtu,
+                          mix_bits(mix_bits(life + members.id) + nanoseconds_of(now))};
         meetings_.start(own_tag(Topic::meet, members.id),
                         [&](std::uint32_t, std::byte* at) { return store(at, own).size(); });
     }
@@ -75,7 +76,9 @@ private:
             if (meeting.roster != roster || meeting.rank != rank) {
                 return Failure{
                     SPINDRIFT_RANKS_DISAGREE,
-                    fmt::format("rank {} opened the group with other addresses, reducer or traffic class", rank)};
+                    fmt::format(
+                        "rank {} opened the group with other addresses, reducer or traffic class, or another version",
+                        rank)};
             }
             application_.key = mix_bits(application_.key + meeting.nonce);
             chunk_bytes_ = std::min(chunk_bytes_, meeting.payload_mtu);

@@ -37,11 +37,11 @@ Group::Group(Verbs& verbs, Membership members, std::uint32_t number, std::uint64
 void Group::listen() { control().post(Role::abort, receive_any(own_tag(Topic::abort, members_.id), kEitherLastWord)); }
 
 bool Group::post(const spindrift_collective& collective, Time now) {
-    const Task task = check(collective, members_.rank, control().ranks());
+    Task task = check(collective, members_.rank, control().ranks());
     if (posted_ - polled_ == queue_.size()) return false;
     const auto left = static_cast<std::uint64_t>((kNever - now).count());
     const Time deadline = collective.timeout_ns == 0 ? kNever : now + Duration{std::min(collective.timeout_ns, left)};
-    posted(posted_++) = {task, collective.context, deadline, SPINDRIFT_OK};
+    posted(posted_++) = {std::move(task), collective.context, deadline, SPINDRIFT_OK};
     first_deadline_ = std::min(first_deadline_, deadline);
     stirred_ = true;
     return true;
@@ -183,7 +183,7 @@ void Group::work(Time now) {
     Uplink* const uplink = formation_.uplink();
     for (; started_ < std::min(posted_, limit_) && started_ - ended_ < runs_.size(); ++started_) {
         Task& task = posted(started_).task;
-        task.algorithm = available_algorithm(task, control().ranks(), uplink != nullptr);
+        task.algorithm = available_algorithm(task, control().ranks(), uplink != nullptr, members_.layout);
         if (auto failure = run_of(started_).start(task, started_, uplink)) return fail(std::move(*failure));
     }
     bool may_send = uplink != nullptr;

@@ -4,11 +4,11 @@
 
 #include "collective/reduce.hpp"
 #include "collective/verbs.hpp"
-#include "wire/codes.hpp"
 
 // The messages of collectives. IncInfo follows public descriptions of UE 1.1; all else is Spindrift's own.
 namespace spindrift::collective {
 
+inline constexpr std::uint64_t kVersion = 1;  // ranks that differ in it cannot form a group
 inline constexpr std::uint16_t kQueue = SPINDRIFT_QUEUES - 1;
 inline constexpr std::uint16_t kSilentQueue = SPINDRIFT_QUEUES - 2;  // a receive here only watches its peer
 
@@ -48,11 +48,12 @@ inline spindrift_op receive_from(spindrift_peer peer, std::uint64_t tag, Mutable
 
 enum class Topic : std::uint8_t {
     // Between ranks.
-    meet,   // Meeting
-    vote,   // the Seat that the reducer gave
-    hello,  // Hello, and the data if there is little
-    piece,  // the ring has one more piece ready
-    done,   // the sender no longer needs the receiver's buffers
+    meet,         // Meeting
+    vote,         // the Seat that the reducer gave
+    hello,        // Hello, and the data if there is little
+    piece,        // one more piece is ready in the sender's output
+    done,         // the sender no longer needs the receiver's buffers
+    partial = 6,  // to the next host: one more is ready in the sender's staging; to the one before: it has been read
     // A rank's last word to each other is one of these two.
     abort = 5,     // the value is a status
     farewell = 7,  // it has closed the group after as many collectives as the value says, or answers one that has
@@ -113,6 +114,13 @@ struct Hello {
     std::uint64_t count;
     std::uint64_t input_key;
     std::uint64_t output_key;
+    std::uint64_t staging_key;
+};
+
+// Follows the Hello of an all-to-all with unequal shares: where its sender wants the receiver's share, in bytes.
+struct Place {
+    std::uint64_t offset;
+    std::uint64_t length;
 };
 
 template <typename Record>
@@ -165,27 +173,43 @@ struct IncInfo {
     }
 
     constexpr void set(Reduction reduction) {
-        data_type = static_cast<std::uint8_t>(std::ranges::find(kTypes, reduction.type, &Type::first)->second);
-        reduce_op =
-            static_cast<std::uint8_t>(std::ranges::find(kOperations, reduction.operation) - kOperations.begin());
+        data_type = std::ranges::find(kTypes, reduction.type, &Code::first)->second;
+        reduce_op = std::ranges::find(kOperations, reduction.operation, &Code::first)->second;
     }
-    constexpr std::optional<Reduction> reduction() const {
-        const auto* type = std::ranges::find(kTypes, wire::Datatype{data_type}, &Type::second);
-        if (type == kTypes.end() || reduce_op >= kOperations.size()) return std::nullopt;
-        return Reduction{type->first, kOperations[reduce_op]};
+    std::optional<Reduction> reduction() const {
+        const auto* type = std::ranges::find(kTypes, data_type, &Code::second);
+        const auto* operation = std::ranges::find(kOperations, reduce_op, &Code::second);
+        if (type == kTypes.end() || operation == kOperations.end()) return std::nullopt;
+        const Reduction named{type->first, operation->first};
+        return exists(named) ? std::optional{named} : std::nullopt;
     }
 
-    using Type = std::pair<std::uint8_t, wire::Datatype>;
-    static constexpr std::array<std::uint8_t, 3> kOperations{SPINDRIFT_MIN, SPINDRIFT_MAX, SPINDRIFT_ADD};
-    static constexpr std::array<Type, 8> kTypes{{
-        {SPINDRIFT_UINT64, wire::Datatype::uint64},
-        {SPINDRIFT_INT64, wire::Datatype::int64},
-        {SPINDRIFT_UINT32, wire::Datatype::uint32},
-        {SPINDRIFT_INT32, wire::Datatype::int32},
-        {SPINDRIFT_FLOAT, wire::Datatype::float32},
-        {SPINDRIFT_DOUBLE, wire::Datatype::float64},
-        {SPINDRIFT_BFLOAT16, wire::Datatype::bfloat16},
-        {SPINDRIFT_FLOAT16, wire::Datatype::float16},
+    // Our number, and the one on the wire. That is the code of UET's atomics, or from 0x80 an extension.
+    using Code = std::pair<std::uint8_t, std::uint8_t>;
+    static constexpr std::array<Code, 8> kOperations{{
+        {SPINDRIFT_MIN, 0x00},
+        {SPINDRIFT_MAX, 0x01},
+        {SPINDRIFT_ADD, 0x02},
+        {SPINDRIFT_MULTIPLY, 0x04},
+        {SPINDRIFT_OR, 0x07},
+        {SPINDRIFT_AND, 0x08},
+        {SPINDRIFT_XOR, 0x0a},
+        {SPINDRIFT_AVERAGE, 0x80},
+    }};
+    static constexpr std::array<Code, 13> kTypes{{
+        {SPINDRIFT_INT8, 0x00},
+        {SPINDRIFT_UINT8, 0x01},
+        {SPINDRIFT_INT16, 0x02},
+        {SPINDRIFT_UINT16, 0x03},
+        {SPINDRIFT_INT32, 0x04},
+        {SPINDRIFT_UINT32, 0x05},
+        {SPINDRIFT_INT64, 0x06},
+        {SPINDRIFT_UINT64, 0x07},
+        {SPINDRIFT_FLOAT, 0x0a},
+        {SPINDRIFT_DOUBLE, 0x0b},
+        {SPINDRIFT_BFLOAT16, 0x10},
+        {SPINDRIFT_FLOAT16, 0x11},
+        {SPINDRIFT_BOOL, 0x80},
     }};
 };
 
@@ -196,7 +220,7 @@ inline constexpr std::uint32_t kMaxSlots = 256;
 inline constexpr std::uint64_t kMaxBufferBytes = 1ULL << 38;
 
 constexpr std::uint64_t chunk_value(std::uint64_t bytes, std::uint8_t type, std::uint32_t root, std::uint64_t number) {
-    return bytes << 25 | std::uint64_t{type} << 20 | std::uint64_t{root} << 10 | number % kChunkNumbers;
+    return bytes << 25 | std::min<std::uint64_t>(type, 31) << 20 | std::uint64_t{root} << 10 | number % kChunkNumbers;
 }
 constexpr std::uint32_t root_in(std::uint64_t value) { return value >> 10 & (SPINDRIFT_MAX_RANKS - 1); }
 

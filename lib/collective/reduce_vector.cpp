@@ -89,6 +89,7 @@ struct BFloat16 : Half {
 
 }  // namespace
 
-std::size_t SPINDRIFT_FOLD(const Fold& job) { return fold<Plain, BFloat16, Float16>(job); }
+// AVX-512F has no arithmetic on narrow integers.
+std::size_t SPINDRIFT_FOLD(const Fold& job) { return fold<Plain, BFloat16, Float16, kWidth == 32>(job); }
 
 }  // namespace spindrift::collective

@@ -8,14 +8,6 @@ namespace spindrift::collective {
 // said that it is ready, so no rank is ever sent what it has no room for.
 class Ring {
 public:
-    // Before the hellos: puts this rank's own data where the next will look for it.
-    static void prepare(const Workspace& work) {
-        const Task& task = work.task;
-        if (task.reduces() || task.input.empty()) return;
-        const std::uint64_t place = task.kind == SPINDRIFT_ALL_GATHER ? work.channel.rank() * task.block : 0;
-        copy(task.output.subspan(place, task.block), task.input.data());
-    }
-
     explicit Ring(Workspace& work)
         : work_{work},
           previous_{(work.channel.rank() + work.channel.ranks() - 1) % work.channel.ranks()},
@@ -83,7 +75,9 @@ private:
             const Task& task = work_.task;
             const Range range = piece(index);
             const std::array<const std::byte*, 2> operands{landing(index).data(), task.input.data() + range.offset};
-            reduce(task.reduction, operands, task.output.subspan(range.offset, range.length));
+            const bool is_last = index + per_slice_ >= reducing_;
+            reduce(is_last ? task.reduction : task.reduction.partial(), operands,
+                   task.output.subspan(range.offset, range.length));
         }
         if (index < announced_)
             channel.post(Role::send, send_to(channel.members.peers[next_], work_.tag(Topic::piece)));

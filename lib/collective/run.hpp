@@ -5,6 +5,8 @@
 #include <variant>
 
 #include "collective/direct.hpp"
+#include "collective/hosts_first.hpp"
+#include "collective/relay.hpp"
 #include "collective/ring.hpp"
 
 namespace spindrift::collective {
@@ -19,12 +21,12 @@ struct Uplink {
 
 // One collective under way; the object is used again for later ones.
 //
-// On the hosts, every rank first says hello to every other. That shows whether they agree, and carries either the data
-// or the keys to it. With keys, an algorithm moves the bulk, and then every rank tells every other that it is done.
-// In the network, a rank only sends its chunks and takes the results.
+// On the hosts, every rank's hello is first relayed to every other. That shows whether they agree, and carries either
+// the data or the keys to it. With keys, an algorithm moves the bulk, and then every rank tells every other that it is
+// done. In the network, a rank only sends its chunks and takes the results.
 class Run {
 public:
-    explicit Run(Channel& channel) : work_{channel}, round_{channel, sizeof(Hello) + kSmallBlock} {}
+    explicit Run(Channel& channel) : work_{channel}, relay_{channel} {}
 
     // The task's algorithm is an available one.
     std::optional<Failure> start(const Task& task, std::uint64_t sequence, const Uplink* uplink) {
@@ -44,36 +46,37 @@ public:
         if (!is_small()) {
             if (auto failure = expose()) return failure;
         }
-        if (task.algorithm == SPINDRIFT_RING) Ring::prepare(work_);
-        hello_ = {task.signature(), task.block / task.element(), keys_[0].value_or(0), keys_[1].value_or(0)};
-        round_.start(work_.tag(Topic::hello),
-                     [this](std::uint32_t rank, std::byte* at) { return write_hello(rank, at); });
+        if (task.algorithm != SPINDRIFT_DIRECT) work_.publish_input();
+        greet();
         return std::nullopt;
     }
 
     std::optional<Failure> advance() {
         Channel& channel = work_.channel;
-        if (phase_ == Phase::greeting && round_.heard_all()) {
-            if (auto failure = read_hellos()) return failure;
+        if (phase_ == Phase::greeting) {
+            if (const auto other = relay_.advance()) return disagreement(other->first, other->second);
+            if (!relay_.heard_all()) return std::nullopt;
             if (is_small()) {
                 finish_small();
                 phase_ = Phase::ending;
                 return std::nullopt;
             }
+            if (auto failure = read_hellos()) return failure;
             // These also watch the other ranks while the bulk moves.
             channel.for_each_other([&](std::uint32_t rank) {
                 channel.post(Role::done, receive_from(channel.members.peers[rank], work_.tag(Topic::done)));
             });
             if (work_.task.algorithm == SPINDRIFT_RING) {
-                algorithm_.emplace<Ring>(work_);
+                algorithm_.emplace(std::in_place_type<Ring>, work_);
+            } else if (work_.task.algorithm == SPINDRIFT_HOSTS_FIRST) {
+                algorithm_.emplace(std::in_place_type<HostsFirst>, work_);
             } else {
-                algorithm_.emplace<Direct>(work_);
+                algorithm_.emplace(std::in_place_type<Direct>, work_);
             }
             phase_ = Phase::moving;
         }
         if (phase_ != Phase::moving) return std::nullopt;
-        Ring* const ring = std::get_if<Ring>(&algorithm_);
-        if (ring != nullptr ? ring->advance() : std::get<Direct>(algorithm_).advance()) {
+        if (std::visit([](auto& algorithm) { return algorithm.advance(); }, *algorithm_)) {
             channel.for_each_other([&](std::uint32_t rank) {
                 channel.post(Role::send, send_to(channel.members.peers[rank], work_.tag(Topic::done)));
             });
@@ -118,7 +121,6 @@ public:
 
 private:
     enum class Phase : std::uint8_t { greeting, moving, ending };
-    static constexpr std::size_t kSmallBlock = 1024;  // travels with the hello
 
     static std::uint8_t op_type_of(const Task& task) {
         if (task.algorithm != SPINDRIFT_IN_NETWORK) {
@@ -128,55 +130,82 @@ private:
         return task.reduces() ? IncInfo::kAllReduce : IncInfo::kSynchronisedBroadcast;
     }
 
-    bool is_small() const { return work_.task.block <= kSmallBlock && work_.task.algorithm == SPINDRIFT_DIRECT; }
+    // Whether the data travels with the hello.
+    bool is_small() const {
+        const Task& task = work_.task;
+        return task.block <= Relay::kLargestPayload && task.algorithm == SPINDRIFT_DIRECT && task.shares.empty();
+    }
 
     std::optional<Failure> expose() {
         const Task& task = work_.task;
         Verbs& verbs = work_.channel.verbs;
         keys_[0] = verbs.expose({const_cast<std::byte*>(task.input.data()), task.input.size()}, SPINDRIFT_REMOTE_READ);
-        keys_[1] = verbs.expose(task.output,
-                                task.algorithm == SPINDRIFT_RING ? SPINDRIFT_REMOTE_READ : SPINDRIFT_REMOTE_WRITE);
-        if (keys_[0] && keys_[1]) return std::nullopt;
-        return Failure{SPINDRIFT_LIMIT_REACHED, "there is no room for a collective's two regions: raise max-regions"};
+        const unsigned reads = task.algorithm != SPINDRIFT_DIRECT ? SPINDRIFT_REMOTE_READ : 0;
+        const unsigned writes = task.algorithm != SPINDRIFT_RING ? SPINDRIFT_REMOTE_WRITE : 0;
+        keys_[1] = verbs.expose(task.output, reads | writes);
+        const bool stages = task.algorithm == SPINDRIFT_HOSTS_FIRST && task.reduces();
+        if (stages) keys_[2] = verbs.expose({work_.staging.get(), work_.staging_bytes}, SPINDRIFT_REMOTE_READ);
+        if (keys_[0] && keys_[1] && (keys_[2] || !stages)) return std::nullopt;
+        return Failure{SPINDRIFT_LIMIT_REACHED, "there is no room for a collective's regions: raise max-regions"};
     }
 
-    std::size_t write_hello(std::uint32_t rank, std::byte* at) const {
+    void greet() {
         const Task& task = work_.task;
-        store(at, hello_);
-        if (!is_small() || task.input.empty()) return sizeof(Hello);
-        copy({at + sizeof(Hello), task.block}, &task.input[task.input.size() > task.block ? rank * task.block : 0]);
-        return sizeof(Hello) + task.block;
+        const std::uint32_t ranks = work_.channel.ranks();
+        hello_ = {task.signature(), task.block / task.element(), keys_[0].value_or(0), keys_[1].value_or(0),
+                  keys_[2].value_or(0)};
+        Relay::Plan plan{};
+        if (!task.shares.empty()) plan = {true, sizeof(Place)};
+        if (is_small()) plan = {input_blocks(task.kind, ranks) > 1, task.block};
+        if (input_is_rooted(task.kind)) plan.only_from = task.root;
+        relay_.start(work_.tag(Topic::hello), hello_, plan, [&](std::uint32_t rank, std::byte* payload) {
+            if (task.shares.empty()) {
+                copy({payload, task.block}, &task.input[plan.is_personal ? rank * task.block : 0]);
+            } else {
+                store(payload, Place{task.shares[ranks + rank].offset, task.shares[ranks + rank].length});
+            }
+        });
+    }
+
+    Failure disagreement(std::uint32_t rank, const Hello& hello) const {
+        return {SPINDRIFT_RANKS_DISAGREE,
+                fmt::format("rank {} posted {}, and rank {} {}", rank, describe(hello.signature, hello.count),
+                            work_.channel.rank(), describe(hello_.signature, hello_.count))};
     }
 
     std::optional<Failure> read_hellos() {
+        const Task& task = work_.task;
         for (std::uint32_t rank = 0; rank < work_.channel.ranks(); ++rank) {
-            const Hello& hello = work_.hellos[rank] = load<Hello>(round_.from(rank));
-            if (hello.signature == hello_.signature && hello.count == hello_.count) continue;
-            return Failure{
-                SPINDRIFT_RANKS_DISAGREE,
-                fmt::format("rank {} posted {}, and rank {} {}", rank, describe(hello.signature, hello.count),
-                            work_.channel.rank(), describe(hello_.signature, hello_.count))};
+            work_.hellos[rank] = load<Hello>(relay_.from(rank));
+            if (task.shares.empty()) continue;
+            const auto place = load<Place>(relay_.from(rank) + sizeof(Hello));
+            work_.places[rank] = place.offset;
+            if (place.length == task.shares[rank].length) continue;
+            return Failure{SPINDRIFT_RANKS_DISAGREE,
+                           fmt::format("rank {} has {} elements for rank {}, which expects {}", work_.channel.rank(),
+                                       task.shares[rank].length / task.element(), rank, place.length / task.element())};
         }
         return std::nullopt;
     }
 
     void finish_small() {
         const Task& task = work_.task;
+        if (task.output.empty()) return;
         std::vector<const std::byte*>& blocks = work_.operands;
-        for (std::uint32_t rank = 0; rank < blocks.size(); ++rank) blocks[rank] = round_.from(rank) + sizeof(Hello);
+        for (std::uint32_t rank = 0; rank < blocks.size(); ++rank) blocks[rank] = relay_.from(rank) + sizeof(Hello);
         if (task.reduces()) return reduce(task.reduction, blocks, task.output);
-        if (task.kind == SPINDRIFT_BROADCAST) return copy(task.output, blocks[task.root]);
+        if (input_is_rooted(task.kind)) return copy(task.output, blocks[task.root]);
         for (std::uint32_t rank = 0; rank < blocks.size(); ++rank) {
             copy(task.output.subspan(rank * task.block, task.block), blocks[rank]);
         }
     }
 
     Workspace work_;
-    Round round_;
+    Relay relay_;
     Phase phase_ = Phase::ending;
     Hello hello_{};
-    std::array<std::optional<std::uint64_t>, 2> keys_;
-    std::variant<std::monostate, Direct, Ring> algorithm_;
+    std::array<std::optional<std::uint64_t>, 3> keys_;
+    std::optional<std::variant<Direct, Ring, HostsFirst>> algorithm_;
     std::uint64_t chunks_ = 0;
     std::uint64_t chunks_sent_ = 0;
     std::uint64_t unanswered_bytes_ = 0;

@@ -38,6 +38,10 @@ private:
     Bytes pattern(std::uint32_t row) const {
         return Bytes{patterns_}.subspan(row * kPeriod * element_, kPeriod * element_);
     }
+    std::span<const std::uint64_t> shares(std::uint32_t rank) const {
+        return std::span{shares_}.subspan(std::size_t{2} * ranks_ * rank, std::size_t{2} * ranks_);
+    }
+    void make_shares();
     std::uint64_t differences(Bytes actual, std::uint32_t row, std::uint64_t offset) const;
 
     Workload workload_;
@@ -46,7 +50,8 @@ private:
     std::uint64_t count_;
     std::uint64_t input_bytes_;
     std::uint64_t output_bytes_;
-    std::vector<std::byte> patterns_;  // a row for each rank, and one for their reduction
+    std::vector<std::byte> patterns_;    // a row for each rank, and one for their reduction
+    std::vector<std::uint64_t> shares_;  // of an all-to-all with unequal ones: what each rank posts
 };
 
 }  // namespace spindrift::collective

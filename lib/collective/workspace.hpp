@@ -14,9 +14,9 @@ struct Workspace {
     static constexpr std::size_t kLeastStaging = 2 << 20;
     static constexpr std::size_t kLeastChunk = 4096;  // two from each rank fit in the staging memory
 
-    explicit Workspace(Channel& its) : channel{its}, hellos(its.ranks()), operands(its.ranks()) {}
+    explicit Workspace(Channel& its) : channel{its}, hellos(its.ranks()), places(its.ranks()), operands(its.ranks()) {}
 
-    enum class Side : std::uint8_t { input, output };
+    enum class Side : std::uint8_t { input, output, staging };
     void read(std::uint32_t rank, Side side, std::uint64_t offset, MutableBytes into, std::uint32_t lane) {
         channel.post(Role::read, transfer(SPINDRIFT_READ, rank, side, offset, into), lane);
     }
@@ -24,12 +24,21 @@ struct Workspace {
         channel.post(Role::write, transfer(SPINDRIFT_WRITE, rank, Side::output, offset, data), lane);
     }
     spindrift_op transfer(std::uint8_t verb, std::uint32_t rank, Side side, std::uint64_t offset, Bytes local) const {
+        const Hello& hello = hellos[rank];
         return {.verb = verb,
                 .peer = channel.members.peers[rank],
                 .buffer = const_cast<std::byte*>(local.data()),
                 .length = local.size(),
-                .key = side == Side::input ? hellos[rank].input_key : hellos[rank].output_key,
+                .key = side == Side::input    ? hello.input_key
+                       : side == Side::output ? hello.output_key
+                                              : hello.staging_key,
                 .offset = offset};
+    }
+    // Before the hellos, where others pass on what is not reduced: puts this rank's own where they will look for it.
+    void publish_input() const {
+        if (task.reduces() || task.input.empty()) return;
+        const std::uint64_t place = task.kind == SPINDRIFT_ALL_GATHER ? channel.rank() * task.block : 0;
+        copy(task.output.subspan(place, task.block), task.input.data());
     }
     std::uint64_t tag(Topic topic) const { return own_tag(topic, channel.members.id, sequence); }
 
@@ -37,6 +46,7 @@ struct Workspace {
     Task task{};
     std::uint64_t sequence = 0;
     std::vector<Hello> hellos;
+    std::vector<std::uint64_t> places;  // of this rank's unequal share, in each output
     std::vector<const std::byte*> operands;
     const std::size_t staging_bytes = std::max(kLeastStaging, 2 * kLeastChunk * channel.ranks());
     std::unique_ptr<std::byte[]> staging{new std::byte[staging_bytes]};

@@ -16,6 +16,22 @@ Workload all_reduce(spindrift_algorithm algorithm, std::uint64_t bytes) {
     return {.algorithm = algorithm, .bytes = bytes};
 }
 
+collective::Reduction any_reduction(Random& random) {
+    using collective::IncInfo;
+    for (;;) {
+        const collective::Reduction reduction{IncInfo::kTypes.at(random.below(IncInfo::kTypes.size())).first,
+                                              IncInfo::kOperations.at(random.below(IncInfo::kOperations.size())).first};
+        if (exists(reduction)) return reduction;
+    }
+}
+
+Workload any_workload(Random& random, std::uint8_t kind, spindrift_algorithm algorithm, std::uint32_t ranks) {
+    Workload workload{static_cast<spindrift_collective_kind>(kind), algorithm, any_reduction(random),
+                      random.below(ranks)};
+    workload.in_place = !collective::is_all_to_all(workload.kind) && random.chance(0.5);
+    return workload;
+}
+
 struct ReducingPod : Pod {
     explicit ReducingPod(std::uint32_t ranks, const engine::Config& config = usual_config()) : Pod{ranks, config} {
         start_reducer();
@@ -51,14 +67,9 @@ TEST(Collectives, EqualASerialComputationForAnyRanksAndOddSizesUnderLoss) {
         ReducingPod pod{ranks, config};
         pod.network.faults = kBadLink;
         std::vector<std::pair<Workload, const Pod::Job*>> jobs;
-        for (std::uint8_t kind = 0; kind <= SPINDRIFT_BARRIER; ++kind) {
+        for (std::uint8_t kind = 0; kind < collective::kKinds.size(); ++kind) {
             for (const spindrift_algorithm algorithm : kAlgorithms) {
-                Workload workload{.kind = static_cast<spindrift_collective_kind>(kind),
-                                  .algorithm = algorithm,
-                                  .reduction = {collective::IncInfo::kTypes.at(random.below(8)).first,
-                                                static_cast<std::uint8_t>(random.below(3))},
-                                  .root = random.below(ranks),
-                                  .in_place = kind != SPINDRIFT_ALL_TO_ALL && random.chance(0.5)};
+                Workload workload = any_workload(random, kind, algorithm, ranks);
                 const std::uint32_t blocks = std::max(collective::input_blocks(workload.kind, ranks),
                                                       collective::output_blocks(workload.kind, ranks));
                 const std::uint32_t most = random.chance(0.3) ? 12 : blocks == 1 ? 5000 : 700;
@@ -88,12 +99,12 @@ TEST(Collectives, VectorsLongerThanThePipelineAndEmptyOnes) {
     ReducingPod pod{3};
     pod.network.faults = {.loss = 0.005};
     for (const std::uint64_t bytes : {0, 1'700'028}) {
-        for (std::uint8_t kind = 0; kind < SPINDRIFT_BARRIER; ++kind) {
+        for (std::uint8_t kind = 0; kind < collective::kKinds.size(); ++kind) {
             for (const spindrift_algorithm algorithm : kAlgorithms) {
                 const Workload workload{.kind = static_cast<spindrift_collective_kind>(kind),
                                         .algorithm = algorithm,
                                         .root = 1,
-                                        .in_place = kind != SPINDRIFT_ALL_TO_ALL,
+                                        .in_place = kind != SPINDRIFT_ALL_TO_ALL && kind != SPINDRIFT_ALL_TO_ALL_V,
                                         .bytes = bytes};
                 if (collective::available_algorithm({.kind = workload.kind, .algorithm = algorithm}, 3, true) !=
                     algorithm)
@@ -101,6 +112,112 @@ TEST(Collectives, VectorsLongerThanThePipelineAndEmptyOnes) {
                 expect_success(pod, workload, algorithm);
             }
         }
+    }
+}
+
+TEST(Collectives, SmallOnesTakeThreeMessagesForEachFourfoldOfRanks) {
+    engine::Config config = Pod::usual_config();
+    config.limits.peers = 128;
+    config.limits.connections = 512;
+    Pod pod{37, config};
+    pod.open();
+    pod.run_for(1ms);
+    std::set<std::string> reached;
+    pod.network.filter = [&](Frame& frame) {
+        if (frame.from == 5 && frame.is_request()) reached.insert(frame.envelope().destination().to_string());
+        return true;
+    };
+    Random random{1};
+    for (std::uint8_t kind = 0; kind < SPINDRIFT_ALL_TO_ALL_V; ++kind) {
+        Workload workload = any_workload(random, kind, SPINDRIFT_ANY_ALGORITHM, 37);
+        workload.bytes = 2 * 37 * 8;
+        const Time start = pod.network.now();
+        expect_success(pod, workload, SPINDRIFT_DIRECT);
+        EXPECT_LT(pod.network.now() - start, 10 * Network::kLatency);
+    }
+    EXPECT_EQ(reached.size(), 3 + 3 + 2U);
+    // The largest that is small, whose messages are too long to be sent unasked.
+    expect_success(pod, {.kind = SPINDRIFT_ALL_TO_ALL, .bytes = 37 * 1024}, SPINDRIFT_DIRECT);
+}
+
+TEST(HostsFirst, EqualsASerialComputationForAnyLayoutUnderLoss) {
+    const std::vector<std::vector<std::uint64_t>> layouts{{0, 0, 1, 1}, {0, 1, 1, 1, 2, 2}, {0, 1, 0, 2, 0}};
+    for (const std::vector<std::uint64_t>& hosts : layouts) {
+        const auto ranks = static_cast<std::uint32_t>(hosts.size());
+        Random random{ranks};
+        Pod pod{ranks};
+        pod.hosts = hosts;
+        pod.open();
+        pod.network.faults = kBadLink;
+        for (const std::uint8_t kind : {SPINDRIFT_ALL_REDUCE, SPINDRIFT_REDUCE_SCATTER, SPINDRIFT_REDUCE,
+                                        SPINDRIFT_ALL_GATHER, SPINDRIFT_BROADCAST}) {
+            Workload workload = any_workload(random, kind, SPINDRIFT_HOSTS_FIRST, ranks);
+            // The longer one goes round the lanes.
+            for (const std::uint64_t bytes : {200'000 + random.below(9000), ranks == 4 ? 1'300'000U : 300'000U}) {
+                SCOPED_TRACE(std::to_string(ranks) + " ranks, kind " + std::to_string(kind));
+                workload.bytes = bytes;
+                expect_success(pod, workload, SPINDRIFT_HOSTS_FIRST);
+                workload.reduction = {SPINDRIFT_BFLOAT16, SPINDRIFT_AVERAGE};
+            }
+        }
+    }
+}
+
+TEST(HostsFirst, IsTheDefaultForLargeVectorsWhereItGivesTheSameBits) {
+    Pod pod{4};
+    pod.hosts = {0, 0, 1, 1};
+    pod.open(0);
+    const auto sum = [](std::uint8_t type, std::uint64_t bytes) {
+        return Workload{.reduction = {type, SPINDRIFT_ADD}, .bytes = bytes};
+    };
+    expect_success(pod, sum(SPINDRIFT_FLOAT, 140'000), SPINDRIFT_HOSTS_FIRST);
+    expect_success(pod, sum(SPINDRIFT_FLOAT, 120'000), SPINDRIFT_DIRECT);
+    expect_success(pod, sum(SPINDRIFT_BFLOAT16, 140'000), SPINDRIFT_DIRECT);
+    pod.hosts = {0, 1, 0, 1};
+    pod.open(1);
+    expect_success(pod, sum(SPINDRIFT_FLOAT, 140'000), SPINDRIFT_DIRECT);
+    expect_success(pod, sum(SPINDRIFT_INT16, 140'000), SPINDRIFT_HOSTS_FIRST);
+}
+
+TEST(HostsFirst, AVectorLeavesEachOfTwoHostsOnce) {
+    constexpr std::uint64_t kBytes = 600'000;
+    Pod pod{6};
+    pod.hosts = {0, 0, 0, 1, 1, 1};
+    pod.open();
+    std::array<std::uint64_t, 2> left{};
+    pod.network.filter = [&](Frame& frame) {
+        for (std::size_t to = 0; to < pod.size(); ++to) {
+            if (frame.envelope().destination() == Network::address_of(to) && pod.hosts[to] != pod.hosts[frame.from])
+                left.at(pod.hosts[frame.from]) += frame.bytes.size();
+        }
+        return true;
+    };
+    const auto most_sent = [&](spindrift_collective_kind kind, spindrift_algorithm algorithm) {
+        left = {};
+        expect_success(pod, {.kind = kind, .algorithm = algorithm, .bytes = kBytes}, algorithm);
+        return static_cast<double>(std::ranges::max(left)) / kBytes;
+    };
+    // Headers, read requests and ACKs add a third to packets of this size.
+    EXPECT_LT(most_sent(SPINDRIFT_ALL_REDUCE, SPINDRIFT_HOSTS_FIRST), 1.4);
+    EXPECT_GT(most_sent(SPINDRIFT_ALL_REDUCE, SPINDRIFT_DIRECT), 3);
+    EXPECT_LT(most_sent(SPINDRIFT_BROADCAST, SPINDRIFT_HOSTS_FIRST), 1.4);
+    EXPECT_LT(most_sent(SPINDRIFT_ALL_GATHER, SPINDRIFT_HOSTS_FIRST), 0.7);
+}
+
+TEST(HostsFirst, ARankThatDiesOrCancelsFailsAllOthers) {
+    for (const bool dies : {true, false}) {
+        Pod pod{6};
+        pod.start_reducer();
+        pod.hosts = {0, 0, 1, 1, 2, 2};
+        pod.open();
+        pod.run_for(1ms);
+        const Pod::Job& job = pod.post(all_reduce(SPINDRIFT_HOSTS_FIRST, 600'000));
+        pod.run_for(60us);
+        pod.network[2].dead = dies;
+        if (!dies) pod[2].groups.cancel(job.collectives[2].context);
+        ASSERT_TRUE(pod.await(1));
+        EXPECT_EQ(pod.take_statuses(), dies ? Statuses(5, SPINDRIFT_PEER_TIMEOUT) : Statuses(6, SPINDRIFT_CANCELLED));
+        expect_nothing_left(pod);
     }
 }
 
@@ -238,6 +355,35 @@ TEST(Failures, TheDescriptionNamesTheDifferenceAndANewGroupWorks) {
     expect_success(pod, all_reduce(SPINDRIFT_DIRECT, 40), SPINDRIFT_DIRECT);
 }
 
+TEST(Failures, SharesThatDoNotMeetFailEveryRank) {
+    Pod pod{6};
+    pod.open();
+    Pod::Job& job = pod.prepare({.kind = SPINDRIFT_ALL_TO_ALL_V, .bytes = 6 * 40});
+    std::vector<std::uint64_t> shares(job.collectives[4].shares, job.collectives[4].shares + 12);
+    shares[6 + 3] -= 1;
+    job.collectives[4].shares = shares.data();
+    for (std::uint32_t rank = 0; rank < 6; ++rank) pod.post(rank, job.collectives[rank]);
+    ASSERT_TRUE(pod.await(1));
+    EXPECT_EQ(pod.take_statuses(), Statuses(6, SPINDRIFT_RANKS_DISAGREE));
+    EXPECT_EQ(pod[3].group->describe(), "failed: rank 3 has 20 elements for rank 4, which expects 19");
+}
+
+TEST(Failures, RanksThatNeverHearFromTheCauseFailToo) {
+    for (const spindrift_status cause : {SPINDRIFT_RANKS_DISAGREE, SPINDRIFT_PEER_TIMEOUT}) {
+        Pod pod{18};
+        pod.start_reducer();
+        pod.open();
+        pod.run_for(1ms);
+        pod.network[7].dead = cause == SPINDRIFT_PEER_TIMEOUT;
+        const Pod::Job& job = pod.prepare({.kind = SPINDRIFT_ALL_TO_ALL, .bytes = 18 * 1024});
+        for (std::uint32_t rank = 0; rank < 18; ++rank)
+            pod.post(rank, rank == 7 ? spindrift_collective{.kind = SPINDRIFT_BARRIER} : job.collectives[rank]);
+        ASSERT_TRUE(pod.await(1));
+        EXPECT_EQ(pod.take_statuses(), Statuses(pod.network[7].dead ? 17 : 18, cause));
+        expect_nothing_left(pod);
+    }
+}
+
 TEST(Failures, RanksThatOpenDifferentGroupsFail) {
     Pod pod{3};
     for (std::uint32_t rank = 0; rank < 3; ++rank) {
@@ -356,10 +502,22 @@ TEST(Failures, BadCollectivesAreRefusedAndTheGroupGoesOn) {
     std::array<float, 16> data{};
     const spindrift_collective good{.type = SPINDRIFT_FLOAT, .input = &data[0], .output = &data[8], .count = 4};
     const std::vector<std::function<void(spindrift_collective&)>> changes{
-        [](spindrift_collective& c) { c.kind = 6; },
-        [](spindrift_collective& c) { c.type = 9; },
+        [](spindrift_collective& c) { c.kind = 10; },
+        [](spindrift_collective& c) { c.type = SPINDRIFT_INT128; },
+        [](spindrift_collective& c) { c.type = SPINDRIFT_FLOAT_COMPLEX; },
+        [](spindrift_collective& c) { c.type = SPINDRIFT_LONG_DOUBLE; },
+        [](spindrift_collective& c) { c.reduction = SPINDRIFT_SUBTRACT; },
+        [](spindrift_collective& c) { c.reduction = SPINDRIFT_LOGICAL_OR; },
+        [](spindrift_collective& c) { c = {.type = SPINDRIFT_BOOL, .reduction = SPINDRIFT_AVERAGE}; },
+        [](spindrift_collective& c) { c.kind = SPINDRIFT_ALL_TO_ALL_V; },
+        [](spindrift_collective& c) {
+            static constexpr std::array<std::uint64_t, 4> kWrapping{1, UINT64_MAX, 0, 0};
+            c.kind = SPINDRIFT_ALL_TO_ALL_V;
+            c.shares = kWrapping.data();
+        },
+        [](spindrift_collective& c) { c = {.kind = SPINDRIFT_GATHER, .input = c.input, .count = 1}; },
         [](spindrift_collective& c) { c.reduction = SPINDRIFT_XOR; },
-        [](spindrift_collective& c) { c.algorithm = 4; },
+        [](spindrift_collective& c) { c.algorithm = 5; },
         [](spindrift_collective& c) { c.reserved = 1; },
         [](spindrift_collective& c) { c.input = nullptr; },
         [](spindrift_collective& c) { c.count = 1ULL << 62; },

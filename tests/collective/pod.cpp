@@ -29,6 +29,7 @@ collective::Membership Pod::membership(std::uint32_t rank, std::uint32_t id, boo
     for (std::uint32_t other = 0; other < size(); ++other) members.peers.push_back(network.peer(rank, other));
     if (names_reducer) members.reducer = network.peer(rank, size());
     members.reducer_timeout = 50ms;
+    members.layout = collective::Layout{hosts};
     return members;
 }
 

@@ -50,6 +50,7 @@ public:
     collective::Reducer& reducer() { return *reducer_; }
 
     Network network;
+    std::vector<std::uint64_t> hosts;  // by rank, for the groups that open next; empty for a host each
 
 private:
     void turn();

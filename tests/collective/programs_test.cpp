@@ -66,6 +66,41 @@ TEST(CollectiveApi, CompletesThroughPollAmongTheApplicationsOperations) {
     }
 }
 
+TEST(CollectiveApi, EachHelperDescribesItsKind) {
+    Node node;
+    std::array endpoints{node.open_endpoint(), node.open_endpoint()};
+    const std::vector<std::string> addresses{endpoints[0].address(), endpoints[1].address()};
+    std::array groups{Group{endpoints[0], {addresses, 0}}, Group{endpoints[1], {addresses, 1}}};
+    const auto perform = [&](const std::array<Collective, 2>& both) {
+        for (std::size_t rank = 0; rank < 2; ++rank) ASSERT_EQ(groups.at(rank).post(both.at(rank)), SPINDRIFT_OK);
+        const auto end = std::chrono::steady_clock::now() + kPatience;
+        for (std::size_t ended = 0, turn = 0; ended < 2; ++turn) {
+            ASSERT_LT(std::chrono::steady_clock::now(), end);
+            Completion done{};
+            ended += endpoints.at(turn % 2).poll({&done, 1});
+            ASSERT_EQ(done.status, SPINDRIFT_OK);
+        }
+    };
+    using Four = std::array<std::int16_t, 4>;
+    const Four a{1, 2, 3, 4};
+    const Four b{-9, 10, 11, 12};
+    Four x{};
+    Four y{};
+    perform({op::reduce(a.data(), nullptr, 4, 1, SPINDRIFT_AVERAGE),
+             op::reduce(b.data(), y.data(), 4, 1, SPINDRIFT_AVERAGE)});
+    EXPECT_EQ(y, (Four{-4, 6, 7, 8}));
+    perform({op::gather(a.data(), x.data(), 2, 0), op::gather(b.data(), nullptr, 2, 0)});
+    EXPECT_EQ(x, (Four{1, 2, -9, 10}));
+    perform({op::scatter(nullptr, x.data(), 2, 1), op::scatter(b.data(), y.data(), 2, 1)});
+    EXPECT_EQ(std::tie(x[0], x[1], y[0], y[1]), std::tuple(-9, 10, 11, 12));
+    const std::array<std::uint64_t, 8> shares{1, 3, 1, 3, /* rank 1: */ 3, 1, 3, 1};
+    perform({op::all_to_all_v(a.data(), x.data(), shares.data()), op::all_to_all_v(b.data(), y.data(), &shares[4])});
+    EXPECT_EQ(std::tie(x, y), std::tuple(Four{1, -9, 10, 11}, Four{2, 3, 4, 12}));
+    std::array truths{true, false};
+    perform({op::all_reduce(truths.data(), truths.data(), 1), op::all_reduce(&truths[1], &truths[1], 1)});
+    EXPECT_EQ(truths, (std::array{true, true}));
+}
+
 TEST(CollectiveApi, EndsByDeadlineCancelOrShutDown) {
     Node node;
     Endpoint alice = node.open_endpoint();
@@ -179,10 +214,11 @@ TEST(CollectiveTool, TheModelGivesTheKeysAndTheColumns) {
 
 TEST(CollectiveTool, BadFlagsExitWithTwo) {
     for (const char* line :
-         {"sim --collective gather", "sim --collective allreduce --ranks 1", "sim --pattern incast --ranks 4",
-          "sim --collective allreduce --pattern incast", "sim --collective broadcast --ranks 4 --root 4",
-          "sim --collective allreduce --ranks 256 --size 16GiB", "collective", "collective alltoall --in-place",
-          "collective barrier --port ring", "collective barrier --peers 127.0.0.2 --port udp"}) {
+         {"sim --collective scan", "sim --collective reduce --reduction xor", "sim --collective allreduce --ranks 1",
+          "sim --pattern incast --ranks 4", "sim --collective allreduce --pattern incast",
+          "sim --collective broadcast --ranks 4 --root 4", "sim --collective allreduce --ranks 256 --size 16GiB",
+          "collective", "collective alltoall --in-place", "collective barrier --port ring",
+          "collective barrier --peers 127.0.0.2 --port udp"}) {
         const Outcome refused = run_tool(line);
         EXPECT_TRUE(refused.status == 2 && refused.out.empty() && !refused.err.empty()) << refused;
     }

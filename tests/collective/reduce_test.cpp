@@ -20,7 +20,7 @@ std::vector<Instructions> usable_instructions() {
 // Each operand fills a vector that is long enough for every width and a tail.
 template <typename T>
 void expect_result(std::uint8_t type, std::uint8_t operation, const std::vector<T>& operands, T wanted) {
-    constexpr std::size_t kLength = 64 + 32 + 3;
+    constexpr std::size_t kLength = 128 + 64 + 32 + 3;
     std::vector<std::vector<T>> vectors;
     std::vector<const std::byte*> inputs;
     for (const T operand : operands)
@@ -42,6 +42,41 @@ TEST(Reduce, IntegersWrapAndKeepTheirSign) {
     expect_result<std::int64_t>(SPINDRIFT_INT64, SPINDRIFT_MAX, {1, -2, 3}, 3);
     expect_result<std::uint32_t>(SPINDRIFT_UINT32, SPINDRIFT_MAX, {1, UINT32_MAX, 3}, UINT32_MAX);
     expect_result<std::uint64_t>(SPINDRIFT_UINT64, SPINDRIFT_MIN, {2, UINT64_MAX, 3}, 2);
+}
+
+TEST(Reduce, NarrowIntegersAndProductsWrap) {
+    expect_result<std::int8_t>(SPINDRIFT_INT8, SPINDRIFT_ADD, {127, 1, 2}, -126);
+    expect_result<std::int8_t>(SPINDRIFT_INT8, SPINDRIFT_MIN, {1, -2, 3}, -2);
+    expect_result<std::uint8_t>(SPINDRIFT_UINT8, SPINDRIFT_MAX, {1, 254, 3}, 254);
+    expect_result<std::int16_t>(SPINDRIFT_INT16, SPINDRIFT_MAX, {1, -2, 3}, 3);
+    expect_result<std::uint16_t>(SPINDRIFT_UINT16, SPINDRIFT_MIN, {2, 65535, 3}, 2);
+    expect_result<std::int8_t>(SPINDRIFT_INT8, SPINDRIFT_MULTIPLY, {-3, 50}, 106);
+    expect_result<std::uint16_t>(SPINDRIFT_UINT16, SPINDRIFT_MULTIPLY, {65535, 65535, 7}, 7);
+    expect_result<std::int64_t>(SPINDRIFT_INT64, SPINDRIFT_MULTIPLY, {-3, 1LL << 40, 5}, -15LL << 40);
+    expect_result<float>(SPINDRIFT_FLOAT, SPINDRIFT_MULTIPLY, {1.5, -4, 0.25}, -1.5);
+}
+
+TEST(Reduce, BitsAndTruths) {
+    expect_result<std::int32_t>(SPINDRIFT_INT32, SPINDRIFT_AND, {-1, 0x0ff0, 0x00ff}, 0x00f0);
+    expect_result<std::uint64_t>(SPINDRIFT_UINT64, SPINDRIFT_OR, {1ULL << 63, 3, 6}, (1ULL << 63) + 7);
+    expect_result<std::uint16_t>(SPINDRIFT_UINT16, SPINDRIFT_XOR, {0x8003, 6, 0x8100}, 0x0105);
+    for (const std::uint8_t either : {SPINDRIFT_ADD, SPINDRIFT_MAX, SPINDRIFT_OR}) {
+        expect_result<std::uint8_t>(SPINDRIFT_BOOL, either, {128, 0, 128}, 1);
+        expect_result<std::uint8_t>(SPINDRIFT_BOOL, either, {0, 0}, 0);
+    }
+    for (const std::uint8_t both : {SPINDRIFT_MULTIPLY, SPINDRIFT_MIN, SPINDRIFT_AND}) {
+        expect_result<std::uint8_t>(SPINDRIFT_BOOL, both, {2, 1, 4}, 1);
+        expect_result<std::uint8_t>(SPINDRIFT_BOOL, both, {1, 0}, 0);
+    }
+    expect_result<std::uint8_t>(SPINDRIFT_BOOL, SPINDRIFT_XOR, {2, 0, 1}, 0);
+}
+
+TEST(Reduce, AnAverageIsTheSumDivided) {
+    expect_result<float>(SPINDRIFT_FLOAT, SPINDRIFT_AVERAGE, {1, 2, 7}, 10.0F / 3);
+    expect_result<double>(SPINDRIFT_DOUBLE, SPINDRIFT_AVERAGE, {1, 2, 7}, 10.0 / 3);
+    expect_result<std::uint16_t>(SPINDRIFT_FLOAT16, SPINDRIFT_AVERAGE, {0x7bff, 0x7bff}, 0x7bff);
+    expect_result<std::int8_t>(SPINDRIFT_INT8, SPINDRIFT_AVERAGE, {-1, -2, -5}, -2);
+    expect_result<std::uint64_t>(SPINDRIFT_UINT64, SPINDRIFT_AVERAGE, {1ULL << 63, 3}, (1ULL << 62) + 1);
 }
 
 TEST(Reduce, FloatsAreAddedInOrderAndANanSpreads) {
@@ -97,7 +132,8 @@ TEST(Reduce, VectorCodeGivesTheBitsOfScalarCodeForAnyBits) {
         byte = static_cast<std::byte>(random.chance(0.2) ? 0 - random.below(2) : random.next());
     const std::array<const std::byte*, 3> inputs{&memory[1], &memory[1 + kBytes], &memory[1 + 2 * kBytes]};
     for (const auto& [type, code] : IncInfo::kTypes) {
-        for (const std::uint8_t operation : IncInfo::kOperations) {
+        for (const auto& [operation, its_code] : IncInfo::kOperations) {
+            if (!exists({type, operation})) continue;
             std::vector<std::byte> scalar(kBytes);
             reduce({type, operation}, inputs, scalar, Instructions::scalar);
             for (const Instructions instructions : usable_instructions()) {
