@@ -131,6 +131,12 @@ if libfabric_dep.found()
   endif
 endif
 
+with_nccl = get_option('nccl').disable_auto_if(library_alone).allowed()
+if with_nccl
+  subdir('bindings/nccl')
+  installed_targets += nccl_plugin
+endif
+
 if with_tool
   subdir('apps')
   spindrift_tool = executable('spindrift', tool_sources,

@@ -42,4 +42,7 @@ subdir('soak')
 if with_python
   subdir('python')
 endif
+if with_nccl
+  subdir('nccl')
+endif
 subdir('install')
