@@ -283,7 +283,7 @@ TEST_F(Plugin, KeepsWhatWasSentBeforeTheSenderClosed) {
     Bytes out = pattern(100, 1), in(100);
     nccl.finish(link.send(out));
     link.close_sender();
-    Link{nccl};  // by whose hello the farewell has come
+    const Link later{nccl};  // by whose hello the farewell has come
     nccl.finish(link.receive(in));
     EXPECT_EQ(in, out);
     EXPECT_TRUE(fails(Result::remote_error, "the sender has closed", [&] { nccl.finish(link.receive(in)); }));

@@ -24,13 +24,22 @@ def vector(rank, dtype="int64", count=2 * RANKS):
 
 
 def test_all_reduce_of_each_type_and_reduction(everyone):
+    ordered = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
+    bitwise = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+
     def rank(group):
-        for dtype in ["float16", "float32", "float64", "int32", "int64", "uint32", "uint64"]:
-            vectors = np.stack([vector(each, dtype) for each in range(RANKS)])
-            for op, reduce in {"sum": np.sum, "min": np.min, "max": np.max}.items():
-                data = vector(group.rank, dtype)
+        for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()):
+            vectors = np.stack([vector(each - 2, dtype) for each in range(RANKS)])
+            expected = {
+                op: function.reduce(vectors, dtype=dtype)
+                for op, function in (ordered if dtype.kind == "f" else ordered | bitwise).items()
+            }
+            if dtype.kind == "f":
+                expected["average"] = vectors.mean(axis=0)
+            for op, result in expected.items():
+                data = vectors[group.rank].copy()
                 group.all_reduce(data, op=op).wait()
-                assert (data == reduce(vectors, axis=0)).all(), (dtype, op)
+                assert (data == result).all(), (dtype, op)
 
     everyone(rank)
 
@@ -68,6 +77,36 @@ def test_the_other_collectives(everyone):
         return group.rank, group.size
 
     assert everyone(rank) == [(0, 3), (1, 3), (2, 3)]
+
+
+def test_collectives_with_a_root(everyone):
+    vectors = np.stack([vector(each) for each in range(RANKS)])
+    vectors.flags.writeable = False
+
+    def rank(group):
+        is_root = group.rank == 2
+        data = vectors[group.rank].copy() if is_root else vectors[group.rank]
+        gathered, row = np.zeros_like(vectors) if is_root else None, np.zeros_like(data)
+        group.gather(data, gathered, root=2).wait()
+        group.scatter(vectors if is_root else None, row, root=2).wait()
+        group.reduce(data, root=2, algorithm="hosts_first").wait()
+        assert (row == vectors[group.rank]).all()
+        assert not is_root or ((gathered == vectors).all() and (data == vectors.sum(axis=0)).all())
+
+    everyone(rank)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "complex128"])
+def test_unequal_shares_and_types_that_only_move(everyone, dtype):
+    def rank(group):
+        """Rank r sends r elements to each rank."""
+        data = np.repeat(10 * group.rank + np.arange(RANKS), group.rank).astype(dtype)
+        out, gathered = np.zeros(3, dtype), np.zeros(9, dtype)
+        group.all_to_all(data, out, send_counts=[group.rank] * RANKS, receive_counts=range(RANKS)).wait()
+        group.all_gather(out, gathered).wait()
+        assert gathered.tolist() == [10, 20, 20, 11, 21, 21, 12, 22, 22]
+
+    everyone(rank)
 
 
 def test_more_collectives_than_a_group_holds(alice):
@@ -111,6 +150,12 @@ def test_arguments_that_do_not_fit(alice, bob):
         (lambda: group.all_reduce(data.astype(">f8")), "another type of 8 bytes"),
         (lambda: group.all_reduce(data, op="mean"), "op must be one of sum"),
         (lambda: group.all_to_all(data, data), "in place"),
+        (lambda: group.all_to_all(data, data.copy(), send_counts=[2, 2]), "or neither"),
+        (lambda: group.all_to_all(data, data.copy(), send_counts=[4], receive_counts=[2, 2]), "1 numbers, for 2 ranks"),
+        (lambda: group.all_to_all(data, data.copy(), send_counts=[2, 2], receive_counts=[2, 3]), "needs 5"),
+        (lambda: group.gather(data), "needs 8"),
+        (lambda: group.scatter(data, np.zeros(1)), "needs 2"),
+        (lambda: group.all_reduce(data, op="xor"), "'xor' does not take"),
         (lambda: group.broadcast(data, 2), "root must be from 0 to 1"),
         (lambda: alice.open_group([alice.address, bob.address], 1, id=1), "rank 1 is at"),
         (lambda: alice.open_group([alice.address, bob.address], 0), "id"),

@@ -26,6 +26,7 @@ struct Request {
     std::optional<std::uint32_t> group;
     std::forward_list<Loan> loans;
     std::vector<spindrift_keyed_piece> pieces;
+    std::vector<std::uint64_t> shares;
     std::vector<py::object> callbacks;
     py::object decode;  // if set, makes the result's value from its bits
 

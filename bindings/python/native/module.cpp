@@ -147,15 +147,15 @@ void bind_groups(EndpointClass& endpoint) {
         .def("close_group", [](Endpoint& self, std::uint32_t id) { self.close_group(id); })
         .def("describe_group",
              [](Endpoint& self, std::uint32_t id) { return field(spindrift_group_describe(self.group(id))); })
-        .def("post_collective",
-             [](Endpoint& self, std::uint32_t id, std::uint32_t rank, std::uint32_t ranks, std::uint8_t kind,
-                std::uint8_t reduction, std::uint8_t algorithm, Given data, Given out, Given root, Given timeout) {
-                 Operation operation{self.shared_from_this(), std::make_shared<Request>()};
-                 self.post(operation.request,
-                           collective_of({id, rank, ranks, kind, reduction, algorithm, data, out, root, timeout},
-                                         *operation.request));
-                 return operation;
-             });
+        .def("post_collective", [](Endpoint& self, std::uint32_t id, std::uint32_t rank, std::uint32_t ranks,
+                                   std::uint8_t kind, std::uint8_t reduction, std::uint8_t algorithm, Given data,
+                                   Given out, Given root, Given timeout, Given send_counts, Given receive_counts) {
+            Operation operation{self.shared_from_this(), std::make_shared<Request>()};
+            self.post(operation.request, collective_of({id, rank, ranks, kind, reduction, algorithm, data, out, root,
+                                                        timeout, send_counts, receive_counts},
+                                                       *operation.request));
+            return operation;
+        });
 }
 
 void bind_observation(EndpointClass& endpoint) {

@@ -9,20 +9,55 @@ namespace {
 
 using Use = Loan::Use;
 
-constexpr auto kTypes = std::to_array<std::pair<Element, spindrift_type>>({
+constexpr auto kTypes = std::to_array<std::pair<Element, int>>({
     {{dlpack::kFloat, 4}, SPINDRIFT_FLOAT},
     {{dlpack::kFloat, 8}, SPINDRIFT_DOUBLE},
     {{dlpack::kFloat, 2}, SPINDRIFT_FLOAT16},
     {{dlpack::kBfloat, 2}, SPINDRIFT_BFLOAT16},
     {{dlpack::kInt, 8}, SPINDRIFT_INT64},
     {{dlpack::kInt, 4}, SPINDRIFT_INT32},
+    {{dlpack::kInt, 2}, SPINDRIFT_INT16},
+    {{dlpack::kInt, 1}, SPINDRIFT_INT8},
     {{dlpack::kUnsigned, 8}, SPINDRIFT_UINT64},
     {{dlpack::kUnsigned, 4}, SPINDRIFT_UINT32},
+    {{dlpack::kUnsigned, 2}, SPINDRIFT_UINT16},
+    {{dlpack::kUnsigned, 1}, SPINDRIFT_UINT8},
+    {{dlpack::kBool, 1}, SPINDRIFT_BOOL},
 });
 
+// How many blocks of `count` elements one rank's buffers hold. It has no use for a buffer of none.
+struct Blocks {
+    std::uint32_t data;
+    std::uint32_t out;
+};
+
+Blocks blocks_of(std::uint8_t kind, std::uint32_t ranks, bool is_root) {
+    switch (kind) {
+        case SPINDRIFT_REDUCE_SCATTER: return {ranks, 1};
+        case SPINDRIFT_ALL_GATHER: return {1, ranks};
+        case SPINDRIFT_ALL_TO_ALL: return {ranks, ranks};
+        case SPINDRIFT_REDUCE: return {1, is_root ? 1U : 0};
+        case SPINDRIFT_GATHER: return {1, is_root ? ranks : 0};
+        case SPINDRIFT_SCATTER: return {is_root ? ranks : 0, 1};
+        default: return {1, 1};
+    }
+}
+
+std::uint64_t elements_in(const Loan& loan) { return loan.size() == 0 ? 0 : loan.size() / loan.element().bytes; }
+
 void require_elements(const Loan& loan, std::uint64_t count, const char* name) {
-    const std::uint64_t has = loan.size() / loan.element().bytes;
-    if (has != count) refuse("{} has {} elements, and this collective needs {}", name, has, count);
+    if (elements_in(loan) != count)
+        refuse("{} has {} elements, and this collective needs {}", name, elements_in(loan), count);
+}
+
+// Appends one share for each rank, which together fill the buffer.
+void add_shares(py::handle counts, const char* name, const Loan& loan, const char* loan_name, std::uint32_t ranks,
+                std::vector<std::uint64_t>& shares) {
+    const py::tuple given = py::reinterpret_borrow<py::object>(counts);
+    if (given.size() != ranks) refuse("{} has {} numbers, for {} ranks", name, given.size(), ranks);
+    std::uint64_t total = 0;
+    for (const py::handle count : given) total += shares.emplace_back(number<std::uint64_t>(count, name, 1ULL << 48));
+    require_elements(loan, total, loan_name);
 }
 
 }  // namespace
@@ -77,24 +112,41 @@ spindrift_collective collective_of(const CollectiveArguments& given, Request& re
     collective.timeout_ns = timeout_ns(given.timeout);
     if (given.kind == SPINDRIFT_BARRIER) return collective;
 
-    const bool in_place = given.out.is_none();
-    const Loan& data = request.borrow(given.data, in_place ? Use::destination : Use::source, "data");
-    const Loan& out = in_place ? data : request.borrow(given.out, Use::destination, "out");
-    const Element element = data.element();
-    if (out.element() != element) refuse("data holds {}, and out holds {}", element.name(), out.element().name());
-    const auto* type = std::ranges::find(kTypes, element, &std::pair<Element, spindrift_type>::first);
-    if (type == kTypes.end()) refuse("collectives do not take {}", element.name());
-    collective.type = type->second;
+    const Blocks blocks = blocks_of(given.kind, given.ranks, collective.root == given.rank);
+    const bool in_place = blocks.data != 0 && blocks.out != 0 && given.out.is_none();
+    const Loan* const data =
+        blocks.data == 0 ? nullptr : &request.borrow(given.data, in_place ? Use::destination : Use::source, "data");
+    const Loan* const out = blocks.out == 0 ? nullptr
+                            : in_place      ? data
+                                            : &request.borrow(given.out, Use::destination, "out");
+    const Loan& first = data != nullptr ? *data : *out;
+    const Element element = first.element();
+    if (out != nullptr && out->element() != element)
+        refuse("data holds {}, and out holds {}", element.name(), out->element().name());
 
-    const bool scatters = given.kind == SPINDRIFT_REDUCE_SCATTER || given.kind == SPINDRIFT_ALL_TO_ALL;
-    const bool gathers = given.kind == SPINDRIFT_ALL_GATHER || given.kind == SPINDRIFT_ALL_TO_ALL;
-    const std::uint64_t elements = data.size() / element.bytes;
-    if (scatters && elements % given.ranks != 0)
-        refuse("data has {} elements, which {} ranks cannot share equally", elements, given.ranks);
-    collective.count = scatters ? elements / given.ranks : elements;
-    require_elements(out, collective.count * (gathers ? given.ranks : 1), "out");
-    collective.input = data.data();
-    collective.output = out.data();
+    if (given.kind == SPINDRIFT_ALL_TO_ALL_V) {
+        add_shares(given.send_counts, "send_counts", *data, "data", given.ranks, request.shares);
+        add_shares(given.receive_counts, "receive_counts", *out, "out", given.ranks, request.shares);
+        collective.shares = request.shares.data();
+    } else {
+        const std::uint32_t parts = data != nullptr ? blocks.data : blocks.out;
+        if (elements_in(first) % parts != 0)
+            refuse("data has {} elements, which {} ranks cannot share equally", elements_in(first), parts);
+        collective.count = elements_in(first) / parts;
+        if (out != nullptr) require_elements(*out, collective.count * blocks.out, "out");
+    }
+    collective.input = data != nullptr ? data->data() : nullptr;
+    collective.output = out != nullptr ? out->data() : nullptr;
+
+    if (const auto* type = std::ranges::find(kTypes, element, &std::pair<Element, int>::first); type != kTypes.end()) {
+        collective.type = static_cast<std::uint8_t>(type->second);
+        return collective;
+    }
+    if (given.kind == SPINDRIFT_ALL_REDUCE || given.kind == SPINDRIFT_REDUCE_SCATTER || given.kind == SPINDRIFT_REDUCE)
+        refuse("Spindrift cannot reduce {}", element.name());
+    collective.type = SPINDRIFT_UINT8;
+    collective.count *= element.bytes;
+    for (std::uint64_t& share : request.shares) share *= element.bytes;
     return collective;
 }
 

@@ -14,7 +14,7 @@ struct OpArguments {
 struct CollectiveArguments {
     std::uint32_t group, rank, ranks;
     std::uint8_t kind, reduction, algorithm;
-    py::handle data, out, root, timeout;
+    py::handle data, out, root, timeout, send_counts, receive_counts;
 };
 
 // These leave the buffers with the request.
