@@ -1,7 +1,8 @@
 /* Collectives: all-reduce and its relatives among a group of endpoints. docs/collectives.md is the guide.
  *
  * They never block. Each ends with one completion from spindrift_poll() or spindrift_wait(), among the endpoint's
- * others, and moves on only inside those calls. spindrift_cancel() takes a collective's context too.
+ * others. Unless `progress` is `inline`, it also moves on while the caller is elsewhere. spindrift_cancel() takes a
+ * collective's context too.
  *
  * An endpoint with a group keeps for itself the contexts whose top 16 bits are 0xc011, and the message queues 4094 and
  * 4095. A post that would get in a group's way there is refused with SPINDRIFT_INVALID_ARGUMENT.

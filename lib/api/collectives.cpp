@@ -17,7 +17,8 @@ constexpr Duration kLongestFarewell = std::chrono::milliseconds{100};
 
 Collectives& collectives_of(spindrift_endpoint& endpoint) {
     const std::scoped_lock lock{endpoint.node.mutex};
-    if (endpoint.collectives == nullptr) endpoint.collectives = new Collectives{endpoint.endpoint};
+    if (endpoint.collectives == nullptr)
+        endpoint.collectives = new Collectives{endpoint.endpoint, endpoint.node.progress()};
     return *endpoint.collectives;
 }
 
@@ -78,8 +79,8 @@ Membership membership_of(spindrift_endpoint& endpoint, const spindrift_group_opt
 
 }  // namespace
 
-Collectives::Collectives(runtime::Endpoint& endpoint)
-    : endpoint_{endpoint}, verbs_{endpoint}, groups_{verbs_, tss::draw_secret()} {}
+Collectives::Collectives(runtime::Endpoint& endpoint, settings::Progress progress)
+    : endpoint_{endpoint}, progress_{progress}, verbs_{endpoint}, groups_{verbs_, tss::draw_secret()} {}
 
 spindrift_group* Collectives::open(Membership members) {
     const std::scoped_lock lock{mutex_};
@@ -98,10 +99,16 @@ void Collectives::close(spindrift_group& handle) {
 
 bool Collectives::post(Group& group, const spindrift_collective& collective) {
     const std::scoped_lock lock{mutex_};
+    if (!stand_in_ && progress_ != settings::Progress::in_line) {
+        stand_in_.emplace(
+            endpoint_, progress_ != settings::Progress::worker, mutex_, [this] { return needs_stand_in(); },
+            [this] { return poll_for_application(); });
+    }
     const Time now = clock_.now();
     const bool accepted = group.post(collective, now);
     group.advance(now);
     if (std::exchange(sleeping_, false)) endpoint_.interrupt();
+    if (stand_in_) stand_in_->rouse();
     return accepted;
 }
 
@@ -140,9 +147,11 @@ std::size_t Collectives::wait(std::span<spindrift_completion> completions, Durat
         Duration patience =
             std::clamp(std::min(end, groups_.next_deadline()) - now, {}, sleeps ? Duration::max() : kLongestWait);
         Batch batch;
+        ++waiters_;
         lock.unlock();
         const std::size_t arrived = endpoint_.wait(batch, patience, seen);
         lock.lock();
+        --waiters_;
         sort({batch.data(), arrived});
     }
 }
@@ -161,6 +170,7 @@ std::size_t Collectives::cancel(std::uint64_t context) {
 
 // The wait is brief, since a rank that has gone already would hold it up for peer-timeout.
 void Collectives::close() {
+    stand_in_.reset();
     while (!handles_.empty()) close(handles_.front());
     for (const Time end = clock_.now() + kLongestFarewell; groups_.is_taking_leave() && clock_.now() < end;) {
         Batch batch;
@@ -168,6 +178,34 @@ void Collectives::close() {
         sort({batch.data(), endpoint_.wait(batch, patience, endpoint_.interrupts())});
         groups_.advance(clock_.now());
     }
+}
+
+void Collectives::note_poll() {
+    polled_ = true;
+    if (!stand_in_) return;
+    stand_in_->note_poll();
+    if (needs_stand_in()) stand_in_->rouse();
+}
+
+// A worker's queue takes one reader, and until the application polls, a call from before the first group may be that.
+// Peers could send notifications without end, so there is a limit to what is kept.
+bool Collectives::needs_stand_in() const {
+    return waiters_ == 0 && (polled_ || progress_ != settings::Progress::worker) && !groups_.is_idle() &&
+           kept_.size() < endpoint_.config().limits.operations;
+}
+
+bool Collectives::poll_for_application() {
+    Batch batch;
+    std::size_t arrived = 0;
+    {
+        const auto held = verbs_.hold_posts();
+        arrived = endpoint_.poll(batch);
+        sort({batch.data(), arrived});
+    }
+    groups_.advance(clock_.now());
+    // The application may be waiting on the descriptor, which a poll clears.
+    if (!kept_.empty() || groups_.has_completion()) endpoint_.interrupt();
+    return arrived != 0;
 }
 
 // Such an operation would take a group's messages, or its completion would pass for a group's.
@@ -194,6 +232,7 @@ std::size_t Collectives::deliver(std::span<spindrift_completion> completions) {
     std::ranges::transform(kept_.begin(), kept_.begin() + others, completions.subspan(ours).begin(), &Kept::completion);
     kept_.erase(kept_.begin(), kept_.begin() + others);
     note_withheld();
+    note_poll();
     return ours + others;
 }
 

@@ -1,18 +1,22 @@
 #pragma once
 
+#include <deque>
 #include <list>
 
 #include "api/endpoint_verbs.hpp"
+#include "api/stand_in.hpp"
 #include "collective/groups.hpp"
+#include "settings/settings.hpp"
 
 struct spindrift_group;
 
 namespace spindrift::api {
 
-// Runs an endpoint's groups inside the application's polls, and keeps their operations' completions from it.
+// Runs an endpoint's groups inside the application's polls or on a thread between them, and keeps their operations'
+// completions from the application.
 class Collectives {
 public:
-    explicit Collectives(runtime::Endpoint& endpoint);
+    Collectives(runtime::Endpoint& endpoint, settings::Progress progress);
 
     spindrift_group* open(collective::Membership members);
     void close(spindrift_group& handle);
@@ -34,12 +38,16 @@ private:
         std::uint64_t place;  // among those taken
     };
 
+    void note_poll();
+    bool needs_stand_in() const;
+    bool poll_for_application();
     bool intrudes(const spindrift_op& op);
     void sort(std::span<const spindrift_completion> arrived);
     void note_withheld() { verbs_.set_withheld(kept_.empty() ? 0 : taken_ - kept_.front().place); }
     std::size_t deliver(std::span<spindrift_completion> completions);
 
     runtime::Endpoint& endpoint_;
+    const settings::Progress progress_;
     Clock clock_;
     std::mutex mutex_;
     collective::EndpointVerbs verbs_;
@@ -47,7 +55,10 @@ private:
     std::list<spindrift_group> handles_;
     bool sleeping_ = false;    // a thread may be in a wait that no post would end
     std::uint64_t taken_ = 0;  // completions, from the endpoint
-    std::vector<Kept> kept_;   // the application's own, until it has room for them
+    std::deque<Kept> kept_;    // the application's own, until it has room for them
+    unsigned waiters_ = 0;     // threads that wait without the mutex
+    bool polled_ = false;      // by the application, since the first group
+    std::optional<StandIn> stand_in_;
 };
 
 }  // namespace spindrift::api

@@ -23,6 +23,8 @@ public:
     void revoke(std::uint64_t key) override {
         endpoint_.control([&](engine::Engine& engine, Time) { return engine.revoke(key); });
     }
+    // For one who polls unknown to the application, until set_withheld() has accounted for what came.
+    std::unique_lock<SpinLock> hold_posts() { return std::unique_lock{posting_}; }
     // Those since the oldest that is being kept for the application. It cannot have seen a failure among them.
     void set_withheld(std::uint64_t completions) { withheld_ = completions; }
 

@@ -28,6 +28,7 @@ public:
     bool failed() const { return failure_.has_value(); }
     bool gone() const;  // closed, with nothing left to end or to poll
     bool is_idle() const { return ended_ == posted_ && outbox_.empty(); }
+    bool has_completion() const { return polled_ < ended_; }
     bool is_taking_leave() const;  // closed, and a rank that may still be there lacks our last word
     std::string describe() const;
 

@@ -65,6 +65,10 @@ public:
         return std::ranges::all_of(groups_, [](const auto& each) { return each.second.is_idle(); });
     }
 
+    bool has_completion() const {
+        return std::ranges::any_of(groups_, [](const auto& each) { return each.second.has_completion(); });
+    }
+
     bool is_taking_leave() const {
         return std::ranges::any_of(groups_, [](const auto& each) { return each.second.is_taking_leave(); });
     }

@@ -23,6 +23,7 @@ public:
     void load_keys(const std::string& path);  // empty for the setting key-file; throws InputError
 
     std::size_t ends() const { return ends_.size(); }
+    settings::Progress progress() const { return settings_.progress; }
     const std::string& description() const { return description_; }
     const port::PortInfo& port_info(std::size_t end) const { return ends_.at(end).info; }
     const engine::Config& config(std::size_t end) const { return ends_.at(end).config; }

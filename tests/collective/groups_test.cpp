@@ -67,7 +67,7 @@ TEST(Collectives, EqualASerialComputationForAnyRanksAndOddSizesUnderLoss) {
         ReducingPod pod{ranks, config};
         pod.network.faults = kBadLink;
         std::vector<std::pair<Workload, const Pod::Job*>> jobs;
-        for (std::uint8_t kind = 0; kind < collective::kKinds.size(); ++kind) {
+        for (std::uint8_t kind = 0; kind <= SPINDRIFT_ALL_TO_ALL_V; ++kind) {
             for (const spindrift_algorithm algorithm : kAlgorithms) {
                 Workload workload = any_workload(random, kind, algorithm, ranks);
                 const std::uint32_t blocks = std::max(collective::input_blocks(workload.kind, ranks),
@@ -99,7 +99,7 @@ TEST(Collectives, VectorsLongerThanThePipelineAndEmptyOnes) {
     ReducingPod pod{3};
     pod.network.faults = {.loss = 0.005};
     for (const std::uint64_t bytes : {0, 1'700'028}) {
-        for (std::uint8_t kind = 0; kind < collective::kKinds.size(); ++kind) {
+        for (std::uint8_t kind = 0; kind <= SPINDRIFT_ALL_TO_ALL_V; ++kind) {
             for (const spindrift_algorithm algorithm : kAlgorithms) {
                 const Workload workload{.kind = static_cast<spindrift_collective_kind>(kind),
                                         .algorithm = algorithm,

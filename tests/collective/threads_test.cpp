@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
+#include <poll.h>
 
 #include <atomic>
 #include <future>
+#include <set>
 #include <thread>
 
 #include "spindrift/collective.hpp"
@@ -85,6 +87,52 @@ TEST_P(GroupThreads, OneThatWaitsSeesACloseOrACancelAndNothingAfterIt) {
     EXPECT_FALSE(endpoints[0].wait(20ms));
 }
 
+struct BackgroundGroups : GroupThreads {
+    // With a worker, this lets the thread act.
+    void SetUp() override { ASSERT_EQ(endpoints[0].poll({}), 0U); }
+
+    void post_sums() {
+        for (std::uint32_t rank = 0; rank < 2; ++rank) {
+            std::vector<std::uint32_t>& vector = vectors.at(rank) = std::vector<std::uint32_t>(300'000, 1 + rank);
+            ASSERT_EQ(groups.at(rank).post(with_context(op::all_reduce(vector.data(), vector.data(), vector.size()))),
+                      SPINDRIFT_OK);
+        }
+    }
+
+    std::array<std::vector<std::uint32_t>, 2> vectors;
+    std::array<Group, 2> groups{Group{endpoints[0], {addresses, 0}}, Group{endpoints[1], {addresses, 1}}};
+};
+
+TEST_P(BackgroundGroups, ARankThatDoesNotPollDoesItsPartAndLosesNoCompletion) {
+    std::array<std::byte, 8> memory{};
+    const Region region = endpoints[1].expose(memory);
+    // The second finds the thread asleep.
+    for (const auto pause : {0ms, 300ms}) {
+        std::this_thread::sleep_for(pause);
+        ASSERT_EQ(
+            endpoints[0].post(op::read(endpoints[0].import_region(region.handle()), 0, std::span{memory}.first(0))),
+            SPINDRIFT_OK);
+        post_sums();
+        auto other = start_waiting(1);
+        expect_collective(other, SPINDRIFT_OK);
+        std::multiset<int> verbs;
+        for (int count = 0; count < 2; ++count) verbs.insert(endpoints[0].wait(kPatience).value().verb);
+        EXPECT_EQ(verbs, (std::multiset<int>{SPINDRIFT_READ, SPINDRIFT_COLLECTIVE}));
+        EXPECT_EQ(vectors[0], std::vector<std::uint32_t>(300'000, 3));
+    }
+}
+
+TEST_P(BackgroundGroups, TheDescriptorTellsOfWhatEndedMeanwhile) {
+    pollfd ready{.events = POLLIN};
+    ASSERT_EQ(spindrift_endpoint_descriptor(endpoints[0].get(), &ready.fd), SPINDRIFT_OK);
+    Collective barrier = with_context(op::barrier());
+    barrier.timeout_ns = 20'000'000;
+    ASSERT_EQ(groups[0].post(barrier), SPINDRIFT_OK);
+    while (!groups[0].describe().starts_with("failed")) std::this_thread::sleep_for(1ms);
+    ASSERT_EQ(::poll(&ready, 1, 0), 1);
+    EXPECT_EQ(endpoints[0].wait(kPatience).value().status, SPINDRIFT_TIMED_OUT);
+}
+
 // For each rank one thread waits, one opens groups, sums and closes them, and one posts writes.
 TEST_P(GroupThreads, GroupsComeAndGoBesideTheApplicationsOperations) {
     constexpr std::uint32_t kRounds = 6;
@@ -131,6 +179,7 @@ TEST_P(GroupThreads, GroupsComeAndGoBesideTheApplicationsOperations) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Progress, GroupThreads, ::testing::Values("inline", "auto", "worker"));
+INSTANTIATE_TEST_SUITE_P(Progress, BackgroundGroups, ::testing::Values("auto", "worker"));
 
 }  // namespace
 }  // namespace spindrift::testing
