@@ -187,6 +187,9 @@ void list_ses_request(Listing& out, const Packet& packet) {
         out.add(ses, kInitiator, kMatchBits);
     }
 
+    if (is_synchronised(packet.ses_request().opcode()) && packet.ses_request().version() == 0) {
+        out.add(packet.sync_group().data(), kSyncGroup, kSyncCount);
+    }
     if (packet.extension == packet.payload.data()) return;
     if (is_rendezvous(packet.ses_request().opcode())) {
         out.add(packet.extension, kEagerLength, kReadGeneration, kReadPidOnFep, kReadResourceIndex, kReadOffset,

@@ -24,7 +24,7 @@ constexpr std::string_view kNackCodes =
     "UNEXP_EVENT RCVR_INFER_LOSS";
 constexpr std::string_view kOpcodes =
     "NO_OP WRITE READ ATOMIC FETCHING_ATOMIC SEND RENDEZVOUS_SEND DATAGRAM_SEND DEFERRABLE_SEND TAGGED_SEND "
-    "RENDEZVOUS_TSEND DEFERRABLE_TSEND DEFERRABLE_RTR TSEND_ATOMIC TSEND_FETCH_ATOMIC MSG_ERROR";
+    "RENDEZVOUS_TSEND DEFERRABLE_TSEND DEFERRABLE_RTR TSEND_ATOMIC TSEND_FETCH_ATOMIC MSG_ERROR SYNC_WRITE SYNC_ATOMIC";
 constexpr std::string_view kResponseOpcodes = "DEFAULT_RESPONSE RESPONSE RESPONSE_W_DATA NO_RESPONSE";
 constexpr std::string_view kReturnCodes =
     "NULL OK BAD_GENERATION DISABLED DISABLED_GEN NO_MATCH UNSUPPORTED_OP UNSUPPORTED_SIZE AT_INVALID AT_PERM "
@@ -111,6 +111,9 @@ std::string request(const Packet& packet) {
                             name<kDatatypes>(packet.atomic().datatype()));
     }
     if (packet.next_header == NextHeader::request_standard) text += standard_request(packet.standard_request());
+    if (is_synchronised(ses.opcode()) && ses.version() == 0) {
+        text += fmt::format(" group {} count {}", packet.sync_group().number(), packet.sync_group().count());
+    }
     return text + std::string{flag(ses.initiator_error(), " initiator-error")};
 }
 

@@ -50,6 +50,24 @@ TEST(Decode, GivesEveryVectorsFieldsFromBothFileFormats) {
     }
 }
 
+TEST(Decode, ShowsAGroupsExtensionApartFromThePayload) {
+    const std::vector<Json> lines = decode(pcap(group_frames())).json_lines();
+    ASSERT_EQ(lines.size(), 4U);
+    for (std::size_t i = 0; i < 3; ++i) {
+        EXPECT_EQ(lines[i]["fields"]["ses.sync_group"].count(), 4660U) << i;
+        EXPECT_EQ(lines[i]["fields"]["ses.sync_count"].count(), i == 0 ? 0U : 3U) << i;
+        EXPECT_EQ(lines[i]["fields"].has("ses.atomic_opcode"), i != 0) << i;
+        EXPECT_EQ(lines[i]["payload_bytes"].count(), i == 2 ? 0U : 8U) << i;
+    }
+    EXPECT_EQ(lines[2]["fields"]["ses.swap_lo"].count(), 6U);
+    EXPECT_EQ(lines[3]["error"].text(), "shorter than its headers claim");
+    const Outcome text = decode(pcap(group_frames()), "");
+    for (const char* part : {"SYNC_WRITE msg 258 at 0 of 8 group 4660 count 0, 8 B",
+                             "SYNC_ATOMIC SUM UINT64 msg 258 at 0 of 8 group 4660 count 3, 8 B"}) {
+        EXPECT_TRUE(text.prints(part)) << part;
+    }
+}
+
 TEST(Decode, SummarisesRudiUudAndDeferral) {
     const std::pair<const char*, const char*> cases[] = {
         {"rudi_read_retx", "RUDI_REQ id 2348073918 retx"},
