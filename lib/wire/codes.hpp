@@ -105,6 +105,8 @@ enum class Opcode : std::uint8_t {
     tagged_atomic = 0x0d,
     tagged_fetching_atomic = 0x0e,
     message_error = 0x0f,
+    sync_write = 0x10,  // these two are later than 1.0
+    sync_atomic = 0x11,
 };
 
 enum class ResponseOpcode : std::uint8_t { default_response = 0, response = 1, with_data = 2, no_response = 3 };
@@ -114,6 +116,8 @@ enum class List : std::uint8_t { expected = 0, overflow = 1 };
 enum class ReturnCode : std::uint8_t {
     null = 0x00,
     ok = 0x01,
+    bad_generation = 0x02,
+    disabled_generation = 0x04,
     no_match = 0x05,
     unsupported_op = 0x06,
     unsupported_size = 0x07,
@@ -123,6 +127,7 @@ enum class ReturnCode : std::uint8_t {
     atomic_unaligned = 0x12,
     permission_violation = 0x17,
     op_violation = 0x18,
+    bad_index = 0x19,
     bad_pid = 0x1a,
     bad_job_id = 0x1b,
     bad_key = 0x1c,
@@ -137,22 +142,43 @@ enum class AtomicOpcode : std::uint8_t {
     min = 0x00,
     max = 0x01,
     sum = 0x02,
+    difference = 0x03,
+    product = 0x04,
+    logical_or = 0x05,
+    logical_and = 0x06,
     bit_or = 0x07,
     bit_and = 0x08,
+    logical_xor = 0x09,
     bit_xor = 0x0a,
     read = 0x0b,
     write = 0x0c,
     swap_if_equal = 0x0d,
+    swap_if_not_equal = 0x0e,
+    swap_if_less_or_equal = 0x0f,
+    swap_if_less = 0x10,
+    swap_if_greater_or_equal = 0x11,
+    swap_if_greater = 0x12,
     masked_swap = 0x13,
+    invalidate = 0x14,
 };
 
 enum class Datatype : std::uint8_t {
+    int8 = 0x00,
+    uint8 = 0x01,
+    int16 = 0x02,
+    uint16 = 0x03,
     int32 = 0x04,
     uint32 = 0x05,
     int64 = 0x06,
     uint64 = 0x07,
+    int128 = 0x08,
+    uint128 = 0x09,
     float32 = 0x0a,
     float64 = 0x0b,
+    float_complex = 0x0c,
+    double_complex = 0x0d,
+    long_double = 0x0e,
+    long_double_complex = 0x0f,
     bfloat16 = 0x10,
     float16 = 0x11,
 };
@@ -168,6 +194,9 @@ constexpr bool is_request(PdsType type) {
     using enum PdsType;
     return is_one_of<rud_request, rud_cc_request, rod_request, rod_cc_request>(type);
 }
+constexpr bool is_connectionless(PdsType type) {
+    return is_one_of<PdsType::rudi_request, PdsType::rudi_response, PdsType::uud_request>(type);
+}
 constexpr bool is_ordered(PdsType type) { return type == PdsType::rod_request || type == PdsType::rod_cc_request; }
 constexpr bool asks_credit(PdsType type) { return type == PdsType::rud_cc_request || type == PdsType::rod_cc_request; }
 constexpr bool is_ack(PdsType type) { return is_one_of<PdsType::ack, PdsType::ack_cc, PdsType::ack_ccx>(type); }
@@ -179,8 +208,10 @@ constexpr bool is_ses_request(NextHeader next) {
 
 constexpr bool is_atomic(Opcode opcode) {
     using enum Opcode;
-    return is_one_of<atomic, fetching_atomic, tagged_atomic, tagged_fetching_atomic>(opcode);
+    return is_one_of<atomic, fetching_atomic, tagged_atomic, tagged_fetching_atomic, sync_atomic>(opcode);
 }
+
+constexpr bool is_synchronised(Opcode opcode) { return opcode == Opcode::sync_write || opcode == Opcode::sync_atomic; }
 
 constexpr bool is_rendezvous(Opcode opcode) {
     return opcode == Opcode::rendezvous_send || opcode == Opcode::rendezvous_tagged_send;

@@ -16,7 +16,7 @@ struct Packet {
     NextHeader next_header;  // none if trimmed
     const std::byte* pds;
     const std::byte* ses;
-    const std::byte* extension;  // only a request of version 0 has one
+    const std::byte* extension;  // only a request of version 0 has one; that of a synchronised group lies before it
     Bytes payload;               // empty if trimmed
 
     // For a call that is not inlined. Field by field, so that the original can stay in registers.
@@ -41,6 +41,7 @@ struct Packet {
     MediumRequestView medium_request() const { return MediumRequestView{ses}; }
     SmallRequestView small_request() const { return SmallRequestView{ses}; }
     RendezvousView rendezvous() const { return RendezvousView{extension}; }
+    SyncGroupView sync_group() const { return SyncGroupView{extension - SyncGroup::kSize}; }
     AtomicView atomic() const { return AtomicView{extension}; }
     CompareSwapView compare_swap() const { return CompareSwapView{extension + Atomic::kSize}; }
     SesResponseView ses_response() const { return SesResponseView{ses}; }
@@ -66,6 +67,12 @@ constexpr PdsType type_after_trimming(PdsType type) {
     return type == PdsType::nack_ccx ? PdsType::nack : type;
 }
 
+constexpr bool has_extension(Opcode opcode) {
+    using enum Opcode;
+    return is_one_of<atomic, fetching_atomic, tagged_atomic, tagged_fetching_atomic, rendezvous_send,
+                     rendezvous_tagged_send, sync_write, sync_atomic>(opcode);
+}
+
 // All that follows the PDS header of a whole packet.
 [[gnu::always_inline]] inline Reject parse_ses(Bytes body, const Layout& layout, Packet& out) {
     std::size_t size = layout.size;
@@ -76,9 +83,10 @@ constexpr PdsType type_after_trimming(PdsType type) {
     out.extension = body.data() + size;
     if (is_ses_request(out.next_header)) {
         const Opcode opcode = out.ses_request().opcode();
-        if (opcode != Opcode::write && (is_atomic(opcode) || is_rendezvous(opcode)) &&
-            out.ses_request().version() == 0) {
-            size += is_atomic(opcode) ? Atomic::kSize : Rendezvous::kSize;
+        if (opcode != Opcode::write && has_extension(opcode) && out.ses_request().version() == 0) {
+            if (is_synchronised(opcode)) [[unlikely]]
+                out.extension = body.data() + (size += SyncGroup::kSize);
+            size += is_atomic(opcode) ? Atomic::kSize : is_rendezvous(opcode) ? Rendezvous::kSize : 0;
             if (body.size() < size) [[unlikely]]
                 return Reject::truncated;
             if (is_atomic(opcode) && has_two_operands(out.atomic().opcode())) size += CompareSwap::kSize;
@@ -115,6 +123,15 @@ constexpr PdsType type_after_trimming(PdsType type) {
     }
 
     return detail::parse_ses(body, layout, out);
+}
+
+// All of a request but its payload, which need not lie right behind.
+inline Bytes headers_of(const Packet& request) {
+    const Opcode opcode = request.ses_request().version() == 0 ? request.ses_request().opcode() : Opcode::no_op;
+    std::size_t rest = is_rendezvous(opcode) ? Rendezvous::kSize : 0;
+    if (is_atomic(opcode))
+        rest = Atomic::kSize + (has_two_operands(request.atomic().opcode()) ? CompareSwap::kSize : 0);
+    return {request.pds, request.extension + rest};
 }
 
 // The first sixteen bits of a PDS header say what it is. Common packets have no flag there but a request for an ACK, or

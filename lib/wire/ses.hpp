@@ -45,6 +45,9 @@ inline constexpr Field<std::uint16_t, 6, 4, 12> kReadResourceIndex{"ses.read_res
 inline constexpr Field<std::uint64_t, 8> kReadOffset{"ses.read_offset"};
 inline constexpr Field<std::uint64_t, 16> kReadKey{"ses.read_memory_key"};
 
+inline constexpr Field<std::uint16_t, 0> kSyncGroup{"ses.sync_group"};
+inline constexpr Field<std::uint16_t, 2> kSyncCount{"ses.sync_count"};
+
 inline constexpr Field<AtomicOpcode, 0> kAtomicOpcode{"ses.atomic_opcode"};
 inline constexpr Field<Datatype, 1> kAtomicDatatype{"ses.atomic_datatype"};
 inline constexpr Field<std::uint8_t, 2> kAtomicControl{"ses.atomic_control"};
@@ -100,6 +103,14 @@ struct Rendezvous {
     std::uint16_t resource_index = 0;
     std::uint64_t offset = 0;
     std::uint64_t key = 0;
+};
+
+// Comes before any other extension. Only the message that ends a group has its count, which includes that message.
+struct SyncGroup {
+    static constexpr std::size_t kSize = 4;
+    static constexpr std::uint32_t kNumbers = 0x8000;
+    std::uint16_t number;
+    std::uint16_t count;
 };
 
 // Operands follow as big-endian payload, or as a CompareSwap if has_two_operands(opcode).
@@ -180,6 +191,11 @@ inline std::byte* write(std::byte* at, const Rendezvous& h) {
     return at + Rendezvous::kSize;
 }
 
+inline std::byte* write(std::byte* at, const SyncGroup& h) {
+    store_word(at, ses_field::kSyncGroup(h.number), ses_field::kSyncCount(h.count));
+    return at + SyncGroup::kSize;
+}
+
 inline std::byte* write(std::byte* at, const Atomic& h) {
     using namespace ses_field;
     store_word(at, kAtomicOpcode(h.opcode), kAtomicDatatype(h.datatype), kAtomicControl(h.control));
@@ -229,6 +245,7 @@ struct SesRequestView : View {
     bool initiator_error() const { return get(ses_field::kInitiatorError); }
     bool end_of_message() const { return get(ses_field::kEndOfMessage); }
     bool start_of_message() const { return get(ses_field::kStartOfMessage); }
+    std::uint8_t generation() const { return get(ses_field::kGeneration); }
     std::uint32_t job_id() const { return get(ses_field::kJobId); }
     std::uint16_t pid_on_fep() const { return get(ses_field::kPidOnFep); }
     std::uint16_t resource_index() const { return get(ses_field::kResourceIndex); }
@@ -271,6 +288,11 @@ struct RendezvousView : View {
     std::uint64_t key() const { return get(ses_field::kReadKey); }
 };
 
+struct SyncGroupView : View {
+    std::uint16_t number() const { return get(ses_field::kSyncGroup); }
+    std::uint16_t count() const { return get(ses_field::kSyncCount); }
+};
+
 struct AtomicView : View {
     AtomicOpcode opcode() const { return get(ses_field::kAtomicOpcode); }
     Datatype datatype() const { return get(ses_field::kAtomicDatatype); }
@@ -291,6 +313,7 @@ struct SesResponseView : View {
 
 struct ResponseView : SesResponseView {
     std::uint16_t message_id() const { return get(ses_field::kMessageId); }
+    std::uint8_t generation() const { return get(ses_field::kGeneration); }
     std::uint32_t modified_length() const { return get(ses_field::kModifiedLength); }
     // Whether it says no more than that all went well: expected list, default response, OK, and no length.
     bool is_default() const {
@@ -299,6 +322,7 @@ struct ResponseView : SesResponseView {
 };
 
 struct DataResponseView : SesResponseView {
+    std::uint16_t response_message_id() const { return get(ses_field::kResponseMessageId); }
     std::uint16_t request_message_id() const { return get(ses_field::kReadRequestMessageId); }
     std::uint16_t payload_length() const { return get(ses_field::kDataPayloadLength); }
     std::uint32_t modified_length() const { return get(ses_field::kDataModifiedLength); }
