@@ -1,6 +1,7 @@
 #include "connection.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace spindrift::nccl {
 namespace {
@@ -9,40 +10,91 @@ std::uint64_t context_of(const Part& part) { return reinterpret_cast<std::uintpt
 
 }  // namespace
 
+Connection::~Connection() {
+    if (watching_) spindrift_cancel(route.endpoint, route.context(kWatch));
+}
+
 Request* Connection::start(std::span<const Buffer> buffers) {
-    if (route.sends && other_end_closed_) fail(Result::remote_error, "the receiver has closed it");
+    if (other_end_closed_) fail_as_closed();
     if (failure_) throw Failure{*failure_};
     if (std::ssize(requests_) == kRequestsAtOnce * (route.sends ? kMostGrouped : 1)) return nullptr;
 
     if (spare_.empty()) spare_.emplace_back();
     requests_.splice(requests_.end(), spare_, spare_.begin());
     Request& request = requests_.back() = {.connection = this, .count = buffers.size()};
-    for (std::size_t index = 0; index < buffers.size(); ++index)
-        post(request.parts[index] = {&request, buffers[index]});
+    for (std::size_t index = 0; index < buffers.size(); ++index) {
+        Part& part = request.parts[index] = {&request, buffers[index]};
+        route.sends ? await_offer(part) : offer(part);
+        if (failure_) throw Failure{*failure_};
+    }
     return &request;
 }
 
-void Connection::post(Part& part) {
-    spindrift_op op{.traffic_class = route.traffic_class, .peer = route.peer, .queue = kDataQueue};
-    op.verb = route.sends ? SPINDRIFT_MESSAGE_SEND : SPINDRIFT_MESSAGE_RECEIVE;
-    op.flags = route.sends ? SPINDRIFT_TAGGED : SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH;
-    op.peer_queue = kDataQueue;
-    op.buffer = part.buffer.data;
-    op.length = part.buffer.size;
-    op.tag = std::uint64_t{route.number} << 32 | static_cast<std::uint32_t>(part.buffer.tag);
-    op.context = context_of(part);
+void Connection::offer(Part& part) {
+    spindrift_region region{};
+    if (spindrift_region_expose(route.endpoint, part.buffer.data, part.buffer.size, SPINDRIFT_REMOTE_WRITE, &region) !=
+        SPINDRIFT_OK)
+        return fail(Result::system_error, spindrift_last_error());
+    part.state = Part::exposed;
+    exposed_.emplace(part.key = region.key, &part);
+    if (!watching_) watching_ = post({.verb = SPINDRIFT_WATCH_PEER, .context = route.context(kWatch)});
+    post({.verb = SPINDRIFT_MESSAGE_SEND,
+          .flags = SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE,
+          .queue = kOfferQueue,
+          .peer_queue = kOfferQueue,
+          .tag = tag_of(part),
+          .value = region.key,
+          .context = route.context(kOfReceiver)});
+}
+
+void Connection::await_offer(Part& part) {
+    if (post({.verb = SPINDRIFT_MESSAGE_RECEIVE,
+              .flags = SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH,
+              .queue = kOfferQueue,
+              .peer_queue = kOfferQueue,
+              .tag = tag_of(part),
+              .context = context_of(part)}))
+        part.state = Part::awaiting_offer;
+}
+
+void Connection::write(Part& part, std::uint64_t key) {
+    if (post({.verb = SPINDRIFT_WRITE_NOTIFY,
+              .buffer = part.buffer.data,
+              .length = part.buffer.size,
+              .key = key,
+              .context = context_of(part)}))
+        part.state = Part::writing;
+}
+
+bool Connection::post(spindrift_op op) {
+    if (failure_) return false;
+    op.peer = route.peer;
+    op.traffic_class = route.traffic_class;
     spindrift_status status = SPINDRIFT_OK;
-    if (spindrift_post(route.endpoint, &op, 1, &status) == 0) {
-        // To try again could hang the job, since the requests that have the room may be waiting for this one.
-        fail(Result::system_error, status == SPINDRIFT_TRY_AGAIN
-                                       ? "too many requests are under way: raise max-operations"
-                                       : spindrift_status_text(status));
-        throw Failure{*failure_};
+    if (spindrift_post(route.endpoint, &op, 1, &status) == 1) return true;
+    // To try again could hang the job, since the requests that have the room may be waiting for this one.
+    fail(Result::system_error, status == SPINDRIFT_TRY_AGAIN ? "too many requests are under way: raise max-operations"
+                                                             : spindrift_status_text(status));
+    return false;
+}
+
+void Connection::take(Part& part, const spindrift_completion& completion) {
+    if (part.state == Part::exposed) withdraw(part);
+    const bool is_offer = std::exchange(part.state, Part::idle) == Part::awaiting_offer;
+    const auto status = static_cast<spindrift_status>(completion.status);
+    if (status == SPINDRIFT_OK && is_offer) {
+        write(part, completion.value);
+    } else if (status == SPINDRIFT_OK) {
+        part.length = completion.length;
+        ++part.request->arrived;
+    } else if (status == SPINDRIFT_BAD_RANGE) {
+        fail(Result::invalid_usage,
+             fmt::format("a send of {} bytes met a smaller receive: check that the ranks agree", part.buffer.size));
+    } else if (status == SPINDRIFT_BAD_KEY) {
+        fail_as_closed();
+    } else {
+        fail(Result::system_error, spindrift_status_text(status));
     }
-    part.posted = true;
-    ++started_;
-    // A cancel spares a receive whose message was waiting, and no other message will come.
-    if (other_end_closed_) spindrift_cancel(route.endpoint, op.context);
 }
 
 bool Connection::test(Request& request, int* sizes) {
@@ -57,58 +109,47 @@ bool Connection::test(Request& request, int* sizes) {
     return true;
 }
 
-void Connection::take(const spindrift_completion& completion) {
-    Part& part = *reinterpret_cast<Part*>(completion.context);
-    part.request->connection->end(part, completion);
-}
-
-void Connection::end(Part& part, const spindrift_completion& completion) {
-    part.posted = false;
-    const auto status = static_cast<spindrift_status>(completion.status);
-    if (status == SPINDRIFT_OK) {
-        part.length = completion.length;
-        ++part.request->arrived;
-        ++moved_;
-    } else if (status == SPINDRIFT_TOO_LONG) {
-        fail(Result::invalid_usage, fmt::format("a message of {} bytes met a receive of {}: check that the ranks agree",
-                                                completion.length, part.buffer.size));
-    } else if (status == SPINDRIFT_CANCELLED && other_end_closed_) {
-        fail(Result::remote_error, "the sender has closed it");
-    } else {
-        fail(Result::system_error, spindrift_status_text(status));
+// A sender's part stays in use until its completion.
+void Connection::withdraw(Part& part) {
+    if (part.state == Part::exposed) {
+        spindrift_region_revoke(route.endpoint, part.key);
+        exposed_.erase(part.key);
+        part.state = Part::idle;
+    } else if (part.state != Part::idle) {
+        spindrift_cancel(route.endpoint, context_of(part));
     }
 }
 
 void Connection::fail(Result result, std::string_view why) {
     if (failure_) return;
-    failure_ = Failure{result, "the connection {}: {}", name(), why};
-    cancel_all();
-}
-
-void Connection::take_farewell(std::uint64_t messages) {
-    other_end_closed_ = true;
-    // The receipts of a receiver that has everything may come after its farewell.
-    if (route.sends && messages < started_) fail(Result::remote_error, "the receiver has closed it");
-    if (!route.sends) cancel_all();
-}
-
-bool Connection::uses(std::optional<void*> memory) const {
-    const auto has_it = [&](const Part& part) { return part.posted && (!memory || part.buffer.memory == *memory); };
-    return std::ranges::any_of(requests_, [&](const Request& each) { return std::ranges::any_of(each.parts, has_it); });
-}
-
-void Connection::cancel_all() {
-    for (const Request& request : requests_) {
-        for (const Part& part : request.parts) {
-            if (part.posted) spindrift_cancel(route.endpoint, context_of(part));
-        }
+    std::array<char, SPINDRIFT_ADDRESS_SIZE> address{};
+    spindrift_peer_address(route.endpoint, route.peer, address.data());
+    failure_ = Failure{result, "the connection {} {}: {}", route.sends ? "to" : "from", address.data(), why};
+    for (Request& request : requests_) {
+        for (Part& part : request.parts) withdraw(part);
     }
 }
 
-std::string Connection::name() const {
-    std::array<char, SPINDRIFT_ADDRESS_SIZE> address{};
-    spindrift_peer_address(route.endpoint, route.peer, address.data());
-    return fmt::format("{} {}", route.sends ? "to" : "from", address.data());
+void Connection::fail_as_closed() {
+    fail(Result::remote_error, route.sends ? "the receiver has closed it" : "the sender has closed it");
+}
+
+// A sender's farewell follows its notifications. A receiver's may overtake the answer to a write that has arrived.
+void Connection::take_farewell() {
+    other_end_closed_ = true;
+    const auto awaits_offer = [](const Request& request) { return request.parts[0].state == Part::awaiting_offer; };
+    if (!route.sends || std::ranges::any_of(requests_, awaits_offer)) fail_as_closed();
+}
+
+bool Connection::uses(std::optional<void*> memory) const {
+    const auto has_it = [&](const Part& part) {
+        return part.state != Part::idle && (!memory || part.buffer.memory == *memory);
+    };
+    return std::ranges::any_of(requests_, [&](const Request& each) { return std::ranges::any_of(each.parts, has_it); });
+}
+
+std::uint64_t Connection::tag_of(const Part& part) const {
+    return std::uint64_t{route.number} << 32 | static_cast<std::uint32_t>(part.buffer.tag);
 }
 
 }  // namespace spindrift::nccl

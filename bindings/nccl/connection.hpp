@@ -1,13 +1,15 @@
-// One of NCCL's one-way connections, as tagged messages.
+// One of NCCL's one-way connections.
 //
-// A message's tag is the connection's number and NCCL's tag. Messages of one tag keep their order, and so each meets
-// the buffer that NCCL's rule gives it: the one with its tag in the oldest receive that still has one.
+// The receiver exposes each buffer, and offers its key in a message whose tag is the connection's number and NCCL's
+// tag. The sender receives an offer with its own tag, and writes there with a notification. Offers of one tag keep
+// their order, so a send meets the buffer that NCCL's rule gives it: the one with its tag in the oldest receive.
 #pragma once
 
 #include <array>
 #include <list>
 #include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "failure.hpp"
 #include "spindrift/messages.h"
@@ -15,7 +17,10 @@
 namespace spindrift::nccl {
 
 inline constexpr int kMostGrouped = 8;
-inline constexpr std::uint16_t kDataQueue = 0;
+inline constexpr std::uint16_t kOfferQueue = 0;
+
+// The low bits of an operation's context. A Part's address has zeros there.
+enum Purpose : std::uint64_t { kPart, kOfSender, kOfReceiver, kWatch, kWord, kDiscard, kFarewell, kPurposeMask = 7 };
 
 struct Buffer {
     void* data;
@@ -28,13 +33,18 @@ class Network;
 class Connection;
 struct Request;
 
-// One message. Its address is its operation's context.
+// One buffer's transfer. Its address is the context of the sender's operations.
 struct Part {
     Request* request;
     Buffer buffer;
-    bool posted = false;  // and not yet ended
+    enum : std::uint8_t { idle, exposed, awaiting_offer, writing } state = idle;
+    std::uint64_t key = 0;
     std::uint32_t length = 0;
 };
+
+static_assert(alignof(Part) > kPurposeMask);
+
+using ExposedParts = std::unordered_map<std::uint64_t, Part*>;  // by key
 
 struct Request {
     Connection* connection;
@@ -52,34 +62,40 @@ public:
         std::uint32_t number;  // which the sender chose
         std::uint8_t traffic_class;
         bool sends;
+
+        // The number is in the upper half. Two peers may have chosen the same.
+        std::uint64_t context(Purpose purpose) const { return std::uint64_t{number} << 32 | peer << 3 | purpose; }
     };
 
-    Connection(Network& owner, const Route& given) : network{owner}, route{given} {}
+    Connection(Network& owner, const Route& given, ExposedParts& exposed)
+        : network{owner}, route{given}, exposed_{exposed} {}
+    Connection(const Connection&) = delete;
+    ~Connection();
 
     Request* start(std::span<const Buffer> buffers);  // null for "try again"
     bool test(Request& request, int* sizes);          // frees a request that is done
-    static void take(const spindrift_completion& completion);
+    void take(Part& part, const spindrift_completion& completion);
 
     void fail(Result result, std::string_view why);
-    void take_farewell(std::uint64_t messages);    // how many the other end has moved
+    void take_farewell();
     bool uses(std::optional<void*> memory) const;  // that registration, or any
-
-    std::uint64_t moved() const { return moved_; }
-    bool is_over() const { return other_end_closed_ || failure_; }
 
     Network& network;
     const Route route;
 
 private:
-    void post(Part& part);
-    void end(Part& part, const spindrift_completion& completion);
-    void cancel_all();
-    std::string name() const;
+    void offer(Part& part);
+    void await_offer(Part& part);
+    void write(Part& part, std::uint64_t key);
+    bool post(spindrift_op op);
+    void withdraw(Part& part);
+    void fail_as_closed();
+    std::uint64_t tag_of(const Part& part) const;
 
-    std::list<Request> requests_;  // oldest first
+    ExposedParts& exposed_;
+    std::list<Request> requests_;
     std::list<Request> spare_;
-    std::uint64_t started_ = 0;  // messages
-    std::uint64_t moved_ = 0;
+    bool watching_ = false;
     bool other_end_closed_ = false;
     std::optional<Failure> failure_;
 };

@@ -14,10 +14,6 @@ constexpr std::uint16_t kWordQueue = 1;
 constexpr std::size_t kMostWaiting = 16;
 constexpr std::size_t kMostRefusalsWaiting = 64;
 
-// The low bits of a context. A Part's address has zeros there.
-enum Purpose : std::uint64_t { kData, kHello, kFarewell, kWord, kDiscard, kPurposeMask = 7 };
-static_assert(alignof(Part) > kPurposeMask);
-
 // What NCCL carries from a listener to its sender.
 struct Handle {
     static constexpr std::uint64_t kFormat = 0x3174'6672'646e'7073;  // "spndrft1"
@@ -64,8 +60,8 @@ Network::Facts Network::facts() {
 
 // Numbers start at random, so that messages for an earlier process at this address meet nothing.
 Network::Network() : last_number_{std::random_device{}()} {
-    const auto defaults =
-        std::to_array<spindrift_setting>({{"port", "udp"}, {"interface", "auto"}, {"max-operations", "65536"}});
+    const auto defaults = std::to_array<spindrift_setting>(
+        {{"port", "udp"}, {"interface", "auto"}, {"max-operations", "65536"}, {"max-regions", "65536"}});
     const spindrift_node_options options{
         .size = sizeof options, .defaults = defaults.data(), .default_count = defaults.size()};
     spindrift_node* node = nullptr;
@@ -126,7 +122,7 @@ void Network::close(Listener& listener) {
 Request* Network::start(Connection& connection, std::span<const Buffer> buffers) {
     const std::scoped_lock lock{mutex_};
     Request* const request = connection.start(buffers);
-    if (request == nullptr) poll();
+    if (connection.route.sends) poll();  // its offer is usually here
     return request;
 }
 
@@ -156,14 +152,13 @@ void Network::close(Connection& connection) {
 }
 
 Connection& Network::add(const Connection::Route& route) {
-    return connections_.try_emplace({route.sends, route.peer, route.number}, *this, route).first->second;
+    return connections_.try_emplace({route.sends, route.peer, route.number}, *this, route, exposed_).first->second;
 }
 
 void Network::remove(Connection& connection) {
     const Connection::Route route = connection.route;
-    say(route, route.sends ? Word::sender_closed : Word::receiver_closed, connection.moved());
-    // While the sender is there, dropping a large message would tell it of a success. Its farewell drops them then.
-    if (!route.sends && connection.is_over()) discard(route.peer, route.number);
+    say(route, route.sends ? Word::sender_closed : Word::receiver_closed);
+    if (route.sends) discard(route.peer, route.number);
     connections_.erase({route.sends, route.peer, route.number});
 }
 
@@ -172,7 +167,7 @@ Connection* Network::find(const Key& key) {
     return found != connections_.end() ? &found->second : nullptr;
 }
 
-// In the connection's traffic class, and so in order with its messages.
+// In the connection's traffic class, and so in order with its offers.
 void Network::say(const Connection::Route& route, Word word, std::uint64_t value) {
     post({.verb = SPINDRIFT_MESSAGE_SEND,
           .traffic_class = route.traffic_class,
@@ -182,7 +177,7 @@ void Network::say(const Connection::Route& route, Word word, std::uint64_t value
           .peer_queue = kWordQueue,
           .tag = std::uint64_t{route.number} << 32 | std::uint64_t{route.traffic_class} << 8 | static_cast<int>(word),
           .value = value,
-          .context = std::uint64_t{route.number} << 32 | (word == Word::hello ? kHello : kFarewell)});
+          .context = route.context(word == Word::hello ? kOfSender : kFarewell)});
 }
 
 void Network::await_word() {
@@ -193,13 +188,13 @@ void Network::await_word() {
           .context = kWord});
 }
 
-// Drops one waiting message of a closed connection. Its completion asks for the next.
+// Drops one waiting offer of a closed connection. Its completion asks for the next.
 void Network::discard(spindrift_peer peer, std::uint32_t number) {
     post({.verb = SPINDRIFT_MESSAGE_RECEIVE,
           .flags = SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_PEEK | SPINDRIFT_DISCARD,
           .peer = peer,
-          .queue = kDataQueue,
-          .peer_queue = kDataQueue,
+          .queue = kOfferQueue,
+          .peer_queue = kOfferQueue,
           .tag = std::uint64_t{number} << 32,
           .ignore = UINT32_MAX,
           .context = kDiscard});
@@ -218,26 +213,35 @@ void Network::flush() {
 
 void Network::poll() {
     std::array<spindrift_completion, 32> batch;
-    for (const spindrift_completion& each :
-         std::span{batch.data(), spindrift_poll(endpoint_, batch.data(), batch.size())}) {
-        const auto status = static_cast<spindrift_status>(each.status);
-        switch (each.context & kPurposeMask) {
-            case kData: Connection::take(each); break;
-            case kHello:
-                if (Connection* sender = find({true, each.peer, each.context >> 32}); sender && status != SPINDRIFT_OK)
-                    sender->fail(Result::system_error, spindrift_status_text(status));
-                break;
-            case kWord:
-                if (status == SPINDRIFT_OK) take_word(each);
-                await_word();
-                break;
-            case kDiscard:
-                if (status == SPINDRIFT_OK) discard(each.peer, static_cast<std::uint32_t>(each.tag >> 32));
-                break;
-            default: break;
-        }
-    }
+    const std::size_t count = spindrift_poll(endpoint_, batch.data(), batch.size());
+    for (const spindrift_completion& completion : std::span{batch}.first(count)) take(completion);
     flush();
+}
+
+void Network::take(const spindrift_completion& completion) {
+    const auto status = static_cast<spindrift_status>(completion.status);
+    const auto pass_to = [&](Part& part) { part.request->connection->take(part, completion); };
+    if (completion.verb == SPINDRIFT_NOTIFICATION) {
+        if (const auto found = exposed_.find(completion.context); found != exposed_.end()) pass_to(*found->second);
+        return;
+    }
+    switch (const std::uint64_t purpose = completion.context & kPurposeMask) {
+        case kPart: return pass_to(*reinterpret_cast<Part*>(completion.context));
+        case kOfSender:
+        case kOfReceiver:
+        case kWatch:
+            if (status == SPINDRIFT_OK) return;
+            if (Connection* connection = find({purpose == kOfSender, completion.peer, completion.context >> 32}))
+                connection->fail(Result::system_error, spindrift_status_text(status));
+            return;
+        case kWord:
+            if (status == SPINDRIFT_OK) take_word(completion);
+            return await_word();
+        case kDiscard:
+            if (status == SPINDRIFT_OK) discard(completion.peer, static_cast<std::uint32_t>(completion.tag >> 32));
+            return;
+        default: return;
+    }
 }
 
 void Network::take_word(const spindrift_completion& completion) {
@@ -251,12 +255,12 @@ void Network::take_word(const spindrift_completion& completion) {
         if (listener != listeners_.end() && listener->second.waiting.size() < kMostWaiting) {
             listener->second.waiting.push_back(&add(route));
         } else if (backlog_.size() < kMostRefusalsWaiting) {
-            say(route, Word::receiver_closed, 0);
+            say(route, Word::receiver_closed);
         }
-    } else if (word == Word::sender_closed && known == nullptr) {
-        discard(route.peer, route.number);
-    } else if (word == Word::sender_closed || (word == Word::receiver_closed && known != nullptr)) {
-        known->take_farewell(completion.value);
+    } else if (word != Word::hello && known != nullptr) {
+        known->take_farewell();
+    } else if (word == Word::receiver_closed) {
+        discard(route.peer, route.number);  // what it offered before it heard of our close
     }
 }
 

@@ -1,6 +1,6 @@
 // The process's one endpoint, and how connections begin and end on it.
 //
-// A sender says hello, and may send at once: its messages wait at the other end. Each end says farewell as it closes,
+// A sender says hello, and may post at once, since its sends wait for offers. Each end says farewell as it closes,
 // so that the other's requests fail and do not wait for ever. NCCL's calls do the polling. Any thread may call.
 #pragma once
 
@@ -54,13 +54,14 @@ private:
     void remove(Connection& connection);
     Connection* find(const Key& key);
 
-    void say(const Connection::Route& route, Word word, std::uint64_t value);
+    void say(const Connection::Route& route, Word word, std::uint64_t value = 0);
     void await_word();
     void discard(spindrift_peer peer, std::uint32_t number);
     void post(const spindrift_op& op);
     void flush();
 
     void poll();
+    void take(const spindrift_completion& completion);
     void take_word(const spindrift_completion& completion);
 
     std::unique_ptr<spindrift_node, void (*)(spindrift_node*)> node_{nullptr, spindrift_node_close};
@@ -69,6 +70,7 @@ private:
     std::mutex mutex_;
     std::uint32_t last_number_;
     std::map<std::uint32_t, Listener> listeners_;
+    ExposedParts exposed_;
     std::map<Key, Connection> connections_;
     std::deque<spindrift_op> backlog_;  // our own operations, for which the endpoint had no room
 };

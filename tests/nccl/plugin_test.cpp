@@ -16,7 +16,7 @@ namespace {
 using Bytes = std::vector<unsigned char>;
 using Nccl = Communicator<12>;
 
-constexpr std::size_t kLarge = 100'000;  // waits at the sender until a receive takes it
+constexpr std::size_t kLarge = 100'000;
 
 Bytes pattern(std::size_t size, std::size_t seed) {
     Bytes bytes(size);
@@ -80,8 +80,9 @@ struct Echo {
     void expect_back(std::size_t size) {
         Bytes out = pattern(size, size);
         Bytes back(size + 10);
+        void* const received = nccl.receive(receiver, nccl.lend(receiver, back));
         nccl.finish(nccl.send(sender, nccl.lend(sender, out)));
-        back.resize(nccl.finish(nccl.receive(receiver, nccl.lend(receiver, back)))[0]);
+        back.resize(nccl.finish(received)[0]);
         EXPECT_TRUE(back == out) << size;
     }
 
@@ -273,18 +274,19 @@ TEST_F(Plugin, RefusesASendLargerThanItsReceive) {
     Nccl nccl;
     Link link{nccl};
     Bytes out(9), in(8);
-    link.send(out);
-    EXPECT_TRUE(fails(Result::invalid_usage, "9 bytes met a receive of 8", [&] { nccl.finish(link.receive(in)); }));
+    link.receive(in);
+    EXPECT_TRUE(fails(Result::invalid_usage, "9 bytes met a smaller receive", [&] { nccl.finish(link.send(out)); }));
 }
 
 TEST_F(Plugin, KeepsWhatWasSentBeforeTheSenderClosed) {
     Nccl nccl;
     Link link{nccl};
     Bytes out = pattern(100, 1), in(100);
+    void* const received = link.receive(in);
     nccl.finish(link.send(out));
     link.close_sender();
     const Link later{nccl};  // by whose hello the farewell has come
-    nccl.finish(link.receive(in));
+    nccl.finish(received);
     EXPECT_EQ(in, out);
     EXPECT_TRUE(fails(Result::remote_error, "the sender has closed", [&] { nccl.finish(link.receive(in)); }));
 }
@@ -307,16 +309,28 @@ TEST_F(Plugin, FailsWhatWaitsForAnEndThatHasClosed) {
     check(nccl.table.close_sender(late));
 }
 
-// An eager send ends only if the receiver has room for it.
-TEST_F(Plugin, DropsTheMessagesOfClosedConnections) {
+// Offers that stayed would fill the room for waiting messages, and watches that stayed the room for operations.
+TEST_F(Plugin, KeepsNothingOfClosedConnections) {
     set("SPINDRIFT_UNEXPECTED_MEMORY", "128KiB");
+    set("SPINDRIFT_MAX_OPERATIONS", "128");
+    set("SPINDRIFT_MAX_REGIONS", "32");
     Nccl nccl;
-    Bytes bytes(16'000);
-    for (int round = 0; round < 20; ++round) {
+    Bytes out(8), in(8);
+    for (int round = 0; round < 400; ++round) {
         Link link{nccl};
-        for (int i = 0; i < 2; ++i) ASSERT_EQ(nccl.finish(link.send(bytes))[0], 16'000);
-        if (round % 2 == 0) link.close_receiver();
+        void* const received = link.receive(in);
+        link.receive(in);
+        if (round % 2 == 0) {
+            link.send(out);
+            nccl.finish(received);
+        }
+        link.close_sender();
+        if (round % 4 == 0) link.receive(in);
     }
+    Link last{nccl};
+    void* const sent = last.send(out);
+    nccl.finish(last.receive(in));
+    EXPECT_EQ(nccl.finish(sent)[0], 8);
 }
 
 // When a job aborts, NCCL deregisters its buffers, frees them, and only then closes the connections.
@@ -329,7 +343,7 @@ TEST_F(Plugin, LetsGoOfDeregisteredMemory) {
     check(nccl.table.deregister_memory(link.receiver, nccl.lend(link.receiver, idle).memory));
     EXPECT_FALSE(nccl.test(received));
     check(nccl.table.deregister_memory(link.receiver, buffer.memory));
-    nccl.finish(link.send(out));
+    EXPECT_TRUE(fails(Result::remote_error, "closed", [&] { nccl.finish(link.send(out)); }));
     EXPECT_EQ(in, Bytes(100));
     EXPECT_TRUE(fails(Result::invalid_usage, "deregistered", [&] { nccl.test(received); }));
 }
