@@ -115,11 +115,9 @@ def test_more_collectives_than_a_group_holds(alice):
 
 
 def test_ranks_that_disagree(everyone):
-    def rank(group):
-        with fails("RANKS_DISAGREE", "of 4 .*of 5 |of 5 .*of 4 "):
-            group.all_reduce(np.zeros(5 if group.rank == 1 else 4)).wait()
-
-    everyone(rank)
+    errors = everyone(lambda group: group.all_reduce(np.zeros(5 if group.rank == 1 else 4)).exception())
+    assert all(str(error).startswith("RANKS_DISAGREE: the ranks differ") for error in errors)
+    assert any("of 4 double" in str(error) and "of 5 double" in str(error) for error in errors)  # the first to notice
 
 
 def test_a_rank_that_does_not_come(alice, bob):

@@ -129,9 +129,11 @@ def test_no_operation_can_be_made_from_outside(bob):
         lambda: type("Heir", (spindrift.Operation,), {}),
         lambda: setattr(operation, "__class__", type(bob._native)),
         lambda: copy.copy(operation),
-        lambda: pickle.dumps(operation, 0),
+        lambda: pickle.loads(pickle.dumps(operation, 0)),
+        lambda: pickle.dumps(bob, 0),
+        lambda: copy.deepcopy(bob),
     ]:
-        with pytest.raises((TypeError, RuntimeError)):
+        with pytest.raises(TypeError):
             call()
 
 

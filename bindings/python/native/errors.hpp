@@ -40,17 +40,21 @@ inline py::object owned(PyObject* result) {
 
 inline const char* type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
-// Unlike pybind11's own conversion, this names the argument that is wrong.
-template <typename Number>
-Number number(py::handle given, const char* name, std::uint64_t most = std::numeric_limits<Number>::max()) {
+[[gnu::noinline]] inline std::uint64_t any_number(py::handle given, const char* name, std::uint64_t most) {
+    PyErr_Clear();
     if (!PyIndex_Check(given.ptr()))
         throw py::type_error{fmt::format("{} must be an integer, not {}", name, type_name(given))};
     const std::uint64_t value = PyLong_AsUnsignedLong(owned(PyNumber_Index(given.ptr())).ptr());
-    if (value > most || (value == UINT64_MAX && PyErr_Occurred() != nullptr)) {
-        PyErr_Clear();
-        refuse("{} must be from 0 to {}, not {}", name, most, std::string{py::str{given}});
-    }
-    return static_cast<Number>(value);
+    if (value <= most && PyErr_Occurred() == nullptr) return value;
+    PyErr_Clear();
+    refuse("{} must be from 0 to {}, not {}", name, most, std::string{py::str{given}});
+}
+
+// Unlike pybind11's own conversion, this names the argument that is wrong.
+template <typename Number>
+Number number(py::handle given, const char* name, std::uint64_t most = std::numeric_limits<Number>::max()) {
+    const std::uint64_t plain = PyLong_CheckExact(given.ptr()) ? PyLong_AsUnsignedLong(given.ptr()) : UINT64_MAX;
+    return static_cast<Number>(plain < most ? plain : any_number(given, name, most));
 }
 
 // From seconds. None gives zero, which the library takes for no deadline.

@@ -1,4 +1,6 @@
 // spindrift._native: all that touches memory or waits. The package's Python files give it names and defaults.
+#include <array>
+
 #include "node.hpp"
 #include "operation.hpp"
 #include "posting.hpp"
@@ -7,49 +9,20 @@
 namespace spindrift::python {
 namespace {
 
-using namespace pybind11::literals;
 using Given = py::handle;
 
 // pybind11 would let `__new__` and old pickle protocols make an instance with nothing behind it. It would also pass
 // None to a member function as a null `this`, so every method below takes a reference.
 template <typename Class, typename... Holder>
-auto sealed_class(py::module_& module, const char* name, const char* doc = "") {
+auto sealed_class(py::module_& module, const char* name) {
     const py::custom_type_setup seal{[](PyHeapTypeObject* heap) {
         heap->ht_type.tp_new = [](PyTypeObject* type, PyObject*, PyObject*) {
             return PyErr_Format(PyExc_TypeError, "only Spindrift makes instances of %s", type->tp_name);
         };
     }};
-    py::class_<Class, Holder...> result{module, name, doc, py::is_final{}, seal};
+    py::class_<Class, Holder...> result{module, name, py::is_final{}, seal};
     result.def("__reduce__", [name](Given) { throw py::type_error{fmt::format("cannot pickle or copy {}", name)}; });
     return result;
-}
-
-void bind_operation(py::module_& module) {
-    module.attr("Completion") = py::handle{reinterpret_cast<PyObject*>(completion_type())};
-    sealed_class<Operation>(module, "Operation", "Something under way, which can be waited for or awaited.")
-        .def(
-            "wait", [](const Operation& self, Given timeout) { return self.wait(timeout); }, "timeout"_a = py::none{},
-            "Gives the Completion, or raises the Error. After TimeoutError the operation goes on.")
-        .def(
-            "exception", [](const Operation& self, Given timeout) { return self.exception(timeout); },
-            "timeout"_a = py::none{}, "Waits, and gives the Error or None.")
-        .def(
-            "done", [](const Operation& self) { return self.endpoint->wait(*self.request, Patience{1}); },
-            "Polls once, and gives whether it has ended.")
-        .def(
-            "cancel", [](const Operation& self) { self.endpoint->cancel(self.request); },
-            "Asks it to stop. Its buffers are lent until it has ended, which may still be in success.")
-        .def(
-            "add_done_callback",
-            [](const Operation& self, const py::function& callback) {
-                static const py::handle partial =
-                    py::object{py::module_::import("functools").attr("partial")}.release();
-                self.endpoint->call_when_done(*self.request, partial(callback, self));
-            },
-            "callback"_a, "Calls callback(operation) once it has ended, in a waiting thread or a background thread.")
-        .def("__await__", [](const Operation& self) {
-            return py::module_::import("spindrift._asyncio").attr("completion_of")(self).attr("__await__")();
-        });
 }
 
 void bind_node(py::module_& module) {
@@ -114,20 +87,6 @@ void bind_peers_and_regions(EndpointClass& endpoint) {
         });
 }
 
-// The hottest call. Its arguments are those of OpArguments and then `decode`, of which the last six may be left out.
-Operation post(Endpoint& self, const py::args& all) {
-    const auto at = [&](Py_ssize_t index) {
-        return Given{index < PyTuple_GET_SIZE(all.ptr()) ? PyTuple_GET_ITEM(all.ptr(), index) : nullptr};
-    };
-    if (!at(8)) throw py::type_error{"post takes nine arguments or more"};
-    Operation operation{self.shared_from_this(), std::make_shared<Request>()};
-    operation.request->decode = py::reinterpret_borrow<py::object>(at(14));
-    self.post(operation.request, op_of({at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10),
-                                        at(11), at(12), at(13)},
-                                       *operation.request));
-    return operation;
-}
-
 void bind_groups(EndpointClass& endpoint) {
     endpoint
         .def(
@@ -150,11 +109,11 @@ void bind_groups(EndpointClass& endpoint) {
         .def("post_collective", [](Endpoint& self, std::uint32_t id, std::uint32_t rank, std::uint32_t ranks,
                                    std::uint8_t kind, std::uint8_t reduction, std::uint8_t algorithm, Given data,
                                    Given out, Given root, Given timeout, Given send_counts, Given receive_counts) {
-            Operation operation{self.shared_from_this(), std::make_shared<Request>()};
-            self.post(operation.request, collective_of({id, rank, ranks, kind, reduction, algorithm, data, out, root,
-                                                        timeout, send_counts, receive_counts},
-                                                       *operation.request));
-            return operation;
+            auto request = std::make_shared<Request>();
+            self.post(request, collective_of({id, rank, ranks, kind, reduction, algorithm, data, out, root, timeout,
+                                              send_counts, receive_counts},
+                                             *request));
+            return make_operation(self.shared_from_this(), std::move(request));
         });
 }
 
@@ -178,19 +137,18 @@ void bind_observation(EndpointClass& endpoint) {
 
 void bind(py::module_& module) {
     module.attr("version") = spindrift_version();
-    bind_operation(module);
+    add_operation_types(module);
     EndpointClass endpoint = sealed_class<Endpoint, std::shared_ptr<Endpoint>>(module, "Endpoint");
     endpoint.def("close", [](Endpoint& self) { self.close(); })
-        .def("post", &post)
-        .def("notification", [](Endpoint& self) {
-            return Operation{self.shared_from_this(), self.next_notification()};
-        });
+        .def("poster", [](Endpoint& self) { return make_poster(self.shared_from_this()); })
+        .def("notification",
+             [](Endpoint& self) { return make_operation(self.shared_from_this(), self.next_notification()); });
     bind_peers_and_regions(endpoint);
     bind_groups(endpoint);
     bind_observation(endpoint);
     bind_node(module);
-    // Otherwise an assignment to __class__ could pass one of these off as another.
-    for (const char* name : {"Node", "Endpoint", "Operation"})
+    // Otherwise an assignment to __class__ could pass one of these off as the other.
+    for (const char* name : {"Node", "Endpoint"})
         reinterpret_cast<PyTypeObject*>(module.attr(name).ptr())->tp_flags |= Py_TPFLAGS_IMMUTABLETYPE;
 }
 

@@ -25,6 +25,7 @@ class Endpoint(Closing):
 
     def __init__(self, native: _native.Endpoint) -> None:
         self._native = native
+        self._post = native.poster()
         self.address = native.address()
 
     def close(self) -> None:
@@ -44,11 +45,11 @@ class Endpoint(Closing):
 
     def watch_peer(self, peer: int) -> Operation:
         """Fails, with the cause, within twice `peer_timeout` after the peer dies or restarts."""
-        return self._native.post(_codes.WATCH_PEER, 0, peer, b"", 0, 0, 0, None, 0)
+        return self._post(_codes.WATCH_PEER, 0, peer, b"", 0, 0, 0, None, 0)
 
     def fence(self, peer: int) -> Operation:
         """Later operations to the peer start once all earlier ones have ended, or fail with them."""
-        return self._native.post(_codes.FENCE, 0, peer, b"", 0, 0, 0, None, 0)
+        return self._post(_codes.FENCE, 0, peer, b"", 0, 0, 0, None, 0)
 
     def expose(self, memory: Memory, rights: Rights = Rights.READ | Rights.WRITE) -> Region:
         return Region(self._native, memory, Rights(rights))
@@ -105,7 +106,7 @@ class Endpoint(Closing):
                 raise _refusal("the pieces must lie in regions of one peer, which this endpoint has imported")
         keyed = [(memory, remote.key, offset) for memory, remote, offset in pieces]
         flags |= _codes.PIECES
-        return self._native.post(verb, flags, first.peer, keyed, first.key, 0, value or 0, timeout, traffic_class)
+        return self._post(verb, flags, first.peer, keyed, first.key, 0, value or 0, timeout, traffic_class)
 
     def send(
         self,
@@ -130,7 +131,7 @@ class Endpoint(Closing):
             | (_codes.MATCHED if matched else 0)
         )
         verb = _codes.MESSAGE_SEND
-        return self._native.post(
+        return self._post(
             verb, flags, peer, data, tag or 0, 0, value or 0, timeout, traffic_class, 0, queue, peer_queue
         )
 
@@ -181,7 +182,7 @@ class Endpoint(Closing):
         timeout: float | None,
     ) -> Operation:
         flags |= (0 if tag is None else _codes.TAGGED) | (0 if peer is None else _codes.FROM_PEER)
-        return self._native.post(
+        return self._post(
             _codes.MESSAGE_RECEIVE, flags, peer or 0, into, tag or 0, 0, 0, timeout, 0, ignore, queue, peer_queue
         )
 
@@ -189,10 +190,10 @@ class Endpoint(Closing):
         self, peer: int, data: Memory, *, timeout: float | None = None, traffic_class: int = 0
     ) -> Operation:
         """Sends to the peer's oldest receive_unordered, and tries again until there is one."""
-        return self._native.post(_codes.SEND, 0, peer, data, 0, 0, 0, timeout, traffic_class)
+        return self._post(_codes.SEND, 0, peer, data, 0, 0, 0, timeout, traffic_class)
 
     def receive_unordered(self, into: Memory, *, timeout: float | None = None) -> Operation:
-        return self._native.post(_codes.RECEIVE, 0, 0, into, 0, 0, 0, timeout, 0)
+        return self._post(_codes.RECEIVE, 0, 0, into, 0, 0, 0, timeout, 0)
 
     def open_group(
         self,

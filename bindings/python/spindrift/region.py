@@ -41,7 +41,7 @@ class Remote:
 
     def __init__(self, endpoint: _native.Endpoint, handle: bytes) -> None:
         self._endpoint = endpoint
-        self._post = endpoint.post
+        self._post = endpoint.poster()
         self.peer, self.key, self.length, rights = endpoint.import_region(handle)
         self.rights = Rights(rights)
 
