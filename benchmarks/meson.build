@@ -39,3 +39,9 @@ endif
 benchmark('cc', executable('cc_bench', 'cc_bench.cpp', dependencies: [cc_dep, benchmark_dep],
     cpp_args: '-DOBJECTS="@0@"'.format(meson.project_build_root() / 'cc')),
   depends: cc_objects_link)
+
+# bindings/compare.py runs these.
+if gtest_dep.found() and with_nccl and with_python
+  alias_target('bench-bindings', nccl_plugin, python_package,
+    executable('bindings-ends', 'bindings/ends.cpp', dependencies: [spindrift_dep, nccl_harness_dep], build_by_default: false))
+endif
