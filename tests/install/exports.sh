@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: exports.sh LIBRARY [PROVIDER]
+# Usage: exports.sh LIBRARY [PLUG-IN...]
 # exports.txt has a bare name on each line. What is exported is released for good, so a name never leaves it.
 source "$(dirname "$0")/support.sh"
 export LC_ALL=C.UTF-8
@@ -15,6 +15,8 @@ while read -r name; do
     grep -q "^|.*\`$name\`" "$root/docs/reference.md" || fail "docs/reference.md has no row for $name"
 done <"$here/exports.txt"
 
-if (($# > 1)); then
-    [[ $(exports "$2" | sed 's/@.*//') == fi_prov_ini ]] || fail "the provider exports: $(exports "$2")"
-fi
+for plugin in "${@:2}"; do
+    expected=fi_prov_ini
+    [[ $plugin != *libnccl-net* ]] || expected=$(printf 'ncclNetPlugin_v%s\n' {8..12} | sort)
+    [[ $(exports "$plugin" | sed 's/@.*//') == "$expected" ]] || fail "$plugin exports: $(exports "$plugin")"
+done

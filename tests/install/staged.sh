@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: staged.sh BUILD-FOLDER PREFIX LIBDIR [--no-provider]
+# Usage: staged.sh BUILD-FOLDER PREFIX LIBDIR [ARGUMENTS OF use.sh]
 # Installs a finished build into a temporary folder, and uses it there.
 source "$(dirname "$0")/support.sh"
 
@@ -11,5 +11,6 @@ if [[ -f $scratch/log ]]; then cp "$scratch/log" "$log"; else rm "$log"; fi
 
 prefix=$scratch/root$2
 libraries=$(cd "$prefix" && realpath "$3")
-PATH=$prefix/bin:$PATH LD_LIBRARY_PATH=$libraries FI_PROVIDER_PATH=$libraries/libfabric \
+packages=$(find "$scratch/root" -name spindrift.dist-info -printf %h)
+PYTHONPATH=$packages PATH=$prefix/bin:$PATH LD_LIBRARY_PATH=$libraries FI_PROVIDER_PATH=$libraries/libfabric \
     PKG_CONFIG_PATH=$libraries/pkgconfig PKG_CONFIG_SYSROOT_DIR=$scratch/root "$here/use.sh" "${@:4}"

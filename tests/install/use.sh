@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: use.sh [--no-provider]
+# Usage: use.sh [--no-provider] [--no-nccl] [--no-python]
 # Does what a new user does with the copy of Spindrift that the environment finds, using no file of the source tree.
 source "$(dirname "$0")/support.sh"
 export LC_ALL=C.UTF-8
@@ -31,4 +31,12 @@ done
 
 expect 'spindrift - ' env MANPATH="$share/man" man spindrift
 expect _spindrift bash -c "source '$share/bash-completion/completions/spindrift' && complete -p spindrift"
-[[ ${1-} == --no-provider ]] || expect 'provider: spindrift' fi_info -p spindrift
+[[ $* == *--no-provider* ]] || expect 'provider: spindrift' fi_info -p spindrift
+
+python=${PYTHON:-/usr/bin/python3}
+[[ $* == *--no-nccl* ]] || expect "b'spindrift'" "$python" -c \
+    'import ctypes; print(ctypes.c_char_p.in_dll(ctypes.CDLL("libnccl-net-spindrift.so"), "ncclNetPlugin_v12").value)'
+if [[ $* != *--no-python* ]]; then
+    expect 'their sum is 524288' "$python" "$examples/tensor.py"
+    expect torch_backend "$python" -c 'import importlib.metadata as m; print(m.distribution("spindrift").entry_points)'
+fi
