@@ -6,6 +6,7 @@ python.install_sources(package_files, subdir: 'spindrift', pure: false)
 foreach name : package_files
   python_package += import('fs').copyfile(name)
 endforeach
+subdir('torch_backend')
 
 # A wheel carries the library inside its module.
 python_package += python.extension_module('_native', native_sources,
