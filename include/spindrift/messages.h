@@ -24,6 +24,10 @@ extern "C" {
  * A cancel or a deadline takes back a receive only until it is matched, so that neither loses a message. */
 enum { SPINDRIFT_MESSAGE_SEND = 9, SPINDRIFT_MESSAGE_RECEIVE = 10 }; /* verbs; neither takes pieces */
 
+/* An untagged message of one packet that is sent once, by UUD, and succeeds as it leaves. It may be lost, repeated or
+ * overtaken, and is dropped unless a receive is waiting. It takes SPINDRIFT_INJECT and SPINDRIFT_HAS_VALUE. */
+enum { SPINDRIFT_DATAGRAM_SEND = 13 };
+
 enum { SPINDRIFT_QUEUES = 4096, SPINDRIFT_EAGER_LIMIT = 16384, SPINDRIFT_INJECT_LIMIT = 256 };
 
 /* Flags of an operation. */
@@ -31,7 +35,7 @@ enum {
     /* For any verb. */
     SPINDRIFT_QUIET = 1 << 1, /* a success gives no completion; a failure still does */
 
-    /* For writes, atomics and message sends, without pieces. */
+    /* For writes, atomics and message sends, without pieces. A read may be ordered, and then sees earlier writes. */
     SPINDRIFT_INJECT = 1 << 2,  /* up to SPINDRIFT_INJECT_LIMIT bytes are copied: the buffer is free after the post */
     SPINDRIFT_ORDERED = 1 << 3, /* in order with this class's ordered operations and messages; fails those after it */
 
@@ -42,6 +46,8 @@ enum {
     SPINDRIFT_HAS_VALUE = 1 << 5,  /* also in the flags of the receive's completion */
     SPINDRIFT_MATCHED = 1 << 6,    /* completes only once it is in a receive's buffer */
     SPINDRIFT_DEFERRABLE = 1 << 7, /* travels as UET's deferrable send, which in-network collectives use */
+    SPINDRIFT_UNORDERED =
+        1 << 12, /* is sprayed, and matched as it arrives; one of several packets waits at its sender */
 
     /* For message receives. */
     SPINDRIFT_FROM_PEER = 1 << 8, /* takes only messages from `peer_queue` at `peer` */

@@ -112,7 +112,15 @@ typedef enum spindrift_type {
 } spindrift_type;
 
 /* What peers may do to a region. Atomics need both rights. */
-enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2, SPINDRIFT_REMOTE_NOTIFY = 4 };
+enum {
+    SPINDRIFT_REMOTE_READ = 1,
+    SPINDRIFT_REMOTE_WRITE = 2,
+    SPINDRIFT_REMOTE_NOTIFY = 4,
+    SPINDRIFT_REMOTE_IDEMPOTENT = 8, /* the owner accepts that a write may land twice, or late */
+};
+
+/* Another implementation knows such a region by this bit, so add it to the key that you hand to one. */
+#define SPINDRIFT_KEY_IDEMPOTENT (UINT64_C(1) << 63)
 
 /* Flags of an operation. */
 #define SPINDRIFT_PIECES 1 /* `buffer` is an array of `length` pieces */
@@ -122,6 +130,12 @@ enum { SPINDRIFT_REMOTE_READ = 1, SPINDRIFT_REMOTE_WRITE = 2, SPINDRIFT_REMOTE_N
 /* For a read, with SPINDRIFT_PIECES: once every byte has come, the target gets a notification that holds `value`, and
  * this flag. The region of `key` must have SPINDRIFT_REMOTE_NOTIFY. */
 #define SPINDRIFT_NOTIFY (1 << 5)
+/* For an atomic: `buffer` has `length` bytes of operands, and then as many compare values if the operation has those.
+ * A fetch overwrites the operands with the old values. Types of more than 8 bytes need this flag. */
+#define SPINDRIFT_VECTOR (1 << 6)
+/* For a write or a read, without pieces, on a region with SPINDRIFT_REMOTE_IDEMPOTENT. It goes by RUDI, for which the
+ * target keeps no state. A copy of a write may land after its completion. */
+#define SPINDRIFT_IDEMPOTENT (1 << 13)
 
 /* Class 0 is the default, and a higher class is sent before a lower one. */
 enum { SPINDRIFT_TRAFFIC_CLASSES = 4 };

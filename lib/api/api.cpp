@@ -34,7 +34,7 @@ void require_kind(spindrift_program_kind kind) {
 
 void require_memory(const void* memory, std::size_t length, unsigned rights) {
     if (length != 0) require(memory);
-    const unsigned access = rights & ~unsigned{SPINDRIFT_REMOTE_NOTIFY};
+    const unsigned access = rights & ~unsigned{SPINDRIFT_REMOTE_NOTIFY | SPINDRIFT_REMOTE_IDEMPOTENT};
     if (access == 0 || access > (SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE)) {
         throw InputError{"rights must have SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE or both"};
     }
@@ -44,7 +44,7 @@ void require_memory(const void* memory, std::size_t length, unsigned rights) {
 void give_back_memory() { malloc_trim(0); }
 
 engine::PeerAddress address_of(const runtime::Endpoint& endpoint) {
-    return {endpoint.config().address, endpoint.config().endpoint, endpoint.config().life};
+    return {.ip = endpoint.config().address, .endpoint = endpoint.config().endpoint, .life = endpoint.config().life};
 }
 
 spindrift_status add_peer(spindrift_endpoint& handle, const engine::PeerAddress& address, spindrift_peer& peer) {

@@ -14,7 +14,7 @@ namespace spindrift {
     X(rx_bytes, "Bytes of whole frames received")                                                    \
     X(retransmits, "Packets retransmitted")                                                          \
     X(spurious_retransmits, "Retransmissions whose original then arrived")                           \
-    X(timeouts, "Retransmission timeouts: the peer answered no probe")                               \
+    X(timeouts, "Packets resent because their timer ran out")                                        \
     X(probes, "Tail loss probes sent")                                                               \
     X(acks_sent, "ACKs sent")                                                                        \
     X(acks_received, "ACKs received")                                                                \
@@ -77,7 +77,12 @@ namespace spindrift {
     X(shared_memory_rx_packets, "Frames received through shared memory; rx_packets counts them too") \
     X(drop_ring_full, "Dropped: the peer's ring in shared memory had no room")                       \
     X(payload_mtu_lowered, "Times that a peer or its path has made packets smaller")                 \
-    X(fragments_sent, "Parts of packets that were cut before their path was known to be narrow")
+    X(fragments_sent, "Parts of packets that were cut before their path was known to be narrow")     \
+    X(rudi_requests, "RUDI requests answered, copies included")                                      \
+    X(drop_datagram, "Dropped: a datagram that found no receive")                                    \
+    X(sync_groups_sent, "Synchronised groups begun")                                                 \
+    X(sync_groups_dropped, "Synchronised groups of peers that never ended")                          \
+    X(packets_held, "Packets kept aside until those before them had arrived")
 
 struct Counters {
 #define SPINDRIFT_FIELD(name, meaning) std::uint64_t name = 0;

@@ -42,6 +42,15 @@ public:
         front_ = &object;
     }
 
+    // With null, at the back.
+    void insert_before(T* following, T& object) {
+        if (following == nullptr) return push_back(object);
+        if (following == front_) return push_front(object);
+        T* const previous = std::exchange(link(*following).previous, &object);
+        link(object) = {previous, following};
+        link(*previous).next = &object;
+    }
+
     void remove(T& object) {
         assert(link(object).linked());
         const auto [previous, following] = link(object);

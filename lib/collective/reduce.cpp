@@ -1,6 +1,5 @@
 #include "collective/reduce.hpp"
 
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -41,10 +40,6 @@ struct Half {
     static void store(std::byte* at, float value) { Plain<std::uint16_t>::store(at, Narrow(value)); }
 };
 
-constexpr std::uint32_t shift_to_nearest_even(std::uint32_t bits, unsigned shift) {
-    return (bits + (1U << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
-}
-
 template <typename T>
 void divide(std::span<std::byte> sums, std::uint32_t terms) {
     using Wide = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
@@ -68,37 +63,6 @@ void divide_integers(std::uint8_t type, std::span<std::byte> sums, std::uint32_t
 }
 
 }  // namespace
-
-float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-
-std::uint16_t to_bfloat16(float value) {
-    if (std::isnan(value)) return 0x7fc0;
-    return static_cast<std::uint16_t>(shift_to_nearest_even(std::bit_cast<std::uint32_t>(value), 16));
-}
-
-float from_float16(std::uint16_t bits) {
-    const std::uint32_t sign = (bits & 0x8000U) << 16;
-    const std::uint32_t rest = bits & 0x7fffU;
-    if (rest >= 0x7c00) return std::bit_cast<float>(sign | 0x7f80'0000 | rest << 13);
-    if (rest >= 0x0400) return std::bit_cast<float>(sign | (rest + ((127 - 15) << 10)) << 13);
-    return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(static_cast<float>(rest) * 0x1p-24F));
-}
-
-std::uint16_t to_float16(float value) {
-    if (std::isnan(value)) return 0x7e00;
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    const std::uint32_t rest = bits & 0x7fff'ffff;
-    const int exponent = static_cast<int>(rest >> 23) - 127;
-    std::uint32_t half = 0;
-    if (exponent > 15) {
-        half = 0x7c00;
-    } else if (exponent >= -14) {
-        half = shift_to_nearest_even(rest - ((127 - 15) << 23), 13);  // a carry moves the exponent on, up to infinity
-    } else if (exponent >= -25) {
-        half = shift_to_nearest_even((rest & 0x7f'ffff) | 0x80'0000, -exponent - 1);
-    }
-    return static_cast<std::uint16_t>((bits >> 16 & 0x8000) | half);
-}
 
 std::size_t element_size(std::uint8_t type) {
     switch (type) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/half.hpp"
 #include "spindrift/collective.h"
 
 namespace spindrift::collective {
@@ -32,10 +33,5 @@ Instructions best_instructions();
 // and comes out as the positive quiet one. So the bits do not depend on the instructions.
 void reduce(Reduction reduction, std::span<const std::byte* const> inputs, std::span<std::byte> output,
             Instructions instructions = best_instructions());
-
-float from_bfloat16(std::uint16_t bits);
-float from_float16(std::uint16_t bits);
-std::uint16_t to_bfloat16(float value);
-std::uint16_t to_float16(float value);
 
 }  // namespace spindrift::collective

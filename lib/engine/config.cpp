@@ -57,6 +57,9 @@ Config checked(Config config) {
     const SecurityConfig& security = config.security;
     require(security.keys ? security.draw_secret != nullptr : !config.format.secured(),
             "encryption needs both keys and a source of secrets");
+    require(!security.keys || !security.keys->epoch || security.reserve_counters,
+            "a key file with an epoch needs counter-file");
+    require(config.peer_window >= 2 && config.peer_window <= 4096, "peer-window must be from 2 to 4096");
     require(security.keys || security.max_bad_tags == 0, "max-bad-tags needs key-file");
     require(security.psns_per_connection - 1 < 1U << 30, "a secured connection may use from 1 to 2^30 PSNs");
     config.format = format_of(config);

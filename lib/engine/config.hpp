@@ -26,6 +26,8 @@ struct SecurityConfig {
     tss::DomainPtr keys;  // the first keys; null for no encryption
     // Needed with keys, and only called at the start. Nonces repeat if two engines on one key ever draw the same.
     std::function<std::uint64_t()> draw_secret;
+    // Needed if the keys fix the epoch. Gives counters that no other sender has: see tss/counter_file.hpp.
+    std::function<std::uint64_t()> reserve_counters;
     std::uint64_t max_bad_tags = 0;                // stop the domain after this many; zero for never
     std::uint32_t psns_per_connection = 1U << 30;  // then it starts afresh, well before its PSNs can repeat
     std::vector<IpPrefix> allowed_peers;           // who may open a PDC; empty for anyone

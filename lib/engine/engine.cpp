@@ -32,6 +32,7 @@ ses::Settings ses_settings_of(const Config& config) {
             .peer_timeout = config.peer_timeout,
             .unexpected_bytes = config.limits.unexpected_bytes,
             .opened = config.opened,
+            .first_group = static_cast<std::uint16_t>(mix_bits(config.seed + 5)),
             .explain = config.explain,
             .packs_messages = config.profile == Profile::local,
             .read_clock = config.read_clock};
@@ -60,7 +61,7 @@ std::unique_ptr<Security> security_of(const Config& config) {
     const SecurityConfig& given = config.security;
     const wire::Origin first{static_cast<std::uint32_t>(given.draw_secret()), given.draw_secret()};
     return std::make_unique<Security>(*given.keys, config.address, first, config.limits.connections,
-                                      mix_bits(config.seed + 1), given.max_bad_tags);
+                                      mix_bits(config.seed + 1), given.max_bad_tags, given.reserve_counters);
 }
 
 pds::Signer signer_of(const Security& security, const Config& config) {
@@ -107,8 +108,9 @@ FlowReport report_on(const pds::Ccc& ccc, std::uint32_t payload_mtu) {
 struct Engine::Parts {
     explicit Parts(Config chosen) : config{checked(std::move(chosen))} {}
 
-    pds::Peer* find_peer(const PeerAddress& address, pds::PdcTable::Lookup lookup) {
+    pds::Peer* find_peer(const PeerAddress& sender, pds::PdcTable::Lookup lookup) {
         using enum pds::PdcTable::Lookup;
+        const PeerAddress address = peers.resolve(sender);
         return lookup == existing ? peers.find(address)
                : lookup == add    ? peers.find_or_add(address)
                                   : &peers.find_or_add_caller(address);
@@ -129,8 +131,8 @@ struct Engine::Parts {
     PdcMap map{config, pdcs, ses, peers};
     Posting posting{config, ses, peers, map, security.get()};
     Inbound inbound{config, pdcs, ses, peers, map, security.get(), counters};
-    Outbound outbound{pdcs, ses, map, security.get(), counters, static_cast<std::uint32_t>(mix_bits(config.seed + 4))};
-    Time internals_at = kNever;  // set when an internal operation arises in a call that does not know the time
+    Outbound outbound{
+        pdcs, ses, map, posting, security.get(), counters, static_cast<std::uint32_t>(mix_bits(config.seed + 4))};
 };
 
 Engine::Engine(Config config) : parts_{std::make_unique<Parts>(std::move(config))} {}
@@ -146,7 +148,7 @@ void Engine::receive(std::span<const RxPacket> burst, Time now) {
 Time Engine::next_deadline() const {
     const Parts& parts = *parts_;
     return earliest(parts.pdcs.next_deadline(), parts.ses.next_deadline(), parts.map.next_deadline(),
-                    parts.internals_at);
+                    parts.posting.next_deadline());
 }
 
 void Engine::expire(Time now) {
@@ -154,8 +156,7 @@ void Engine::expire(Time now) {
         return;
     parts_->map.expire(now);
     parts_->ses.expire(now);
-    parts_->internals_at = kNever;
-    parts_->posting.catch_up(now);
+    parts_->posting.expire(now);
 }
 
 bool Engine::wants_transmit() const { return parts_->pdcs.wants_transmit() || parts_->outbound.has_fragment(); }
@@ -195,7 +196,12 @@ void Engine::note_gone(const PeerAddress& address, Time now) {
 std::optional<spindrift_peer> Engine::add_peer(const PeerAddress& address) {
     if (address.ip.is_v4() != config().address.is_v4() || address.endpoint > 0xfff) return std::nullopt;
     const Peer* peer = parts_->peers.name(address);
-    return peer != nullptr ? std::optional{peer->id} : std::nullopt;
+    if (peer == nullptr) return std::nullopt;
+    pds::find_pdc_with(*peer, [&](Pdc& pdc) {
+        parts_->map.follow_peer(pdc);
+        return false;
+    });
+    return peer->id;
 }
 
 bool Engine::remove_peer(spindrift_peer id, Time now) {
@@ -249,7 +255,7 @@ std::size_t Engine::poll(std::span<spindrift_completion> completions) {
     const std::size_t count = ses.completions.poll(completions);
     if (ses.messages.has_backlog()) [[unlikely]] {
         ses.messages.report_backlog();
-        if (ses.messages.has_internal()) parts_->internals_at = Time{};
+        if (ses.messages.has_internal()) parts_->posting.catch_up_soon();
     }
     return count;
 }
@@ -290,12 +296,13 @@ void Engine::shut_down(Time now) {
     ses::Sublayer& ses = parts_->ses;
     parts_->posting.shut();
     ses.regions.revoke_all();
+    ses.target.drop_groups(kNever);
     ses.messages.shut_down();
     parts_->pdcs.shut_down(now);
     parts_->map.carry_out_fates(now);
     ses.initiator.fail_without_pdc(SPINDRIFT_CLOSED);
     parts_->pdcs.pdcs().for_each([&](const Pdc& pdc) {
-        ses.target.free_notifications(PdcMap::state_of(pdc).target);
+        ses.target.shut_down(PdcMap::state_of(pdc).target);
         ses.messages.abandon(PdcMap::state_of(pdc).target, SPINDRIFT_CLOSED);
     });
     parts_->posting.catch_up(now);

@@ -34,6 +34,11 @@ bool Inbound::decrypt(wire::Envelope& envelope, Time now) {
         pdcs_.set_origin(security_->origin());
         return true;
     }
+    if (reject == Reject::cleartext && pdcs_.take_cleartext(envelope)) {
+        ++counters_.drop_cleartext;
+        map_.carry_out_fates(now);
+        return false;
+    }
     refuse(envelope, reject, now);
     if (reject == Reject::cleartext) pdcs_.replies().hint_at_key(envelope, now);
     if (security_->is_stopped()) {
@@ -56,6 +61,27 @@ void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
 // Any request whose PSN is new. Gives whether it was accepted.
 [[gnu::noinline]] bool Inbound::execute(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger,
                                         std::uint32_t size, Time now) {
+    const bool keeps_order = pdc.is_standard() ? pdc.mode() == pds::Mode::rod
+                                               : wire::is_synchronised(packet.ses_request().opcode()) &&
+                                                     ses::request_of(packet).ends_group();
+    // Without room, the end of a group is refused, and comes again by itself.
+    if (keeps_order && pdc.is_early(trigger.psn) && (pdc.hold(packet, trigger, size) || pdc.is_standard()))
+        return false;
+    const bool accepted = execute_now(pdc, packet, trigger, size, now);
+    if (pdc.holds_any()) execute_held(pdc, now);
+    return accepted;
+}
+
+void Inbound::execute_held(Pdc& pdc, Time now) {
+    const auto take = [this, &pdc, now](const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size) {
+        if (pdc.admit(packet.request(), trigger, now)) execute_now(pdc, packet, trigger, size, now);
+    };
+    while (pdc.holds_any() && pdc.release_held(std::cref(take))) {
+    }
+}
+
+bool Inbound::execute_now(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size,
+                          Time now) {
     ses::TargetState& state = PdcMap::state_of(pdc).target;
     const auto put_off = [&](NackCode code) {
         pdc.refuse(code, trigger);
@@ -75,8 +101,9 @@ void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
         memory::is_deferred_key(packet.standard_request().match_bits())) [[unlikely]] {
         note_deferral(pdc, packet.standard_request().match_bits());
     }
-    const ses::Verdict verdict = of_message ? ses_.messages.execute(state, packet, response, now)
-                                            : ses_.target.execute(state, packet, pdc.is_oldest(trigger.psn), response);
+    const ses::Verdict verdict = of_message
+                                     ? ses_.messages.execute(state, packet, response, now)
+                                     : ses_.target.execute(state, packet, pdc.is_oldest(trigger.psn), response, now);
     if (verdict == ses::Verdict::busy) [[unlikely]] {
         ++counters_.drop_no_resource;
         return put_off(of_message ? NackCode::no_ses_message_available : NackCode::no_resource);
@@ -117,7 +144,11 @@ template <bool Common>
         const bool asked_for = packet.next_header == NextHeader::response_data &&
                                ses.initiator.place(state, packet.data_response(), packet.payload, now);
         asked_for ? pdc.note_progress(now) : pdc.note_stray_data();
-    } else if (!standard || pdc.is_throttled() || !(Common || fast_paths_)) {
+        if (pdc.is_standard() && packet.next_header == NextHeader::response_data) [[unlikely]] {
+            pdc.accept_read_data(trigger.copy(), envelope.nominal_size(), packet.data_response(), now);
+            return true;
+        }
+    } else if (!standard || !pdc.takes_fast_paths() || !(Common || fast_paths_)) {
         return execute(pdc, packet.copy(), trigger.copy(), envelope.nominal_size(), now);
     } else if (is_ordered(packet.type) && ses.messages.try_fast_path(state.target, packet)) {
         if (!packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);
@@ -171,6 +202,7 @@ template <bool Common>
     if (pdc == nullptr) [[unlikely]]
         return;
     const pds::Settled settled = pdc->take_ack<Common>(packet, arrived, now);
+    if (!Common && pdc->is_standard()) map_.follow_peer(*pdc);
     ses::Sublayer& ses = ses_;
     if (ses.timelines) [[unlikely]]
         ses.timelines->set_answer(pdcs_.timing());
@@ -187,7 +219,7 @@ template <bool Common>
 template <NextHeader Next>
 [[gnu::noinline]] bool Inbound::try_common_ack(IpAddress source, Bytes body, Time arrived, Time now) {
     wire::Packet packet;
-    if (!wire::parse_as<PdsType::ack_cc, Next>(body, packet) || !pds::has_nscc_state(packet)) [[unlikely]]
+    if (!wire::parse_as<PdsType::ack_cc, Next>(body, packet) || !pds::is_common_state(packet.sack())) [[unlikely]]
         return false;
     if (security_ == nullptr || pdcs_.is_current(IpAddress{source}, packet.copy()))
         take_ack<true>(source, packet, arrived, now);
@@ -236,9 +268,15 @@ void Inbound::take_parsed(const wire::Envelope& envelope, const wire::Packet& pa
         if (packet.nack().spdcid() == 0) map_.take_ping_answer(envelope.source(), packet.nack().psn(), now);
         map_.update(pdcs_.take_nack(envelope, packet.nack(), arrived, now), now);
     } else if (packet.type == PdsType::control) {
-        map_.update(pdcs_.take_control(envelope, packet, arrived, now), now);
+        Pdc* const pdc = pdcs_.take_control(envelope, packet, arrived, now);
+        if (pdc != nullptr && pdc->fate() == Pdc::Fate::none) execute_held(*pdc, now);
+        map_.update(pdc, now);
+    } else if (packet.type == PdsType::rudi_request) {
+        take_rudi_request(envelope, packet, now);
+    } else if (packet.type == PdsType::rudi_response) {
+        take_rudi_response(envelope.source(), packet, arrived, now);
     } else {
-        ++counters_.drop_unsupported;  // RUDI and UUD have no way to be told
+        take_datagram(envelope.source(), packet, now);
     }
 }
 

@@ -60,11 +60,18 @@ private:
     template <bool Common>
     bool take_request(Pdc& pdc, const wire::Envelope& envelope, const wire::Packet& packet, Time arrived, Time now);
     bool execute(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size, Time now);
+    bool execute_now(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger, std::uint32_t size, Time now);
+    void execute_held(Pdc& pdc, Time now);
     void note_deferral(const Pdc& pdc, std::uint64_t key);
     template <wire::NextHeader Next>
     bool try_common_ack(IpAddress source, Bytes body, Time arrived, Time now);
     template <bool Common>
     void take_ack(const IpAddress& source, const wire::Packet& packet, Time arrived, Time now);
+
+    // inbound_connectionless.cpp
+    void take_rudi_request(const wire::Envelope& envelope, const wire::Packet& packet, Time now);
+    void take_rudi_response(const IpAddress& source, const wire::Packet& packet, Time arrived, Time now);
+    void take_datagram(const IpAddress& source, const wire::Packet& packet, Time now);
 
     // The size of the frame's Ethernet header and tags, or zero if UFH of that profile is not what follows them.
     std::size_t ufh_header_size(Bytes frame) const {

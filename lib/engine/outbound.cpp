@@ -27,14 +27,14 @@ struct SinglePackets {
     }
 };
 
-template <std::uint8_t Verb = ses::kAnyVerb>
+template <std::uint8_t Verb = ses::kAnyVerb, ses::ReadData Data = ses::ReadData::in_packets>
 struct Requests {
     static pds::Mode mode_of(const Pdc& pdc) { return Verb == ses::kAnyVerb ? pdc.mode() : pds::Mode::rud; }
     static bool has_next(const ses::Sublayer& ses, const ses::PdcState& state) {
         return ses.initiator.has_packet(state) && Initiator::is_plain<Verb>(*state.unsent.front());
     }
     [[gnu::always_inline]] static void take(ses::Sublayer& ses, ses::PdcState& state, pds::Sent& sent) {
-        ses.initiator.take_packet<ses::ReadData::in_packets, Verb>(state, sent.descriptor);
+        ses.initiator.take_packet<Data, Verb>(state, sent.descriptor);
         if (sent.descriptor.kind == ses::kAnswered) sent.awaits_response = true;
     }
     [[gnu::always_inline]] static ses::Body write(ses::Sublayer& ses, const pds::Sent& sent, std::byte* at) {
@@ -51,7 +51,15 @@ struct ReadData {
         ses::Target::take_packet(state.target, sent.descriptor);
     }
     [[gnu::always_inline]] static ses::Body write(ses::Sublayer& ses, const pds::Sent& sent, std::byte* at) {
-        return ses.target.write_reply(at, sent.descriptor);
+        return ses.target.write_reply(at, *static_cast<const ses::ReadReply*>(sent.descriptor.owner));
+    }
+};
+
+struct NoOp {
+    static pds::Mode mode_of(const Pdc& pdc) { return pdc.mode(); }
+    static bool has_next(const ses::Sublayer& /*ses*/, const ses::PdcState& /*state*/) { return false; }
+    static void take(ses::Sublayer& /*ses*/, ses::PdcState& /*state*/, pds::Sent& sent) {
+        sent.descriptor = Initiator::no_op();
     }
 };
 
@@ -114,15 +122,25 @@ template <typename Source, Shape Known, bool Steady>
         pds::Sent& sent = run.take_psn();
         if (!resends) {
             Source::take(ses, state, sent);
-            if (!Steady && ses.timelines && pdc.initiates())
+            if (!Steady && !std::is_same_v<Source, NoOp> && ses.timelines && pdc.initiates())
                 ses.timelines->sent(ses.initiator.index_of(sent.descriptor), ccc.time_held(now), now);
         } else if (state.failed_message) {
             Initiator::void_if_dependent(sent.descriptor);
         }
 
         // The PDS header is written last, because what it says depends on the size of the rest.
-        const ses::Body body = Source::write(ses, sent, header + run.header_size());
-        const auto length = static_cast<std::size_t>(body.end - header) + body.payload.size();
+        const ses::Body body = [&]() __attribute__((always_inline)) {
+            if constexpr (std::is_same_v<Source, NoOp>) {
+                return ses::write_no_op(header + run.header_size(), state, ses.settings);
+            } else {
+                return Source::write(ses, sent, header + run.header_size());
+            }
+        }
+        ();
+        auto length = static_cast<std::size_t>(body.end - header) + body.payload.size();
+        // No window of the target's governs the data that answers a RUDI read, so ours does.
+        if (run.is_connectionless() && sent.descriptor.kind == ses::kAnswered)
+            length += std::min<std::uint32_t>(sent.descriptor.length - sent.descriptor.offset, state.payload_mtu);
         const std::uint32_t size = Known != Shape::other
                                        ? static_cast<std::uint32_t>(wire::Framer::shaped_nominal_size(length))
                                        : pdcs_.settings().charge_for(ccc.framer.nominal_size(length), body.user_bytes);
@@ -183,8 +201,19 @@ template <Shape Known>
 }
 
 void Outbound::send_one(Pdc& pdc, TxSlot& slot, Time now) {
-    pdc.initiates() ? send_run<Requests<>, Shape::other, false>(pdc, {&slot, 1}, now)
-                    : send_run<ReadData, Shape::other, false>(pdc, {&slot, 1}, now);
+    if (!pdc.initiates()) {
+        send_run<ReadData, Shape::other, false>(pdc, {&slot, 1}, now);
+    } else if (pdc.is_connectionless()) {
+        send_run<Requests<ses::kAnyVerb, ses::ReadData::in_acks>, Shape::other, false>(pdc, {&slot, 1}, now);
+    } else if (pdc.is_standard() && pdc.opens_with_no_op()) {
+        send_run<NoOp, Shape::other, false>(pdc, {&slot, 1}, now);
+    } else {
+        send_run<Requests<>, Shape::other, false>(pdc, {&slot, 1}, now);
+    }
+    if (pdc.mode() != pds::Mode::uud) return;
+    ses_.initiator.settle(pdc.settle_datagram(), now);
+    map_.reschedule(pdc, now);
+    posting_.catch_up_soon();
 }
 
 // The packet may turn out larger than the slot, so it is built aside.
@@ -245,7 +274,9 @@ template <typename Write>
     } else if (state.oversize || state.target.oversize) [[unlikely]] {
         send_oversize(pdc, slots.front(), now);
     } else if (!is_steady(pdc)) [[unlikely]] {
-        send_one(pdc, slots.front(), now);
+        // A controller that asks for credit may have been swapped in while a group was queued.
+        state.has_groups&& pdc.ccc().congestion.wants_credit() ? send_oversize(pdc, slots.front(), now)
+                                                               : send_one(pdc, slots.front(), now);
     } else {
         const Shape shape = pdcs_.settings().header_bytes ? Shape::other : pdc.ccc().framer.shape();
         count = shape == Shape::ipv4   ? send_steadily<Shape::ipv4>(pdc, slots, now)
@@ -283,9 +314,29 @@ template <typename Write>
     return 1;
 }
 
+[[gnu::noinline]] void Outbound::write_rudi_read(const pds::Reply& reply, TxSlot& slot) {
+    RudiRead read{};
+    std::memcpy(&read, reply.frame.data(), sizeof read);
+    const wire::Framer framer = framer_to(pdcs_.settings(), reply.to);
+    const ses::Body body = ses_.target.write_reply(write(framer.body(slot.data), read.header), read.reply);
+    slot = {slot.data, 0, static_cast<std::uint16_t>(body.user_bytes), reply.entropy};
+    finish_any(framer, slot, body.end, body.payload, {reply.entropy, read.dscp, wire::Ecn::capable});
+    counters_.tx_bytes += slot.length;
+}
+
+// Replies go first, except that a stream of RUDI reads must leave gaps for all else.
+[[gnu::always_inline]] inline bool Outbound::is_turn_of_replies() {
+    constexpr std::uint8_t kMostInARow = 16;
+    if (pdcs_.replies().empty()) return false;
+    if (pdcs_.replies().front().length != 0 || ++rudi_reads_ % kMostInARow != 0) return true;
+    return pdcs_.next_to_acknowledge() == nullptr && pdcs_.next_to_send() == nullptr;
+}
+
 [[gnu::always_inline]] inline std::size_t Outbound::send_reply(TxSlot& slot) {
     const pds::Reply& reply = pdcs_.replies().front();
     const auto write = [&](TxSlot& into) {
+        if (reply.length == 0) [[unlikely]]
+            return write_rudi_read(reply, into);
         into = {into.data, reply.length, 0, reply.entropy};
         counters_.tx_bytes += reply.length;
         copy_bytes(into.data, {reply.frame.data(), reply.length});
@@ -322,7 +373,7 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
             continue;
         }
         if (!pdcs.wants_transmit()) break;
-        if (!pdcs.replies().empty()) {
+        if (is_turn_of_replies()) {
             count += send_reply(slots[count]);
             continue;
         }
@@ -337,7 +388,7 @@ std::size_t Outbound::fill(std::span<TxSlot> slots, Time now) {
         } else if (debtor != nullptr) {
             count += send_ack(*debtor, slots[count], now);
             answers_next_ = false;
-        } else {
+        } else if (pdcs.replies().empty()) {
             break;
         }
         answers_first = false;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/engine.hpp"
-#include "engine/pdc_map.hpp"
+#include "engine/posting.hpp"
 #include "pds/fragments.hpp"
 
 namespace spindrift::engine {
@@ -10,9 +10,15 @@ namespace spindrift::engine {
 // What is for a peer with a ring goes there instead, and takes no slot.
 class Outbound {
 public:
-    Outbound(pds::PdcTable& pdcs, ses::Sublayer& ses, PdcMap& map, Security* security, Counters& counters,
-             std::uint32_t first_fragment_id)
-        : pdcs_{pdcs}, ses_{ses}, map_{map}, security_{security}, counters_{counters}, fragments_{first_fragment_id} {}
+    Outbound(pds::PdcTable& pdcs, ses::Sublayer& ses, PdcMap& map, Posting& posting, Security* security,
+             Counters& counters, std::uint32_t first_fragment_id)
+        : pdcs_{pdcs},
+          ses_{ses},
+          map_{map},
+          posting_{posting},
+          security_{security},
+          counters_{counters},
+          fragments_{first_fragment_id} {}
 
     std::size_t fill(std::span<TxSlot> slots, Time now);
     std::span<const TxRun> runs() const { return {runs_.data(), runs_end_}; }
@@ -40,14 +46,18 @@ private:
     void write_ack(Pdc& pdc, TxSlot& slot, Time now);
     std::size_t send_ack(Pdc& pdc, TxSlot& slot, Time now);
     std::size_t send_reply(TxSlot& slot);
+    void write_rudi_read(const pds::Reply& reply, TxSlot& slot);
+    bool is_turn_of_replies();
     void add_run(const PeerAddress& to, std::span<TxSlot> frames) { *runs_end_++ = {{to.ip, to.endpoint}, frames}; }
 
     pds::PdcTable& pdcs_;
     ses::Sublayer& ses_;
     PdcMap& map_;
+    Posting& posting_;
     Security* security_;  // null without keys
     Counters& counters_;
     bool answers_next_ = true;
+    std::uint8_t rudi_reads_ = 0;  // in a row
     std::array<TxRun, 64> runs_{};
     TxRun* runs_end_ = runs_.data();
     std::array<TxSlot, 32> ring_slots_{};

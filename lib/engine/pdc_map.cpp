@@ -22,11 +22,25 @@ void PdcMap::adopt(Pdc* pdc) {
     ses::PdcState& state = local != nullptr ? *local : *states_.acquire();
     pds::Demand& second = local != nullptr ? static_cast<pds::Demand&>(local->bulk) : state.target;
     state.pdc = second.pdc = pdc;
-    state.target_endpoint = peer_of(*pdc).address.endpoint;
     state.target.peer = peer_of(*pdc).id;
     state.target.traffic_class = pdc->ccc().traffic_class;
     state.target.ordered = pdc->mode() == pds::Mode::rod;
     pdc->set_demands(state, second);
+    follow_peer(*pdc);
+}
+
+void PdcMap::follow_peer(Pdc& pdc) const {
+    const pds::Settings& settings = pdcs_.settings();
+    const pds::PeerAddress& address = peer_of(pdc).address;
+    ses::PdcState& state = state_of(pdc);
+    state.target_endpoint = address.endpoint;
+    state.target_index = address.has_index() ? address.index : 0;
+    if (pdc.is_connectionless()) state.paused |= ses::SendQueue::kConnectionless;
+    if (pdc.is_standard() && pdc.mode() == pds::Mode::rod) state.paused |= ses::SendQueue::kOneAtATime;
+    // A standard peer has one set of group numbers for each IP address. And a full packet has no room for both
+    // a group and a credit target.
+    const bool served = !pdc.is_standard() || (settings.sync_groups && settings.endpoint == 0);
+    state.has_groups = served && pdc.mode() == pds::Mode::rud && !pdc.ccc().congestion.wants_credit();
 }
 
 void PdcMap::update(Pdc* pdc, Time now) {
@@ -113,7 +127,7 @@ bool PdcMap::try_start(Peer& peer, ses::Operation& operation, Time now) {
     const bool local = peer.in_pod && is_local(request) && (pdcs_.has_short_id() || current(pds::kLocal) != nullptr);
     const pds::Kind kind = local                               ? pds::kLocal
                            : operation.asks_after_rendezvous() ? pds::kSmall
-                                                               : kind_of(request, operation.size);
+                                                               : kind_of(peer, request, operation.size);
     peer.know(Peer::Known::used);
     Pdc* pdc = current(kind);
     if (pdc == nullptr) adopt(pdc = pdcs_.open(peer, request.traffic_class, kind, has_answered(peer, now), now));
@@ -122,6 +136,19 @@ bool PdcMap::try_start(Peer& peer, ses::Operation& operation, Time now) {
         ses_.timelines->posted(ses_.initiator.index_of(operation), pdc->ccc().time_held(now), operation.posted);
     ses_.initiator.start_waiting(operation, queue_on(*pdc, request, operation.size));
     return true;
+}
+
+void PdcMap::start_flag(const Peer& peer, ses::Backlog& backlog, Time now) {
+    ses::Operation* const flag = ses::Initiator::flag_behind_fence(backlog);
+    if (flag == nullptr) return;
+    std::array<ses::SendQueue*, 3> send_queues{};
+    std::size_t count = 0;
+    for (const pds::Kind kind : {pds::kSmall, pds::kMedium, pds::kBulk}) {
+        if (const Pdc* pdc = pds::PdcTable::current(peer, flag->request.traffic_class, kind, now))
+            send_queues.at(count++) = &state_of(*pdc);
+    }
+    // Its timeline would lack the wait for the fence.
+    if (!ses_.timelines) ses_.initiator.start_flag(backlog, *flag, {send_queues.data(), count});
 }
 
 // Gives whether the peer is worth waiting for.
@@ -163,6 +190,7 @@ void PdcMap::start_waiting(ses::Backlog& backlog, Time now) {
                                              : keys_differ ? SPINDRIFT_KEY_MISMATCH
                                                            : SPINDRIFT_PEER_TIMEOUT);
     }
+    start_flag(peer, backlog, now);
     backlog.starved_since = kNever;
     starved_.discard(backlog);
     backlog_timers_.disarm(backlog);

@@ -10,6 +10,14 @@ namespace spindrift::engine {
 using pds::Pdc;
 using tss::Security;
 static_assert(sizeof(Pdc) + sizeof(ses::PdcState) <= 768, "all that an open, quiet PDC costs");
+
+// What waits among the replies in the place of a RUDI read's data.
+struct RudiRead {
+    wire::Connectionless header;
+    ses::ReadReply reply;
+    std::uint8_t dscp;
+};
+
 // Maps operations to PDCs, and PDCs to what SES keeps for them. What happens to either, it tells the other.
 class PdcMap {
 public:
@@ -23,8 +31,8 @@ public:
     [[gnu::always_inline]] ses::SendQueue* find_queue(const Peer& peer, const spindrift_op& request, std::uint32_t size,
                                                       Time now) const {
         const bool local = peer.in_pod && is_local(request);
-        Pdc* pdc =
-            pds::PdcTable::current(peer, request.traffic_class, local ? pds::kLocal : kind_of(request, size), now);
+        Pdc* pdc = pds::PdcTable::current(peer, request.traffic_class,
+                                          local ? pds::kLocal : kind_of(peer, request, size), now);
         if (pdc == nullptr) return nullptr;
         return local ? &queue_on(*pdc, request, size) : &state_of(*pdc);
     }
@@ -40,7 +48,7 @@ public:
                    (ses_.packer.has_room() || pdc.send_window().empty());
         }
         if (!pdc.initiates()) return !state.target.unsent.empty();
-        return ses_.initiator.has_packet(state) && (state.paused == 0 || state.mid_message());
+        return ses_.initiator.has_packet(state) && (state.paused == 0 || state.may_go_on());
     }
     void reschedule(Pdc& pdc, Time now) const;
     // The same for every PDC on which operations have been queued meanwhile.
@@ -50,6 +58,7 @@ public:
 
     // Due after the table has dealt with a packet: its PDC, if any, may be new or changed, and any may have a fate.
     void adopt(Pdc* pdc);
+    void follow_peer(Pdc& pdc) const;  // after its address, or what it is known to serve, may have changed
     void update(Pdc* pdc, Time now);
     [[gnu::always_inline]] void follow_ack(Pdc& pdc, Time now) {
         if (state_of(pdc).paused != 0) [[unlikely]]
@@ -71,22 +80,33 @@ private:
     bool is_local(const spindrift_op& request) const {
         constexpr unsigned kCarried = 1U << SPINDRIFT_WRITE | 1U << SPINDRIFT_WRITE_NOTIFY | 1U << SPINDRIFT_READ |
                                       1U << SPINDRIFT_ATOMIC | 1U << SPINDRIFT_FETCH_ATOMIC;
-        return (request.flags & (SPINDRIFT_ORDERED | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY | ses::kInternal)) == 0 &&
-               (kCarried >> request.verb & 1) != 0 && (unlimited_classes_ >> request.traffic_class & 1) != 0;
+        constexpr unsigned kNotCarried = SPINDRIFT_ORDERED | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY | SPINDRIFT_VECTOR |
+                                         SPINDRIFT_IDEMPOTENT | ses::kInternal;
+        return (request.flags & kNotCarried) == 0 && (kCarried >> request.verb & 1) != 0 &&
+               (request.type <= SPINDRIFT_DOUBLE || !ses::is_atomic(request)) &&
+               (unlimited_classes_ >> request.traffic_class & 1) != 0;
     }
-    pds::Kind kind_of(const spindrift_op& request, std::uint32_t size) const {
+    [[gnu::always_inline]] pds::Kind kind_of(const Peer& peer, const spindrift_op& request, std::uint32_t size) const {
         if (ses::keeps_order(request)) return pds::kOrdered;
-        if (size <= payload_mtu_ && !ses::has_pieces(request)) return pds::kSmall;
+        if ((request.flags & SPINDRIFT_IDEMPOTENT) != 0) return pds::kRudi;
+        if (request.verb == SPINDRIFT_DATAGRAM_SEND) return pds::kUud;
+        if (is_small(request, size)) return pds::kSmall;
+        // A standard peer may take a value only from the first packet of a message to arrive.
+        const bool has_value = request.verb == SPINDRIFT_WRITE_NOTIFY || (request.flags & SPINDRIFT_HAS_VALUE) != 0;
+        if (peer.standard && has_value && !ses::has_pieces(request)) return pds::kOrdered;
         return size <= pds::kMediumBytes ? pds::kMedium : pds::kBulk;
+    }
+    bool is_small(const spindrift_op& request, std::uint32_t size) const {
+        return size <= payload_mtu_ && !ses::has_pieces(request);
     }
     ses::SendQueue& queue_on(const Pdc& pdc, const spindrift_op& request, std::uint32_t size) const {
         ses::PdcState& state = state_of(pdc);
-        return pdc.mode() == pds::Mode::rodl && kind_of(request, size) != pds::kSmall ? local_state_of(pdc).bulk
-                                                                                      : state;
+        return pdc.mode() == pds::Mode::rodl && !is_small(request, size) ? local_state_of(pdc).bulk : state;
     }
 
     bool has_answered(const Peer& peer, Time now) const;
     bool try_start(Peer& peer, ses::Operation& operation, Time now);
+    void start_flag(const Peer& peer, ses::Backlog& backlog, Time now);
     bool keep_waiting(const Peer& peer, ses::Backlog& backlog, Time now);
     void resume_if_quiet(Pdc& pdc, Time now) const;
     void renew_if_quiet(Pdc& pdc, Time now) const;

@@ -36,9 +36,20 @@ public:
         });
     }
 
+    // A standard peer that calls is the one that the program has named at its IP address, or else endpoint zero there.
+    pds::PeerAddress resolve(const pds::PeerAddress& sender) const {
+        if (sender.index != pds::PeerAddress::kUntoldIndex) return sender;
+        const Peer* named = find_if(
+            sender, [&](const Peer& other) { return other.address.ip == sender.ip && other.address.has_index(); });
+        return named != nullptr ? named->address : pds::PeerAddress{sender.ip};
+    }
+
     // For the program. The latest life at an address becomes the peer for that address without a life.
     Peer* name(const pds::PeerAddress& address) {
         release_removed();
+        if (Peer* caller = address.has_index() && find(address) == nullptr ? find({address.ip}) : nullptr) {
+            if (caller->standard && caller->known != Peer::Known::named) caller->address = address;
+        }
         const auto is_there = [&](const Peer& other) { return other.address.place() == address && !other.gone; };
         if (Peer* latest = find(address) == nullptr ? find_if(address, is_there) : nullptr) latest->address.life = 0;
         Peer* peer = find_or_add(address, UINT32_MAX);
@@ -70,7 +81,8 @@ public:
         if (slot == pool_.extent()) ids_[slot] = slot;
         Peer& peer = *pool_.acquire();
         peer.address = address;
-        peer.in_pod = settings_.is_in_pod(address.ip);
+        peer.standard = address.has_index();
+        peer.in_pod = !peer.standard && settings_.is_in_pod(address.ip);
         peer.id = ids_[slot];
         index_.insert(hash(address), peer);
         return peer;

@@ -36,7 +36,8 @@ bool Posting::reserve_admits(const ses::Ordering* ordering, std::int64_t room) c
                                                             std::int64_t room, Time now) {
     const spindrift_op& first = requests.front();
     Peer* peer = peers_.find(first.peer);
-    if (peer == nullptr) return {0, SPINDRIFT_INVALID_ARGUMENT};
+    if (peer == nullptr || (size > payload_mtu_ && first.verb == SPINDRIFT_DATAGRAM_SEND))
+        return {0, SPINDRIFT_INVALID_ARGUMENT};
     if (room <= 0 && !reserve_admits(&peer->ordering, room)) [[unlikely]]
         return {0, SPINDRIFT_TRY_AGAIN};
 
@@ -87,7 +88,7 @@ Posted Posting::post(std::span<const spindrift_op> operations, Poster poster, Ti
 }
 
 void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time now) {
-    ses_.messages.internal_ended(internal.context, internal.status);
+    ses_.messages.internal_ended(internal.context, internal.status, now);
     const std::optional<spindrift_peer> asked = ses::Messages::asked_peer(internal.context);
     if (!asked || internal.status == SPINDRIFT_PEER_RESET) return;  // the next question will tell
     // A peer that has never been heard may just be late to start.
@@ -95,6 +96,8 @@ void Posting::end_internal(const ses::Initiator::EndedInternal& internal, Time n
     if (peer == nullptr) return;  // it has been removed
     Time& alive_by = peer->alive_by;
     const Duration grace = alive_by < internal.posted ? Duration{0} : ses_.settings.peer_timeout / 4;
+    // A standard peer shows that it lives by any answer, and tells no age.
+    if (peer->standard && internal.status < SPINDRIFT_CANCELLED) return;
     if (internal.status != SPINDRIFT_OK)
         return ses_.messages.fail_watchers(*asked, internal.posted - grace, internal.status);
     // It does not tell its age, or it has a life, which shows a restart without trusting a clock.

@@ -9,7 +9,12 @@ namespace spindrift::engine {
 class Posting {
 public:
     Posting(const Config& config, ses::Sublayer& ses, Peers& peers, PdcMap& map, const Security* security)
-        : most_operations_{config.limits.operations}, ses_{ses}, peers_{peers}, map_{map}, security_{security} {}
+        : most_operations_{config.limits.operations},
+          payload_mtu_{config.payload_mtu},
+          ses_{ses},
+          peers_{peers},
+          map_{map},
+          security_{security} {}
 
     Posted post(std::span<const spindrift_op> operations, Poster poster, Time now);
     void refuse(const spindrift_op& request, spindrift_status status, Time now);
@@ -24,6 +29,14 @@ public:
         map_.reschedule_woken(now);
     }
 
+    // For a call that does not know the time, or that cannot have PDCs come and go.
+    void catch_up_soon() { due_ = Time{}; }
+    Time next_deadline() const { return due_; }
+    void expire(Time now) {
+        if (std::exchange(due_, kNever) != kNever) map_.carry_out_fates(now);
+        catch_up(now);
+    }
+
 private:
     bool is_stopped() const { return security_ != nullptr && security_->is_stopped(); }
     // Each takes the first and those after it that are alike, while there is `room`.
@@ -35,6 +48,8 @@ private:
     void end_internal(const ses::Initiator::EndedInternal& internal, Time now);
 
     const std::uint32_t most_operations_;
+    const std::uint32_t payload_mtu_;
+    Time due_ = kNever;
     bool shut_ = false;
     ses::Sublayer& ses_;
     Peers& peers_;

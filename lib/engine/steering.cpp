@@ -48,11 +48,9 @@ std::optional<std::uint32_t> Inbound::named_endpoint(Bytes frame) {
     }
 
     wire::Packet packet;
-    if (parse_packet(envelope, packet) != Reject::none ||
-        wire::is_one_of<PdsType::rudi_request, PdsType::rudi_response, PdsType::uud_request>(packet.type)) {
-        return std::nullopt;
-    }
-    if (is_ack(packet.type) || is_nack(packet.type) || !packet.sequenced().syn())
+    if (parse_packet(envelope, packet) != Reject::none) return std::nullopt;
+    if (packet.type == PdsType::rudi_response) return packet.rudi().packet_id() >> pds::kPacketCountBits;
+    if (is_ack(packet.type) || is_nack(packet.type) || (!is_connectionless(packet.type) && !packet.sequenced().syn()))
         return by_id(packet.connected().dpdcid());
     // All opening packets of a PDC must meet in one engine, even those for an endpoint that does not exist.
     if (envelope.trimmed()) return std::nullopt;

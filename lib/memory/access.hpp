@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <mutex>
 
 #include "base/copy.hpp"
 #include "base/cpu.hpp"
+#include "base/spin_lock.hpp"
 
 // Every write to the user's memory is one of these. So is every read, except that a payload on its way into a frame is
 // only named here, and is copied by the pass that computes its CRC or encrypts it.
@@ -38,6 +41,15 @@ Bits atomic(std::byte* element, Update update) {
     while (!target.compare_exchange_weak(old, update(old))) {
     }
     return old;
+}
+
+// For an element that the CPU cannot update in one step. It is atomic only against this process's endpoints.
+inline std::array<SpinLock, 64> wide_element_locks;
+template <typename Update>
+void atomic_wide(std::byte* element, Update update) {
+    const std::scoped_lock lock{wide_element_locks.at(reinterpret_cast<std::uintptr_t>(element) / 8 % 64)};
+    order_stores();
+    update(element);
 }
 
 }  // namespace spindrift::memory

@@ -11,15 +11,17 @@
 
 namespace spindrift::memory {
 
-// A key has 48 bits. The rest of the field is an extension: either the generation of the one region that is meant,
-// or the mark of a message that its receiver has deferred.
+// A key has 48 bits, and the top two of its field are hints for initiators. The bits between are an extension: either
+// the generation of the one region that is meant, or the mark of a message that its receiver has deferred.
 inline constexpr unsigned kKeyWidth = 48;
 inline constexpr std::uint64_t kKeyBits = (std::uint64_t{1} << kKeyWidth) - 1;
-inline constexpr std::uint16_t kGenerations = 0x7fff;
+inline constexpr std::uint64_t kKeyHints = std::uint64_t{3} << 62;
+inline constexpr std::uint64_t kDeferredKey = std::uint64_t{1} << 61;
+inline constexpr std::uint16_t kGenerations = 0x1fff;
 constexpr std::uint64_t with_generation(std::uint64_t key, std::uint64_t generation) {
     return key | (generation & kGenerations) << kKeyWidth;
 }
-constexpr bool is_deferred_key(std::uint64_t key) { return key >> 63 != 0; }
+constexpr bool is_deferred_key(std::uint64_t key) { return (key & kDeferredKey) != 0; }
 
 struct Region {
     std::uint64_t key = 0;  // zero in a free slot
@@ -126,6 +128,7 @@ private:
     }
 
     [[gnu::noinline]] const Region* find_unusual(std::uint64_t wanted) const {
+        wanted &= ~kKeyHints;
         const std::uint64_t key = is_deferred_key(wanted) ? wanted : wanted & kKeyBits;
         const Region* region = &slots_[slot_of(key)];
         if (region->key != key || key == 0) {

@@ -13,6 +13,9 @@ inline bool has_state(const wire::Packet& ack, wire::CcType type, std::uint8_t c
     if (ack.type == wire::PdsType::ack_cc) return ack.sack().cc_type() == type;
     return ack.type == wire::PdsType::ack_ccx && ack.sack().ccx_type() == ccx_type;
 }
+inline bool is_common_state(wire::SackView sack) {
+    return sack.cc_type() == wire::CcType::nscc && sack.cc_flags() == wire::kCcFlagExtended;
+}
 inline bool has_nscc_state(const wire::Packet& ack) { return has_state(ack, wire::CcType::nscc, wire::kCcxNsccCsig); }
 
 // One too long for its field is taken to be all of the round trip.
@@ -39,6 +42,8 @@ template <bool Common>
         signal.flags |= take_reflection(packet.sack().ccx_type(), packet.extended_state().low());
     if (sent.resent || retx) [[unlikely]] {
         signal.flags |= cc::flag_if(sent.resent, SPINDRIFT_CC_RESENT);
+        // It may not say which copy it answers.
+        if (standard_) return out_.note_delivered(sent);
         arrivals.spurious += sent.resent && sent.doubted && !retx ? 1 : 0;
         if (!sent.answered_by(retx)) return;
     }
@@ -105,6 +110,7 @@ template <bool Common>
         ++shared_.counters.drop_stale_feedback;
         return {};
     }
+    if (!Common && initiates() && out_.oldest() == start_) learn_extensions(packet, now);
     hear(ack.spdcid(), now);
     if (!Common && ack.request() == wire::AckRequest::close && initiates()) retiring_ = true;
 

@@ -2,6 +2,7 @@
 //
 // A packet is resent on evidence: a NACK, or word that something sent after it has arrived. Silence is no evidence,
 // since on a shared host a peer may lose its core for milliseconds. It is met with probes, whose answers are.
+// Where probes are not to be had, or go unanswered, a retransmission timer does their work.
 #include "pds/rud.hpp"
 
 namespace spindrift::pds {
@@ -27,6 +28,7 @@ Time Pdc::probe_time() const {
     const cc::RoundTrip& round_trip = ccc_.congestion.round_trip();
     const Duration longest = shared_.settings.peer_timeout / 16 + 1ns;
     if (mode_ == Mode::rodl && paused_until_ != Time{}) return kNever;
+    if (!has_probes()) return retransmission_time();
     // The peer's requests say nothing of our packets, and may never stop.
     const Time answered = mode_ == Mode::rodl || !initiates() ? last_progress_ : last_heard_;
     if (probes_ == 0 && mode_ != Mode::rodl) {
@@ -35,6 +37,28 @@ Time Pdc::probe_time() const {
     }
     const int doublings = std::min(probes_ / kProbesPerDoubling, 24);
     return std::max(last_sent_, answered) + std::min(round_trip.patience() * (std::int64_t{1} << doublings), longest);
+}
+
+Time Pdc::retransmission_time() const {
+    const Duration timeout = std::min(2 * ccc_.congestion.round_trip().patience() * (1 << std::min<int>(probes_, 24)),
+                                      shared_.settings.peer_timeout / 16 + 1ns);
+    const Psn psn = out_.first_in_flight();
+    return std::max(psn != out_.next() && probes_ == 0 ? out_[psn].at : last_sent_, last_progress_) + timeout;
+}
+
+// At first one packet is enough, since its ACK is evidence against the others. But they may keep it out of the window.
+void Pdc::retransmit_oldest(Time now) {
+    const Psn psn = out_.first_in_flight();
+    if (psn == out_.next()) return;
+    ++shared_.counters.timeouts;
+    out_[psn].doubted = true;
+    out_.mark_lost(psn);
+    const std::uint8_t timeouts = probes_;
+    report_loss(out_[psn], true, now);
+    probes_ = timeouts;
+    if (timeouts > 1) go_back(psn);
+    // An earlier clear may have been lost, and the packet may lie beyond the window without it.
+    if (standard_ && state_ == State::open && !is_connectionless()) send_clear();
 }
 
 void Pdc::find_losses(Time now) {
@@ -49,9 +73,10 @@ void Pdc::find_losses(Time now) {
 void Pdc::probe(Time now) {
     last_sent_ = now;
     if (probes_ < UINT8_MAX) ++probes_;
-    if (is_closing()) return send_close();
+    if (is_closing()) return send_close(now);
     if (mode_ == Mode::rodl) return rodl_->probe();
     if (out_.owes_clear()) send_clear();
+    if (!has_probes()) return retransmit_oldest(now);
     // There is nothing to ask if only a clear was owed, or if all that is missing already waits to be resent.
     if (out_.empty() && demands_[0]->reads_due == 0 && probes_ == 1) return;
     if (out_.lost_count() > 0 && ccc_.congestion.in_flight() == 0) return;
@@ -70,7 +95,7 @@ void Pdc::probe(Time now) {
             queue_control({.control_type = ControlType::ack_request, .ack_requested = true, .psn = out_.clear_psn()});
         }
     }
-    // The last resort, for a peer that answers no question of any kind.
+    // The timer is long for a peer that should answer probes, since it may just have lost its core.
     if (now - std::max(last_heard_, last_progress_) >= shared_.settings.peer_timeout / 2 &&
         out_.in_flight(out_.oldest())) {
         ++shared_.counters.timeouts;
@@ -112,7 +137,7 @@ void Pdc::report_loss(const Sent& sent, bool is_tail, Time now) {
                                 .entropy = sent.entropy},
                                now);
     if (state_ != State::opening) probes_ = 0;
-    if (&sent == &out_[out_.oldest()]) suspect_size(sent, now);
+    if (&sent == &out_[out_.oldest()] && !standard_) suspect_size(sent, now);
 }
 
 void Pdc::watch() {
@@ -184,6 +209,10 @@ void Pdc::pause(Time now) {
     watch();
 }
 
-void Pdc::send_clear() { queue_control({.control_type = ControlType::clear_command, .payload = out_.clear_psn().raw}); }
+// A standard peer does not say that it has come.
+void Pdc::send_clear() {
+    queue_control({.control_type = ControlType::clear_command, .payload = out_.clear_psn().raw});
+    if (standard_) out_.note_cack(out_.clear_psn(), 0);
+}
 
 }  // namespace spindrift::pds

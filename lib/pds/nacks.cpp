@@ -85,9 +85,13 @@ void Pdc::take_trim(wire::NackView nack, Time arrived, Time now) {
 }
 
 void Pdc::take_nack(wire::NackView nack, Time arrived, Time now) {
-    const NackCode code = nack.code();
     const Psn psn = nack.psn();
+    // That is what some call a window that an opening packet has overrun.
+    const bool overran = nack.code() == NackCode::invalid_syn && nack.vendor_code() == 0 && nack.spdcid() != 0 &&
+                         psn.raw - start_.raw >= wire::kPacketsPerMpr;
+    const NackCode code = overran ? NackCode::psn_out_of_window : nack.code();
     ++shared_.counters.nacks_received;
+    if (is_connectionless()) return static_cast<void>(take_ping_answer(nack, now));
 
     if (code == NackCode::new_start_psn && take_new_start(nack, now)) return;
     if (code == NackCode::invalid_syn && nack.vendor_code() == wire::kCrcDiffers && was_sent_while_opening(psn))
@@ -95,6 +99,8 @@ void Pdc::take_nack(wire::NackView nack, Time arrived, Time now) {
     // Its payload is the target's job. If that is ours, what differed was the life.
     if (code == NackCode::invalid_syn && nack.vendor_code() == wire::kOtherLife && was_sent_while_opening(psn))
         return fail(nack.payload() == shared_.settings.job ? SPINDRIFT_PEER_GONE : SPINDRIFT_BAD_JOB, now);
+    // Some say this of read data that comes before our first ACK, which their own resend will draw again.
+    if (code == NackCode::pdc_header_mismatch && standard_ && !initiates()) return;
     if (is_fatal(code) && !nack.of_rudi()) {
         // The target has freed a PDC whose close we had to repeat.
         if (is_closing() && psn == out_.next()) return end_closed();
@@ -107,7 +113,7 @@ void Pdc::take_nack(wire::NackView nack, Time arrived, Time now) {
     if (code == NackCode::rod_out_of_order && mode_ == Mode::rod) return take_gap_report(nack, now);
     const bool trimmed = code == NackCode::trimmed || code == NackCode::trimmed_last_hop;
     if (nack.of_rudi() || !(trimmed || is_shortage(code) || asks_for_resend(code)) || !out_.in_flight(psn) ||
-        (!asks_for_resend(code) && out_[psn].resent != nack.retx())) {
+        (!asks_for_resend(code) && out_[psn].resent != nack.retx() && (trimmed || !standard_))) {
         ++shared_.counters.drop_stale_feedback;
         return;
     }
@@ -119,6 +125,8 @@ void Pdc::take_nack(wire::NackView nack, Time arrived, Time now) {
     } else {
         withdraw(psn, asks_for_resend(code));
         if (is_shortage(code)) pause(now);
+        if (code == NackCode::psn_out_of_window) out_.narrow_to_exclude(psn);
+        if (code == NackCode::psn_out_of_window && state_ == State::open) send_clear();  // the last may have been lost
     }
     if (mode_ == Mode::rod) go_back(psn);
     // A refusal is no progress. But a message may wait for its receiver for as long as that lives, and a peer whose

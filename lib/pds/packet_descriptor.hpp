@@ -15,6 +15,8 @@ struct PacketDescriptor {
     std::uint8_t kind;
 };
 
+inline constexpr std::uint8_t kOpeningNoOp = 0xff;  // the `kind` of a packet that belongs to no operation
+
 inline constexpr std::uint32_t kLeastPayload = 256;
 inline constexpr std::uint32_t kLargestPayload = 8192;
 
@@ -30,6 +32,7 @@ struct Demand {
     std::uint32_t reads_due = 0;     // packets
     std::uint16_t payload_mtu = 0;   // for new packets; PDS sets it
     bool oversize = false;           // some packets may be larger than that
+    bool standard = false;           // the peer lacks Spindrift's extensions; PDS sets it
 };
 
 // What is known of a frame that may complete an operation, for an endpoint that explains them.

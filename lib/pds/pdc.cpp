@@ -22,10 +22,23 @@ Pdc::Pdc(Shared& shared, Ccc& ccc, Mode mode, Role role, Psn start, Time now)
       peer_ip_{ccc.peer.address.ip},
       role_{role},
       mode_{mode},
+      standard_{ccc.peer.standard && mode != Mode::rodl},
       out_{shared.sent_pages, start},
       in_{shared.response_pages, start} {
-    last_heard_ = now;
+    if (!is_connectionless()) last_heard_ = now;
+    if (standard_) out_.set_default_range(shared.settings.peer_window);
+    if (standard_ || is_connectionless()) ccc.do_without_credit(now);
     start_at(start, now);
+}
+
+void Ccc::set_controller(const cc::ProgramPtr& program, Time now) {
+    congestion.set_controller(program, now);
+    if (!may_use_credit) do_without_credit(now);
+}
+
+void Ccc::do_without_credit(Time now) {
+    may_use_credit = false;
+    if (congestion.wants_credit()) congestion.set_controller(cc::controller(), now);
 }
 
 void Pdc::start_at(Psn start, Time now) {
@@ -38,7 +51,8 @@ void Pdc::start_at(Psn start, Time now) {
     had_stray_data_ = false;
     obeyed_psn_ = gap_ = start - 1;
     opened_ = last_request_ = last_sent_ = last_progress_ = now;
-    if (mode_ != Mode::rodl && initiates() && shared_.settings.format.secured()) out_.send_one_first();
+    if (mode_ < Mode::rodl && initiates() && shared_.settings.format.secured()) out_.send_one_first();
+    if (is_connectionless()) state_ = State::open;
     ++shared_.counters.connections_opened;
 }
 
@@ -66,7 +80,7 @@ void Pdc::note_stray_data() {
 
 void Pdc::take_no_more() { std::ranges::replace(ccc_.initiated, this, static_cast<Pdc*>(nullptr)); }
 
-// Starts again under a new first PSN, for operations that have sent nothing yet.
+// Starts again under a new id and first PSN, for operations that have sent nothing yet.
 void Pdc::reopen(Time now) {
     role_ = Role::initiator;
     state_ = State::opening;
@@ -74,13 +88,17 @@ void Pdc::reopen(Time now) {
     peer_origin_.reset();
     shared_.ack_pending.discard(*this);
     shared_.cnp_timers.disarm(*this);
-    start_at(shared_.random_start(mode_), now);
+    if (mode_ != Mode::rodl) {
+        shared_.by_id[id_] = nullptr;
+        shared_.by_id[id_ = shared_.fresh_id()] = this;
+    }
+    start_at(shared_.random_start(mode_, ccc_.peer), now);
     if (mode_ == Mode::rodl) rodl_->open();
 }
 
 bool Pdc::renew(Time now) {
     if (state_ != State::open || waiting()) return false;
-    send_close();
+    if (!is_connectionless()) send_close(now);
     ++shared_.counters.connections_closed;
     reopen(now);
     return true;
@@ -103,17 +121,19 @@ void Pdc::close_if_done(Time now) {
 // For an initiator with no operations. The close command takes the next PSN, and clears all before it.
 void Pdc::begin_close(Time now) {
     take_no_more();
-    if (state_ == State::opening) return end_closed();
+    if (state_ == State::opening || is_connectionless()) return end_closed();
     drop_window(out_.next());
     state_ = State::closing;
     last_sent_ = last_progress_ = now;
     shared_.idle_timers.disarm(*this);
-    send_close();
+    send_close(now);
     watch();
     ccc_.reschedule(shared_.scheduler, now);
 }
 
-void Pdc::send_close() {
+// A standard target may take it for an error if the close overtakes the ACK of its own packets.
+void Pdc::send_close(Time now) {
+    if (standard_ && !unreported_.empty()) queue_ack(now);
     queue_control({.control_type = wire::ControlType::close_command,
                    .retx = probes_ > 0,
                    .ack_requested = true,
@@ -121,6 +141,7 @@ void Pdc::send_close() {
 }
 
 void Pdc::request_close() {
+    if (standard_) return send_close_request();
     if (mode_ != Mode::rodl) return queue_status(wire::AckRequest::close);
     retiring_ = true;
     take_no_more();
@@ -164,7 +185,10 @@ Pdc::Lapse Pdc::on_idle_timer(Time now) {
     } else if (now < last_heard_ + 2 * timeout) {
         return look_again(last_heard_ + 2 * timeout);
     } else if (ask_to_close(now)) {
-        return look_again(asked_to_close_ + shared_.settings.peer_timeout, Lapse::silent_initiator);
+        // A standard peer may never close by itself, and would find its PDC gone. So it is asked until it hears.
+        const Duration patience = shared_.settings.peer_timeout;
+        return look_again(standard_ ? now + patience / 16 + Duration{1} : asked_to_close_ + patience,
+                          Lapse::silent_initiator);
     } else {
         give_up(SPINDRIFT_PEER_TIMEOUT);
     }

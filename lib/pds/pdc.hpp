@@ -16,11 +16,19 @@ enum class Mode : std::uint8_t {
     rud,   // reliable unordered: sprayed, with selective ACKs
     rod,   // reliable ordered: one path, and goes back after a loss
     rodl,  // Unified Local: the same, with several messages in a packet, and for the requests of both ends
+    // These two have no PDC on the wire. The initiator has one for itself, to schedule, time and resend their packets.
+    rudi,  // reliable unordered, for idempotent operations: each packet is answered alone
+    uud,   // unreliable unordered
 };
 
 // Which of its PDCs a CCC uses for an operation. Messages never interleave on a PDC, so those of one packet get their
 // own, and so do those of a few, and neither wait for bulk.
-enum Kind : std::uint8_t { kSmall, kMedium, kBulk, kOrdered, kLocal };
+enum Kind : std::uint8_t { kSmall, kMedium, kBulk, kOrdered, kLocal, kRudi, kUud };
+
+constexpr Mode mode_of(Kind kind) {
+    constexpr std::array kModes{Mode::rud, Mode::rud, Mode::rud, Mode::rod, Mode::rodl, Mode::rudi, Mode::uud};
+    return kModes[kind];
+}
 
 inline constexpr std::uint32_t kMediumBytes = 128 * 1024;
 inline constexpr std::size_t kLargestHeaders =
@@ -70,12 +78,15 @@ public:
     bool has_demands() const { return demands_[0] != &no_demand_; }
     void set_demands(Demand& first, Demand& second) {
         demands_ = {&first, &second};
+        first.standard = second.standard = standard_;
         tell_payload_mtu();
     }
     Demand& first_demand() const { return *demands_[0]; }
 
     Ccc& ccc() const { return ccc_; }
     Mode mode() const { return mode_; }
+    bool is_connectionless() const { return mode_ >= Mode::rudi; }
+    bool is_standard() const { return standard_; }  // its peer lacks Spindrift's extensions
     Rodl& rodl() const { return *rodl_; }
     bool initiates() const { return role_ == Role::initiator; }
     bool is_opening() const { return state_ == State::opening; }
@@ -98,6 +109,7 @@ public:
     bool can_store(Psn psn) const { return in_.can_store(psn); }
     bool is_oldest(Psn psn) const { return psn == in_.cack() + 1; }
     bool is_throttled() const { return throttled_; }
+    bool takes_fast_paths() const { return (unsigned{throttled_} | unsigned{standard_} | early_) == 0; }
     bool may_try_key(Time now) const;
     void note_bad_key(Time now);
     void note_progress(Time now) { last_progress_ = now; }  // read data has come
@@ -116,9 +128,28 @@ public:
     std::uint32_t write_ack(std::byte* frame, Time now, const Response* response = nullptr);
     std::uint16_t ack_port() const;  // the source port of that ACK
 
+    // ---- Requests that must wait for all before them: rod.cpp.
+
+    bool is_early(Psn psn) const { return psn != in_.first_missing(); }
+    bool hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t size);  // false if there is no room
+    // Gives false unless one is due. `execute` gets it as hold() did.
+    bool holds_any() const { return early_ != 0; }
+    bool release_held(const std::function<void(const wire::Packet&, const Trigger&, std::uint32_t)>& execute);
+
+    // ---- Standard peers: standard_peers.cpp.
+
+    // Whether its one packet must be a no-op, since a refusal that nothing vouches for may make it open again.
+    bool opens_with_no_op() const;
+    void accept_read_data(const Trigger& trigger, std::uint32_t size, wire::DataResponseView data, Time now);
+
+    // ---- RUDI and UUD: connectionless.cpp.
+
+    PacketDescriptor settle_datagram();  // the one that has just been sent
+
     // ---- ACKs: acks.hpp.
 
-    // `Common` promises NSCC state, and that it answers a first transmission which was not marked.
+    // `Common` promises NSCC state from a peer with our extensions, and that it answers a first transmission which was
+    // not marked.
     template <bool Common>
     Settled take_ack(const wire::Packet& packet, Time arrived, Time now);
     // Due after an ACK of any mode, once the settled packets have been dealt with.
@@ -197,7 +228,20 @@ private:
     void take_gap_report(wire::NackView nack, Time now);
     void go_back(Psn lost);
 
+    // standard_peers.cpp
+    void learn_extensions(const wire::Packet& ack, Time now);
+    void keep_to_standard(Time now);
+    void send_close_request();
+    void take_cleartext_start(wire::NackView nack);
+
+    // connectionless.cpp
+    void write_connectionless(std::byte* at, Sent& sent, Psn psn);
+    PacketDescriptor take_rudi_response(Psn psn, wire::RudiView header, Time arrived, Time now);
+
     // loss_detection.cpp
+    bool has_probes() const { return !standard_ && !is_connectionless(); }
+    Time retransmission_time() const;
+    void retransmit_oldest(Time now);
     Time probe_time() const;
     void watch();  // arms the recovery timer of a PDC that is waiting()
     Lapse on_recovery_timer(Time deadline, Time now);
@@ -234,7 +278,7 @@ private:
     void retire(Time now);
     void close_if_done(Time now);
     void begin_close(Time now);
-    void send_close();
+    void send_close(Time now);
     void end_closed();
     void request_close();
     bool ask_to_close(Time now);
@@ -255,6 +299,8 @@ private:
     Role role_;
     const Mode mode_;
     bool throttled_ = false;  // it has named a bad key, or was opened by an address that tries many
+    bool standard_;
+    std::uint8_t early_ = 0;  // packets that it holds
     bool retiring_ = false;   // it takes no more operations, and closes once it has none
     bool had_stray_data_ = false;
     std::uint8_t probes_ = 0;         // since the peer last reported an arrival
@@ -288,6 +334,8 @@ private:
     std::uint8_t losses_in_a_row_ = 0;
     bool cnps_to_uet_port_ = false;
     Psn lost_psn_{};  // that they were of
+    std::optional<Psn> close_request_;
+    std::uint8_t refused_starts_ = 0;
 
     // Congestion notification: what we last sent or will send, and what we last obeyed.
     Psn marked_psn_{};
@@ -310,6 +358,8 @@ struct Ccc : cc::Context {
 
     Recipient recipient() const { return {peer.address, ring}; }
     void set_payload_mtu(std::uint32_t size);
+    void set_controller(const cc::ProgramPtr& program, Time now);
+    void do_without_credit(Time now);  // for PDCs whose target would grant none
     std::uint16_t port_of(std::uint8_t entropy) const { return source_ports.of_path(entropy); }
 
     [[gnu::always_inline]] void reschedule(cc::Scheduler& scheduler, Time now) {
@@ -336,14 +386,15 @@ struct Ccc : cc::Context {
     const bool local;
     const std::uint8_t dscp;
     const wire::SourcePorts source_ports;
-    const std::uint8_t context_id;             // pds.ccc_id
-    std::array<Pdc*, kLocal + 1> initiated{};  // that take operations, by their kind
+    const std::uint8_t context_id;           // pds.ccc_id
+    std::array<Pdc*, kUud + 1> initiated{};  // that take operations, by their kind
     List<Pdc, &Pdc::ready> ready;
     List<Pdc, &Pdc::sibling> pdcs;
     wire::Framer framer;
     wire::RingWriter* ring = nullptr;  // in shared memory; null for the network
     std::uint16_t payload_mtu;
     bool peer_told_size = false;
+    bool may_use_credit = true;
     Time narrowed_at{};
     std::uint32_t inbound = 0;    // PDCs that the peer opened
     Pdc* credit_route = nullptr;  // where the peer last asked for credit

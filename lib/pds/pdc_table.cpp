@@ -14,8 +14,6 @@ constexpr std::uint32_t kInboundPerCcc = 64;
 PdcTable::PdcTable(Settings settings, const cc::Scheduler::Settings& of_scheduler, Counters& counters,
                    std::uint64_t seed, FindPeer find_peer)
     : shared_{std::move(settings), of_scheduler, counters, seed},
-      ids_{shared_.settings.index(), shared_.settings.endpoints, shared_.settings.local ? kLastShortId : 0U,
-           shared_.random.next()},
       first_short_id_{1 + shared_.settings.index() * (std::uint32_t{kLastShortId} / shared_.settings.endpoints)},
       next_short_id_{static_cast<std::uint32_t>(shared_.random.next())},
       cccs_{shared_.settings.connections},
@@ -23,9 +21,7 @@ PdcTable::PdcTable(Settings settings, const cc::Scheduler::Settings& of_schedule
       rodls_{shared_.settings.local ? std::uint32_t{kLastShortId} / shared_.settings.endpoints : 0},
       by_opening_{shared_.settings.connections},
       ended_{shared_.settings.connections},
-      find_peer_{std::move(find_peer)} {
-    if (!by_id_) throw std::bad_alloc{};
-}
+      find_peer_{std::move(find_peer)} {}
 
 // There are as many CCCs as PDCs.
 Ccc& PdcTable::find_or_add_ccc(Peer& peer, std::uint8_t traffic_class, bool local, Time now) {
@@ -49,15 +45,16 @@ Ccc& PdcTable::find_or_add_ccc(Peer& peer, std::uint8_t traffic_class, bool loca
 Pdc& PdcTable::add(Peer& peer, std::uint8_t traffic_class, Mode mode, Role role, Psn start, Time now) {
     Ccc& ccc = find_or_add_ccc(peer, traffic_class, mode == Mode::rodl, now);
     Pdc& pdc = *pdcs_.acquire(shared_, ccc, mode, role, start, now);
-    pdc.id_ = ids_.id_of(pdcs_.index_of(pdc));
-    if (mode == Mode::rodl) {
+    if (mode != Mode::rodl) {
+        pdc.id_ = shared_.fresh_id();
+    } else {
         // Ids go round, so that late packets of a PDC rarely find another under its id.
         do {
             pdc.id_ = static_cast<std::uint16_t>(first_short_id_ + ++next_short_id_ % rodls_.capacity());
-        } while (by_id_[pdc.id_] != nullptr);
+        } while (shared_.by_id[pdc.id_] != nullptr);
         pdc.rodl_ = rodls_.acquire(pdc);
     }
-    by_id_[pdc.id_] = &pdc;
+    shared_.by_id[pdc.id_] = &pdc;
     ccc.pdcs.push_back(pdc);
     shared_.idle_timers.arm_by(pdc, now + shared_.settings.idle_timeout);
     return pdc;
@@ -87,8 +84,8 @@ Pdc* PdcTable::open(Peer& peer, std::uint8_t traffic_class, Kind kind, bool answ
         make_room(false, now);
         return nullptr;
     }
-    const Mode mode = kind == kLocal ? Mode::rodl : kind == kOrdered ? Mode::rod : Mode::rud;
-    Pdc& pdc = add(peer, traffic_class, mode, Role::initiator, shared_.random_start(mode), now);
+    const Mode mode = mode_of(kind);
+    Pdc& pdc = add(peer, traffic_class, mode, Role::initiator, shared_.random_start(mode, peer), now);
     pdc.ccc_.initiated[kind] = &pdc;
     if (mode == Mode::rodl) {
         pdc.rodl_->open();
@@ -98,7 +95,6 @@ Pdc* PdcTable::open(Peer& peer, std::uint8_t traffic_class, Kind kind, bool answ
     return &pdc;
 }
 
-// Its id only brings the answer back to this endpoint.
 void PdcTable::ping(const Peer& peer, Psn psn) {
     const Settings& settings = shared_.settings;
     ++shared_.counters.probes;
@@ -108,7 +104,7 @@ void PdcTable::ping(const Peer& peer, Psn psn) {
          .ack_requested = true,
          .probe_opaque = settings.endpoint,
          .psn = psn,
-         .spdcid = ids_.id_of(pdcs_.capacity())},
+         .spdcid = shared_.ping_id},
         {static_cast<std::uint16_t>(wire::kDynamicPorts | shared_.random.next()), settings.control_dscp});
 }
 
@@ -120,7 +116,7 @@ Pdc* PdcTable::find_sequenced(const IpAddress& source, wire::SequencedView heade
         });
     }
     Pdc* pdc = find(header.dpdcid(), source);
-    if (pdc == nullptr) return nullptr;
+    if (pdc == nullptr || pdc->is_connectionless()) return nullptr;
     if (pdc->state_ != State::opening) return pdc->peer_id_ == header.spdcid() ? pdc : nullptr;
     // The target's packet has overtaken the ACK that would have told us its id, so its PSN must vouch for it.
     return header.spdcid() != 0 && header.psn().raw - pdc->in_.cack().raw <= kWindowPsns ? pdc : nullptr;
@@ -139,7 +135,8 @@ Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet
         // Without an id it is a ping. An extension: its answer tells our payload MTU.
         if (header.dpdcid() == 0) return refuse(NackCode::invalid_dpdcid, shared_.settings.payload_mtu);
         ++counters.drop_no_connection;
-        return refuse(by_id_[header.dpdcid()] != nullptr ? NackCode::pdc_header_mismatch : NackCode::invalid_dpdcid);
+        return refuse(shared_.by_id[header.dpdcid()] != nullptr ? NackCode::pdc_header_mismatch
+                                                                : NackCode::invalid_dpdcid);
     }
     if (!shared_.settings.allows(source)) {
         ++counters.drop_not_allowed;
@@ -157,9 +154,8 @@ Pdc* PdcTable::find_or_accept(const wire::Envelope& envelope, const wire::Packet
     const bool must_start_fresh = shared_.settings.format.secured() || ended_.may_have(hash);
     if (must_start_fresh && !starts_fresh(envelope, header, now)) return nullptr;
 
-    Pdc* pdc = accept({source, sending_endpoint(packet), sending_life(packet)},
-                      is_ordered(packet.type) ? Mode::rod : Mode::rud, envelope.dscp(), header.spdcid(),
-                      header.start_psn(), now);
+    Pdc* pdc = accept(sender_of(source, packet), is_ordered(packet.type) ? Mode::rod : Mode::rud, envelope.dscp(),
+                      header.spdcid(), header.start_psn(), now);
     if (pdc == nullptr) return refuse(NackCode::no_pdc_available);
     pdc->hear(header.spdcid(), now);
     by_opening_.insert(hash, *pdc);
@@ -186,6 +182,7 @@ Pdc* PdcTable::accept(const PeerAddress& address, Mode mode, std::uint8_t dscp, 
         if (!room) make_room(local, now);
         return nullptr;
     }
+    if (!local) peer->standard = address.has_index();
     Pdc& pdc = add(*peer, traffic_class, mode, Role::target, start, now);
     pdc.peer_id_ = peer_id;
     pdc.throttled_ = !shared_.admission.may_try_key(address.ip, now);
@@ -209,10 +206,11 @@ void PdcTable::make_room(bool for_hello, Time now) {
     if (!victim->ask_to_close(now)) victim->fail(SPINDRIFT_PEER_TIMEOUT, now);
 }
 
-// Requests go from initiator to target, and read data goes the other way.
+// Requests go from initiator to target, and read data goes the other way. A standard peer may send that in either mode.
 bool PdcTable::fits(const Pdc& pdc, const wire::Envelope& envelope, const wire::Packet& packet, Time now) {
     const bool right_way = pdc.initiates() != wire::is_ses_request(packet.next_header);
-    if (right_way && (pdc.mode_ == Mode::rod) == is_ordered(packet.type)) return true;
+    const bool right_mode = (pdc.mode_ == Mode::rod) == is_ordered(packet.type) || (pdc.initiates() && pdc.standard_);
+    if (right_way && right_mode) return true;
     ++shared_.counters.drop_malformed;
     if (right_way) shared_.replies.refuse_stray(envelope, NackCode::pdc_mode_mismatch, now);
     return false;
@@ -238,7 +236,7 @@ Pdc* PdcTable::take_control(const wire::Envelope& envelope, const wire::Packet& 
     if (pdc != nullptr && pdc->state_ == State::opening) {
         // It may be an earlier PDC's, so it vouches for no id. But the first credit often overtakes the first ACK.
         if (type == credit) pdc->take_credit(header.payload() >> 8, now);
-    } else if (!has_psn && (pdc == nullptr || pdc->peer_id_ != header.spdcid())) {
+    } else if (!has_psn && (pdc == nullptr || pdc->peer_id_ != header.spdcid() || pdc->is_connectionless())) {
         ++shared_.counters.drop_no_connection;
     } else if (pdc != nullptr) {
         pdc->take_control(header, trigger_of(envelope, header, arrived), now);
@@ -346,8 +344,9 @@ void PdcTable::release(Pdc& pdc, Time now) {
     Ccc& ccc = pdc.ccc_;
     pdc.drop_window(pdc.start_);
     pdc.take_no_more();
+    if (pdc.holds_any()) shared_.early.remove_all(pdc);
     leave_inbound(pdc);
-    by_id_[pdc.id_] = nullptr;
+    shared_.by_id[pdc.id_] = nullptr;
     if (pdc.rodl_ != nullptr) rodls_.release(*pdc.rodl_);
     if (ccc.credit_route == &pdc) ccc.credit_route = nullptr;
     ccc.pdcs.remove(pdc);
@@ -376,7 +375,7 @@ cc::ProgramPtr PdcTable::set_program(bool of_paths, const IpPrefix& peers, cc::P
     cccs_.for_each([&](Ccc& ccc) {
         const cc::ProgramPtr& chosen = table.find(ccc.peer.address.ip);
         if (ccc.local || ccc.ring != nullptr || chosen == before.find(ccc.peer.address.ip)) return;
-        of_paths ? ccc.congestion.set_paths(chosen, now) : ccc.congestion.set_controller(chosen, now);
+        of_paths ? ccc.congestion.set_paths(chosen, now) : ccc.set_controller(chosen, now);
         ccc.reschedule(scheduler, now);
     });
     return replaced;

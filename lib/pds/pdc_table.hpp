@@ -5,12 +5,8 @@
 #include "base/hash_index.hpp"
 #include "pds/ended_pdcs.hpp"
 #include "pds/rodl_packets.hpp"
-#include "wire/pdc_ids.hpp"
 
 namespace spindrift::pds {
-
-// RODL's ids fit UFH_16. Endpoints at one address divide them, and the other modes keep to those above.
-inline constexpr std::uint16_t kLastShortId = wire::kUfh16MaxId;
 
 // Whether a packet behind UFH_32 or IP belongs to RODL, by its type or by the id that it names.
 inline bool is_local(Bytes body) {
@@ -44,7 +40,7 @@ public:
     const Pool<Pdc>& pdcs() const { return pdcs_; }
     std::size_t pages() const {
         return std::size_t{shared_.sent_pages.pages.size()} + shared_.response_pages.pages.size() +
-               shared_.answers.size();
+               shared_.answers.size() + shared_.early.size();
     }
 
     // ---- For our operations.
@@ -66,13 +62,13 @@ public:
 
     // The PDC with this id, if the packet comes from its peer's address.
     [[gnu::always_inline]] Pdc* find(std::uint16_t id, const IpAddress& source, bool local = false) const {
-        Pdc* pdc = by_id_[id];
+        Pdc* pdc = shared_.by_id[id];
         return pdc != nullptr && pdc->peer_ip_ == source && (pdc->mode_ == Mode::rodl) == local ? pdc : nullptr;
     }
     // The same for a request that needs no other check of its PDC.
     [[gnu::always_inline]] Pdc* find_open(wire::ConnectedView header, const IpAddress& source, Mode mode,
                                           Pdc::Role role) const {
-        Pdc* pdc = by_id_[header.dpdcid()];
+        Pdc* pdc = shared_.by_id[header.dpdcid()];
         const bool open = pdc != nullptr && pdc->peer_ip_ == source && pdc->peer_id_ == header.spdcid() &&
                           pdc->state_ == Pdc::State::open && pdc->role_ == role && pdc->mode_ == mode;
         return open ? pdc : nullptr;
@@ -98,6 +94,15 @@ public:
         shared_.narrow_hops[shared_.narrow_hop_of(peer)] = {peer, mtu, now};
     }
 
+    // RUDI and UUD. A response settles the packet that it answers.
+    Pdc* take_rudi_response(const IpAddress& source, wire::RudiView header, Time arrived, Time now,
+                            PacketDescriptor& answered);
+    bool admits_connectionless(const IpAddress& source, Time now);
+    void note_bad_key(const IpAddress& source, Time now) { shared_.admission.note_bad_key(source, now); }
+    Recipient recipient_at(const PeerAddress& address) const;
+
+    // Under TSS: gives whether a frame in clear is a standard peer's NACK, as some send one that has no PDC.
+    bool take_cleartext(const wire::Envelope& envelope);
     // Under TSS: who sealed the packet at hand, and whether that was its PDC's peer, since that PDC began.
     void set_origin(wire::Origin origin) { shared_.origin = origin; }
     bool is_current(const IpAddress& source, const wire::Packet& packet);
@@ -183,12 +188,7 @@ private:
     void release(Pdc& pdc, Time now);
 
     Shared shared_;
-    const wire::PdcIds ids_;
     const std::uint32_t first_short_id_;
-    // From calloc, which touches no page.
-    const std::unique_ptr<Pdc* [], void (*)(void*)> by_id_ {
-        static_cast<Pdc**>(std::calloc(1 << 16, sizeof(Pdc*))), std::free
-    };
     std::uint32_t next_short_id_;
     std::uint32_t next_to_evict_ = 0;
     Pool<Ccc> cccs_;

@@ -6,12 +6,18 @@
 namespace spindrift::pds {
 
 struct PeerAddress {
-    IpAddress ip;
-    std::uint16_t endpoint = 0;  // 12 bits
-    std::uint32_t life = 0;      // zero for whoever is there: see wire/opening.hpp
+    static constexpr std::uint16_t kNoIndex = 0xffff;
+    static constexpr std::uint16_t kUntoldIndex =
+        0xfffe;  // of a standard peer that calls: we learn only its IP address
 
+    IpAddress ip;
+    std::uint16_t endpoint = 0;      // 12 bits
+    std::uint16_t index = kNoIndex;  // the resource index, which only a standard peer's address has
+    std::uint32_t life = 0;          // zero for whoever is there: see wire/opening.hpp
+
+    bool has_index() const { return index != kNoIndex; }
     PeerAddress place() const { return {ip, endpoint}; }
-    std::uint64_t hash(std::uint64_t salt) const { return ip.hash(salt + endpoint); }
+    std::uint64_t hash(std::uint64_t salt) const { return ip.hash(salt + (has_index() ? 0 : endpoint)); }
     friend bool operator==(const PeerAddress&, const PeerAddress&) = default;
 };
 
@@ -36,6 +42,7 @@ struct Peer {
     bool has_our_key : 1 = false;  // it has sent an authentic packet, and has not timed out since
     bool in_pod : 1 = false;       // it is reached by the Unified Local profile
     bool gone : 1 = false;         // its life has ended, or the program has removed it
+    bool standard : 1 = false;     // it keeps to UET, without Spindrift's extensions: see standard_peers.cpp
 };
 
 }  // namespace spindrift::pds

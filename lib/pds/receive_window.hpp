@@ -38,7 +38,13 @@ public:
 
     // Everything up to here was executed, and has no response that the sender may still lack.
     Psn cack() const { return cack_; }
+    Psn cleared() const { return clear_; }
     Psn highest() const { return highest_; }
+    Psn first_missing() const {
+        Psn psn = cack_ + 1;
+        while (has_arrived(psn)) psn += std::countr_one((*arrived_)[page_of(psn)] >> slot_of(psn));
+        return psn;
+    }
     // Packets that have arrived beyond CACK.
     std::uint32_t held() const { return held_; }
     bool stores_responses() const { return !responses_.empty(); }

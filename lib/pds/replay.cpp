@@ -50,8 +50,7 @@ bool Pdc::is_from_bound_sender() const {
 }
 
 bool PdcTable::is_current(const IpAddress& source, const wire::Packet& packet) {
-    using enum wire::PdsType;
-    if (wire::is_one_of<rudi_request, rudi_response, uud_request>(packet.type)) return true;
+    if (is_connectionless(packet.type)) return true;
     // An opening packet names its PDC by the first PSN, which is proof enough.
     if (!is_ack(packet.type) && !is_nack(packet.type) && packet.sequenced().syn()) return true;
     const wire::ConnectedView header = packet.connected();

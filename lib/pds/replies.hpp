@@ -17,9 +17,9 @@ struct Recipient {
     wire::RingWriter* ring = nullptr;  // null for the network
 };
 
-// A finished frame without user data.
+// A finished frame without user data. One of no length holds the description of a RUDI read's data instead.
 struct Reply {
-    static constexpr std::size_t kLargest = 184;
+    static constexpr std::size_t kLargest = 200;
 
     Recipient to;
     std::uint32_t length;
@@ -39,6 +39,17 @@ inline wire::Framer framer_to(const Settings& settings, const PeerAddress& peer,
     return {route_to(settings, peer.ip), format};
 }
 
+inline wire::Framer framer_to(const Settings& settings, const Recipient& to) {
+    if (to.ring == nullptr) return framer_to(settings, to.address);
+    return {{.source = settings.address, .destination = to.address.ip}, wire::shared_memory_format(settings.format)};
+}
+
+// Of an opening packet, or of one without a PDC.
+inline PeerAddress sender_of(const IpAddress& source, const wire::Packet& packet) {
+    if (!wire::says_extended(packet)) return {.ip = source, .index = PeerAddress::kUntoldIndex};
+    return {.ip = source, .endpoint = sending_endpoint(packet), .life = sending_life(packet)};
+}
+
 // The ACKs, NACKs and control packets that wait for a transmit slot. None is kept or resent. A full queue drops them,
 // and the protocol recovers as from any loss.
 class Replies {
@@ -46,6 +57,7 @@ public:
     Replies(const Settings& settings, Counters& counters) : settings_{settings}, counters_{counters} {}
 
     bool empty() const { return queue_.empty(); }
+    bool is_half_full() const { return queue_.size() >= kCapacity / 2; }
     const Reply& front() const { return queue_.front(); }
     void pop() { queue_.pop(); }
     void drop_for(const wire::RingWriter* ring);
@@ -83,7 +95,9 @@ public:
 private:
     void refuse_crc(const wire::Envelope& envelope, Bytes body, wire::Protection theirs, Time now);
 
-    Fifo<Reply> queue_{2048};
+    static constexpr std::uint32_t kCapacity = 2048;
+
+    Fifo<Reply> queue_{kCapacity};
     const Settings& settings_;
     Counters& counters_;
     // Those to trimmed packets, which anyone can forge, cannot crowd out the others. The burst is generous, because an

@@ -7,7 +7,8 @@
 
 namespace spindrift::pds {
 
-inline constexpr std::uint32_t kMaxAckData = 16;  // Max_ACK_Data_Size
+inline constexpr std::uint32_t kMaxAckData = 16;      // Max_ACK_Data_Size
+inline constexpr std::uint32_t kLargestElement = 32;  // that an atomic fetches
 
 // The result of one packet, as its ACK carries it. No initialisers: pages of these are taken on the packet path.
 struct Response {
@@ -17,7 +18,9 @@ struct Response {
     std::uint32_t length;  // ses.modified_length
     wire::List list;
     std::uint8_t data_size;
-    std::array<std::byte, kMaxAckData> data;
+    std::uint8_t generation;
+    bool is_default;  // it only gives the length, and is not kept
+    std::array<std::byte, kLargestElement> data;
 };
 
 // The result of one message of a Unified Local packet, if it is not a plain success.
@@ -27,7 +30,7 @@ struct Answer {
     Kind kind;
     wire::ReturnCode code;
     std::uint16_t length;
-    std::uint64_t value;  // the element, or where the read begins
+    std::uint64_t value;  // the element's bytes from the top down, or where the read begins
     std::uint64_t key;    // of a read, which looks its region up for every transmission
 };
 

@@ -98,8 +98,9 @@ Pdc* PdcTable::take_hello(const wire::RodlRequest& header, Bytes messages, const
     const wire::Hello hello = wire::Hello::at(requests.messages[0].extension().data());
     const bool has_lives = (hello.job_id & wire::Hello::kHasLives) != 0;
     const bool is_our_job = settings.is_our_job(hello.job_id & ~wire::Hello::kHasLives);
-    const PeerAddress address{arrival.source, static_cast<std::uint16_t>(hello.source_endpoint & 0xfff),
-                              has_lives ? static_cast<std::uint32_t>(hello.nonce & wire::kLifeMask) : 0};
+    const PeerAddress address{.ip = arrival.source,
+                              .endpoint = static_cast<std::uint16_t>(hello.source_endpoint & 0xfff),
+                              .life = has_lives ? static_cast<std::uint32_t>(hello.nonce & wire::kLifeMask) : 0};
     if (!settings.allows(arrival.source)) {
         ++counters.drop_not_allowed;
     } else if (!settings.is_in_pod(arrival.source)) {

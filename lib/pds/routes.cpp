@@ -75,25 +75,22 @@ void Pdc::suspect_size(const Sent& sent, Time now) {
 void PdcTable::choose_routes(Peer& peer, Time now) {
     const Settings& settings = shared_.settings;
     cc::Scheduler& scheduler = shared_.scheduler;
-    const auto found = rings_.find(peer.address.place());
-    wire::RingWriter* const ring = found != rings_.end() ? found->second : nullptr;
+    wire::RingWriter* const ring = recipient_at(peer.address).ring;
     std::size_t count = 0;
     for (const Ccc* each = peer.cccs; each != nullptr; each = each->next_of_peer) count += each->local ? 0 : 1;
 
     for (Ccc* ccc = peer.cccs; ccc != nullptr; ccc = ccc->next_of_peer) {
         if (ccc->local || (ring == nullptr && ccc->ring == nullptr)) continue;
         ccc->ring = ring;
+        ccc->framer = framer_to(settings, ccc->recipient());
         ccc->congestion.set_route(ring == nullptr);
         if (ring != nullptr) {
             cc::ProgramPtr& controller = ring_controllers_.at(count - 1);
             if (!controller) controller = cc::controller(fmt::format("fixed:window={}", kRingWindow / count));
-            ccc->framer = {{.source = settings.address, .destination = peer.address.ip},
-                           wire::shared_memory_format(settings.format)};
             ccc->congestion.set_controller(controller, now);
             ccc->congestion.set_paths(one_path_, now);
         } else {
-            ccc->framer = framer_to(settings, peer.address);
-            ccc->congestion.set_controller(scheduler.controllers().find(peer.address.ip), now);
+            ccc->set_controller(scheduler.controllers().find(peer.address.ip), now);
             ccc->congestion.set_paths(scheduler.path_policies().find(peer.address.ip), now);
         }
         ccc->set_payload_mtu(ring != nullptr ? kLargestPayload : shared_.payload_mtu_to(peer.address, now));

@@ -12,15 +12,17 @@ using wire::NackCode;
 constexpr std::size_t kStateSize = wire::Ack::kSize + wire::Sack::kSize + wire::NsccState::kSize;
 static_assert(Reply::kLargest >= wire::Framer::kMaxOverhead + wire::kWideCsigSize + wire::Ack::kSize +
                                      wire::Sack::kSize + wire::ExtendedStateView::kSize + wire::DataResponse::kSize +
-                                     kMaxAckData);
+                                     kLargestElement);
 
 [[gnu::always_inline]] inline std::byte* write_response(std::byte* at, const Response& response, Psn psn,
                                                         std::uint32_t job) {
     if (response.header == wire::NextHeader::response) {
         return write(at, wire::Response{.list = response.list,
-                                        .opcode = wire::ResponseOpcode::response,
+                                        .opcode = response.is_default ? wire::ResponseOpcode::default_response
+                                                                      : wire::ResponseOpcode::response,
                                         .return_code = response.code,
                                         .message_id = response.message_id,
+                                        .generation = response.generation,
                                         .job_id = job,
                                         .modified_length = response.length});
     }
@@ -54,7 +56,7 @@ template <wire::Shape Known>
 bool Pdc::screen(const Trigger& trigger, Time now) {
     const Arrival arrival = in_.classify(trigger.psn);
     if (arrival == Arrival::fresh) [[likely]] {
-        if (mode_ == Mode::rod) return arrives_in_order(trigger);
+        if (mode_ == Mode::rod && !standard_) return arrives_in_order(trigger);
         if (!unreported_.can_add(trigger.psn, in_)) queue_ack(now);
         return true;
     }
@@ -128,7 +130,8 @@ void Pdc::take_trimmed(const wire::Envelope& envelope, const wire::Packet& packe
     ack.cack_psn = in_.cack();
     ack.spdcid = id_;
     ack.dpdcid = peer_id_;
-    const wire::Sack sack{.mpr = kWindowPsns / wire::kPacketsPerMpr,
+    const wire::Sack sack{.cc_flags = standard_ ? std::uint8_t{0} : wire::kCcFlagExtended,
+                          .mpr = kWindowPsns / wire::kPacketsPerMpr,
                           .sack_psn_offset = static_cast<std::int16_t>(sack_psn - ack.cack_psn),
                           .bitmap = in_.sack(sack_psn)};
     const wire::NsccState state{
@@ -145,7 +148,7 @@ std::uint32_t Pdc::write_ack(std::byte* frame, Time now, const Response* respons
     const wire::Ack ack{.next_header = response != nullptr ? response->header : plain,
                         .marked = trigger.marked,
                         .retx = trigger.retx,
-                        .request = response != nullptr ? wire::AckRequest::clear : wish,
+                        .request = response != nullptr && !response->is_default ? wire::AckRequest::clear : wish,
                         .ack_psn_offset = static_cast<std::int16_t>(trigger.psn - in_.cack())};
     shared_.ack_pending.discard(*this);
     ++shared_.counters.acks_sent;
@@ -202,8 +205,8 @@ std::uint16_t Pdc::random_port() const { return ccc_.port_of(static_cast<std::ui
 void Pdc::queue_control(wire::Control control, std::uint16_t dpdcid) const {
     control.spdcid = id_;
     control.dpdcid = dpdcid;
-    if (control.control_type != ControlType::probe) control.probe_opaque = shared_.settings.endpoint;
-    control.is_rod = mode_ != Mode::rud;
+    if (control.control_type != ControlType::probe && !standard_) control.probe_opaque = shared_.settings.endpoint;
+    control.is_rod = mode_ != Mode::rud && !standard_;
     // A question about lost packets waits in their queues. If it overtook them, its answer would condemn them.
     const bool asks = control.control_type == ControlType::probe || control.control_type == ControlType::ack_request;
     const std::uint8_t dscp = asks ? ccc_.dscp : shared_.settings.control_dscp;
@@ -229,9 +232,11 @@ void Pdc::take_control(wire::ControlView header, Trigger trigger, Time now) {
             if (in_.classify(trigger.psn) == Arrival::fresh) refuse(NackCode::packet_not_received, trigger);
             return;
         case clear_command:
-            // The sender may be waiting for the CACK that this frees.
+            // The sender may be waiting for the CACK that this frees. The ACK names a PSN that needs no response.
             in_.clear_through(Psn{header.payload()});
-            return queue_status(wire::AckRequest::none);
+            return queue_state(
+                {.ack_psn_offset = static_cast<std::int16_t>(standard_ ? in_.cleared() - in_.cack() : 0)}, in_.cack(),
+                random_port());
         case clear_request: return send_clear();
         case close_command:
             if (initiates() || in_.classify(trigger.psn) != Arrival::fresh) {

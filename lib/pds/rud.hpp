@@ -24,7 +24,7 @@ inline bool Pdc::takes_operations(Time now) const {
     // A ROD target that refuses the oldest packet drops the others too, so they wait until it has taken that one.
     if (pauses_ != 0 && mode_ == Mode::rod && out_.in_flight(out_.oldest())) [[unlikely]]
         return false;
-    return out_.lost_count() > 0 || out_.has_room();
+    return out_.lost_count() > 0 ? out_.may_resend() : out_.has_room();
 }
 
 [[gnu::always_inline]] inline void Pdc::reschedule(bool queued, Time now) {
@@ -56,7 +56,11 @@ public:
 
     std::size_t count() const { return count_; }
     bool resends() const { return !Steady && pdc_.out_.lost_count() > 0; }
-    std::size_t header_size() const { return wire::Request::kSize + (with_credit_ ? wire::RequestCredit::kSize : 0); }
+    std::size_t header_size() const {
+        if (is_connectionless()) return pdc_.mode_ == Mode::rudi ? wire::RudiView::kSize : wire::kUudSize;
+        return wire::Request::kSize + (with_credit_ ? wire::RequestCredit::kSize : 0);
+    }
+    bool is_connectionless() const { return !Steady && pdc_.is_connectionless(); }
 
     // A lost one before a new one. The caller fills in the descriptor of a new one.
     [[gnu::always_inline]] Sent& take_psn() {
@@ -100,8 +104,10 @@ public:
 
     [[gnu::always_inline]] void write_header(std::byte* at, Sent& sent, wire::NextHeader next, bool last) {
         using enum wire::PdsType;
+        if (is_connectionless()) return pdc_.write_connectionless(at, sent, psn_);
         const bool resent = !Steady && sent.resent;
-        const bool ask = last || resent || pdc_.unasked_bytes_ > ccc_.congestion.ack_interval() - 1;
+        // A standard peer may have no SACKs, and then tells of a packet behind a gap only in an ACK of its own.
+        const bool ask = last || resent || pdc_.standard_ || pdc_.unasked_bytes_ > ccc_.congestion.ack_interval() - 1;
         if (ask) {
             pdc_.unasked_bytes_ = 0;
             sent.asked = true;
@@ -117,7 +123,7 @@ public:
                                      .psn = psn_,
                                      .spdcid = pdc_.id_,
                                      .dpdcid = pdc_.peer_id_,
-                                     .pdc_info = tells_lives() ? wire::kPdcInfoHasLives : std::uint8_t{},
+                                     .pdc_info = pdc_info(),
                                      .psn_offset = static_cast<std::uint16_t>(psn_ - pdc_.start_)});
         if (with_credit_) write(at, wire::RequestCredit{ccc_.context_id, ccc_.congestion.credit_target()});
         if (tells_lives())
@@ -132,7 +138,12 @@ public:
 
 private:
     bool tells_lives() const {
-        return !Steady && pdc_.is_opening() && (pdc_.shared_.settings.life | ccc_.peer.address.life) != 0;
+        return !Steady && pdc_.is_opening() && !pdc_.standard_ &&
+               (pdc_.shared_.settings.life | ccc_.peer.address.life) != 0;
+    }
+    std::uint8_t pdc_info() const {
+        if (Steady || pdc_.standard_) return 0;
+        return tells_lives() ? wire::kPdcInfoExtended | wire::kPdcInfoHasLives : wire::kPdcInfoExtended;
     }
 
     Pdc& pdc_;
@@ -200,7 +211,7 @@ inline void Pdc::note_unawaited(Psn psn) const {
 
 [[gnu::always_inline]] inline void Pdc::follow_ack(bool queued, Time now) {
     // The next request carries the clear, but one may not be coming.
-    if (out_.waits_on_clear() && !has_packet(queued)) [[unlikely]]
+    if (out_.owes_clear() && (standard_ || out_.waits_on_clear()) && !has_packet(queued)) [[unlikely]]
         send_clear();
     if (queued || out_.lost_count() > 0 || !ccc_.ready.empty() || ccc_.congestion.next_timer() != kNever)
         reschedule(queued, now);

@@ -63,13 +63,23 @@ public:
         ring_.clear();
         oldest_ = next_ = start;
         peer_cack_ = start - 1;
-        range_ = kDefaultRange;
+        range_ = default_range_;
         lost_ = 0;
         delivered_serial_ = probed_serial_ = serial_;
     }
 
     // For a target that will refuse our first PSN: more than one packet would be sent for nothing.
     void send_one_first() { range_ = 1; }
+    // The peer's window until it tells another.
+    void set_default_range(std::uint32_t range) {
+        default_range_ = range;
+        range_ = std::min(range_, range);
+    }
+    // The peer has refused this PSN as beyond its window.
+    void narrow_to_exclude(Psn psn) {
+        const std::uint32_t units = (psn.raw - peer_cack_.raw - 1) / wire::kPacketsPerMpr;
+        range_ = std::min(range_, std::max(units, 1U) * wire::kPacketsPerMpr);
+    }
 
     // Before any ACK: moves every packet to the PSNs from `start` on, where it waits to be sent.
     bool can_renumber(Psn start) const { return slot_of(start) + (next_ - oldest_) <= ring_.reach() * kPagePsns; }
@@ -134,6 +144,20 @@ public:
         return first + std::countr_zero(page(first).lost);
     }
 
+    // A window that has shrunk holds back resends too. The oldest always goes, since nothing else may be left to ask.
+    bool may_resend() const {
+        const Psn psn = first_lost();
+        return psn == oldest_ || psn.raw - peer_cack_.raw <= range_;
+    }
+
+    // Or next(), if there is none.
+    Psn first_in_flight() const {
+        for (Psn first = page_start(oldest_); !empty() && has_sent(first); first += kPagePsns) {
+            if (page(first).in_flight != 0) return first + std::countr_zero(page(first).in_flight);
+        }
+        return next_;
+    }
+
     // Puts the lowest lost PSN back in flight.
     Psn resend(Time now) {
         const Psn psn = first_lost();
@@ -164,7 +188,7 @@ public:
     void note_cack(Psn cack, std::uint8_t mpr) {
         if (cack - peer_cack_ <= 0) return;
         peer_cack_ = cack;
-        range_ = mpr != 0 ? std::min(mpr * wire::kPacketsPerMpr, kWindowPsns) : range_ == 1 ? kDefaultRange : range_;
+        range_ = mpr != 0 ? std::min(mpr * wire::kPacketsPerMpr, kWindowPsns) : range_ == 1 ? default_range_ : range_;
     }
 
     template <typename Settled>
@@ -301,6 +325,7 @@ private:
     Psn next_{};
     Psn peer_cack_{};
     std::uint32_t range_ = 0;
+    std::uint32_t default_range_ = kDefaultRange;
     std::uint32_t lost_ = 0;
     std::uint32_t serial_ = 0;
     std::uint32_t delivered_serial_ = 0;

@@ -11,6 +11,7 @@
 #include "pds/peer.hpp"
 #include "spindrift/verbs.h"
 #include "wire/endpoints.hpp"
+#include "wire/pds.hpp"
 
 namespace spindrift::pds {
 
@@ -62,6 +63,9 @@ struct Options {
     std::uint8_t cnp_dscp = 48;
     CnpMode cnp = CnpMode::as_controller_asks;
     Duration cnp_interval = std::chrono::microseconds{50};
+
+    std::uint32_t peer_window = wire::kPacketsPerMpr;  // of standard peers, until they tell theirs
+    bool sync_groups = false;                          // whether they serve those
 
     Duration peer_timeout = std::chrono::seconds{5};
     Duration idle_timeout = std::chrono::seconds{1};

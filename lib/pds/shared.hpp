@@ -1,9 +1,11 @@
 #pragma once
 
 #include "pds/admission.hpp"
+#include "pds/early_packets.hpp"
 #include "pds/fresh_starts.hpp"
 #include "pds/pdc.hpp"
 #include "pds/replies.hpp"
+#include "wire/pdc_ids.hpp"
 
 namespace spindrift::pds {
 
@@ -21,6 +23,16 @@ struct NarrowPath {
     Time until{};
 };
 
+// RODL's ids fit UFH_16. Endpoints at one address divide them, and the other modes keep to those above.
+inline constexpr std::uint16_t kLastShortId = wire::kUfh16MaxId;
+
+// A RUDI packet's id is the index of its endpoint, above a count of this many bits.
+inline constexpr unsigned kPacketCountBits = 26;
+struct RudiPacket {
+    std::uint16_t pdc_id;
+    Psn psn;
+};
+
 // What the PDCs of one endpoint have in common. Only they and their table can reach it.
 struct Shared {
     Shared(Settings chosen, const cc::Scheduler::Settings& of_scheduler, Counters& own_counters, std::uint64_t seed)
@@ -31,10 +43,20 @@ struct Shared {
           scheduler{of_scheduler, counters, random},
           replies{settings, counters} {
         renumbering.reserve(SendWindow::kDefaultRange);
+        if (!by_id) throw std::bad_alloc{};
+    }
+
+    std::uint16_t fresh_id() {
+        std::uint16_t id = ids.next();
+        while (by_id[id] != nullptr || (id == ping_id && ids.count() > settings.connections)) id = ids.next();
+        return id;
     }
 
     // UFH_16 has room for 24 bits of RODL's.
-    Psn random_start(Mode mode) {
+    Psn random_start(Mode mode, const Peer& peer) {
+        // A secured standard peer may refuse a start that lies before that of an earlier PDC.
+        if (mode != Mode::rodl && peer.standard && settings.format.secured())
+            return rising_start += static_cast<std::int32_t>((1U << 16) + random.below(1U << 24));
         return {static_cast<std::uint32_t>(random.next()) & (mode == Mode::rodl ? wire::kUfh16MaxPsn : ~0U)};
     }
     std::size_t narrow_hop_of(const IpAddress& peer) const { return peer.hash(salt) % narrow_hops.size(); }
@@ -52,6 +74,16 @@ struct Shared {
     Time shut_at = kNever;
     std::optional<wire::Origin> origin;  // under TSS, of the packet at hand
     AnswerTiming timing;                 // of the ACK at hand, if operations are explained
+
+    wire::PdcIds ids{settings.index(), settings.endpoints, settings.local ? kLastShortId : 0U, random.next()};
+    const std::uint16_t ping_id = ids.next();  // only brings the answer back to this endpoint
+    // From calloc, which touches no page.
+    const std::unique_ptr<Pdc* [], void (*)(void*)> by_id {
+        static_cast<Pdc**>(std::calloc(1 << 16, sizeof(Pdc*))), std::free
+    };
+    Psn rising_start{static_cast<std::uint32_t>(salt >> 35)};
+    std::uint32_t rudi_count = static_cast<std::uint32_t>(salt);
+    std::vector<RudiPacket> rudi_packets;  // by the low bits of their ids; empty until there is one
 
     cc::Scheduler scheduler;
     Replies replies;
@@ -71,6 +103,7 @@ struct Shared {
     const std::unique_ptr<PacketDescriptor[]> settled = std::make_unique_for_overwrite<PacketDescriptor[]>(kWindowPsns);
 
     std::vector<Sent> renumbering;
+    EarlyPackets early;
 
     Admission admission{settings.connections, salt};
     FreshStarts starts{settings, ~salt};

@@ -12,6 +12,7 @@ namespace spindrift::runtime {
 namespace {
 
 constexpr std::uint16_t kLastEndpoint = 4095;
+constexpr std::uint16_t kLastIndex = 4095;
 
 // A handle's fields, all in network order. The format byte is its version and the address's family.
 constexpr std::size_t kFormatAt = 0;
@@ -29,6 +30,7 @@ constexpr std::byte kHasLife{0x20};
 }  // namespace
 
 std::string to_text(const engine::PeerAddress& address) {
+    if (address.has_index()) return fmt::format("{}#{}.{}", address.ip.to_string(), address.endpoint, address.index);
     return address.ip.to_string() + (address.endpoint != 0 ? fmt::format("#{}", address.endpoint) : "") +
            (address.life != 0 ? fmt::format("@{:06x}", address.life) : "");
 }
@@ -41,8 +43,13 @@ engine::PeerAddress parse_peer(std::string_view text) {
     const std::string_view life = text.find('@') != text.npos ? trimmed(text.substr(text.find('@') + 1)) : "000000";
     if (!prefix || life.size() != 6 || std::from_chars(life.begin(), life.end(), address.life, 16).ptr != life.end())
         throw InputError{"'{}' is not a peer's address, such as 198.18.1.2, fd00::2#1 or 198.18.1.2#64@3fa9c1", text};
-    if (hash != place.npos)
-        address.endpoint = static_cast<std::uint16_t>(parse_count(place.substr(hash + 1), 0, kLastEndpoint));
+    if (hash == place.npos) return address;
+    const std::string_view numbers = place.substr(hash + 1);
+    const std::size_t dot = numbers.find('.');
+    address.endpoint = static_cast<std::uint16_t>(parse_count(numbers.substr(0, dot), 0, kLastEndpoint));
+    if (dot == numbers.npos) return address;
+    address.index = static_cast<std::uint16_t>(parse_count(numbers.substr(dot + 1), 0, kLastIndex));
+    if (address.life != 0) throw InputError{"'{}' has a resource index, and so cannot have a life", text};
     return address;
 }
 
@@ -74,11 +81,12 @@ RegionName parse_handle(const spindrift_region_handle& handle) {
         format == kFormatIpv4 ? IpAddress::v4_at(&bytes[kAddressAt]) : IpAddress::v6_at(&bytes[kAddressAt]);
     const auto key = load_be<std::uint64_t>(&bytes[kKeyAt]);
     const auto length = load_be<std::uint64_t>(&bytes[kLengthAt]);
-    return {
-        {ip, load_be<std::uint16_t>(&bytes[kEndpointAt]), static_cast<std::uint32_t>(key >> 48 << 8 | length >> 56)},
-        key << 16 >> 16,
-        length << 8 >> 8,
-        load_be<std::uint8_t>(&bytes[kRightsAt])};
+    return {{.ip = ip,
+             .endpoint = load_be<std::uint16_t>(&bytes[kEndpointAt]),
+             .life = static_cast<std::uint32_t>(key >> 48 << 8 | length >> 56)},
+            key << 16 >> 16,
+            length << 8 >> 8,
+            load_be<std::uint8_t>(&bytes[kRightsAt])};
 }
 
 }  // namespace spindrift::runtime

@@ -6,7 +6,8 @@
 // Endpoints and regions as users pass them around. Reading either throws InputError.
 namespace spindrift::runtime {
 
-std::string to_text(const engine::PeerAddress& address);  // 198.18.0.1, 198.18.0.1#2 or 198.18.0.1#64@3fa9c1
+// 198.18.0.1, 198.18.0.1#2, 198.18.0.1#64@3fa9c1 or, with a resource index, 198.18.0.1#0.15
+std::string to_text(const engine::PeerAddress& address);
 engine::PeerAddress parse_peer(std::string_view text);
 
 struct RegionName {

@@ -14,6 +14,7 @@
 #include "runtime/worker.hpp"
 #include "settings/cpus.hpp"
 #include "tss/cipher.hpp"
+#include "tss/counter_file.hpp"
 #include "tss/key_file.hpp"
 #include "tss/keygen.hpp"
 #include "tss/locked.hpp"
@@ -60,6 +61,11 @@ settings::Settings load_files(settings::Settings settings) {
         tss::require_cipher();
         security.keys = tss::read_key_file(settings.key_file);
         security.draw_secret = tss::draw_secret;
+        if (security.keys->has_few_nonces()) {
+            const std::string path =
+                settings.counter_file.empty() ? settings.key_file + ".counter" : settings.counter_file;
+            security.reserve_counters = std::bind_front(tss::reserve_counters, path);
+        }
     }
     return settings;
 }

@@ -29,7 +29,7 @@ void SharedRoutes::seek(const engine::PeerAddress& peer, Time now) {
 void SharedRoutes::follow(std::span<const shm::Change> changes, engine::Engine& engine, Time now) {
     for (const auto& [state, peer, link] : changes) {
         if (link == nullptr) continue;
-        const engine::PeerAddress address{peer.address.ip, peer.address.endpoint, peer.life};
+        const engine::PeerAddress address{.ip = peer.address.ip, .endpoint = peer.address.endpoint, .life = peer.life};
         engine.set_ring(address, state == shm::State::attached ? &link->writer : nullptr, now);
         if (state != shm::State::gone || peer.life == 0) continue;
         gone_.push_back(address);

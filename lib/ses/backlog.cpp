@@ -58,6 +58,7 @@ void Initiator::leave_backlog(Operation& operation) {
         backlog.resuming.remove(operation);
     } else {
         if (operation.reported && operation.failure != 0) record_failure(operation, operation.failure);
+        if (backlog.flag == &operation) backlog.flag = nullptr;
         backlog.held.remove(operation);
         --operation.ordering->inactive;
     }
@@ -70,10 +71,13 @@ Operation* Initiator::next_held(Backlog& backlog) {
         if (operation->is_fence()) {
             if (backlog.ordering.under_way > 0) return nullptr;
             backlog.fenced = backlog.failed;
+            backlog.failed = std::max(backlog.failed, std::exchange(backlog.flag_failed, 0));
         }
         const bool depends = !operation->reported && depends_on_failure(*operation, backlog);
-        if (!depends && !operation->reported && !operation->is_fence()) return operation;
-        finish(*operation, depends ? SPINDRIFT_DEPENDENCY_FAILED : SPINDRIFT_OK);
+        const std::optional<spindrift_status> result =
+            operation == backlog.flag ? take_flag_result(backlog, depends) : std::nullopt;
+        if (!result && !depends && !operation->reported && !operation->is_fence()) return operation;
+        finish(*operation, result.value_or(depends ? SPINDRIFT_DEPENDENCY_FAILED : SPINDRIFT_OK));
     }
     return nullptr;
 }
@@ -81,7 +85,9 @@ Operation* Initiator::next_held(Backlog& backlog) {
 void Initiator::start_waiting(Operation& operation, SendQueue& send_queue) {
     leave_backlog(operation);
     if (operation.phase == Phase::held) return start(operation, send_queue);
+    if (operation.restart_asked) take_restart(operation);
     attach(operation, send_queue);
+    if (operation.piece == 0 && operation.has_message_per_piece()) return start_scattered(operation);
     enqueue(operation, operation.piece == 0 ? operation.size : 0);
 }
 
@@ -105,7 +111,10 @@ void Initiator::note_failure(Operation& operation, spindrift_status status) {
         operation.failure = is_cause ? completions_.total() : 0;
         return;
     }
-    if (!is_cause) return;
+    const bool was_flag = is_flag(operation);
+    if (operation.is_synchronised()) leave_group(operation, status);
+    if (was_flag) operation.ordering->backlog->flag_failed = completions_.total();
+    if (!is_cause || was_flag) return;
     record_failure(operation, completions_.total());
     if (!is_ordered_access(operation.request)) return;
 
@@ -113,7 +122,7 @@ void Initiator::note_failure(Operation& operation, spindrift_status status) {
     Operation* next = operation.phase == Phase::queued ? operation.link.next : operation.send_queue->unsent.front();
     while (next != nullptr) {
         Operation& dependent = *std::exchange(next, next->link.next);
-        if (dependent.offset != 0) continue;
+        if (dependent.offset != 0 || dependent.open != 0) continue;
         halt(dependent);
         finish(dependent, SPINDRIFT_DEPENDENCY_FAILED);
     }

@@ -1,46 +1,38 @@
 #include "ses/initiator.hpp"
 
-#include "base/random.hpp"
 namespace spindrift::ses {
 namespace {
 
-using namespace std::chrono_literals;
 using Phase = Operation::Phase;
-
-constexpr Duration kFirstRetry = 10us;
-constexpr Duration kRetrySpacing =
-    20us;  // between those that one peer puts off for long, or thousands would fill the link
-constexpr std::uint8_t kMostRetryDoublings = 8;
 
 spindrift_status unconfirmed(std::uint8_t stopped) {
     return stopped == SPINDRIFT_CANCELLED ? SPINDRIFT_CANCELLED_UNCONFIRMED : SPINDRIFT_TIMED_OUT_UNCONFIRMED;
 }
 
+}  // namespace
+
 // A stop that came too late to void anything leaves a success, and the user must hear of that.
-spindrift_status outcome_of(const Operation& operation) {
+spindrift_status Initiator::outcome_of(const Operation& operation) {
     if (operation.rendezvous || operation.deferred) {
         // A receiver that does not know it has restarted. And bytes that it has asked for may be on their way.
         if (operation.error == SPINDRIFT_NO_RECEIVE) return SPINDRIFT_PEER_RESET;
+        if (operation.error >= kGenerationRefused) return SPINDRIFT_UNSUPPORTED;
         if (operation.error != SPINDRIFT_OK) return static_cast<spindrift_status>(operation.error);
         return unconfirmed(operation.stopped);
     }
     if (operation.whole && operation.error == SPINDRIFT_OK) return SPINDRIFT_OK;
-    const bool unmatched = operation.error == SPINDRIFT_NO_RECEIVE;
-    if (operation.error != SPINDRIFT_OK && !unmatched) return static_cast<spindrift_status>(operation.error);
+    if (operation.error != SPINDRIFT_OK && !is_put_off(operation.error))
+        return static_cast<spindrift_status>(operation.error);
+    if (operation.stopped == SPINDRIFT_OK && operation.error >= kGenerationRefused) return SPINDRIFT_PEER_BUSY;
+    // Nothing keeps a late copy of a RUDI write from landing.
+    const spindrift_op& request = operation.request;
+    if (request.verb == SPINDRIFT_WRITE && (request.flags & SPINDRIFT_IDEMPOTENT) != 0 && operation.begun)
+        return unconfirmed(operation.stopped);
     if (operation.stopped == SPINDRIFT_CANCELLED) return SPINDRIFT_CANCELLED;
-    if (notifies(operation.request) && operation.stopped != SPINDRIFT_OK) return SPINDRIFT_TIMED_OUT;
-    return unmatched || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
+    const bool is_send = request.verb == SPINDRIFT_SEND || request.verb == SPINDRIFT_MESSAGE_SEND;
+    if (!is_send && operation.stopped != SPINDRIFT_OK) return SPINDRIFT_TIMED_OUT;
+    return operation.error != SPINDRIFT_OK || operation.retries > 0 ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_TIMED_OUT;
 }
-
-// Whether the target had no receive for it, or no room for its notification.
-bool was_put_off(const Operation& operation) {
-    if (operation.error != SPINDRIFT_NO_RECEIVE || operation.stopped != SPINDRIFT_OK) return false;
-    if (!notifies(operation.request)) return operation.request.verb == SPINDRIFT_SEND;
-    return !keeps_order(operation.request) &&
-           (!has_pieces(operation.request) || operation.piece > operation.messages());
-}
-
-}  // namespace
 
 // A peer gets an eighth of what is left, so that it takes many in trouble to use it up.
 bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) const {
@@ -53,7 +45,7 @@ bool Initiator::reserve_admits(const Ordering* ordering, std::uint32_t taken) co
 Operation& Initiator::add(const spindrift_op& request, std::uint32_t size, Ordering& ordering, Time now) {
     Operation& operation = *operations_.acquire(request, nullptr, &ordering, now, deadline_of(request, now), size);
     if ((request.flags | request.counter) != 0 || request.verb >= SPINDRIFT_MESSAGE_SEND) prepare_unusual(operation);
-    operation.single_packet = !has_pieces(request) && !operation.is_long_read(size);
+    operation.single_packet = !has_pieces(request) && !is_vector(request) && !operation.is_long_read(size);
     if (operation.deadline != kNever) timers_.arm_by(operation, operation.deadline);
     return operation;
 }
@@ -89,6 +81,7 @@ std::size_t Initiator::post_alike(std::span<const spindrift_op> operations, std:
 }
 
 void Initiator::settle_without_answer(const pds::PacketDescriptor& descriptor, Time now) {
+    if (descriptor.kind == pds::kOpeningNoOp) return;
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
     descriptor.kind == kAnswered ? refuse(operation, SPINDRIFT_REMOTE_ERROR) : forgo_read_packet(descriptor, now);
     close_one(operation, now);
@@ -104,9 +97,11 @@ void Initiator::prepare_unusual(Operation& operation) {
         InjectedBytes& copy = *injected_bytes_.acquire();
         memory::copy_out(MutableBytes{copy}.first(request.length), std::exchange(request.buffer, &copy), 0);
     }
-    if (!is_rendezvous(request)) return;
-    ++counters_.rendezvous_sent;
+}
 
+void Initiator::make_rendezvous(Operation& operation) {
+    const spindrift_op& request = operation.request;
+    ++counters_.rendezvous_sent;
     operation.rendezvous = true;
     operation.size = 0;
     const MutableBytes bytes{static_cast<std::byte*>(request.buffer), request.length};
@@ -125,19 +120,20 @@ void Initiator::end_unusual(Operation& operation, spindrift_completion completio
     if (injects_bytes(request)) injected_bytes_.release(*static_cast<InjectedBytes*>(request.buffer));
     if (operation.retries != 0 && completion.status == SPINDRIFT_OK && notifies(request))
         last_notified(operation) = last_retry_;  // which is about now, if any other is being put off
-    if (operation.rendezvous || operation.deferred) {
-        regions_.revoke(operation.read_key);
-
+    if (operation.rendezvous || operation.deferred) regions_.revoke(operation.read_key);
+    if (operation.has_token) by_token_.erase(static_cast<std::uint16_t>(request.offset >> 32));
+    if (request.verb >= SPINDRIFT_MESSAGE_SEND) {
+        describe_message(request, completion);
         if (completion.status == SPINDRIFT_OK) completion.length = static_cast<std::uint32_t>(request.length);
     }
-    if (request.verb == SPINDRIFT_MESSAGE_SEND) describe_message(request, completion);
     completions_.end(request, completion);
 }
 
 void Initiator::defer(const pds::PacketDescriptor& descriptor, std::uint64_t key) {
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
     const spindrift_op& request = operation.request;
-    if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred || descriptor.offset != 0)
+    if (request.verb != SPINDRIFT_MESSAGE_SEND || operation.rendezvous || operation.deferred ||
+        descriptor.offset != 0 || operation.send_queue->standard || !keeps_order(request))
         return;
     operation.deferred = true;
     operation.whole = operation.fast_path = false;
@@ -180,20 +176,50 @@ void Initiator::take_receipt(spindrift_peer peer, std::uint64_t key, bool receiv
 }
 
 void Initiator::start_scattered(Operation& operation) {
-    if (operation.messages() + (notifies(operation.request) ? 1 : 0) < 2 ||
-        (operation.request.flags & SPINDRIFT_KEYED) != 0)
-        return enqueue(operation, operation.size);
+    const spindrift_op& request = operation.request;
+    const SendQueue& send_queue = *operation.send_queue;
+    // Such a peer would serve the read, and ignore the rest.
+    if (operation.is_read() && notifies(request) && send_queue.standard) {
+        operation.phase = Phase::draining;
+        return finish(operation, SPINDRIFT_UNSUPPORTED);
+    }
+    if (is_vector(request)) {
+        const wire::Atomic header = atomic_header(request);
+        const bool one_by_one = awaits_answer(request.verb) || wire::has_two_operands(header.opcode);
+        // The atomic header takes some of the payload's room.
+        const std::size_t room =
+            (send_queue.payload_mtu - wire::Atomic::kSize) / pds::kLargestElement * pds::kLargestElement;
+        operation.payload_mtu = static_cast<std::uint16_t>(one_by_one ? size_of(header.datatype) : room);
+    }
+    if (operation.messages() + (notifies(request) ? 1 : 0) < 2 ||
+        (request.flags & (SPINDRIFT_KEYED | SPINDRIFT_ORDERED)) != 0)
+        return enqueue_pieces(operation);
     operation.extent = 0;
-    for (std::uint32_t index = 0; index < operation.messages(); ++index) {
+    for (std::uint32_t index = is_vector(request) ? operation.messages() - 1 : 0; index < operation.messages();
+         ++index) {
         const spindrift_keyed_piece piece = operation.message(index);
-        operation.extent = std::max(operation.extent, piece.offset + std::min(piece.length, UINT64_MAX - piece.offset));
+        const std::uint64_t end = piece.offset + std::min(piece.length, UINT64_MAX - piece.offset);
+        operation.extent =
+            std::max(operation.extent, is_vector(request) && piece.offset < request.offset ? UINT64_MAX : end);
     }
     operation.piece = Operation::kRangeCheck;
     enqueue(operation, 0);
 }
 
+void Initiator::enqueue_pieces(Operation& operation) {
+    if (operation.request.verb == SPINDRIFT_WRITE_NOTIFY && operation.messages() - 1 < UINT16_MAX - 1 &&
+        may_group(*operation.send_queue)) {
+        operation.request.flags |= kSynchronised;
+        operation.group = new_group(operation.messages() + 1);
+    }
+    if (is_vector(operation.request)) operation.refused = {};
+    enqueue(operation, operation.size);
+}
+
 void Initiator::settle_any(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    if (descriptor.kind == pds::kOpeningNoOp) return;
+    if (operation.send_queue->standard && !is_success(ack.ses_response().return_code())) note_put_off(descriptor, ack);
     if (ack.ses_response().list() != kHeaderKept || ack.ses_response().return_code() != wire::ReturnCode::no_match)
         [[likely]]
         return settle(descriptor, take_response(descriptor, ack), now);
@@ -207,13 +233,25 @@ void Initiator::settle(const pds::PacketDescriptor& descriptor, wire::ReturnCode
         if (descriptor.kind == kMessageEnd) forgo_read_packet(descriptor, now);
         return close_one(operation, now);
     }
-    if (is_ordered_access(operation.request)) note_ordered_refusal(descriptor);
+    if (operation.is_synchronised() && operation.ends_group_with(descriptor.piece) &&
+        (code == wire::ReturnCode::cancelled || code == wire::ReturnCode::no_match)) {
+        // Unless a member has failed, it goes again by itself.
+        operation.whole = false;
+        operation.piece = operation.messages();
+        return close_one(operation, now);
+    }
+    const std::uint8_t error = error_of(code, operation);
+    if (is_ordered_access(operation.request) && !is_put_off(error)) note_ordered_refusal(descriptor);
     // Another endpoint at that address has answered, and would go on doing so once ours is open.
     if (code == wire::ReturnCode::bad_pid) operation.send_queue->paused |= SendQueue::kRenewing;
-    if (code == wire::ReturnCode::initiator_error && operation.halted()) {
+    // A standard peer may call a void packet malformed.
+    const bool was_void =
+        code == wire::ReturnCode::initiator_error ||
+        (operation.send_queue->standard && operation.stopped != SPINDRIFT_OK && code == wire::ReturnCode::op_violation);
+    if (was_void && operation.halted()) {
         operation.whole = false;
     } else {
-        refuse(operation, status_of(code, operation.request));
+        refuse(operation, error);
     }
     if (descriptor.kind == kLongRead || descriptor.kind == kMessageEnd) forgo_read_packet(descriptor, now);
     close_one(operation, now);
@@ -237,7 +275,7 @@ Initiator::Read* Initiator::find_read(std::uint16_t message_id, const SendQueue&
     Operation& operation = *read->operation;
     const std::uint32_t offset = header.message_offset();
     if (!is_success(header.return_code())) {
-        refuse(operation, status_of(header.return_code(), operation.request));
+        refuse(operation, error_of(header.return_code(), operation));
     } else if (offset >= read->length) {
         refuse(operation, SPINDRIFT_REMOTE_ERROR);
     } else if (payload.size() != std::min<std::uint32_t>(read->length - offset, operation.payload_mtu)) {
@@ -258,56 +296,33 @@ void Initiator::close_read_packet(Read& read, Time now) {
     close_one(operation, now);
 }
 
-void Initiator::refuse(Operation& operation, spindrift_status status) {
-    if (operation.error == SPINDRIFT_OK) operation.error = static_cast<std::uint8_t>(status);
+void Initiator::refuse(Operation& operation, std::uint8_t error) {
+    if (operation.error == SPINDRIFT_OK) operation.error = error;
     halt(operation);
 }
 
-// A partly sent message stays queued, for the packet that ends it.
+// A partly sent message stays queued, for the packet that ends it, unless its target keeps no state.
 void Initiator::halt(Operation& operation) {
     operation.fast_path = false;
-    if (operation.phase != Phase::queued || operation.offset != 0) return;
+    if (operation.phase != Phase::queued || operation.needs_ending()) return;
     count_sent(operation, operation.unsent);
     dequeue(operation);
 }
 
-// Every packet that was sent has its result, and yet the operation has not succeeded.
+// Every packet that was sent has its result, and yet the operation may not be over.
 void Initiator::resume_or_fail(Operation& operation, Time now) {
     if (operation.rendezvous || operation.deferred) return await_receipt(operation, now);
+    if (is_flag(operation)) return put_behind_fence(operation);
+    if (was_put_off(operation)) return retry(operation, now);
+    if (operation.halted() || operation.whole) return finish(operation, outcome_of(operation));
     // A scattered operation has passed its range check, or is ready to notify.
-    if (!operation.halted()) return enqueue(operation, operation.piece == 0 ? operation.size : 0);
-    was_put_off(operation) ? retry(operation, now) : finish(operation, outcome_of(operation));
+    operation.request.flags &= ~kSynchronised;
+    operation.piece == 0 ? enqueue_pieces(operation) : enqueue(operation, 0);
 }
 
 void Initiator::sample_latency(Duration latency) {
     latency_.record(latency.count());
     until_sample_ = 17;  // prime, so that it does not fall into step with batches
-}
-
-// Without a deadline it gives up after peer-timeout, though not while the target takes other notifications.
-void Initiator::retry(Operation& operation, Time now) {
-    const bool is_send = operation.request.verb == SPINDRIFT_SEND;
-    if (operation.retries == 0) operation.first_refused = now;
-    const Time since = is_send ? operation.first_refused : std::max(operation.first_refused, last_notified(operation));
-    if (operation.deadline == kNever && now - since >= settings_.peer_timeout)
-        return finish(operation, is_send ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_PEER_BUSY);
-
-    ++counters_.sends_retried;
-    last_retry_ = now;
-    Duration wait = std::min(kFirstRetry * (1 << operation.retries), settings_.peer_timeout / 64);
-    if (operation.retries < kMostRetryDoublings) {
-        ++operation.retries;
-    } else {
-        wait = std::max(wait, std::min(kRetrySpacing * operation.ordering->under_way, settings_.peer_timeout / 8));
-    }
-    // Senders that were refused together would otherwise come back together, and the same one would win each time.
-    const std::uint64_t jitter = mix_bits(nanoseconds_of(now) + operation.request.context + index_of(operation)) % 256;
-    back_off(operation, now + wait - wait * static_cast<int>(jitter) / 512 + 1ns);
-    operation.unusual = true;
-    operation.error = SPINDRIFT_OK;
-    operation.whole = false;
-    // The pieces of a scattered operation are in place, and only its notification goes again.
-    operation.piece = operation.has_message_per_piece() ? operation.messages() : 0;
 }
 
 bool Initiator::cancel(std::uint64_t context, Time now) {
@@ -322,12 +337,19 @@ bool Initiator::cancel(std::uint64_t context, Time now) {
 
 void Initiator::stop(Operation& operation, spindrift_status reason, Time now) {
     operation.stopped = static_cast<std::uint8_t>(reason);
+    if (is_flag(operation) && operation.phase == Phase::queued) put_behind_fence(operation);
+    // A flag that has been sent has its result, and only waits for its turn to complete.
+    if (is_flag(operation) && operation.phase == Phase::held && operation.whole) {
+        timers_.disarm(operation);
+        return timers_.arm_by(operation, now + settings_.cancel_grace);
+    }
+    if (operation.pauses_queue) woken_.ensure(*operation.send_queue);
     // It keeps its place: what follows a fence was promised to wait, and what follows any other may depend on it.
     if (operation.phase == Phase::held) {
         report_early(operation, reason);
         return wake(*operation.ordering->backlog);
     }
-    if (operation.open == 0 && operation.offset == 0) {
+    if (operation.open == 0 && !operation.needs_ending()) {
         report_early(operation, outcome_of(operation));  // while its place in the queue still shows what follows it
         halt(operation);
         return finish(operation, reason);
@@ -374,7 +396,8 @@ void Initiator::expire(Time now) {
         } else if (now >= operation.deadline) {
             stop(operation, SPINDRIFT_TIMED_OUT, now);
         } else {
-            resume(operation);
+            if (operation.phase == Phase::backing_off) resume(operation);
+            if (std::exchange(operation.pauses_queue, false)) woken_.ensure(*operation.send_queue);
             timers_.arm_by(operation, operation.deadline);
         }
     });
@@ -388,7 +411,7 @@ void Initiator::fail(SendQueue& send_queue, Scope scope, spindrift_status status
         // So that what is queued gets this status too, and is not taken to depend on the others.
         while (Operation* operation = scope == Scope::all ? send_queue.unsent.front() : nullptr) {
             operation->offset = 0;
-            halt(*operation);
+            is_flag(*operation) ? put_behind_fence(*operation) : halt(*operation);
         }
         operations_.for_each([&](Operation& operation) {
             if (operation.send_queue != &send_queue ||

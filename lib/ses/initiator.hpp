@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
 #include "base/pool.hpp"
@@ -82,6 +84,13 @@ public:
 
     bool cancel(std::uint64_t context, Time now);
 
+    // The operation right behind the first fence, if it could end a synchronised group. It is given only once.
+    static Operation* flag_behind_fence(const Backlog& backlog);
+    // Starts it at once, as the end of such a group, if all that the fence waits for are unsent writes on these queues.
+    void start_flag(Backlog& backlog, Operation& flag, std::span<SendQueue* const> send_queues);
+    // The target of a deferred send is ready for it.
+    wire::ReturnCode restart(spindrift_peer peer, const Request& ready);
+
     // The receiver has kept only the header of the message that this packet begins, and reads the rest under `key`.
     void defer(const pds::PacketDescriptor& descriptor, std::uint64_t key);
     // The receiver of a rendezvous has finished with it.
@@ -111,11 +120,12 @@ public:
     bool has_packet(const SendQueue& send_queue) const {
         return !send_queue.unsent.empty() && (send_queue.reads_due == 0 || may_read_more(send_queue));
     }
-    // Code for one verb may take it that the operation is in one piece and has not halted.
+    // Code for one verb may take it that the operation is in one piece and no group, and has not halted.
     template <std::uint8_t Verb>
     static bool is_plain(const Operation& operation) {
         return Verb == kAnyVerb ||
-               (operation.request.verb == Verb && !has_pieces(operation.request) && !operation.halted());
+               (operation.request.verb == Verb && (operation.request.flags & (SPINDRIFT_PIECES | kSynchronised)) == 0 &&
+                !operation.halted());
     }
     template <ReadData Data, std::uint8_t Verb = kAnyVerb>
     void take_packet(SendQueue& send_queue, pds::PacketDescriptor& descriptor);
@@ -152,6 +162,9 @@ public:
     // Before a packet is sent again. By now it would tell the target that we know of the failure before it.
     static void void_if_dependent(const pds::PacketDescriptor& descriptor);
 
+    // The descriptor of a packet that belongs to no operation.
+    static pds::PacketDescriptor no_op() { return {.owner = &no_operation_, .kind = pds::kOpeningNoOp}; }
+
     // The result of a packet: a default response, or the one that `ack` carries.
     [[gnu::always_inline]] void settle(const pds::PacketDescriptor& descriptor, Time now) {
         Operation& operation = *static_cast<Operation*>(descriptor.owner);
@@ -166,7 +179,7 @@ public:
     }
     [[gnu::always_inline]] void settle(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now) {
         Operation& operation = *static_cast<Operation*>(descriptor.owner);
-        const bool answered = operation.fast_path && descriptor.kind == kAnswered &&
+        const bool answered = descriptor.kind == kAnswered && operation.fast_path &&
                               is_success(ack.ses_response().return_code()) &&
                               take_data(descriptor, ack.payload, descriptor.length) == wire::ReturnCode::ok;
         answered ? finish_fast_path(operation, now) : settle_any(descriptor, ack.copy(), now);
@@ -225,7 +238,7 @@ private:
                                                               .length = operation.size,
                                                               .peer = request.peer,
                                                               .verb = request.verb});
-        if (request.verb == SPINDRIFT_MESSAGE_SEND) describe_message(request, completion);
+        if (request.verb >= SPINDRIFT_MESSAGE_SEND) describe_message(request, completion);
         if (--until_sample_ == 0) [[unlikely]]
             sample_latency(now - operation.posted);
         Ordering& ordering = *operation.ordering;
@@ -245,39 +258,46 @@ private:
 
     static void attach(Operation& operation, SendQueue& send_queue) {
         operation.send_queue = &send_queue;
-        operation.single_packet &= operation.size <= send_queue.payload_mtu;
+        if (operation.size > send_queue.payload_mtu) {
+            // A datagram cannot be cut.
+            operation.single_packet = operation.request.verb == SPINDRIFT_DATAGRAM_SEND;
+            send_queue.oversize |= operation.single_packet;
+        }
         ++send_queue.operations;
     }
     void start(Operation& operation, SendQueue& send_queue) {
+        if (waits_for_receive(operation.request) && keeps_order(operation.request) && !send_queue.standard)
+            make_rendezvous(operation);
         attach(operation, send_queue);
         ++operation.ordering->under_way;
-        if (has_pieces(operation.request)) [[unlikely]]
+        if (has_pieces(operation.request) || is_vector(operation.request)) [[unlikely]]
             return start_scattered(operation);
         enqueue(operation, operation.size);
     }
-    void enqueue(Operation& operation, std::uint32_t bytes) {
+    void enqueue(Operation& operation, std::uint32_t bytes, Operation* before = nullptr) {
         SendQueue& send_queue = *operation.send_queue;
         operation.phase = Operation::Phase::queued;
         operation.unsent = bytes;
         send_queue.unsent_bytes += bytes;
         if (operation.is_read()) send_queue.unsent_reads += bytes;
         ++send_queue.queued;
-        send_queue.unsent.push_back(operation);
+        send_queue.unsent.insert_before(before, operation);
         woken_.ensure(send_queue);
     }
     [[gnu::always_inline]] void close_one(Operation& operation, Time now) {
         if (operation.fast_path) return finish_fast_path(operation, now);
         if (--operation.open != 0 || operation.phase != Operation::Phase::draining) return;
-        if (!operation.whole || operation.error != SPINDRIFT_OK) [[unlikely]]
+        if (!operation.whole || operation.error != SPINDRIFT_OK || operation.is_synchronised()) [[unlikely]]
             return resume_or_fail(operation, now);
         if (--until_sample_ == 0) [[unlikely]]
             sample_latency(now - operation.posted);
         finish(operation, SPINDRIFT_OK);
     }
 
+    static spindrift_status outcome_of(const Operation& operation);
     static void dequeue(Operation& operation);
     static void count_sent(Operation& operation, std::uint32_t bytes);
-    static void refuse(Operation& operation, spindrift_status status);
+    static void refuse(Operation& operation, std::uint8_t error);
     static void halt(Operation& operation);
     void settle_any(const pds::PacketDescriptor& descriptor, const wire::Packet& ack, Time now);
     void settle_without_answer(const pds::PacketDescriptor& descriptor, Time now);
@@ -285,7 +305,9 @@ private:
     void prepare_unusual(Operation& operation);
     void end_unusual(Operation& operation, spindrift_completion completion);
     void await_receipt(Operation& operation, Time now);
+    void make_rendezvous(Operation& operation);
     void start_scattered(Operation& operation);
+    void enqueue_pieces(Operation& operation);
     bool may_read_more(const SendQueue& send_queue) const {
         const Operation& operation = *send_queue.unsent.front();
         if (!operation.is_read() || operation.halted()) return true;
@@ -304,8 +326,28 @@ private:
     void resume_or_fail(Operation& operation, Time now);
     void sample_latency(Duration latency);
     void back_off(Operation& operation, Time until);
+
+    // retries.cpp
+    static bool was_put_off(const Operation& operation);
+    static void note_put_off(const pds::PacketDescriptor& descriptor, const wire::Packet& ack);
     void retry(Operation& operation, Time now);
+    void requeue(Operation& operation, Time until);
+    void give_token(Operation& operation);
+    static void take_restart(Operation& operation);
     Time& last_notified(const Operation& operation) { return notified_[operation.request.peer % notified_.size()]; }
+
+    // groups.cpp
+    bool may_group(const SendQueue& send_queue) const {
+        return send_queue.has_groups && !(send_queue.standard && left_group_open_);
+    }
+    wire::SyncGroup new_group(std::uint32_t messages);
+    static bool is_flag(const Operation& operation) {
+        return operation.ordering->backlog != nullptr && operation.ordering->backlog->flag == &operation;
+    }
+    void put_behind_fence(Operation& flag);
+    void leave_group(Operation& operation, spindrift_status status);
+    static std::optional<spindrift_status> take_flag_result(Backlog& backlog, bool depends);
+
     void stop(Operation& operation, spindrift_status reason, Time now);
     Backlog& backlog_of(const Operation& operation);
     void hold(Operation& operation);
@@ -319,6 +361,8 @@ private:
     void linger(Operation& operation);
     void stop_lingering(Operation& operation);
     void finish(Operation& operation, spindrift_status status);
+
+    static inline Operation no_operation_{};  // never written
 
     const Settings settings_;
     memory::Regions& regions_;
@@ -340,6 +384,12 @@ private:
     List<SendQueue, &SendQueue::woken> woken_;
     Pool<InjectedBytes> injected_bytes_{settings_.operations};
     std::uint32_t unawaited_ = 0;
+
+    std::unordered_map<std::uint16_t, Operation*> by_token_;
+    std::uint16_t last_token_ = 0;
+    std::uint16_t last_group_ = settings_.first_group;
+    // A standard target then keeps it for a time of its own choosing, and would take a later one of that number for it.
+    bool left_group_open_ = false;
 
     std::uint32_t internals_ = 0;
     Fifo<EndedInternal> ended_internals_{internal_room(settings_)};
@@ -378,13 +428,21 @@ template <ReadData Data, std::uint8_t Verb>
         return dequeue(operation);
     }
 
-    if (operation.offset == 0 && operation.open == 1 && !operation.single_packet)
+    if (operation.offset == 0 && operation.open == 1 && !operation.single_packet &&
+        (kPlain || !is_vector(operation.request)))
         operation.payload_mtu = send_queue.payload_mtu;
+    if (!kPlain && operation.offset == 0) {
+        operation.begun = true;
+        send_queue.sent_access = verb != SPINDRIFT_MESSAGE_SEND;
+        if (verb == SPINDRIFT_MESSAGE_SEND && (send_queue.standard || !keeps_order(operation.request)))
+            give_token(operation);
+    }
     const spindrift_keyed_piece message = kPlain ? operation.whole_message() : operation.message(operation.piece);
     const auto length = static_cast<std::uint32_t>(message.length);
     const std::uint32_t size = std::min<std::uint32_t>(length - operation.offset, operation.payload_mtu);
     const bool ends_message = operation.offset + size == length;
-    PacketKind kind = awaits_answer(verb) ? kAnswered : kDefaultResponse;
+    const bool checks_range = !kPlain && operation.piece == Operation::kRangeCheck && verb != SPINDRIFT_READ;
+    PacketKind kind = awaits_answer(verb) && !checks_range ? kAnswered : kDefaultResponse;
     if (Data == ReadData::in_packets && verb == SPINDRIFT_READ && length > pds::kMaxAckData) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);
@@ -405,8 +463,11 @@ template <ReadData Data, std::uint8_t Verb>
     operation.offset = ends_message ? 0 : operation.offset + size;
     if (!ends_message) return;
     if (operation.piece++ == Operation::kRangeCheck) return dequeue(operation);
-    if (operation.piece < operation.messages()) return;
-    // A scattered operation notifies with a message of its own, once all the others have landed.
+    // A scattered operation notifies with a message of its own: as the end of its group, or once the others have
+    // landed.
+    if (operation.piece <
+        (kPlain ? 1 : operation.messages() + (operation.is_synchronised() && has_pieces(operation.request) ? 1 : 0)))
+        return;
     operation.whole = !operation.rendezvous && !operation.deferred &&
                       (!operation.notifies_with(operation.piece) || !has_pieces(operation.request));
     dequeue(operation);
@@ -417,12 +478,13 @@ template <ReadData Data, std::uint8_t Verb>
     timers_.disarm(operation);
     const spindrift_completion completion{
         .context = operation.request.context,
-        .value = operation.request.verb == SPINDRIFT_FETCH_ATOMIC ? operation.fetched : 0,
+        .value =
+            operation.request.verb == SPINDRIFT_FETCH_ATOMIC && !is_vector(operation.request) ? operation.fetched : 0,
         .length = status == SPINDRIFT_OK ? operation.size : 0,
         .peer = operation.request.peer,
         .status = static_cast<std::uint16_t>(status),
         .verb = operation.request.verb};
-    if (operation.unusual || operation.request.verb == SPINDRIFT_MESSAGE_SEND) [[unlikely]] {
+    if (operation.unusual || operation.request.verb >= SPINDRIFT_MESSAGE_SEND) [[unlikely]] {
         end_unusual(operation, completion);
     } else {
         completions_.push(completion);

@@ -60,6 +60,7 @@ public:
             ordered_.add(receive);
         } else if (request.verb == SPINDRIFT_RECEIVE) {
             unordered_.push_back(receive);
+            had_unordered_ = true;
         }
         by_context_.add(receive);
         if (request.timeout_ns != 0) timers_.arm_by(receive, deadline_of(request, now));
@@ -86,6 +87,8 @@ public:
     // An unordered send takes the oldest receive, and `holder` points at that until it ends. A cancel or a deadline
     // takes it back at once, even half filled, and the sender then tries again.
     void match(Receive*& holder);
+    bool has_unordered() const { return !unordered_.empty(); }
+    bool had_unordered() const { return had_unordered_; }
     static void fill(Receive& receive, std::uint32_t offset, Bytes data);
     void put_back(Receive& receive);  // the send came to nothing
     void complete(Receive& receive, spindrift_completion completion);
@@ -112,6 +115,7 @@ private:
     Completions& completions_;
     ContextIndex<Receive> by_context_;
     List<Receive, &Receive::link> unordered_;
+    bool had_unordered_ = false;
     PostedReceives<Receive> ordered_;
 };
 

@@ -49,60 +49,91 @@ Verdict Messages::execute(TargetState& state, const wire::Packet& packet, pds::R
     // The ACK of a later packet may be the first that the sender gets.
     if (code == Code::ok && !request.first && state.in_message) code = state.message_error;
     if (code == Code::ok) {
-        code = request.opcode == Opcode::message_error ? Code::initiator_error
-               : request.opcode == Opcode::no_op       ? take_signal(state, request, response, now)
-               : state.follows_failure(packet)         ? Code::cancelled
-               : request.first                         ? begin(state, request, packet)
-                                                       : go_on(state, request, packet.payload);
+        code = request.opcode == Opcode::message_error      ? Code::initiator_error
+               : request.opcode == Opcode::no_op            ? take_signal(state, request, response, now)
+               : request.opcode == Opcode::ready_to_restart ? initiator_.restart(state.peer, request)
+               : state.follows_failure(packet)              ? Code::cancelled
+               : request.first                              ? begin(state, request, packet, state.incoming)
+               : state.skipping                             ? Code::ok
+                                                            : go_on(state.incoming, request, packet.payload, true);
     }
     if (!code) {
         ++counters_.messages_pushed_back;
         return Verdict::busy;
     }
-    const bool deferred = state.skipping && request.first;
-    if (deferred) response.list = kHeaderKept;
-    if ((code != Code::ok && !deferred) || request.last) abandon(state, SPINDRIFT_REMOTE_ERROR);
+    const bool header_kept = state.skipping && request.first;
+    if (header_kept) response.list = kHeaderKept;
+    if (code == Code::bad_generation) response.generation = generation_of(state, request).number;
+    if ((code != Code::ok && !header_kept) || request.last) abandon(state, SPINDRIFT_REMOTE_ERROR);
     state.in_message = !request.last;
-    state.message_error = deferred ? Code::ok : *code;
-    count_refusal(counters_, response.code = *code);
-    return code == Code::ok && response.length == 0 ? Verdict::done : Verdict::guaranteed;
+    state.message_error = header_kept ? Code::ok : *code;
+    count_refusal(counters_, *code);
+    return verdict_on(response, *code);
 }
 
-// Gives nothing if the sender must try again.
-std::optional<Messages::Code> Messages::begin(TargetState& state, const Request& request, const wire::Packet& packet) {
+// A standard peer's untagged send may be for either kind of receive. Without one, it waits here only for a program that
+// has used the message kind alone.
+bool Messages::takes_unordered(const TargetState& state, const Request& request, const wire::Packet& packet) {
+    if (request.opcode != Opcode::send && request.opcode != Opcode::deferrable_send) return true;
+    if (!state.standard) return request.key == kForMessageReceive;
+    const MatchHeader header = match_header_of(state.peer, true, request, packet);
+    if (request.opcode == Opcode::deferrable_send && find_deferred(header, request) != nullptr) return true;
+    if (matcher_.has_unordered()) return false;
+    return (receives_posted_ != 0 && !matcher_.had_unordered()) || matcher_.find(header) != nullptr;
+}
+
+Arrival& Messages::add_arrival(const MatchHeader& header, std::uint8_t traffic_class, bool unexpected) {
+    Arrival& arrival = *arrivals_.acquire(header);
+    arrival.traffic_class = traffic_class;
+    arrival.unexpected = unexpected;
+    ++source_of(header.peer).arrivals;
+    counters_.messages_unexpected += unexpected ? 1 : 0;
+    unexpected_ += unexpected ? 1 : 0;
+    return arrival;
+}
+
+// For the first of its packets to arrive. Gives nothing if the sender must repeat that packet.
+std::optional<Messages::Code> Messages::begin(TargetState& state, const Request& request, const wire::Packet& packet,
+                                              Arrival*& incoming) {
     if (shut_) return Code::bad_pid;
     const bool rendezvous = wire::is_rendezvous(request.opcode);
-    if (rendezvous ? !request.last || packet.rendezvous().key() == 0 : !request.holds(packet.payload.size()))
+    if (rendezvous ? !request.alone() || packet.rendezvous().key() == 0 : !request.holds(packet.payload.size()))
         return Code::bad_address;
     if (rendezvous && knows(state.peer, packet.rendezvous().key())) return Code::bad_key;
-    const MatchHeader match_header = match_header_of(state, request, packet);
+    const MatchHeader header = match_header_of(state.peer, state.standard, request, packet);
     state.peer_reported = true;
-    Receive* receive = matcher_.find(match_header);
-    if (receive != nullptr && request.last && !rendezvous && !receive->is_multi()) {
-        matcher_.deliver(*receive, match_header, packet.payload);
+
+    // Only on an ordered PDC of Spindrift's can we read the bytes of any message later.
+    const bool can_read = state.ordered && !state.standard;
+    const bool can_defer = !can_read && wire::is_deferrable(request.opcode);
+    if (Arrival* deferred = can_defer ? find_deferred(header, request) : nullptr) {
+        if (deferred->restart == Arrival::Restart::unmatched) return kDeferral;
+        if (deferred->restart == Arrival::Restart::asking && arrivals_.full()) return std::nullopt;
+        return go_on(incoming = &take_over(*deferred), request, packet.payload, state.ordered);
+    }
+    if (const Code code = can_read ? Code::ok : check_generation(state, request, packet); code != Code::ok) return code;
+    Receive* receive = matcher_.find(header);
+    if (receive != nullptr && request.alone() && !rendezvous && !receive->is_multi()) {
+        matcher_.deliver(*receive, header, packet.payload);
         return Code::ok;
     }
 
     // The last quarter of the room is for peers with few messages here, so that one flood does not shut out all others.
-    const std::uint32_t quarters = source_of(match_header.peer).arrivals < kFewWaiting ? 4 : 3;
+    const std::uint32_t quarters = source_of(header.peer).arrivals < kFewWaiting ? 4 : 3;
     const std::uint32_t spare = (4 - quarters) * (most_whole_ / 4);
+    const bool may_keep =
+        can_read ? header.length <= SPINDRIFT_EAGER_LIMIT : !can_defer && (state.ordered || request.alone());
     const bool whole =
-        receive != nullptr || (whole_ + spare < most_whole_ && match_header.length <= SPINDRIFT_EAGER_LIMIT &&
-                               buffer_.fits(match_header.length, quarters));
-    const std::uint64_t key = rendezvous ? packet.rendezvous().key()
-                              : whole    ? 0
-                                         : deferred_key(packet.request().spdcid(), packet.request().psn());
-    if (arrivals_.full() || (receive == nullptr && unexpected_ + spare >= most_headers_)) return std::nullopt;
-    if (!rendezvous && !whole && knows(state.peer, key)) return std::nullopt;
+        receive != nullptr || (may_keep && whole_ + spare < most_whole_ && buffer_.fits(header.length, quarters));
+    const std::uint64_t key = rendezvous  ? packet.rendezvous().key()
+                              : whole     ? 0
+                              : can_defer ? token_key(request)
+                                          : deferred_key(packet.request().spdcid(), packet.request().psn());
+    const bool has_room = !arrivals_.full() && (receive != nullptr || unexpected_ + spare < most_headers_);
+    if (can_read && (!has_room || (!rendezvous && !whole && knows(state.peer, key)))) return std::nullopt;
+    if (!has_room || !(can_read || can_defer || whole || rendezvous)) return refuse_unexpected(state, request, packet);
 
-    Arrival& arrival = *arrivals_.acquire(match_header);
-    arrival.traffic_class = state.traffic_class;
-    ++source_of(match_header.peer).arrivals;
-    if (receive == nullptr) {
-        ++counters_.messages_unexpected;
-        ++unexpected_;
-        arrival.unexpected = true;
-    }
+    Arrival& arrival = add_arrival(header, state.traffic_class, receive == nullptr);
     if (rendezvous) {
         // Eager bytes that another sender puts after the header are read again with the rest.
         arrival.offset = packet.rendezvous().offset();
@@ -111,18 +142,33 @@ std::optional<Messages::Code> Messages::begin(TargetState& state, const Request&
     }
     if (!whole) {
         ++counters_.messages_deferred;
+        if (can_defer) arrival.restart = Arrival::Restart::unmatched;
+        if (can_defer) arrival.offset = initiator_of(packet);
         keep_header(arrival, key, nullptr);
-        state.skipping = true;
-        return Code::no_match;
+        state.skipping = can_read;
+        return can_read ? Code::no_match : kDeferral;
     }
     if (receive != nullptr) {
-        arrival.place = matcher_.take(*receive, match_header.length);
+        arrival.place = matcher_.take(*receive, header.length);
     } else {
         ++whole_;
-        buffer_.reserve(arrival.text, match_header.length);
+        buffer_.reserve(arrival.text, header.length);
     }
-    state.incoming = &arrival;
-    return go_on(state, request, packet.payload);
+    return go_on(incoming = &arrival, request, packet.payload, state.ordered);
+}
+
+bool Messages::take_datagram(spindrift_peer peer, bool standard, const wire::Packet& packet) {
+    const Request request = request_of(packet);
+    if ((request.opcode != Opcode::datagram_send && request.opcode != Opcode::send) || !request.alone() ||
+        !request.holds(packet.payload.size()) || admit(packet, settings_) != Code::ok || arrivals_.full()) {
+        return false;
+    }
+    const MatchHeader header = match_header_of(peer, standard, request, packet);
+    Receive* const receive = matcher_.find(header);
+    if (receive == nullptr) return false;
+    Arrival* arrival = &add_arrival(header, 0, false);
+    arrival->place = matcher_.take(*receive, header.length);
+    return go_on(arrival, request, packet.payload, true) == Code::ok;
 }
 
 void Messages::keep_header(Arrival& arrival, std::uint64_t key, Receive* receive) {
@@ -135,22 +181,28 @@ void Messages::keep_header(Arrival& arrival, std::uint64_t key, Receive* receive
     }
 }
 
-Messages::Code Messages::go_on(TargetState& state, const Request& request, Bytes payload) {
-    if (state.skipping) return Code::ok;
-    if (state.incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
-    Arrival& arrival = *state.incoming;
-    const std::uint32_t rest = arrival.match_header.length - arrival.received;
-    if (request.message_offset != arrival.received || payload.size() > rest || request.last != (payload.size() == rest))
+Messages::Code Messages::go_on(Arrival*& incoming, const Request& request, Bytes payload, bool in_order) {
+    if (incoming == nullptr) return shut_ ? Code::bad_pid : Code::bad_address;
+    Arrival& arrival = *incoming;
+    MatchHeader& header = arrival.match_header;
+    const std::uint32_t rest = header.length - arrival.received;
+    if (payload.size() > rest) return Code::bad_address;
+    if (in_order ? request.message_offset != arrival.received || request.last != (payload.size() == rest)
+                 : !request.holds(payload.size()))
         return Code::bad_address;
     arrival.unexpected ? UnexpectedBuffer::append(arrival.text, arrival.received, payload)
-                       : copy_into(arrival.place, arrival.received, payload);
+                       : copy_into(arrival.place, request.message_offset, payload);
     arrival.received += static_cast<std::uint32_t>(payload.size());
-    if (!request.last) return Code::ok;
+    if (request.has_value) {
+        header.value = request.value;
+        header.flags |= SPINDRIFT_HAS_VALUE;
+    }
+    if (payload.size() != rest) return Code::ok;
 
-    state.incoming = nullptr;
+    incoming = nullptr;
     if (!arrival.unexpected) {
         finish(arrival, SPINDRIFT_OK);
-    } else if (Receive* receive = request.first ? nullptr : matcher_.find(arrival.match_header)) {
+    } else if (Receive* receive = request.first ? nullptr : matcher_.find(header)) {
         match(arrival, *receive);
     } else {
         waiting_.add(arrival);
@@ -160,6 +212,7 @@ Messages::Code Messages::go_on(TargetState& state, const Request& request, Bytes
 
 Messages::Code Messages::take_signal(const TargetState& state, const Request& request, pds::Response& response,
                                      Time now) {
+    if (state.standard && !request.has_value) return Code::ok;
     if (!request.has_value) {
         // An extension: a watcher is told our age in milliseconds, rounded up, from which it can tell a restart.
         const auto age =
@@ -181,16 +234,18 @@ bool Messages::knows(spindrift_peer peer, std::uint64_t key) const {
 
 void Messages::abandon(TargetState& state, spindrift_status status) {
     state.skipping = false;
-    if (state.incoming == nullptr) [[likely]]
-        return;
-    Arrival& arrival = *std::exchange(state.incoming, nullptr);
+    if (state.incoming != nullptr) abandon(state.incoming, status);
+}
+
+void Messages::abandon(Arrival*& incoming, spindrift_status status) {
+    Arrival& arrival = *std::exchange(incoming, nullptr);
     arrival.unexpected ? discard(arrival) : finish(arrival, status);
 }
 
 void Messages::post_and_search(const spindrift_op& request, Time now) {
     if ((request.flags & SPINDRIFT_PEEK) != 0) return peek(request);
     if ((request.flags & SPINDRIFT_CLAIM) != 0) return receive_claimed(request, now);
-    if ((request.flags & SPINDRIFT_WATCH) != 0) next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 32);
+    if ((request.flags & SPINDRIFT_WATCH) != 0) watch_by(now + settings_.peer_timeout / 32);
     Receive& receive = matcher_.post(request, static_cast<std::uint32_t>(request.length), now);
     while (Arrival* arrival = waiting_.find(request)) {
         waiting_.remove(*arrival);
@@ -199,7 +254,7 @@ void Messages::post_and_search(const spindrift_op& request, Time now) {
 }
 
 void Messages::post_watch(const spindrift_op& request, Time now) {
-    next_watch_ = std::min(next_watch_, now + settings_.peer_timeout / 32);
+    watch_by(now + settings_.peer_timeout / 32);
     matcher_.post(request, 0, now);
 }
 
@@ -232,7 +287,8 @@ bool Messages::match(Arrival& arrival, Receive& receive) {
     arrival.place = matcher_.take(receive, arrival.match_header.length);
     const bool takes_more = receive.open;
     stop_waiting(arrival, arrival.place.bytes);
-    if (arrival.key == 0 || arrival.place.bytes.empty()) {
+    if (arrival.restart != Arrival::Restart::none) arrival.restart = Arrival::Restart::asking;
+    if (arrival.key == 0 || (arrival.place.bytes.empty() && arrival.restart == Arrival::Restart::none)) {
         finish(arrival, SPINDRIFT_OK);
     } else {
         internals_.push_back(arrival);
@@ -242,7 +298,10 @@ bool Messages::match(Arrival& arrival, Receive& receive) {
 
 void Messages::discard(Arrival& arrival) {
     stop_waiting(arrival, {});
-    retire(arrival);
+    if (arrival.restart == Arrival::Restart::none || shut_) return retire(arrival);
+    // Only a restart ends a deferred send. Its bytes then go nowhere.
+    arrival.restart = Arrival::Restart::asking;
+    internals_.push_back(arrival);
 }
 
 void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
@@ -253,6 +312,8 @@ void Messages::stop_waiting(Arrival& arrival, MutableBytes into) {
 }
 
 void Messages::finish(Arrival& arrival, spindrift_status status) {
+    if (arrival.place.receive == nullptr) return release(arrival);
+    if (arrival.restart != Arrival::Restart::none) arrival.restart = Arrival::Restart::over;
     arrival.status = static_cast<std::uint8_t>(status);
     const bool must_queue = arrival.place.receive->is_multi() && has_backlog();
     if (must_queue || !matcher_.complete(arrival.place, arrival.match_header, status))
@@ -271,7 +332,8 @@ void Messages::report_backlog() {
 
 // A rendezvous stays until its sender has the receipt, or that sender's next question could find it gone.
 void Messages::retire(Arrival& arrival) {
-    if (arrival.key == 0 || shut_ || arrival.status == SPINDRIFT_PEER_TIMEOUT || arrival.status == SPINDRIFT_PEER_GONE)
+    if (arrival.key == 0 || arrival.restart != Arrival::Restart::none || shut_ ||
+        arrival.status == SPINDRIFT_PEER_TIMEOUT || arrival.status == SPINDRIFT_PEER_GONE)
         return release(arrival);
     arrival.fetched = true;
     ++receipts_owed_;
@@ -306,7 +368,13 @@ std::optional<spindrift_op> Messages::take_internal(std::uint32_t room) {
                           .peer = arrival->match_header.peer,
                           .key = arrival->key,
                           .context = arrivals_.index_of(*arrival)};
-    if (arrival->fetched) {
+    if (arrival->restart != Arrival::Restart::none) {
+        // We give no token of our own, and ask for all of it, in the name of its sender.
+        internal.verb = kReadyToRestart;
+        internal.key = static_cast<std::uint32_t>(arrival->key);
+        internal.offset = arrival->match_header.length;
+        internal.value = arrival->offset;
+    } else if (arrival->fetched) {
         internal.verb = kSignal;
         internal.flags |= SPINDRIFT_HAS_VALUE;
         internal.value = arrival->status == SPINDRIFT_OK ? kReceived : kNotReceived;
@@ -318,7 +386,7 @@ std::optional<spindrift_op> Messages::take_internal(std::uint32_t room) {
     return internal;
 }
 
-void Messages::internal_ended(std::uint64_t context, spindrift_status status) {
+void Messages::internal_ended(std::uint64_t context, spindrift_status status, Time now) {
     if (const std::optional<spindrift_peer> peer = asked_peer(context)) {
         watched_.erase(std::ranges::lower_bound(watched_, *peer));
         return;
@@ -332,6 +400,7 @@ void Messages::internal_ended(std::uint64_t context, spindrift_status status) {
     if (status == SPINDRIFT_PEER_RESET && !std::exchange(arrival.reset, true)) return internals_.push_back(arrival);
     arrival.reset = false;
     if (arrival.fetched) return release(arrival);
+    if (arrival.restart != Arrival::Restart::none) return await_restart(arrival, status, now);
     // A key that has gone means that the sender has withdrawn the message, or restarted.
     finish(arrival, status == SPINDRIFT_BAD_KEY ? SPINDRIFT_REMOTE_ERROR : status);
 }
@@ -359,10 +428,15 @@ void Messages::fail_watchers(spindrift_peer peer, Time time, spindrift_status st
     });
 }
 
+void Messages::expire(Time now) {
+    if (now < next_deadline_) return;
+    if (now >= next_watch_) ask_watched_peers(now);
+    give_up_restarts(now, SPINDRIFT_PEER_TIMEOUT);
+}
+
 // One look at all receives costs less than a timer for each, since nearly all are gone before it. The first question
 // comes early, because a restart shows only in a peer that we have heard before.
-void Messages::expire(Time now) {
-    if (now < next_watch_) return;
+void Messages::ask_watched_peers(Time now) {
     const Duration soon = settings_.peer_timeout / 32;
     next_watch_ = kNever;
     matcher_.for_each_open([&](const Receive& receive) {
@@ -381,6 +455,7 @@ void Messages::expire(Time now) {
 void Messages::shut_down() {
     shut_ = true;
     matcher_.for_each_open([&](Receive& receive) { matcher_.stop(receive, SPINDRIFT_CLOSED); });
+    give_up_restarts(kNever, SPINDRIFT_CLOSED);
     waiting_.take_all([&](Arrival& arrival) { discard(arrival); });
     for (const auto& [context, arrival] : std::exchange(claimed_, {})) discard(*arrival);
 }

@@ -19,19 +19,22 @@ constexpr bool is_send(wire::Opcode opcode) {
     return opcode >= send && opcode <= deferrable_tagged_send && opcode != datagram_send;
 }
 
-// Of a request that is_send().
-[[gnu::always_inline]] inline MatchHeader match_header_of(const TargetState& state, const Request& request,
+// Of a request that is_send(), or of a datagram.
+[[gnu::always_inline]] inline MatchHeader match_header_of(spindrift_peer peer, bool standard, const Request& request,
                                                           const wire::Packet& packet) {
     const bool tagged = request.opcode >= wire::Opcode::tagged_send;
     return {.tag = tagged ? request.key : 0,
             .value = request.value,
             .length = request.length,
-            .peer = state.peer,
+            .peer = peer,
             .queue = packet.ses_request().resource_index(),
-            .peer_queue = sending_queue(packet),
+            .peer_queue = standard ? std::uint16_t{0} : sending_queue(packet),
             .flags = static_cast<std::uint8_t>((tagged ? SPINDRIFT_TAGGED : 0) |
                                                (request.has_value ? SPINDRIFT_HAS_VALUE : 0))};
 }
+
+// The key of a deferred send. No rendezvous has it, and it is never zero.
+constexpr std::uint64_t token_key(const Request& request) { return memory::kKeyHints | request.buffer_offset >> 32; }
 
 // A message that has begun to arrive, and that is not yet complete in a receive's buffer.
 struct Arrival {
@@ -45,14 +48,18 @@ struct Arrival {
     bool unexpected = false;  // it counts against unexpected-memory
     bool reset = false;       // an internal operation for it has met a PDC that its sender did not know
     bool fetched = false;     // of a rendezvous: all that remains is the receipt
-    // Of a rendezvous: where its bytes wait at the sender.
+    // Of a deferred send, which stays until the first packet of its restart takes its place.
+    enum class Restart : std::uint8_t { none, unmatched, asking, awaited, over };
+    Restart restart = Restart::none;
+    // Of a rendezvous: where its bytes wait at the sender. Of a deferred send: its token, and its `ses.initiator` until
+    // it is awaited, and then the time at which it is given up.
     std::uint64_t key = 0;
     std::uint64_t offset = 0;
     Arrival* next_in_bucket = nullptr;
 };
 
-// The receiving side of ordered messages. Packets come from an ordered PDC, so a PDC has one message
-// under way at most, and its bytes come front to back.
+// The receiving side of messages. An ordered PDC has one under way at most, and its bytes come front to back. On an
+// unordered PDC it is Target that tells one message's packets from another's.
 //
 // A rendezvous brings only a header, and so does a message whose bytes find no room. Once that is matched we read the
 // bytes, and then send a receipt. The reads, the receipts and the questions to watched peers are internal operations:
@@ -68,7 +75,8 @@ public:
         return is_send(opcode) || is_signal(packet) || (opcode == wire::Opcode::message_error && state.in_message);
     }
     static bool is_signal(const wire::Packet& packet) {
-        return packet.ses_request().opcode() == wire::Opcode::no_op && request_of(packet).alone();
+        return wire::is_one_of<wire::Opcode::no_op, wire::Opcode::ready_to_restart>(packet.ses_request().opcode()) &&
+               request_of(packet).alone();
     }
     // The common case in few steps: a message of one packet whose receive is waiting. For any other it does nothing.
     [[gnu::always_inline]] bool try_fast_path(TargetState& state, const wire::Packet& packet) {
@@ -79,7 +87,7 @@ public:
             !request.holds(packet.payload.size())) {
             return false;
         }
-        const MatchHeader match_header = match_header_of(state, request, packet);
+        const MatchHeader match_header = match_header_of(state.peer, false, request, packet);
         Receive* receive = matcher_.find(match_header);
         if (receive == nullptr || receive->is_multi()) return false;
         state.peer_reported = true;
@@ -89,7 +97,19 @@ public:
     Verdict execute(TargetState& state, const wire::Packet& packet, pds::Response& response, Time now);
     void abandon(TargetState& state, spindrift_status status);
 
+    // The steps of that, for a send on an unordered PDC. `incoming` points at the message for as long as it lacks
+    // bytes.
+    bool takes_unordered(const TargetState& state, const Request& request, const wire::Packet& packet);
+    std::optional<wire::ReturnCode> begin(TargetState& state, const Request& request, const wire::Packet& packet,
+                                          Arrival*& incoming);
+    wire::ReturnCode go_on(Arrival*& incoming, const Request& request, Bytes payload, bool in_order);
+    void abandon(Arrival*& incoming, spindrift_status status);
+
+    // Gives whether a receive took it.
+    bool take_datagram(spindrift_peer peer, bool standard, const wire::Packet& packet);
+
     [[gnu::always_inline]] void post_receive(const spindrift_op& request, Time now) {
+        ++receives_posted_;
         if ((request.flags & (SPINDRIFT_PEEK | SPINDRIFT_CLAIM | SPINDRIFT_WATCH)) != 0 || unexpected_ != 0)
             return post_and_search(request, now);
         matcher_.post(request, static_cast<std::uint32_t>(request.length), now);
@@ -104,7 +124,7 @@ public:
     bool has_internal() const { return !internals_.empty() || !unasked_.empty(); }
     // Nothing if all that are left must wait for others to end.
     std::optional<spindrift_op> take_internal(std::uint32_t room);
-    void internal_ended(std::uint64_t context, spindrift_status status);
+    void internal_ended(std::uint64_t context, spindrift_status status, Time now);
     std::uint32_t receipts_owed() const { return receipts_owed_; }
 
     // The peer that an internal operation has asked whether it lives, if it was of that kind.
@@ -115,7 +135,7 @@ public:
     // May also be true because of another peer.
     bool has_message_from(spindrift_peer peer) const { return sources_[peer % sources_.size()].arrivals != 0; }
 
-    Time next_deadline() const { return next_watch_; }
+    Time next_deadline() const { return next_deadline_; }
     void expire(Time now);
 
     std::size_t arrivals() const { return arrivals_.size(); }
@@ -132,8 +152,21 @@ private:
     };
     Source& source_of(spindrift_peer peer) { return sources_[peer % sources_.size()]; }
 
-    std::optional<Code> begin(TargetState& state, const Request& request, const wire::Packet& packet);
-    Code go_on(TargetState& state, const Request& request, Bytes payload);
+    Arrival& add_arrival(const MatchHeader& header, std::uint8_t traffic_class, bool unexpected);
+    void watch_by(Time time) { next_deadline_ = std::min(next_deadline_, next_watch_ = std::min(next_watch_, time)); }
+    void ask_watched_peers(Time now);
+
+    // deferral.cpp
+    static Generation& generation_of(TargetState& state, const Request& request) {
+        return state.generations[request.opcode >= wire::Opcode::tagged_send ? 1 : 0];
+    }
+    Code check_generation(TargetState& state, const Request& request, const wire::Packet& packet) const;
+    Code refuse_unexpected(TargetState& state, const Request& request, const wire::Packet& packet) const;
+    Arrival* find_deferred(const MatchHeader& header, const Request& request) const;
+    Arrival& take_over(Arrival& deferred);
+    void await_restart(Arrival& arrival, spindrift_status status, Time now);
+    void give_up_restarts(Time until, spindrift_status status);
+
     Code take_signal(const TargetState& state, const Request& request, pds::Response& response, Time now);
     void keep_header(Arrival& arrival, std::uint64_t key, Receive* receive);
     void post_and_search(const spindrift_op& request, Time now);
@@ -172,6 +205,9 @@ private:
     std::uint64_t salt_;
     HashIndex<Arrival, &Arrival::next_in_bucket> by_key_;
     std::uint32_t receipts_owed_ = 0;
+    Arrivals awaited_;  // restarts, oldest first
+    std::uint64_t receives_posted_ = 0;
+    Time next_deadline_ = kNever;
     Time next_watch_ = kNever;
     std::vector<spindrift_peer> watched_;  // sorted: those that are being asked whether they live
     std::vector<spindrift_peer> unasked_;  // the part of those whose question is still to be posted

@@ -159,9 +159,8 @@ private:
 
     [[gnu::always_inline]] void add_atomic(const Operation& operation) {
         const spindrift_op& request = operation.request;
-        const bool swaps = request.atomic == SPINDRIFT_COMPARE_SWAP;
         add_header(awaits_answer(request.verb) ? wire::Opcode::fetching_atomic : wire::Opcode::atomic,
-                   address_of(request.offset, 0), swaps ? std::uint32_t{wire::CompareSwap::kSize} : operation.size, 0);
+                   address_of(request.offset, 0), detail::operand_bytes(request, operation.size), 0);
         at_ = detail::write_operands(at_, operation, false).end;
         user_bytes_ += operation.size;
         if (awaits_answer(request.verb)) asked_ += operation.size;

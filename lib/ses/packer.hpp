@@ -18,7 +18,11 @@ struct Selected {
 struct PdcState : SendQueue {
     // For a PDC that has opened again, or on which all that followed a failure is settled.
     void start_afresh() {
-        paused = 0;
+        paused &= kOneAtATime | kConnectionless;
+        generations = next_generations;
+        for (Operation* each = unsent.front(); each != nullptr && (each->requeued || each == unsent.front());
+             each = each->link.next)
+            each->requeued = false;
         failed_message.reset();
         selected = {};
         target.selected = target.parts_generation = 0;

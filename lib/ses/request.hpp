@@ -1,5 +1,6 @@
 #pragma once
 
+#include "memory/regions.hpp"
 #include "ses/settings.hpp"
 #include "wire/packet.hpp"
 
@@ -12,6 +13,7 @@ struct Request {
     bool first = true;
     bool last = true;
     bool has_value = false;
+    bool synchronised = false;  // and `opcode` is then that of a plain write or atomic
     std::uint16_t message_id = 0;
     std::uint16_t asked = 0;  // the bytes that a packet of a read wants; zero for the target's payload MTU
     std::uint32_t length = 0;
@@ -21,6 +23,7 @@ struct Request {
     std::uint64_t value = 0;
 
     bool alone() const { return first && last; }
+    bool ends_group() const { return synchronised && (has_value || opcode == wire::Opcode::atomic); }
     bool notifies() const {
         return has_value && (opcode == wire::Opcode::write || (opcode == wire::Opcode::read && length == 0));
     }
@@ -58,6 +61,10 @@ struct Request {
     } else {
         request.length = packet.small_request().request_length();
     }
+    if (wire::is_synchronised(request.opcode) && packet.ses_request().version() == 0) [[unlikely]] {
+        request.synchronised = true;
+        request.opcode = request.opcode == wire::Opcode::sync_write ? wire::Opcode::write : wire::Opcode::atomic;
+    }
     return request;
 }
 
@@ -82,7 +89,8 @@ struct Request {
     if (header.version() != 0) return unsupported_op;
     // An opening packet may have our life in its JobID.
     if (header.job_id() != settings.job && header.job_id() != (settings.job ^ settings.life)) return bad_job_id;
-    if (header.pid_on_fep() != settings.endpoint) return bad_pid;
+    // The token alone finds a deferred send.
+    if (header.pid_on_fep() != settings.endpoint && header.opcode() != wire::Opcode::ready_to_restart) return bad_pid;
     return header.initiator_error() ? initiator_error : ok;
 }
 
@@ -97,7 +105,7 @@ inline std::uint16_t sending_queue(const wire::Packet& packet) { return initiato
 
 // An extension: the key of a message that its receiver has deferred, which is named by its first packet.
 constexpr std::uint64_t deferred_key(std::uint16_t pdc_id, wire::Psn psn) {
-    return std::uint64_t{1} << 63 | std::uint64_t{pdc_id} << 32 | psn.raw;
+    return memory::kDeferredKey | std::uint64_t{pdc_id} << 32 | psn.raw;
 }
 
 // An extension: the answer to an empty write or read gives the generation of its region. Unified Local has it as data.
@@ -105,6 +113,12 @@ inline constexpr std::uint16_t kGenerationSize = 4;
 
 // An extension: with this list and NO_MATCH, the receiver has kept a message's header and will read its bytes.
 inline constexpr auto kHeaderKept = static_cast<wire::List>(2);
+
+// An extension: the match bits of an untagged send on RUD that is for a message receive.
+inline constexpr std::uint64_t kForMessageReceive = 1;
+
+// Never on the wire, where a deferral is OK with the overflow list and no length.
+inline constexpr auto kDeferral = static_cast<wire::ReturnCode>(0x40);
 
 // An extension: the payload of the empty write or read that notifies for a scattered one is the number of bytes moved.
 inline constexpr std::size_t kScatteredLengthSize = sizeof(std::uint32_t);

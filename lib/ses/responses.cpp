@@ -1,6 +1,6 @@
 #include "ses/responses.hpp"
 
-#include "memory/regions.hpp"
+#include "ses/request.hpp"
 
 namespace spindrift::ses {
 namespace {
@@ -15,7 +15,8 @@ Code check_length(const Operation& operation, std::uint32_t length, wire::Respon
     if (operation.rendezvous || operation.halted()) return Code::ok;
 
     const spindrift_op& request = operation.request;
-    if (accepted == 0 && (request.flags & SPINDRIFT_DEFERRABLE) != 0 && (held || length != 0)) return Code::no_match;
+    if (accepted == 0 && (operation.has_token || (request.flags & SPINDRIFT_DEFERRABLE) != 0) && (held || length != 0))
+        return operation.has_token ? kDeferral : Code::no_match;
     if (accepted >= length) return Code::ok;
     if (request.verb != SPINDRIFT_SEND && request.verb != SPINDRIFT_MESSAGE_SEND) return Code::undeliverable;
     if (held) return Code::no_match;
@@ -29,18 +30,28 @@ std::uint32_t modified_length(const wire::Packet& ack) {
 
 }  // namespace
 
-spindrift_status status_of(Code code, const spindrift_op& request) {
+std::uint8_t error_of(Code code, const Operation& operation) {
     using enum wire::ReturnCode;
+    const spindrift_op& request = operation.request;
+    const bool by_rudi = (operation.send_queue->paused & SendQueue::kConnectionless) != 0;
+    if (code == kDeferral) return kAwaitsRestart;
+    if (code == unsupported_size && by_rudi && operation.is_read()) return kTooLargeForRudi;
     const bool is_send = request.verb == SPINDRIFT_SEND || request.verb == SPINDRIFT_MESSAGE_SEND;
     switch (code) {
         case null:
         case ok: return SPINDRIFT_OK;
         case bad_key: return SPINDRIFT_BAD_KEY;
         case bad_address: return SPINDRIFT_BAD_RANGE;
+        case bad_generation:
+        case disabled_generation: return kGenerationRefused;
+        // Peers say this of a missing right, and of a message that is cut for another payload MTU than theirs.
         case op_violation:
+            return !by_rudi && operation.size > pds::kLeastPayload && !is_atomic(request) ? SPINDRIFT_MTU_MISMATCH
+                                                                                          : SPINDRIFT_NO_RIGHT;
         case permission_violation: return SPINDRIFT_NO_RIGHT;
         case atomic_unaligned: return SPINDRIFT_MISALIGNED;
         case bad_job_id: return SPINDRIFT_BAD_JOB;
+        case bad_index:
         case bad_pid: return SPINDRIFT_NO_ENDPOINT;
         case no_match: return is_send || notifies(request) ? SPINDRIFT_NO_RECEIVE : SPINDRIFT_REMOTE_ERROR;
         case too_long: return SPINDRIFT_TOO_LONG;
@@ -60,10 +71,22 @@ Code take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& 
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (const Code code = ack.ses_response().return_code(); !is_success(code)) return code;
     if (descriptor.piece == Operation::kRangeCheck) take_generation(descriptor, modified_length(ack));
-    if (descriptor.kind == kAnswered) return take_data(descriptor, ack.payload, descriptor.length);
+    if (descriptor.kind == kAnswered)
+        return take_data(descriptor, ack.payload,
+                         std::min<std::uint32_t>(descriptor.length - descriptor.offset, operation.payload_mtu));
     if (ack.next_header != wire::NextHeader::response) return Code::undeliverable;
     if (operation.request.verb == kSignal) operation.fetched = modified_length(ack);
     return check_length(operation, descriptor.length, ack.response());
+}
+
+void place_data(const pds::PacketDescriptor& descriptor, Bytes data) {
+    const Operation& operation = *static_cast<Operation*>(descriptor.owner);
+    std::array<std::byte, pds::kLargestElement> element{};
+    if (!operation.is_read()) {
+        convert(Towards::host, atomic_header(operation.request).datatype, data.data(), element.data());
+        data = {element.data(), data.size()};
+    }
+    memory::copy_in(operation.message(descriptor.piece).buffer, descriptor.offset, data);
 }
 
 void take_generation(const pds::PacketDescriptor& descriptor, std::uint32_t generation) {

@@ -8,18 +8,20 @@
 namespace spindrift::ses {
 
 constexpr bool is_success(wire::ReturnCode code) { return code <= wire::ReturnCode::ok; }
-spindrift_status status_of(wire::ReturnCode code, const spindrift_op& request);
+// A status, or a PutOff.
+std::uint8_t error_of(wire::ReturnCode code, const Operation& operation);
 
 // Puts any data in its place. Gives the packet's result, which is a success only if the target took all of the message.
 wire::ReturnCode take_response(const pds::PacketDescriptor& descriptor, const wire::Packet& ack);
+void place_data(const pds::PacketDescriptor& descriptor, Bytes data);
 // The same for the data that answers a read or a fetching atomic. `size` is how much there should be.
 inline wire::ReturnCode take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size) {
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (data.size() != size) return wire::ReturnCode::undeliverable;
-    if (!operation.is_read()) {
-        operation.fetched = load_element(data);
+    if (!operation.is_read() && !is_vector(operation.request)) {
+        convert(Towards::host, atomic_header(operation.request).datatype, data.data(), &operation.fetched);
     } else if (!operation.reported && !data.empty()) {
-        memory::copy_in(operation.message(descriptor.piece).buffer, descriptor.offset, data);
+        place_data(descriptor, data);
     }
     return wire::ReturnCode::ok;
 }

@@ -25,6 +25,7 @@ struct Settings {
     Duration peer_timeout;  // also how long a send without a deadline waits for a receive
     std::uint64_t unexpected_bytes;
     Time opened;
+    std::uint16_t first_group;
     bool explain;
     bool packs_messages;  // it has the Unified Local profile
     std::function<Time()> read_clock;

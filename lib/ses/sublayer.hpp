@@ -14,17 +14,19 @@ struct Sublayer {
           regions{settings.regions, settings.operations, std::move(draw_key)},
           initiator{settings, regions, completions, counters, timelines.get()},
           packer{settings, initiator, counters, timelines.get()},
-          target{settings, regions, matcher, completions, counters},
+          target{settings, regions, matcher, messages, completions, counters, salt},
           matcher{settings.operations, completions, salt},
           messages{settings, initiator, matcher, completions, counters, salt} {}
 
     Time next_deadline() const {
-        return earliest(matcher.next_deadline(), messages.next_deadline(), initiator.next_deadline());
+        return earliest(matcher.next_deadline(), messages.next_deadline(), initiator.next_deadline(),
+                        target.next_deadline());
     }
     void expire(Time now) {
         matcher.expire(now);
         messages.expire(now);
         initiator.expire(now);
+        target.drop_groups(now);
     }
 
     const Settings settings;

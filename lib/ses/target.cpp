@@ -1,5 +1,6 @@
 #include "ses/target.hpp"
 
+#include "ses/messages.hpp"
 #include "ses/operation.hpp"
 
 namespace spindrift::ses {
@@ -15,14 +16,47 @@ Message* find_message(const TargetState& state, std::uint16_t id) {
     return message;
 }
 
+// Its reads do not tell their size, and one of a single packet may lack `ses.eom`.
+void keep_to_standard(Request& request, const Settings& settings) {
+    if (request.opcode != Opcode::read || !request.first) return;
+    request.asked = 0;
+    request.last |= request.length <= settings.payload_mtu;
+}
+
 }  // namespace
 
-Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response) {
-    const Request request = request_of(packet);
+Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response,
+                        Time now) {
+    Request request = request_of(packet);
+    if (state.standard) keep_to_standard(request, settings_);
     if (!request.alone())
-        return execute_part(state, find_message(state, request.message_id), request, packet, oldest, response);
+        return execute_part(state, find_message(state, request.message_id), request, packet, oldest, response, now);
     Message single_packet{.length = request.length};
-    return execute_part(state, &single_packet, request, packet, oldest, response);
+    return execute_part(state, &single_packet, request, packet, oldest, response, now);
+}
+
+RudiResult Target::execute_idempotent(const wire::Packet& packet, bool standard, std::uint32_t payload_mtu) const {
+    Request request = request_of(packet);
+    if (standard) keep_to_standard(request, settings_);
+    const bool reads = request.opcode == Opcode::read;
+    if (const Code code = admit(packet, settings_); code != Code::ok) return {code};
+    // Each copy would be executed, or would notify, again.
+    if ((!reads && request.opcode != Opcode::write) || request.has_value || request.synchronised || !request.standard)
+        return {Code::unsupported_op};
+    const memory::Region* region = regions_.find(request.key);
+    if (region == nullptr || region->send != nullptr) return {Code::bad_key};
+    if (!region->allows(reads ? SPINDRIFT_REMOTE_READ : SPINDRIFT_REMOTE_WRITE)) return {Code::permission_violation};
+    if (!region->allows(SPINDRIFT_REMOTE_IDEMPOTENT)) return {Code::op_violation};
+    if (!reads) return {write(request, packet.payload)};
+
+    std::byte* at = nullptr;
+    std::uint32_t size = 0;
+    if (const Code code = locate(request, request.length, SPINDRIFT_REMOTE_READ, at); code != Code::ok) return {code};
+    if (const Code code = size_read(request, size); code != Code::ok) return {code};
+    if (size > payload_mtu) return {Code::unsupported_size};
+    return {Code::ok, ReadReply{memory::with_generation(request.key, region->generation),
+                                request.buffer_offset + request.message_offset, request.message_offset, request.length,
+                                static_cast<std::uint16_t>(size), request.message_id, true}};
 }
 
 // `message` is null for the first of its packets to arrive.
@@ -31,7 +65,8 @@ Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool old
 // message can hold: each PDC can always track its oldest message, and owe one packet of read data. A write
 // that cannot notify is refused instead, and its sender tries again without holding up the others.
 [[gnu::flatten]] Verdict Target::execute_part(TargetState& state, Message* message, Request request,
-                                              const wire::Packet& packet, bool oldest, pds::Response& response) {
+                                              const wire::Packet& packet, bool oldest, pds::Response& response,
+                                              Time now) {
     Code code = admit(packet, settings_);
     // A message does not depend on itself, so its later packets repeat its own error.
     const bool has_failed = message != nullptr && message->error != Code::ok;
@@ -44,8 +79,11 @@ Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool old
         !has_reply_room(state)) {
         return Verdict::busy;
     }
+    if (request.synchronised && state.standard && !groups_.has_room_for(state.peer, packet.sync_group().number()))
+        return Verdict::busy;
     if (message == nullptr) message = open(state, request, oldest);
     if (message == nullptr) return Verdict::busy;
+    if (request.synchronised) code = join_group(state, *message, request, packet, code, now);
 
     if (request.opcode <= Opcode::fetching_atomic) {
         const memory::Region* region = message->packets == 0 ? regions_.find(request.key) : nullptr;
@@ -55,11 +93,11 @@ Verdict Target::execute(TargetState& state, const wire::Packet& packet, bool old
     response = {.header = wire::NextHeader::response, .message_id = request.message_id};
     if (code == Code::ok) code = message->error;
     if (code == Code::ok) code = apply(state, *message, request, packet, response);
-    response.code = code = count(state, *message, request, packet, code);
+    if (state.standard && request.length == 0) response.length = 0;  // it would not know a region's generation there
+    code = count(state, *message, request, packet, code);
     count_refusal(counters_, code);
-    if (code != Code::ok && state.ordered) state.failed = packet.request().psn();
-    const bool by_default = code == Code::ok && response.header == wire::NextHeader::response && response.length == 0;
-    return by_default ? Verdict::done : Verdict::guaranteed;
+    if (code != Code::ok && state.ordered && !state.standard) state.failed = packet.request().psn();
+    return verdict_on(response, code);
 }
 
 Message* Target::open(TargetState& state, const Request& request, bool oldest) {
@@ -85,10 +123,9 @@ Target::Code Target::apply(TargetState& state, Message& message, const Request& 
                                        : write_nothing(request, packet.payload, response);
         case Opcode::read: return read(state, request, packet.request().psn(), response);
         case Opcode::atomic:
-        case Opcode::fetching_atomic: return update(request, packet, response);
-        case Opcode::send:
-        case Opcode::deferrable_send: return deliver(state, message, request, packet.payload);
-        default: return Code::unsupported_op;
+        case Opcode::fetching_atomic:
+            return message.group ? withhold(state, message, request, packet) : update(request, packet, response);
+        default: return is_send(request.opcode) ? deliver(state, message, request, packet) : Code::unsupported_op;
     }
 }
 
@@ -105,17 +142,20 @@ bool Target::may_read(const TargetState& state, const Request& request) const {
     return region == nullptr || static_cast<const Operation*>(region->send)->request.peer == state.peer;
 }
 
+Target::Code Target::size_read(const Request& request, std::uint32_t& size) const {
+    const std::uint32_t rest = request.length - request.message_offset;
+    size = request.asked != 0 ? request.asked : request.last ? rest : std::min(rest, settings_.payload_mtu);
+    if (size > rest) return Code::bad_address;
+    return size > pds::kLargestPayload || (request.last && size != rest) ? Code::unsupported_size : Code::ok;
+}
+
 Target::Code Target::read(TargetState& state, const Request& request, wire::Psn psn, pds::Response& response) {
     std::byte* at = nullptr;
     if (!may_read(state, request)) return Code::bad_key;
     const unsigned rights = SPINDRIFT_REMOTE_READ | (request.notifies() ? SPINDRIFT_REMOTE_NOTIFY : 0);
     if (const Code code = locate(request, request.length, rights, at); code != Code::ok) return code;
-    const std::uint32_t rest = request.length - request.message_offset;
-    const std::uint32_t size = request.asked != 0 ? request.asked
-                               : request.last     ? rest
-                                                  : std::min(rest, settings_.payload_mtu);
-    if (size > rest) return Code::bad_address;
-    if (size > pds::kLargestPayload || (request.last && size != rest)) return Code::unsupported_size;
+    std::uint32_t size = 0;
+    if (const Code code = size_read(request, size); code != Code::ok) return code;
 
     if (request.length <= pds::kMaxAckData) {
         memory::copy_out({response.data.data(), size}, at, 0);
@@ -128,7 +168,11 @@ Target::Code Target::read(TargetState& state, const Request& request, wire::Psn 
     return Code::ok;
 }
 
-Target::Code Target::deliver(TargetState& state, Message& message, const Request& request, Bytes payload) {
+Target::Code Target::deliver(TargetState& state, Message& message, const Request& request, const wire::Packet& packet) {
+    const Bytes payload = packet.payload;
+    if (message.arrival != nullptr) return receiver_.go_on(message.arrival, request, payload, false);
+    if (message.packets == 0 && receiver_.takes_unordered(state, request, packet))
+        return receiver_.begin(state, request, packet, message.arrival).value_or(Code::no_match);
     if (!request.holds(payload.size())) return Code::bad_address;
     if (message.packets == 0) matcher_.match(message.receive);
     if (message.receive == nullptr) return Code::no_match;
@@ -181,7 +225,7 @@ Target::Code Target::count(TargetState& state, Message& message, const Request& 
 
     const bool has_gaps = !request.alone() && request.opcode != Opcode::read && message.placed != message.length;
     if (message.error == Code::ok && has_gaps) message.error = code = Code::bad_address;
-    if (regions_.any_counted() && message.error == Code::ok) count_access(request);
+    if (regions_.any_counted() && message.error == Code::ok && !message.withheld) count_access(request);
     conclude(state, message);
     return code;
 }
@@ -193,10 +237,12 @@ void Target::count_access(const Request& request) const {
 }
 
 void Target::conclude(TargetState& state, Message& message) {
+    spindrift_completion& completion = message.completion;
+    completion.length = std::max(completion.length, message.length);
+    completion.peer = state.peer;
+    if (state.standard) completion.peer_queue = 0;
+    if (message.group) count_member(state, message);
     if (message.error == Code::ok) {
-        spindrift_completion completion = message.completion;
-        completion.length = std::max(completion.length, message.length);
-        completion.peer = state.peer;
         if (message.receive != nullptr) matcher_.complete(*message.receive, completion);
         if (std::exchange(message.notifies, false)) {
             completion.verb = SPINDRIFT_NOTIFICATION;
@@ -209,6 +255,7 @@ void Target::conclude(TargetState& state, Message& message) {
 
 void Target::undo(Message& message) {
     if (message.receive != nullptr) matcher_.put_back(*message.receive);
+    if (message.arrival != nullptr) receiver_.abandon(message.arrival, SPINDRIFT_REMOTE_ERROR);
     if (std::exchange(message.notifies, false)) completions_.release_notification();
 }
 
@@ -227,10 +274,10 @@ void Target::free_receives(TargetState& state) {
     }
 }
 
-void Target::free_notifications(TargetState& state) {
+void Target::shut_down(TargetState& state) {
     for (Message* message = state.messages.front(); message != nullptr; message = message->link.next) {
-        if (!std::exchange(message->notifies, false)) continue;
-        completions_.release_notification();
+        if (message->arrival != nullptr) receiver_.abandon(message->arrival, SPINDRIFT_CLOSED);
+        if (std::exchange(message->notifies, false)) completions_.release_notification();
         message->error = Code::bad_pid;
     }
 }

@@ -9,11 +9,13 @@
 #include "ses/matcher.hpp"
 #include "ses/request.hpp"
 #include "ses/settings.hpp"
+#include "ses/sync_groups.hpp"
 #include "wire/unified.hpp"
 
 namespace spindrift::ses {
 
 struct Arrival;
+class Messages;
 
 // A message of which some packets have arrived. It has consecutive PSNs, so it is over when all from its first to its
 // last are in, whatever their order, and whether or not the sender voided them or cut it short.
@@ -32,6 +34,9 @@ struct Message {
     std::uint64_t placed = 0;
     spindrift_completion completion{};
     Receive* receive = nullptr;
+    Arrival* arrival = nullptr;  // in its place, for a message receive
+    std::optional<std::uint16_t> group;
+    bool withheld = false;  // an atomic that has been left with its group
 };
 
 // One packet of read data that is owed. It names its region by key, which is looked up for every transmission.
@@ -47,6 +52,13 @@ struct ReadReply {
     Link<ReadReply> link;
 };
 
+// An index for ordered messages, as one standard sender sees it. A refusal closes it until a receive is posted.
+struct Generation {
+    bool in_use = false;
+    std::uint8_t number = 0;
+    std::uint16_t closed_at = 0;  // the count of posted receives
+};
+
 // What one PDC's peer has under way here.
 struct TargetState : pds::Demand {
     spindrift_peer peer = 0;
@@ -55,15 +67,16 @@ struct TargetState : pds::Demand {
     bool skipping = false;       // the rest of that message, which has been deferred
     bool ordered = false;
     std::uint8_t traffic_class = 0;
-    std::optional<wire::Psn> failed;  // the last packet of an ordered write or atomic that was not applied
+    wire::ReturnCode message_error = wire::ReturnCode::ok;  // that the rest of an ordered or split message gets too
+    std::uint16_t parts_generation = 0;     // on Unified Local: the one that a split operation began with
+    std::array<Generation, 2> generations;  // untagged and tagged
+    std::optional<wire::Psn> failed;        // the last packet of an ordered write or atomic that was not applied
     std::uint32_t message_count = 0;
     std::uint32_t reply_count = 0;  // unsent, or sent and not settled
 
-    Message* reserved = nullptr;                            // the one message that needed no room in the shared pool
-    wire::ReturnCode message_error = wire::ReturnCode::ok;  // that the rest of an ordered or split message gets too
-    Arrival* incoming = nullptr;                            // that ordered message, unless it has failed
-    std::uint64_t selected = 0;          // on Unified Local: the key of the region that addresses are in
-    std::uint16_t parts_generation = 0;  // and the generation that a split operation began with
+    Message* reserved = nullptr;  // the one message that needed no room in the shared pool
+    Arrival* incoming = nullptr;  // the ordered message, unless it has failed
+    std::uint64_t selected = 0;   // on Unified Local: the key of the region that addresses are in
     List<Message, &Message::link> messages;
     List<ReadReply, &ReadReply::link> unsent;
 
@@ -82,15 +95,39 @@ enum class [[nodiscard]] Verdict : std::uint8_t{
 
 inline void count_refusal(Counters& counters, wire::ReturnCode code) {
     using enum wire::ReturnCode;
-    counters.requests_refused += wire::is_one_of<ok, no_match, initiator_error, cancelled>(code) ? 0 : 1;
+    counters.requests_refused +=
+        code == kDeferral ||
+                wire::is_one_of<ok, no_match, initiator_error, cancelled, bad_generation, disabled_generation>(code)
+            ? 0
+            : 1;
 }
+
+inline Verdict verdict_on(pds::Response& response, wire::ReturnCode code) {
+    response.code = code == kDeferral ? wire::ReturnCode::ok : code;
+    if (code == kDeferral) response.list = wire::List::overflow;
+    const bool by_default =
+        code == wire::ReturnCode::ok && response.header == wire::NextHeader::response && response.length == 0;
+    return by_default ? Verdict::done : Verdict::guaranteed;
+}
+
+// The result of a RUDI request.
+struct RudiResult {
+    wire::ReturnCode code;
+    std::optional<ReadReply> data;
+};
 
 // Executes requests, each packet by itself as it arrives, straight into its final place.
 class Target {
 public:
-    Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Completions& completions,
-           Counters& counters)
-        : settings_{settings}, regions_{regions}, matcher_{matcher}, completions_{completions}, counters_{counters} {}
+    Target(const Settings& settings, const memory::Regions& regions, Matcher& matcher, Messages& receiver,
+           Completions& completions, Counters& counters, std::uint64_t salt)
+        : settings_{settings},
+          regions_{regions},
+          matcher_{matcher},
+          receiver_{receiver},
+          completions_{completions},
+          counters_{counters},
+          groups_{salt} {}
 
     // The common cases of a standard request in few steps: a whole write, or a packet from the middle of a write or a
     // read, that succeeds. For any other it does nothing, and gives false.
@@ -98,7 +135,9 @@ public:
     // The same for an atomic or a very short read. Any data goes in `response`.
     bool try_answer(const TargetState& state, const wire::Packet& packet, pds::Response& response) const;
     // `oldest` says that every earlier PSN has been executed.
-    Verdict execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response);
+    Verdict execute(TargetState& state, const wire::Packet& packet, bool oldest, pds::Response& response, Time now);
+    // The same without a PDC. A packet of a read asks for `payload_mtu` at most.
+    RudiResult execute_idempotent(const wire::Packet& packet, bool standard, std::uint32_t payload_mtu) const;
 
     // The same for a Unified Local packet. The caller has seen that `pool` has room.
     struct PackResult {
@@ -114,7 +153,7 @@ public:
         state.unsent_bytes -= reply.size;
         descriptor = {.owner = &reply};
     }
-    Body write_reply(std::byte* at, const pds::PacketDescriptor& descriptor);
+    Body write_reply(std::byte* at, const ReadReply& reply);
     std::int64_t message_packets_read() const { return message_packets_read_; }  // of the large ones that we send
     void settle(TargetState& state, const pds::PacketDescriptor& descriptor) {
         replies_.release(*static_cast<ReadReply*>(descriptor.owner));
@@ -123,19 +162,23 @@ public:
 
     // The peer has fallen silent, so others get the receives that it began to fill. If it returns, it sends again.
     void free_receives(TargetState& state);
-    // Fails the notifying writes that have begun, so that the room they hold can serve a receive that must end.
-    void free_notifications(TargetState& state);
+    // Fails the messages that have begun, so that their receives end, and the room for their notifications can serve
+    // that.
+    void shut_down(TargetState& state);
     // The PDC has ended. Replies that were sent are the caller's to settle.
     void abandon(TargetState& state);
 
-    std::size_t messages() const { return messages_.size(); }
+    Time next_deadline() const { return groups_.next_deadline(); }
+    void drop_groups(Time until);  // those that were to have ended by then
+
+    std::size_t messages() const { return messages_.size() + groups_.size(); }
     std::size_t replies() const { return replies_.size(); }
 
 private:
     using Code = wire::ReturnCode;
 
     Verdict execute_part(TargetState& state, Message* message, Request request, const wire::Packet& packet, bool oldest,
-                         pds::Response& response);
+                         pds::Response& response, Time now);
     Message* open(TargetState& state, const Request& request, bool oldest);
 
     Code apply(TargetState& state, Message& message, const Request& request, const wire::Packet& packet,
@@ -143,6 +186,7 @@ private:
     Code locate(const Request& request, std::uint64_t length, unsigned rights, std::byte*& at) const;
     Code write(const Request& request, Bytes payload) const;
     Code write_nothing(const Request& request, Bytes payload, pds::Response& response) const;
+    Code size_read(const Request& request, std::uint32_t& size) const;
     bool may_read(const TargetState& state, const Request& request) const;
     Code read(TargetState& state, const Request& request, wire::Psn psn, pds::Response& response);
     bool try_read(TargetState& state, const Request& request, wire::Psn psn);
@@ -158,15 +202,23 @@ private:
         ++state.reply_count;
     }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
-    Code update(const Request& request, wire::AtomicView header, Bytes operands, std::uint64_t& old) const;
+    // Without `old`, it only checks. That gets the last element's value, in the wire's form.
+    Code update(const Request& request, wire::AtomicView header, Bytes operands, std::byte* old) const;
     std::uint32_t within_region(std::uint64_t key, std::uint64_t offset, std::uint32_t length) const;
-    Code deliver(TargetState& state, Message& message, const Request& request, Bytes payload);
+    Code deliver(TargetState& state, Message& message, const Request& request, const wire::Packet& packet);
     Code count(TargetState& state, Message& message, const Request& request, const wire::Packet& packet, Code code);
     void note_value(Message& message, const Request& request, const wire::Packet& packet);
     void count_access(const Request& request) const;
     void conclude(TargetState& state, Message& message);
     void undo(Message& message);
     void close(TargetState& state, Message& message);
+
+    // target_groups.cpp
+    Code join_group(TargetState& state, Message& message, const Request& request, const wire::Packet& packet, Code code,
+                    Time now);
+    Code withhold(const TargetState& state, Message& message, const Request& request, const wire::Packet& packet);
+    void count_member(const TargetState& state, Message& message);
+    void drop_group(SyncGroups::Group& group);
 
     MutableBytes plainly_writable(std::uint64_t key) const;
     pds::Answer execute(TargetState& state, const wire::PackedRequest& packed, std::size_t& room, bool may_notify);
@@ -177,8 +229,10 @@ private:
     const Settings settings_;
     const memory::Regions& regions_;
     Matcher& matcher_;
+    Messages& receiver_;
     Completions& completions_;
     Counters& counters_;
+    SyncGroups groups_;
     // Only a message that is partly here needs an entry, which is usually one for each busy PDC.
     const std::uint32_t shared_messages_ = settings_.packets / 16;
     Pool<Message> messages_{shared_messages_ + settings_.connections};
@@ -191,7 +245,7 @@ private:
                                                           std::byte*& at) const {
     const memory::Region* region = regions_.find(request.key);
     if (region == nullptr) return Code::bad_key;
-    if (!region->allows(rights)) return Code::op_violation;
+    if (!region->allows(rights)) return Code::permission_violation;
     if (!region->spans(request.buffer_offset, length) || request.message_offset > length) return Code::bad_address;
     at = region->memory.data() + request.buffer_offset + request.message_offset;
     return Code::ok;
@@ -212,7 +266,7 @@ private:
         return is_addressed_to(settings_, header) && !packet.payload.empty() && !regions_.any_counted() &&
                write(plain_request_of(header, wire::Opcode::write), packet.payload) == Code::ok;
     }
-    const bool writes = header.is_plain_middle(wire::Opcode::write);
+    const bool writes = header.is_plain_middle(wire::Opcode::write) || header.is_plain_middle(wire::Opcode::sync_write);
     Message* message = state.messages.front();
     if ((!writes && !header.is_plain_middle(wire::Opcode::read)) || !is_addressed_to(settings_, header) ||
         message == nullptr || message->id != header.message_id() || message->has_last || message->error != Code::ok ||
@@ -231,8 +285,7 @@ private:
     return true;
 }
 
-[[gnu::always_inline]] inline Body Target::write_reply(std::byte* at, const pds::PacketDescriptor& descriptor) {
-    const auto& reply = *static_cast<const ReadReply*>(descriptor.owner);
+[[gnu::always_inline]] inline Body Target::write_reply(std::byte* at, const ReadReply& reply) {
     const memory::Region* region = regions_.find_readable(reply.key, reply.offset, reply.size);
     const bool readable = region != nullptr;
     if (readable && region->send != nullptr) ++message_packets_read_;
@@ -262,21 +315,27 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
     response.data_size = static_cast<std::uint8_t>(size);
 }
 
+// The operands of an atomic. Those of the widest type do not fit the header for two, and are joined in `joined`.
+using Operands = std::array<std::byte, 2 * pds::kLargestElement>;
+[[gnu::always_inline]] inline Bytes operands_of(const wire::Packet& packet, Operands& joined) {
+    if (!wire::has_two_operands(packet.atomic().opcode())) return packet.payload;
+    const Bytes header{packet.compare_swap().data(), wire::CompareSwap::kSize};
+    if (packet.payload.size() != pds::kLargestElement) return header;
+    std::ranges::copy(packet.payload, std::ranges::copy(header, joined.begin()).out);
+    return joined;
+}
+
 [[gnu::always_inline]] inline Target::Code Target::update(const Request& request, const wire::Packet& packet,
                                                           pds::Response& response) const {
-    const bool swaps = wire::has_two_operands(packet.atomic().opcode());
-    const Bytes operands = swaps ? Bytes{packet.compare_swap().data(), wire::CompareSwap::kSize} : packet.payload;
-    std::uint64_t old = 0;
-    const Code code = update(request, packet.atomic(), operands, old);
-    if (code != Code::ok || request.opcode != wire::Opcode::fetching_atomic) return code;
-    const std::uint32_t size = size_of(packet.atomic().datatype());
-    store_element({response.data.data(), size}, old);
-    answer_with(response, request, size);
+    Operands joined;
+    const Code code = update(request, packet.atomic(), operands_of(packet, joined), response.data.data());
+    if (code == Code::ok && request.opcode == wire::Opcode::fetching_atomic)
+        answer_with(response, request, size_of(packet.atomic().datatype()));
     return code;
 }
 
 [[gnu::always_inline]] inline Target::Code Target::update(const Request& request, wire::AtomicView header,
-                                                          Bytes operands, std::uint64_t& old) const {
+                                                          Bytes operands, std::byte* old) const {
     const wire::AtomicOpcode opcode = header.opcode();
     const wire::Datatype datatype = header.datatype();
     const std::uint32_t size = size_of(datatype);
@@ -284,7 +343,7 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
     if (size == 0) return Code::atomic_unsupported_datatype;
     if (!is_served(opcode, datatype)) return Code::atomic_unsupported_op;
     const bool one_element = swaps || request.opcode == wire::Opcode::fetching_atomic;
-    if (one_element ? !request.alone() || operands.size() != (swaps ? wire::CompareSwap::kSize : size)
+    if (one_element ? !request.alone() || operands.size() != (swaps ? 2 * slot_size(size) : size)
                     : (operands.size() & (size - 1)) != 0) {
         return Code::atomic_unsupported_size;
     }
@@ -294,15 +353,17 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
         locate(request, swaps ? size : request.length, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, at);
     if (code != Code::ok) return code;
     if (!swaps && !request.holds(operands.size())) return Code::bad_address;
-    if ((reinterpret_cast<std::uintptr_t>(at) & (size - 1)) != 0) return Code::atomic_unaligned;
+    const auto address = reinterpret_cast<std::uintptr_t>(at);
+    if ((address & (size - 1)) != 0 && (address & (component_size(datatype) - 1)) != 0) return Code::atomic_unaligned;
+    if (old == nullptr) return Code::ok;
 
-    if (swaps) {
-        const wire::CompareSwapView both{operands.data()};
-        old = apply_atomic(opcode, datatype, at, both.swap(), both.compare());
+    if (one_element) {
+        const std::byte* const value = &operands[operands.size() - size];
+        apply_atomic(opcode, datatype, at, value, swaps ? value - slot_size(size) : nullptr, old);
         return Code::ok;
     }
     for (std::size_t done = 0; done < operands.size(); done += size)
-        old = apply_atomic(opcode, datatype, at + done, load_element(operands.subspan(done, size)), 0);
+        apply_atomic(opcode, datatype, at + done, &operands[done], nullptr, old);
     return Code::ok;
 }
 
@@ -317,6 +378,7 @@ inline void answer_with(pds::Response& response, const Request& request, std::ui
     response.header = wire::NextHeader::response;
     response.code = Code::ok;
     response.message_id = request.message_id;
+    response.is_default = false;
     if (request.opcode == fetching_atomic || request.opcode == atomic)
         return update(request, packet, response) == Code::ok;
     std::byte* at = nullptr;

@@ -95,7 +95,11 @@ Target::Code Target::apply(const Request& request, const PackedRequest& packed, 
         const auto size = static_cast<std::uint16_t>(size_of(packed.atomic().datatype()));
         if (packed.opcode == Opcode::fetching_atomic) answer = {.kind = Answer::Kind::element, .length = size};
         if (!take_room(room, answer.length)) return Code::unsupported_size;
-        return update(request, packed.atomic(), payload, answer.value);
+        std::array<std::byte, pds::kLargestElement> old{};
+        const Code code = answer.length <= sizeof answer.value ? update(request, packed.atomic(), payload, old.data())
+                                                               : Code::atomic_unsupported_datatype;
+        answer.value = load_be<std::uint64_t>(old.data());
+        return code;
     }
 
     // Each part checks the range up to the end of the whole, so that no part of a bad operation touches a byte.
@@ -111,7 +115,7 @@ Target::Code Target::apply(const Request& request, const PackedRequest& packed, 
     }
     const std::uint16_t generation = regions_.find(request.key)->generation;
     if (packed.length == 0 && packed.ehl == 0) {
-        answer = {.kind = Answer::Kind::element, .length = kGenerationSize, .value = generation};
+        answer = {.kind = Answer::Kind::element, .length = kGenerationSize, .value = std::uint64_t{generation} << 32};
     } else if (reads) {
         answer = {Answer::Kind::read, Code::ok, packed.length, packed.address,
                   memory::with_generation(request.key, generation)};
@@ -168,7 +172,8 @@ Body Target::write_responses(std::byte* at, const pds::Answers& answers) const {
         if (reads) {
             wire::write_padded(at, memory::view(region->memory.data(), answer.value, answer.length));
         } else {
-            store_element({at, answer.length}, answer.value);
+            const std::uint64_t element = big_endian(answer.value);
+            wire::write_padded(at, std::as_bytes(std::span{&element, 1}).first(answer.length));
         }
         at += wire::padded(answer.length);
         user_bytes += answer.length;

@@ -19,7 +19,10 @@ inline constexpr std::uint64_t kMaxPieces = 1 << 24;
 constexpr bool is_atomic(std::uint8_t verb) { return verb == SPINDRIFT_ATOMIC || verb == SPINDRIFT_FETCH_ATOMIC; }
 constexpr bool is_atomic(const spindrift_op& request) { return is_atomic(request.verb); }
 constexpr bool is_receive(const spindrift_op& request) {
-    return request.verb == SPINDRIFT_RECEIVE || request.verb >= SPINDRIFT_MESSAGE_RECEIVE;
+    return wire::is_one_of<SPINDRIFT_RECEIVE, +SPINDRIFT_MESSAGE_RECEIVE, SPINDRIFT_WATCH_PEER>(request.verb);
+}
+constexpr bool is_vector(const spindrift_op& request) {
+    return (request.flags & SPINDRIFT_VECTOR) != 0 && is_atomic(request);
 }
 constexpr bool notifies(const spindrift_op& request) {
     return request.verb == SPINDRIFT_WRITE_NOTIFY ||
@@ -40,21 +43,22 @@ inline std::optional<std::uint32_t> size_of_pieces(const spindrift_op& request) 
 
 // The flags that each verb takes. Those that only completions have are refused by name.
 inline constexpr unsigned kAnyWrite = SPINDRIFT_QUIET | SPINDRIFT_INJECT | SPINDRIFT_ORDERED;
-inline constexpr std::array<unsigned, SPINDRIFT_WATCH_PEER + 1> kFlagsOfVerb{
+inline constexpr std::array<unsigned, SPINDRIFT_DATAGRAM_SEND + 1> kFlagsOfVerb{
+    kAnyWrite | SPINDRIFT_PIECES | SPINDRIFT_KEYED | SPINDRIFT_IDEMPOTENT,
     kAnyWrite | SPINDRIFT_PIECES | SPINDRIFT_KEYED,
-    kAnyWrite | SPINDRIFT_PIECES | SPINDRIFT_KEYED,
-    SPINDRIFT_QUIET | SPINDRIFT_PIECES | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY,
+    SPINDRIFT_QUIET | SPINDRIFT_PIECES | SPINDRIFT_KEYED | SPINDRIFT_NOTIFY | SPINDRIFT_ORDERED | SPINDRIFT_IDEMPOTENT,
     SPINDRIFT_QUIET | SPINDRIFT_PIECES,
     SPINDRIFT_QUIET | SPINDRIFT_PIECES,
-    kAnyWrite,
-    kAnyWrite,
+    kAnyWrite | SPINDRIFT_VECTOR,
+    kAnyWrite | SPINDRIFT_VECTOR,
     SPINDRIFT_QUIET,
     0,
-    kAnyWrite | SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_MATCHED | SPINDRIFT_DEFERRABLE,
+    kAnyWrite | SPINDRIFT_TAGGED | SPINDRIFT_HAS_VALUE | SPINDRIFT_MATCHED | SPINDRIFT_DEFERRABLE | SPINDRIFT_UNORDERED,
     SPINDRIFT_QUIET | SPINDRIFT_TAGGED | SPINDRIFT_FROM_PEER | SPINDRIFT_WATCH | SPINDRIFT_PEEK | SPINDRIFT_CLAIM |
         SPINDRIFT_DISCARD | SPINDRIFT_MULTI,
     0,
-    0};
+    0,
+    SPINDRIFT_QUIET | SPINDRIFT_INJECT | SPINDRIFT_HAS_VALUE};
 
 // Whether the verb takes these flags, and they go together.
 inline bool flags_fit(const spindrift_op& request) {
@@ -68,6 +72,9 @@ inline bool flags_fit(const spindrift_op& request) {
     if (has(SPINDRIFT_INJECT) && !is_atomic(request) && request.length > SPINDRIFT_INJECT_LIMIT) return false;
     if (request.verb <= SPINDRIFT_READ && has(SPINDRIFT_KEYED | SPINDRIFT_NOTIFY) && !has(SPINDRIFT_PIECES))
         return false;
+    if (request.verb <= SPINDRIFT_READ) return !has(SPINDRIFT_IDEMPOTENT) || !has(SPINDRIFT_PIECES | SPINDRIFT_ORDERED);
+    if (is_vector(request)) return !has(SPINDRIFT_INJECT);
+    if (request.verb == SPINDRIFT_MESSAGE_SEND) return !has(SPINDRIFT_UNORDERED) || !has(SPINDRIFT_ORDERED);
     if (has(SPINDRIFT_WATCH) && !has(SPINDRIFT_FROM_PEER)) return false;
     if (has(SPINDRIFT_DISCARD) && !has(SPINDRIFT_PEEK | SPINDRIFT_CLAIM)) return false;
     return !has(SPINDRIFT_MULTI) || !has(SPINDRIFT_TAGGED | SPINDRIFT_PEEK | SPINDRIFT_CLAIM);
@@ -97,9 +104,14 @@ inline std::optional<std::uint32_t> validated_size(const spindrift_op& request) 
         return has_pieces(request) ? size_of_pieces(request) : static_cast<std::uint32_t>(request.length);
     }
     if (request.verb == SPINDRIFT_FENCE) return 0;
-    if (request.atomic > SPINDRIFT_COMPARE_SWAP || request.type > SPINDRIFT_DOUBLE) return std::nullopt;
-    if (request.type >= SPINDRIFT_FLOAT && request.atomic > SPINDRIFT_MAX) return std::nullopt;
-    return size_of(atomic_header(request).datatype);
+    if (request.atomic > SPINDRIFT_MASKED_SWAP || request.type > SPINDRIFT_FLOAT16) return std::nullopt;
+    const wire::Atomic header = atomic_header(request);
+    const std::uint32_t element = size_of(header.datatype);
+    if (!is_served(header.opcode, header.datatype)) return std::nullopt;
+    if (!is_vector(request)) return element <= sizeof request.value ? std::optional{element} : std::nullopt;
+    if (request.length - 1 >= kMaxBytes || request.length % element != 0 || request.buffer == nullptr)
+        return std::nullopt;
+    return static_cast<std::uint32_t>(request.length);
 }
 
 // Whether it differs from an operation that has been checked in nothing that has to be checked. Not for pieces.

@@ -52,12 +52,16 @@ void check_config(Settings& /*settings*/, Text text) {
     if (trimmed(text).empty()) throw InputError{"the path is empty: name a TOML file of settings"};
 }
 
-void set_key_file(Settings& settings, Text text) {
-    // An unset shell variable must not turn encryption off.
-    if (trimmed(text).empty()) throw InputError{"the path is empty: name a file that spindrift keygen wrote"};
-    // It is read again for a rotation, perhaps from another working folder.
+// For a file that is opened again later, perhaps from another working folder.
+std::string lasting_path(Text text, Text advice) {
+    if (trimmed(text).empty()) throw InputError{"the path is empty: {}", advice};
     std::error_code no_working_folder;
-    settings.key_file = std::filesystem::current_path(no_working_folder) / text;
+    return std::filesystem::current_path(no_working_folder) / text;
+}
+
+// An unset shell variable must not turn encryption off.
+void set_key_file(Settings& settings, Text text) {
+    settings.key_file = lasting_path(text, "name a file that spindrift keygen wrote");
 }
 
 std::vector<IpPrefix> parse_prefixes(Text text) {
@@ -172,6 +176,8 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.job, t, 0, 0xff'ffff); }},
 
     {"Security", "key-file", "FILE", "none", "Encrypt with the keys that spindrift keygen wrote, and refuse cleartext", set_key_file},
+    {"Security", "counter-file", "FILE", "key-file with .counter added", "Where the processes at an address record their nonces, if the key file fixes the epoch or has no source ids",
+     [](Settings& s, Text t) { s.counter_file = lasting_path(t, "name a file that this user can write"); }},
     {"Security", "allow-peers", "LIST", "any", "The addresses and prefixes that may open a connection",
      [](Settings& s, Text t) { s.engine.security.allowed_peers = parse_prefixes(t); }},
     {"Security", "max-bad-tags", "COUNT", "0", "Stop an endpoint after this many frames with a wrong tag; 0 for never",
@@ -193,6 +199,11 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text t) { set_count(s.engine.format.trimmed_last_hop_dscp, t, 0, 63); }},
     {"Wire", "crc", "on|off", "on", "End each packet with a CRC; both ends must agree",
      [](Settings& s, Text t) { s.engine.format.protection = parse_switch(t) ? wire::Protection::crc : wire::Protection::none; }},
+
+    {"Other implementations", "peer-window", "COUNT", "128", "The packets that such a peer tracks on a connection, until its ACKs give a number",
+     [](Settings& s, Text t) { set_count(s.engine.peer_window, t, 2, 4096); }},
+    {"Other implementations", "sync-groups", "on|off", "off", "Whether such peers serve synchronised groups",
+     [](Settings& s, Text t) { s.engine.sync_groups = parse_switch(t); }},
 
     {"Times and limits", "peer-timeout", "TIME", "5s", "Operations fail once their peer has been silent for this long",
      [](Settings& s, Text t) { s.engine.peer_timeout = time_within(t, 1ms, 24h); }},

@@ -38,6 +38,7 @@ struct Settings {
     std::string cc;
     std::string paths;
     std::string key_file;
+    std::string counter_file;
     engine::Config engine;  // holds the settings that reach every engine as they are
     std::optional<Duration> linger;
 

@@ -28,10 +28,14 @@ struct Domain {
     // A sender's derived key changes whenever these bits of its sequence number do: every 2^32 packets.
     std::uint64_t rekey_mask = 0xffff'0000'0000;
     std::uint8_t rekey_shift = 32;
+    std::optional<std::uint16_t> epoch;  // for members that refuse any other; otherwise each sender draws its own
 
     // Both are accepted, so that keys can change under traffic.
     std::array<std::optional<Association>, 2> associations;
     std::uint8_t send_with = 0;
+
+    // Whether too few bits of a nonce are the sender's to draw for chance to keep senders apart.
+    bool has_few_nonces() const { return !source_ids || epoch; }
 
     std::uint32_t rekey_word(std::uint64_t sequence) const {
         return static_cast<std::uint32_t>((sequence & rekey_mask) >> rekey_shift);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <cstdlib>
 
@@ -88,8 +89,9 @@ public:
     }
 
 private:
-    static constexpr std::array<std::string_view, 8> kNames{"version", "domain", "mode",      "send-with",
-                                                            "key-0",   "key-1",  "iv-mask-0", "iv-mask-1"};
+    static constexpr std::array<std::string_view, 12> kNames{"version",    "domain", "mode",       "send-with",
+                                                             "key-0",      "key-1",  "iv-mask-0",  "iv-mask-1",
+                                                             "source-ids", "epoch",  "rekey-mask", "rekey-shift"};
     struct Entry {
         std::string_view value;
         std::size_t line = 0;
@@ -128,6 +130,10 @@ std::string_view print(const Domain& domain, Text& text) {
     put("# The keys of a Spindrift secure domain. Whoever reads this file can join it.\n");
     put(fmt::format("version = {}\ndomain = {}\nmode = \"{}\"\nsend-with = {}\n", kVersion, domain.id,
                     domain.mode == Mode::direct ? "direct" : "cluster", domain.send_with));
+    if (!domain.source_ids) put("source-ids = false\n");
+    if (domain.epoch) put(fmt::format("epoch = {}\n", *domain.epoch));
+    if (const Domain usual; domain.rekey_mask != usual.rekey_mask || domain.rekey_shift != usual.rekey_shift)
+        put(fmt::format("rekey-mask = \"{:x}\"\nrekey-shift = {}\n", domain.rekey_mask, domain.rekey_shift));
     for (std::size_t number = 0; number < domain.associations.size(); ++number) {
         const std::optional<Association>& association = domain.associations[number];
         if (!association) continue;
@@ -135,6 +141,24 @@ std::string_view print(const Domain& domain, Text& text) {
         if (domain.mode == Mode::direct) put_hex("iv-mask", number, association->iv_mask.bytes());
     }
     return {characters(text), at};
+}
+
+// The lines that only a domain with other implementations needs.
+void read_options(const Reader& reader, Domain& domain) {
+    if (reader.has("source-ids")) {
+        const std::string_view value = reader.value("source-ids");
+        domain.source_ids = value == "true" || value == "on";
+        if (!domain.source_ids && value != "false" && value != "off") reader.refuse("source-ids", "true or false");
+    }
+    if (reader.has("epoch")) domain.epoch = static_cast<std::uint16_t>(reader.number("epoch", 0, 0xffff));
+    if (reader.has("rekey-mask")) {
+        const std::string_view digits = reader.value("rekey-mask");
+        const auto mask = whole_number<std::uint64_t>(digits.substr(digits.starts_with("0x") ? 2 : 0), 16);
+        if (!mask) reader.refuse("rekey-mask", "up to 16 hexadecimal digits");
+        domain.rekey_mask = *mask;
+        domain.rekey_shift = static_cast<std::uint8_t>(std::countr_zero(*mask) % 64);
+    }
+    if (reader.has("rekey-shift")) domain.rekey_shift = static_cast<std::uint8_t>(reader.number("rekey-shift", 0, 63));
 }
 
 }  // namespace
@@ -156,6 +180,7 @@ Domain parse_key_file(Bytes contents, std::string_view path) {
     } else if (reader.value("mode") != "cluster") {
         reader.refuse("mode", "cluster or direct");
     }
+    read_options(reader, domain);
     domain.send_with = static_cast<std::uint8_t>(reader.number("send-with", 0, 1));
     for (std::size_t number = 0; number < domain.associations.size(); ++number) {
         const std::string name = fmt::format("key-{}", number);

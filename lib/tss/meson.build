@@ -4,6 +4,6 @@ cipher_flag = ipsec_mb_dep.found() ? '-lIPSec_MB' : '-lcrypto'
 
 tss_lib = static_library('spindrift_tss',
   ipsec_mb_dep.found() ? 'cipher_ipsec_mb.cpp' : 'cipher_openssl.cpp',
-  'key_file.cpp', 'keygen.cpp', 'keyring.cpp', 'locked.cpp', 'opener.cpp', 'sealer.cpp', 'traces.cpp',
+  'counter_file.cpp', 'key_file.cpp', 'keygen.cpp', 'keyring.cpp', 'locked.cpp', 'opener.cpp', 'sealer.cpp', 'traces.cpp',
   dependencies: [wire_dep, ipsec_mb_dep.found() ? ipsec_mb_dep : openssl_dep])
 tss_dep = declare_dependency(link_with: tss_lib, dependencies: wire_dep)

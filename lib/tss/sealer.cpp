@@ -2,9 +2,12 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cassert>
 
+#include "base/error.hpp"
 #include "tss/aad.hpp"
+#include "tss/counter_file.hpp"
 #include "tss/keygen.hpp"
 
 namespace spindrift::tss {
@@ -22,10 +25,28 @@ wire::Tss header_for(const Domain& domain, Origin origin) {
 
 }  // namespace
 
-Sealer::Sealer(const Keyring& keys, const IpAddress& address, Origin first)
-    : address_{address}, next_{first}, forks_{forks} {
+Sealer::Sealer(const Keyring& keys, const IpAddress& address, Origin first, ReserveCounters reserve_counters)
+    : keys_{&keys}, address_{address}, next_{first}, reserve_{std::move(reserve_counters)}, forks_{forks} {
     [[maybe_unused]] static const int counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+    if (reserve_) reserve();
     use(keys);
+}
+
+void Sealer::reserve() {
+    left_ = 0;
+    next_.sequence = std::uint64_t{keys_->domain().epoch.value_or(0)} << kCounterBits | reserve_();
+    left_ = kReservedCounters;
+}
+
+// Gives false if there is no sequence number to be had.
+bool Sealer::move_on() {
+    forks_ = forks;
+    try {
+        reserve_ ? reserve() : static_cast<void>(next_.sequence += draw_leap());
+        return true;
+    } catch (const InputError&) {
+        return false;
+    }
 }
 
 void Sealer::use(const Keyring& keys) {
@@ -39,10 +60,10 @@ void Sealer::seal(MutableBytes frame, Bytes payload) {
     assert(reject == wire::Reject::none);
     std::byte* const transport = frame.data() + (ip.payload - frame.data());
 
-    if (forks_ != forks) [[unlikely]] {
-        forks_ = forks;
-        next_.sequence += draw_leap();
-    }
+    // Without a nonce the frame leaves blank, and counts as lost.
+    if ((forks_ != forks || left_ == 0) && !move_on()) [[unlikely]]
+        return static_cast<void>(std::fill_n(transport, ip.payload_size, std::byte{}));
+    --left_;
     const wire::Tss header = header_for(keys_->domain(), next_);
     ++next_.sequence;
     if (const KeyName name = keys_->name_of(header, address_); name != key_.name) [[unlikely]]

@@ -11,11 +11,11 @@ class Security {
 public:
     // Throws InputError. `first` is as for Sealer, and `senders` and `salt` are as for Opener.
     Security(const Domain& keys, const IpAddress& address, Origin first, std::uint32_t senders, std::uint64_t salt,
-             std::uint64_t most_bad_tags)
+             std::uint64_t most_bad_tags, ReserveCounters reserve_counters = {})
         : address_{address},
           most_bad_tags_{most_bad_tags},
           keyring_{std::make_unique<Keyring>(keys)},
-          sealer_{*keyring_, address, first},
+          sealer_{*keyring_, address, first, std::move(reserve_counters)},
           opener_{*keyring_, senders, salt} {
         if (!keyring_->can_name(address_)) throw InputError{"direct mode over IPv6 needs source ids"};
     }
@@ -38,6 +38,7 @@ public:
         auto keyring = std::make_unique<const Keyring>(keys);
         if (keys.source_ids != keyring_->domain().source_ids || !keyring->can_name(address_))
             throw InputError{"new keys cannot change how a packet names its sender"};
+        if (keys.epoch != keyring_->domain().epoch) throw InputError{"new keys cannot change the epoch"};
         sealer_.use(*keyring);
         opener_.use(*keyring);
         keyring_ = std::move(keyring);

@@ -4,8 +4,8 @@
 
 namespace spindrift::wire {
 
-// An endpoint's share of the connection ids at its address. An id names its endpoint, and within that share it is a
-// slot number turned by a random amount. Zero is no id, and the `reserved` after it are the Unified Local profile's.
+// An endpoint's share of the connection ids at its address, so that an id names its endpoint. Zero is no id, and the
+// `reserved` after it are the Unified Local profile's.
 class PdcIds {
 public:
     static constexpr std::uint32_t share(std::uint32_t endpoints, std::uint32_t reserved = 0) {
@@ -20,9 +20,9 @@ public:
           first_{1 + reserved + endpoint * count_},
           turn_{static_cast<std::uint32_t>(random % count_)} {}
 
-    std::uint16_t id_of(std::uint32_t slot) const {
-        return static_cast<std::uint16_t>(first_ + (slot + turn_) % count_);
-    }
+    // Ids go round from a random place, since a peer may never forget a PDC that we gave up under one.
+    std::uint16_t next() { return static_cast<std::uint16_t>(first_ + (turn_ = (turn_ + 1) % count_)); }
+    std::uint32_t count() const { return count_; }
 
 private:
     std::uint32_t count_;

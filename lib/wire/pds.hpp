@@ -28,6 +28,7 @@ inline constexpr Field<Psn, 4> kPsn{"pds.psn"};
 inline constexpr Field<Psn, 4> kCackPsn{"pds.cack_psn"};
 inline constexpr Field<Psn, 4> kNackPsn{"pds.nack_psn"};
 inline constexpr Field<std::uint32_t, 4> kPacketId{"pds.pkt_id"};
+inline constexpr Field<bool, 3, 7> kConnectionlessExtended{};  // in a RUDI or UUD request: see opening.hpp
 inline constexpr Field<std::uint16_t, 8> kSpdcid{"pds.spdcid"};
 inline constexpr Field<std::uint16_t, 10> kDpdcid{"pds.dpdcid"};
 inline constexpr Field<std::uint8_t, 10, 0, 4> kPdcInfo{"pds.pdc_info"};
@@ -159,6 +160,25 @@ struct NackState {
     std::uint64_t low = 0;
 };
 
+// RUDI requests and responses. A UUD header is the first half.
+struct Connectionless {
+    PdsType type = PdsType::rudi_request;
+    NextHeader next_header = NextHeader::request_standard;
+    bool marked = false;
+    bool retx = false;
+    bool extended = false;
+    std::uint32_t packet_id = 0;
+};
+
+inline std::byte* write(std::byte* at, const Connectionless& h) {
+    using namespace pds_field;
+    store_word(at, kType(h.type), kNextHeader(h.next_header), kMarked(h.marked), kRetx(h.retx),
+               kConnectionlessExtended(h.extended));
+    if (h.type == PdsType::uud_request) return at + kUudSize;
+    store_word(at, kPacketId(h.packet_id));
+    return at + kUudSize + sizeof h.packet_id;
+}
+
 // Until the peer's id is known, its place holds the distance from the connection's first PSN.
 template <typename Header>
 void write_pdc_ids(std::byte* at, const Header& h) {
@@ -285,6 +305,7 @@ struct AckView : ConnectedView {
 struct SackView : View {
     CcType cc_type() const { return get(pds_field::kCcType); }          // ack_cc
     std::uint8_t ccx_type() const { return get(pds_field::kCcxType); }  // ack_ccx
+    std::uint8_t cc_flags() const { return get(pds_field::kCcFlags); }
     std::uint8_t mpr() const { return get(pds_field::kMpr); }
     Psn sack_psn(Psn cack_psn) const { return cack_psn + get(pds_field::kSackPsnOffset); }
     std::uint64_t bitmap() const { return get(pds_field::kSackBitmap); }

@@ -22,7 +22,7 @@ protected:
         ASSERT_EQ(net[host].engine.add_region_as(kKey, memory, SPINDRIFT_REMOTE_WRITE), SPINDRIFT_OK);
     }
     spindrift_peer name(std::size_t from, std::uint32_t life) {
-        return net[from].engine.add_peer({Network::address_of(1 - from), 0, life}).value();
+        return net[from].engine.add_peer({.ip = Network::address_of(1 - from), .life = life}).value();
     }
     std::uint16_t notify(std::size_t from, spindrift_peer peer) {
         spindrift_op operation = transfer(SPINDRIFT_WRITE_NOTIFY, data, kKey);
@@ -171,7 +171,7 @@ TEST(Removal, GivesItsRoomBackAndKeepsTheMessagesThatCame) {
     Buffer sent = pattern(100);
     for (std::uint32_t life = 1; life <= 3 * Network::small_config().limits.peers; ++life) {
         net.restart(1, [life](engine::Config& own) { own.life = life; });
-        const spindrift_peer peer = net[0].engine.add_peer({Network::address_of(1), 0, life}).value();
+        const spindrift_peer peer = net[0].engine.add_peer({.ip = Network::address_of(1), .life = life}).value();
         net.post(transfer(static_cast<spindrift_verb>(SPINDRIFT_MESSAGE_SEND), sent), 1, 0);
         ASSERT_EQ(net.await(1).status, SPINDRIFT_OK);
         ASSERT_TRUE(net[0].engine.remove_peer(peer, net.now()));

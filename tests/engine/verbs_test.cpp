@@ -356,7 +356,7 @@ TEST(Post, RefusesFieldsOutOfRange) {
              spindrift_op{.length = 1},
              spindrift_op{.buffer = &byte, .length = std::uint64_t{1} << 32},
              spindrift_op{.verb = SPINDRIFT_ATOMIC, .atomic = SPINDRIFT_XOR, .type = SPINDRIFT_DOUBLE},
-             spindrift_op{.verb = SPINDRIFT_ATOMIC, .type = 6},
+             spindrift_op{.verb = SPINDRIFT_ATOMIC, .type = SPINDRIFT_FLOAT16 + 1},
              scattered(SPINDRIFT_WRITE, too_much),
          }) {
         EXPECT_EQ(net[0].engine.post({&operation, 1}, net.now()).status, SPINDRIFT_INVALID_ARGUMENT);

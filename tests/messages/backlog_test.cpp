@@ -65,7 +65,7 @@ TEST(Unexpected, OnlyItsReceiverCanReadADeferredMessage) {
     scene.filter = [&](const Frame& frame) {
         if (frame.from == 0 && frame.is_request() && frame.packet().next_header == wire::NextHeader::request_standard &&
             frame.packet().standard_request().start_of_message()) {
-            key = std::uint64_t{1} << 63 | std::uint64_t{frame.packet().request().spdcid()} << 32 |
+            key = std::uint64_t{1} << 61 | std::uint64_t{frame.packet().request().spdcid()} << 32 |
                   frame.packet().request().psn().raw;
         }
         return true;

@@ -364,7 +364,8 @@ TEST(Messages, FlagsThatDoNotFitAreRefused) {
          {far, message(bytes, SPINDRIFT_INJECT), message(bytes, SPINDRIFT_PEEK), message(bytes, SPINDRIFT_PIECES),
           receive(bytes, SPINDRIFT_WATCH), receive(bytes, SPINDRIFT_DISCARD),
           receive(bytes, SPINDRIFT_MULTI | SPINDRIFT_TAGGED), spindrift_op{.verb = SPINDRIFT_NOTIFICATION},
-          spindrift_op{.verb = SPINDRIFT_READ, .flags = SPINDRIFT_ORDERED}, spindrift_op{.verb = 0x80}}) {
+          spindrift_op{.verb = SPINDRIFT_READ, .flags = SPINDRIFT_INJECT},
+          message(bytes, SPINDRIFT_ORDERED | SPINDRIFT_UNORDERED), spindrift_op{.verb = 0x80}}) {
         EXPECT_EQ(engine::check(wrong), SPINDRIFT_INVALID_ARGUMENT);
     }
 }

@@ -216,6 +216,10 @@ TEST(Settings, TheSamplesLoad) {
     };
     EXPECT_EQ(sample("lossy.toml").faults.reorder, 0.1);
     EXPECT_EQ(sample("shared-nic.toml").gateway, IpAddress::parse("198.18.1.254"));
+    const Settings standard = sample("standard-peer.toml");
+    EXPECT_EQ(
+        std::tuple(standard.engine.format.form, standard.payload_mtu, standard.engine.job, standard.engine.sync_groups),
+        std::tuple(wire::Form::ip_only, 1024U, 1U, true));
     const Settings dedicated = sample("dedicated-nic.toml");
     EXPECT_EQ(dedicated.ports.size(), 2U);
     EXPECT_EQ(dedicated.cpus, (std::vector<unsigned>{4, 5, 6, 7}));

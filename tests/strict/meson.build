@@ -8,4 +8,8 @@ if openssl_dep.found()
       cpp_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
       dependencies: [strict_peer_dep, json_dep, gtest_dep], override_options: test_options),
     protocol: 'gtest', timeout: 120)
+
+  test('against the strict peer', executable('strict_test', 'link.cpp', 'rules_test.cpp', 'verbs_test.cpp',
+      dependencies: [strict_peer_dep, engine_dep, gtest_dep], override_options: test_options),
+    protocol: 'gtest', timeout: 300)
 endif

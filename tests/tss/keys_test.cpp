@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "tests/tss/insider.hpp"
 #include "tests/wire/vectors.hpp"
+#include "tss/counter_file.hpp"
 #include "tss/derive.hpp"
 #include "tss/key_file.hpp"
 #include "tss/keygen.hpp"
@@ -199,6 +200,51 @@ TEST_F(Opening, AForkedChildLeavesItsParentsNoncesBehind) {
     EXPECT_EQ(next_sequence(), 100U);
 }
 
+TEST_F(Opening, SendersThatShareACounterFileNeverShareANonce) {
+    const testing::TemporaryFolder folder;
+    const ReserveCounters reserve = std::bind_front(reserve_counters, folder.path("counter"));
+    const auto next_sequence = [&](Sealer& sealer) {
+        return open(seal(sealer, Buffer(8))) == Reject::none ? opener_.header().sequence : 0;
+    };
+    Sealer first{keys_, source_, {}, reserve};
+    Sealer second{keys_, source_, {}, reserve};
+    const std::uint64_t start = next_sequence(first);
+    EXPECT_EQ(start >> kCounterBits, 0U);
+    EXPECT_EQ(next_sequence(second), start + kReservedCounters);
+    const pid_t child = fork();
+    if (child == 0) _exit(next_sequence(first) == start + 2 * kReservedCounters ? 0 : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(next_sequence(first), start + 1);
+    EXPECT_EQ(reserve(), start + 3 * kReservedCounters);
+}
+
+TEST_F(Opening, ASenderThatCanReserveNoCounterSendsNothingReadable) {
+    Sealer sealer{keys_, source_, {}, [calls = 0]() mutable -> std::uint64_t {
+                      if (calls++ != 0) throw InputError{"the disk is gone"};
+                      return 0;
+                  }};
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(std::ranges::count(seal(sealer, Buffer(64, std::byte{0xab})), std::byte{0xab}) < 4 &&
+                      open(seal(sealer, Buffer(8))) != Reject::none
+                  ? 0
+                  : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+}
+
+TEST(CounterFile, OneThatIsDamagedUsedUpOrOutOfReachIsRefused) {
+    const testing::TemporaryFolder folder;
+    for (const char* text : {"twelve", "281474976710000"}) {
+        std::ofstream{folder.path("counter")} << text;
+        EXPECT_THROW(reserve_counters(folder.path("counter")), InputError);
+    }
+    EXPECT_THROW(reserve_counters(folder.path("no/folder")), InputError);
+}
+
 TEST_F(Opening, ForgedSourceIdsEvictNobodyAndHonestOnesEvictTheOldest) {
     const auto hear = [&](std::uint32_t sender) {
         const std::uint64_t before = opener_.derivations();
@@ -267,6 +313,9 @@ TEST(KeyFile, ErrorsNameTheFaultAndNeverQuoteTheKey) {
         {with(kFile, "a\"", "g\""), "64 hexadecimal digits"},
         {with(kFile, kKeyDigits, std::string(64, '0')), "not zero"},
         {kFile + "key-0 = " + kKeyDigits, "line 6"},
+        {kFile + "source-ids = some", "true or false"},
+        {kFile + "epoch = 65536", "epoch on line 6"},
+        {kFile + "rekey-mask = mask", "hexadecimal"},
         {kFile + std::string(20000, '\n'), "too long"},
     };
     for (const auto& [text, expected] : cases) {
@@ -279,6 +328,16 @@ TEST(KeyFile, ErrorsNameTheFaultAndNeverQuoteTheKey) {
             EXPECT_EQ(said.find("aaaa"), std::string::npos) << said;
         }
     }
+}
+
+TEST(KeyFile, HasAndKeepsWhatOtherImplementationsNeed) {
+    const Domain domain = parse(kFile + "source-ids = false\nepoch = 0\nrekey-mask = \"0xFF00\"\n");
+    EXPECT_EQ(std::tuple(domain.source_ids, domain.epoch, domain.rekey_mask, domain.rekey_shift),
+              std::tuple(false, 0, 0xff00U, 8));
+    EXPECT_EQ(parse(kFile + "rekey-mask = ff00\nrekey-shift = 4").rekey_shift, 4);
+    const testing::TemporaryFolder folder;
+    write_key_file(folder.path("keys"), domain, Existing::refuse);
+    EXPECT_TRUE(*read_key_file(folder.path("keys")) == domain);
 }
 
 TEST(KeyFile, KeepsEveryStepOfARotationInBothModes) {
