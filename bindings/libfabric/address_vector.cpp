@@ -3,6 +3,7 @@
 #include <climits>
 #include <span>
 
+#include "address_set.hpp"
 #include "event_queue.hpp"
 
 namespace spindrift::libfabric {
@@ -24,6 +25,12 @@ int insert_service(AddressVector& vector, const char* node, const char* service,
     return vector.insert_range(node, 1, service, 1, address, flags, context);
 }
 
+int open_set(AddressVector& vector, fi_av_set_attr* attributes, fid_av_set** set, void* context) {
+    fid_av_set*& opened = required(set);
+    opened = new AddressSet{vector, required(attributes), context};
+    return 0;
+}
+
 fi_ops_av calls{.size = sizeof calls,
                 .insert = entry<&AddressVector::insert>,
                 .insertsvc = entry<insert_service>,
@@ -31,7 +38,7 @@ fi_ops_av calls{.size = sizeof calls,
                 .remove = entry<&AddressVector::remove>,
                 .lookup = entry<&AddressVector::look_up>,
                 .straddr = entry<&AddressVector::spell>,
-                .av_set = absent};
+                .av_set = entry<open_set>};
 
 }  // namespace
 
@@ -57,6 +64,11 @@ int AddressVector::bind(struct fid* other, std::uint64_t flags) {
     if (events == nullptr || events_) throw Failure{FI_EINVAL, "an address vector takes one event queue"};
     events_ = Use{*events};
     return 0;
+}
+
+const Name& AddressVector::name_of(fi_addr_t address) const {
+    if (route(address) == nullptr) throw Failure{FI_EINVAL, "the address vector has no entry {}", address};
+    return entries_[address].name;
 }
 
 // The latest entry that may mean the process that is there now.
@@ -185,8 +197,7 @@ int AddressVector::remove(fi_addr_t* addresses, std::size_t count, std::uint64_t
 
 int AddressVector::look_up(fi_addr_t address, void* name, std::size_t* size) {
     const auto locked = domain_->shared().lock();
-    if (route(address) == nullptr) return -FI_EINVAL;
-    entries_[address].name.copy_to(name, required(size));
+    name_of(address).copy_to(name, required(size));
     return 0;
 }
 

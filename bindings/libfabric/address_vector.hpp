@@ -25,7 +25,9 @@ public:
 
     Domain& domain() const { return *domain_; }
 
-    // These two need the shared endpoint's lock.
+    // These four need the shared endpoint's lock.
+    fi_addr_t end() const { return entries_.size(); }
+    const Name& name_of(fi_addr_t address) const;  // throws Failure
     const Route* route(fi_addr_t address) const {
         return address < entries_.size() && entries_[address].insertions != 0 ? &entries_[address].route : nullptr;
     }

@@ -38,7 +38,7 @@ fi_ops_domain calls{.size = sizeof calls,
                     .stx_ctx = absent,
                     .srx_ctx = absent,
                     .query_atomic = entry<query_atomic>,
-                    .query_collective = absent,
+                    .query_collective = entry<query_collective>,
                     .endpoint2 = absent};
 
 }  // namespace

@@ -1,8 +1,5 @@
 #include "endpoint.hpp"
 
-#include <rdma/fi_cm.h>
-#include <rdma/fi_collective.h>
-
 #include "event_queue.hpp"
 #include "later_api.hpp"
 #include "limits.hpp"
@@ -31,19 +28,7 @@ fi_ops_cm naming_calls{.size = sizeof naming_calls,
                        .accept = absent,
                        .reject = absent,
                        .shutdown = absent,
-                       .join = absent};
-
-fi_ops_collective collective_calls{.size = sizeof collective_calls,
-                                   .barrier = absent,
-                                   .broadcast = absent,
-                                   .alltoall = absent,
-                                   .allreduce = absent,
-                                   .allgather = absent,
-                                   .reduce_scatter = absent,
-                                   .reduce = absent,
-                                   .scatter = absent,
-                                   .gather = absent,
-                                   .msg = absent};
+                       .join = entry<&Endpoint::join>};
 
 Name name_in(const void* bytes, std::size_t size) {
     if (const std::optional<Name> name = Name::from_bytes(&required(static_cast<const char*>(bytes)), size))
@@ -70,8 +55,9 @@ Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
              &collective_calls},
       domain_{domain},
       shared_{domain.shared()},
-      caps_{with_directions(info.caps != 0 ? info.caps : kCaps)},
-      orders_writes_{(required(info.tx_attr).msg_order & kWriteOrders) != 0},
+      is_datagram_{required(info.ep_attr).type == FI_EP_DGRAM},
+      caps_{with_directions(info.caps != 0 ? info.caps : kCaps) & (is_datagram_ ? kDatagramCaps : kCaps)},
+      orders_{required(info.tx_attr).msg_order},
       traffic_class_{
           traffic_class_of(info.tx_attr->tclass != FI_TC_UNSPEC ? info.tx_attr->tclass : domain.class_label())},
       transmit_{.flags = info.tx_attr->op_flags},
@@ -184,6 +170,10 @@ void Endpoint::take_name(const Name& wanted) {
     }
     const auto locked = shared_.lock();
     name.set_port(wanted.port() != 0 ? wanted.port() : shared_.free_port());
+    if (shared_.is_kept_for_groups(name.queue())) {
+        throw Failure{FI_EADDRINUSE, "this process has joined a group, which takes port {}: choose another",
+                      name.port()};
+    }
     Endpoint*& holder = shared_.endpoint_at(name.queue());
     if (holder != nullptr && holder != this) {
         throw Failure{FI_EADDRINUSE, "another endpoint of this process has port {}, or one that is equal modulo {}",
@@ -275,7 +265,7 @@ int Endpoint::control(int command, void* argument) {
     if (command == FI_GETOPSFLAG) {
         flags = side.flags;
     } else {
-        require_flags_within(flags, direction | (direction == FI_TRANSMIT ? kTransmitFlags : kReceiveFlags),
+        require_flags_within(flags, direction | (direction == FI_TRANSMIT ? known_transmit_flags() : kReceiveFlags),
                              "FI_SETOPSFLAG");
         side.flags = flags & ~direction;
     }
@@ -286,7 +276,7 @@ int Endpoint::get_option(int level, int option, void* value, std::size_t* size) 
     const auto is_among = [&](int first) { return level == FI_OPT_ENDPOINT && option >= first && option < first + 4; };
     std::size_t answer = least_multi_receive_;
     if (is_among(later::kLargestSizeOptions)) {
-        answer = kLargestTransfer;
+        answer = largest_transfer();
     } else if (is_among(later::kInjectedSizeOptions)) {
         answer = SPINDRIFT_INJECT_LIMIT;
     } else if (!is_least_multi_receive(level, option)) {

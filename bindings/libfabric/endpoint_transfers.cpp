@@ -1,7 +1,7 @@
 // An endpoint's data path: from a request to a post, and from Spindrift's completion to libfabric's.
-#include <cstring>
-
+#include "elements.hpp"
 #include "endpoint.hpp"
+#include "group.hpp"
 #include "limits.hpp"
 
 namespace spindrift::libfabric {
@@ -15,10 +15,9 @@ void flag_if(std::uint64_t condition, std::uint16_t flag, spindrift_op& op) {
     if (condition != 0) op.flags |= flag;
 }
 
+// A vector's old values are in its staging, and a lone element's in the completion.
 void store_fetched(const Operation& operation, std::uint64_t value) {
-    const auto low = static_cast<std::uint32_t>(value);
-    std::memcpy(operation.buffer, operation.length == sizeof low ? static_cast<const void*>(&low) : &value,
-                operation.length);
+    if (!operation.staging) std::ranges::copy(low_bytes(value, operation.length), operation.buffer);
 }
 
 // A part that failed by itself says more than one that only followed a failure.
@@ -45,14 +44,6 @@ void log_failure(spindrift_status status) {
 
 }  // namespace
 
-inline ssize_t Endpoint::admit(const Side& side, const Request& request, std::size_t length) {
-    if (!enabled_) return -FI_EOPBADSTATE;
-    if ((request.kind & kKinds & caps_) == 0) return -FI_EOPNOTSUPP;
-    if (length > kLargestTransfer) return -FI_EMSGSIZE;
-    if (side.queue) return side.queue->is_backed_up() ? -FI_EAGAIN : 0;
-    return counter_for(request.kind) || (request.flags & kSilent) != 0 ? 0 : -FI_ENOCQ;
-}
-
 Operation& Endpoint::standing_for(std::uint64_t kind) {
     return standing_[std::countr_zero(kind & kKinds) - std::countr_zero(kKinds)];
 }
@@ -72,7 +63,8 @@ Operation& Endpoint::record(const spindrift_op& op, Request& request, const Side
 }
 
 bool Endpoint::is_ordered(std::uint64_t kind) const {
-    return orders_writes_ && (kind & kMemoryCaps) != 0 && kind != (FI_RMA | FI_READ);
+    if ((kind & FI_ATOMIC) != 0) return (orders_ & (kWriteOrders | kAtomicOrders)) != 0;
+    return kind == (FI_RMA | FI_WRITE) && (orders_ & kWriteOrders) != 0;
 }
 
 // The caller keeps a record that is not accepted. One that is may have ended already.
@@ -113,24 +105,29 @@ ssize_t Endpoint::refuse(spindrift_status status, std::unique_lock<BriefLock>& l
 
 ssize_t Endpoint::transmit(std::span<spindrift_op> parts, Request& request) {
     const std::uint64_t flags = request.flags;
-    if ((flags & ~(kTransmitFlags | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE | kSilent)) != 0) return -FI_EBADFLAGS;
+    const std::uint64_t known = known_transmit_flags() | (is_datagram_ ? 0 : FI_FENCE);
+    if ((flags & ~(known | FI_REMOTE_CQ_DATA | FI_MORE | kSilent)) != 0) return -FI_EBADFLAGS;
     std::size_t length = 0;
     for (const spindrift_op& op : parts) length += op.length;
     const bool is_message = (request.kind & kMessageCaps) != 0;
     // An empty message that reports nothing is as good as injected, so closing does not cancel it either.
     const bool is_unseen = is_message && length == 0 && !transmit_.reports_success(flags);
     const bool injects = ((flags & FI_INJECT) != 0 || is_unseen) && (is_message || (request.kind & FI_WRITE) != 0);
-    if (injects && length > SPINDRIFT_INJECT_LIMIT) return -FI_EMSGSIZE;
+    if (length > (injects ? std::size_t{SPINDRIFT_INJECT_LIMIT} : largest_transfer())) return -FI_EMSGSIZE;
+    // Spindrift does not copy a vector's operands, so they are in the staging until the completion.
+    const bool is_owed = injects && !is_message && (parts.front().flags & SPINDRIFT_VECTOR) != 0;
 
     auto locked = shared_.lock();
-    if (const ssize_t error = admit(transmit_, request, length)) return error;
+    if (const ssize_t error = admit(transmit_, request)) return error;
     const Route* const route = addresses_->route(request.address);
     if (route == nullptr) return -FI_EINVAL;
+    Life* const life = is_datagram_ ? nullptr : route->life;  // a datagram waits for no answer
     for (spindrift_op& op : parts) {
         op.peer = route->peer;
         op.peer_queue = route->queue;
-        flag_if(injects, SPINDRIFT_INJECT, op);
+        flag_if(injects && !is_owed, SPINDRIFT_INJECT, op);
         if (is_message) {
+            if (is_datagram_) op.verb = SPINDRIFT_DATAGRAM_SEND;
             flag_if(flags & FI_REMOTE_CQ_DATA, SPINDRIFT_HAS_VALUE, op);
             flag_if(flags & FI_MATCH_COMPLETE, SPINDRIFT_MATCHED, op);
         } else {
@@ -140,22 +137,27 @@ ssize_t Endpoint::transmit(std::span<spindrift_op> parts, Request& request) {
 
     if ((flags & FI_FENCE) != 0) [[unlikely]] {
         spindrift_op fence{.verb = SPINDRIFT_FENCE, .peer = route->peer};
-        if (const spindrift_status status = post(fence, standing_for(request.kind), route->life))
+        if (const spindrift_status status = post(fence, standing_for(request.kind), life))
             return refuse(status, locked);
     }
-    const bool quiet = (flags & kSilent) != 0 && !counter_for(request.kind);
+    const bool quiet = (flags & kSilent) != 0 && !counter_for(request.kind) && !is_owed;
     Operation& operation = quiet ? standing_for(request.kind) : record(parts.front(), request, transmit_);
     operation.other_parts = static_cast<std::uint8_t>(parts.size() - 1);
-    if (const spindrift_status status = post(parts.front(), operation, route->life)) [[unlikely]] {
+    if (is_owed) [[unlikely]] {
+        operation.is_injected = true;
+        operation.debt = Use{shared_.debts()};
+    }
+    if (const spindrift_status status = post(parts.front(), operation, life)) [[unlikely]] {
         if (!quiet) operations_.give_back(operation);
         return refuse(status, locked);
     }
-    for (spindrift_op& op : parts.subspan(1)) post(op, operation, route->life, true);
+    for (spindrift_op& op : parts.subspan(1)) post(op, operation, life, true);
     return 0;
 }
 
 ssize_t Endpoint::receive(spindrift_op& op, Request& request) {
     const std::uint64_t flags = request.flags;
+    if (is_datagram_ && (flags & FI_MULTI_RECV) != 0) return -FI_EBADFLAGS;
     const bool peeks = (flags & FI_PEEK) != 0;
     const bool takes_claim = (flags & FI_CLAIM) != 0 && !peeks;
     flag_if(peeks, SPINDRIFT_PEEK, op);
@@ -165,7 +167,7 @@ ssize_t Endpoint::receive(spindrift_op& op, Request& request) {
     if ((flags & FI_MULTI_RECV) != 0) op.offset = least_multi_receive_;
 
     auto locked = shared_.lock();
-    if (const ssize_t error = admit(receive_, request, op.length)) return error;
+    if (const ssize_t error = admit(receive_, request)) return error;
     Life* source = nullptr;
     if ((caps_ & FI_DIRECTED_RECV) != 0 && request.address != FI_ADDR_UNSPEC && !takes_claim) {
         const Route* const route = addresses_->route(request.address);
@@ -247,6 +249,10 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
     if (operation.other_parts != 0) [[unlikely]]
         return end_part(operation, completion);
     const auto status = status_of(operation, completion);
+    if (operation.group != nullptr && operation.group->take_end(status)) [[unlikely]] {
+        --posted_;
+        return operations_.give_back(operation);
+    }
     operation.status = static_cast<std::uint16_t>(status);
     const bool succeeded = status == SPINDRIFT_OK;
     const bool received = completion.verb == SPINDRIFT_MESSAGE_RECEIVE;
@@ -270,7 +276,7 @@ void Endpoint::complete(Operation& operation, const spindrift_completion& comple
         queue->push(described);
     }
     if (enabled_ && operation.counter != nullptr) operation.counter->count(succeeded ? 1 : 0, succeeded ? 0 : 1);
-    if (!succeeded && !received) [[unlikely]]
+    if (!succeeded && !received && operation.group == nullptr) [[unlikely]]
         note_failure(operation, completion, status);
 
     if (operation.state == State::standing) [[unlikely]] {

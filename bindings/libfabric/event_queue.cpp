@@ -45,7 +45,8 @@ ssize_t EventQueue::read(std::uint32_t* event, void* buffer, std::size_t size, s
     if (events_.empty()) return -FI_EAGAIN;
     const Event& oldest = events_.front();
     if (oldest.is_error) return -FI_EAVAIL;
-    if (size < oldest.bytes.size()) return -FI_ETOOSMALL;
+    if (buffer == nullptr) size = 0;  // the program wants only the kind
+    if (buffer != nullptr && size < oldest.bytes.size()) return -FI_ETOOSMALL;
     if (event != nullptr) *event = oldest.kind;
     const auto copied = static_cast<ssize_t>(oldest.bytes.copy(static_cast<char*>(buffer), size));
     if ((flags & FI_PEEK) == 0) events_.pop_front();

@@ -8,7 +8,8 @@
 
 namespace spindrift::libfabric {
 
-// Carries the program's own events, and the ends of insertions and registrations that it wants asynchronous.
+// Carries the program's own events, the ends of joins, and those of insertions and registrations that it wants
+// asynchronous.
 class EventQueue final : public fid_eq, public Waitable {
 public:
     using Handle = fid_eq;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::uint32_t kProtocol = 1U << 31 | 0x554554;  // the bit of providers' own protocols, and "UET"
 constexpr std::uint64_t kEveryTagBit = 0xaaaa'aaaa'aaaa'aaaa;
+constexpr std::uint64_t kForLayering = 1ULL << 59;  // in the flags, when a utility provider asks
 constexpr std::size_t kUnexpectedBytes = 16 << 20;  // the default of the setting unexpected-memory
 
 // Hints, with zeros where a part is missing.
@@ -31,6 +32,8 @@ struct Hints : fi_info {
     fi_ep_attr ep = or_zeros(ep_attr);
     fi_domain_attr domain = or_zeros(domain_attr);
     fi_fabric_attr fabric = or_zeros(fabric_attr);
+
+    bool is_datagram() const { return ep.type == FI_EP_DGRAM; }
 };
 
 template <typename Value>
@@ -63,26 +66,33 @@ std::uint32_t class_label(std::uint32_t wanted) {
 }
 
 std::uint64_t caps_for(const Hints& hints) {
-    std::uint64_t caps = within("caps", hints.caps, kCaps, FI_TYPE_CAPS) |
-                         within("tx_attr->caps", hints.tx.caps, kCaps, FI_TYPE_CAPS) |
-                         within("rx_attr->caps", hints.rx.caps, kCaps, FI_TYPE_CAPS);
-    if (caps == 0) return kCaps;
-    if ((caps & (kMessageCaps | kMemoryCaps | FI_DIRECTED_RECV)) == 0) {
+    const std::uint64_t offered = hints.is_datagram() ? kDatagramCaps : kCaps;
+    std::uint64_t caps = within("caps", hints.caps, offered, FI_TYPE_CAPS) |
+                         within("tx_attr->caps", hints.tx.caps, offered, FI_TYPE_CAPS) |
+                         within("rx_attr->caps", hints.rx.caps, offered, FI_TYPE_CAPS);
+    if (caps == 0) return offered;
+    if ((caps & (kTransferCaps | FI_DIRECTED_RECV)) == 0) {
         caps |= (caps & (kMemoryDirections | FI_RMA_EVENT)) != 0 ? kMemoryCaps : kMessageCaps;
     }
-    return with_directions(caps) | kDomainCaps | ((caps & FI_MSG) != 0 ? FI_MULTI_RECV : 0);
+    return with_directions(caps) | kDomainCaps | ((caps & FI_MSG) != 0 ? offered & FI_MULTI_RECV : 0);
 }
 
 std::uint64_t order_for(const Hints& hints) {
-    const std::uint64_t wanted =
-        within("msg_order", hints.tx.msg_order | hints.rx.msg_order, FI_ORDER_SAS | kWriteOrders, FI_TYPE_MSG_ORDER);
-    return FI_ORDER_SAS | ((wanted & kWriteOrders) != 0 || hints.ep.max_order_waw_size != 0 ? kWriteOrders : 0);
+    if (hints.is_datagram()) return within("msg_order", hints.tx.msg_order | hints.rx.msg_order, 0, FI_TYPE_MSG_ORDER);
+    const std::uint64_t wanted = within("msg_order", hints.tx.msg_order | hints.rx.msg_order,
+                                        FI_ORDER_SAS | kWriteOrders | kAtomicOrders, FI_TYPE_MSG_ORDER);
+    const std::uint64_t of_writes = kWriteOrders | FI_ORDER_ATOMIC_WAW;
+    // MPIs ask for all orders of atomics, and their writes should stay sprayed.
+    if ((wanted & kAtomicReadOrders) != 0)
+        return FI_ORDER_SAS | kAtomicOrders | ((wanted & kWriteOrders) != 0 ? of_writes : 0);
+    return FI_ORDER_SAS | ((wanted & of_writes) != 0 || hints.ep.max_order_waw_size != 0 ? of_writes : 0);
 }
 
 fi_tx_attr transmit_for(const Hints& hints, std::uint64_t caps) {
     const fi_tx_attr& tx = hints.tx;
     return {.caps = caps & kTransmitCaps,
-            .op_flags = within("tx_attr->op_flags", tx.op_flags, kTransmitFlags, FI_TYPE_OP_FLAGS),
+            .op_flags = within("tx_attr->op_flags", tx.op_flags, hints.is_datagram() ? kDatagramFlags : kTransmitFlags,
+                               FI_TYPE_OP_FLAGS),
             .msg_order = order_for(hints),
             .comp_order = within("tx_attr->comp_order", tx.comp_order, 0, FI_TYPE_MSG_ORDER),
             .inject_size = at_most("tx_attr->inject_size", tx.inject_size, SPINDRIFT_INJECT_LIMIT),
@@ -95,18 +105,19 @@ fi_tx_attr transmit_for(const Hints& hints, std::uint64_t caps) {
 fi_rx_attr receive_for(const Hints& hints, std::uint64_t caps) {
     const fi_rx_attr& rx = hints.rx;
     return {.caps = caps & kReceiveCaps,
-            .op_flags = within("rx_attr->op_flags", rx.op_flags, kReceiveFlags, FI_TYPE_OP_FLAGS),
+            .op_flags = within("rx_attr->op_flags", rx.op_flags, hints.is_datagram() ? FI_COMPLETION : kReceiveFlags,
+                               FI_TYPE_OP_FLAGS),
             .msg_order = order_for(hints),
             .comp_order = within("rx_attr->comp_order", rx.comp_order, 0, FI_TYPE_MSG_ORDER),
-            .total_buffered_recv = kUnexpectedBytes,
+            .total_buffered_recv = hints.is_datagram() ? 0 : kUnexpectedBytes,
             .size = at_most("rx_attr->size", rx.size, kQueueDepth),
             .iov_limit = at_most("rx_attr->iov_limit", rx.iov_limit, kMostPieces)};
 }
 
 fi_ep_attr endpoint_for(const Hints& hints) {
     const fi_ep_attr& ep = hints.ep;
-    if (ep.type != FI_EP_UNSPEC && ep.type != FI_EP_RDM) {
-        throw Failure{FI_ENODATA, "ep_attr->type asks for {}, and the only one is FI_EP_RDM",
+    if (ep.type != FI_EP_UNSPEC && ep.type != FI_EP_RDM && ep.type != FI_EP_DGRAM) {
+        throw Failure{FI_ENODATA, "ep_attr->type asks for {}, and there are only FI_EP_RDM and FI_EP_DGRAM",
                       spelled(ep.type, FI_TYPE_EP_TYPE)};
     }
     if (ep.protocol != FI_PROTO_UNSPEC && ep.protocol != kProtocol) {
@@ -115,15 +126,19 @@ fi_ep_attr endpoint_for(const Hints& hints) {
     if (ep.auth_key_size != 0 || hints.domain.auth_key_size != 0) {
         throw Failure{FI_ENODATA, "auth_key is not supported: set SPINDRIFT_KEY_FILE or SPINDRIFT_JOB"};
     }
-    const std::size_t ordered = (order_for(hints) & kWriteOrders) != 0 ? kLargestTransfer : 0;
+    const auto ordered = [&](std::uint64_t order) { return (order_for(hints) & order) != 0 ? kLargestTransfer : 0; };
     return {
-        .type = FI_EP_RDM,
+        .type = hints.is_datagram() ? FI_EP_DGRAM : FI_EP_RDM,
         .protocol = kProtocol,
         .protocol_version = static_cast<std::uint32_t>(at_most("ep_attr->protocol_version", ep.protocol_version, 1)),
-        .max_msg_size = at_most("ep_attr->max_msg_size", ep.max_msg_size, kLargestTransfer),
-        .max_order_raw_size = at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, 0),
-        .max_order_war_size = at_most("ep_attr->max_order_war_size", ep.max_order_war_size, 0),
-        .max_order_waw_size = at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, ordered),
+        .max_msg_size = at_most("ep_attr->max_msg_size", ep.max_msg_size,
+                                hints.is_datagram() ? kLargestDatagram : kLargestTransfer),
+        .max_order_raw_size =
+            at_most("ep_attr->max_order_raw_size", ep.max_order_raw_size, ordered(FI_ORDER_ATOMIC_RAW)),
+        .max_order_war_size =
+            at_most("ep_attr->max_order_war_size", ep.max_order_war_size, ordered(FI_ORDER_ATOMIC_WAR)),
+        .max_order_waw_size =
+            at_most("ep_attr->max_order_waw_size", ep.max_order_waw_size, ordered(FI_ORDER_ATOMIC_WAW)),
         .mem_tag_format = ep.mem_tag_format != 0 ? ep.mem_tag_format : kEveryTagBit,
         .tx_ctx_cnt = at_most("ep_attr->tx_ctx_cnt", ep.tx_ctx_cnt, 1),
         .rx_ctx_cnt = at_most("ep_attr->rx_ctx_cnt", ep.rx_ctx_cnt, 1)};
@@ -138,7 +153,9 @@ int registration_for(const Hints& hints, std::uint64_t caps, std::uint32_t versi
         throw Failure{FI_ENODATA, "FI_MR_BASIC is not supported: regions are addressed from zero"};
     }
     if (wanted == kScalableRegistration || version < FI_VERSION(1, 5)) return kScalableRegistration;
-    return has_regions ? wanted & FI_MR_PROV_KEY : 0;
+    // Intel MPI, which asks like this, crashes in MPI_Put if it gets FI_MR_PROV_KEY without FI_MR_VIRT_ADDR.
+    const bool is_intel_mpi = version == FI_VERSION(1, 5) && (order_for(hints) & kAtomicReadOrders) != 0;
+    return has_regions && !is_intel_mpi ? wanted & FI_MR_PROV_KEY : 0;
 }
 
 fi_progress progress_for(const fi_progress& wanted) {
@@ -267,6 +284,17 @@ fi_info* answer(std::uint32_t version, const char* node, const char* service, st
     return copy;
 }
 
+// Null if the hints rule datagrams out.
+fi_info* answer_for_datagrams(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
+                              Hints hints) noexcept {
+    hints.ep.type = FI_EP_DGRAM;
+    try {
+        return answer(version, node, service, flags, hints);
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
 // A program that wants another provider has no use for our warnings.
 bool asks_for_us(const Hints& hints) {
     return hints.fabric.prov_name != nullptr || variable("FI_PROVIDER").value_or("").starts_with(kProviderName);
@@ -276,9 +304,12 @@ bool asks_for_us(const Hints& hints) {
 
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags, const fi_info* hints,
              fi_info** info) noexcept {
+    // ofi_rxd would build on our datagrams, and libfabric would list that before our own reliable endpoints.
+    if ((flags & kForLayering) != 0) return -FI_ENODATA;
     const Hints wanted{hints};
     try {
         *info = answer(version, node, service, flags, wanted);
+        if (wanted.ep.type == FI_EP_UNSPEC) (*info)->next = answer_for_datagrams(version, node, service, flags, wanted);
         return 0;
     } catch (const Failure& failure) {
         log(asks_for_us(wanted) ? FI_LOG_WARN : FI_LOG_INFO, failure.what());

@@ -49,7 +49,7 @@ public:
     Shared(const Shared&) = delete;
     Shared& operator=(const Shared&) = delete;
 
-    bool in_use() const { return users_ != 0; }
+    unsigned users() const { return users_; }
 
 private:
     template <typename>
@@ -136,7 +136,8 @@ inline constexpr struct Absent {
 template <typename Object>
 int close_object(Object& object) {
     if constexpr (std::is_base_of_v<Shared, Object>) {
-        if (object.in_use()) throw Failure{FI_EBUSY, "fi_close: close what is bound to this object, or opened on it"};
+        if (object.users() != 0)
+            throw Failure{FI_EBUSY, "fi_close: close what is bound to this object, or opened on it"};
     }
     if constexpr (requires { &Object::close; }) {
         object.close();

@@ -12,6 +12,7 @@ namespace spindrift::libfabric {
 
 class Counter;
 class Endpoint;
+class Group;
 struct Life;
 
 // What a completion needs that Spindrift does not keep. Its address is Spindrift's context.
@@ -30,8 +31,10 @@ struct Operation {
     std::byte* buffer = nullptr;
     std::size_t length = 0;
     std::unique_ptr<Staging> staging;
+    Use<Shared> debt;  // for an injected transfer that Spindrift does not know as one
     Counter* counter = nullptr;
     Life* source = nullptr;  // of a receive that names one
+    Group* group = nullptr;  // of a collective
     Operation* next_free = nullptr;
     State state = State::free;
     bool reports_success = false;
@@ -59,6 +62,7 @@ public:
         if (is_indexed_) [[unlikely]]
             by_context_.erase({operation.context, &operation});
         operation.staging.reset();
+        operation.debt = {};
         operation.state = Operation::State::free;
         operation.next_free = free_;
         free_ = &operation;

@@ -16,8 +16,8 @@ Pieces::Pieces(const iovec* pieces, std::size_t count) {
     for (const iovec& piece : vector_of(pieces, count)) append(piece);
 }
 
-Pieces::Pieces(const fi_ioc* pieces, std::size_t count, std::size_t element_size) {
-    for (const fi_ioc& piece : vector_of(pieces, count)) {
+Pieces::Pieces(std::span<const fi_ioc> pieces, std::size_t element_size) {
+    for (const fi_ioc& piece : pieces) {
         require_one_transfer(piece.count);
         append({piece.addr, piece.count * element_size});
     }
@@ -51,6 +51,20 @@ void Pieces::copy_out(std::size_t offset, std::span<std::byte> to) const {
 void Pieces::copy_in(std::size_t offset, std::span<const std::byte> from) const {
     visit(offset, from.size(),
           [&](std::byte* piece, std::size_t at, std::size_t size) { std::memcpy(piece, &from[at], size); });
+}
+
+Parts::Parts(const spindrift_op& pattern, std::size_t most, std::span<const fi_rma_iov> targets) {
+    if (targets.empty()) throw Failure{FI_EINVAL, "a transfer names no piece at the target"};
+    for (const fi_rma_iov& target : targets) {
+        const std::size_t length = std::min(target.len, most - length_);
+        if (length == 0 && count_ != 0) continue;
+        if (length_ == 0) count_ = 0;
+        spindrift_op& part = parts_[count_++] = pattern;
+        part.length = length;
+        part.key = flip_key(target.key);
+        part.offset = target.addr;
+        length_ += length;
+    }
 }
 
 void Staging::deliver(std::size_t most) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
 
 #include <array>
 #include <memory>
@@ -26,7 +27,7 @@ public:
     Pieces(const void* buffer, std::size_t length) : pieces_{{{const_cast<void*>(buffer), length}}}, size_{length} {}
     // These two throw Failure.
     Pieces(const iovec* pieces, std::size_t count);
-    Pieces(const fi_ioc* pieces, std::size_t count, std::size_t element_size);
+    Pieces(std::span<const fi_ioc> pieces, std::size_t element_size);
 
     std::size_t size() const { return size_; }
     bool is_whole() const { return pieces_[0].iov_len == size_; }
@@ -42,6 +43,21 @@ private:
 
     std::array<iovec, kMostPieces> pieces_{};  // the empty ones last
     std::size_t size_ = 0;
+};
+
+// The operations of one transfer: one for each piece at the target that has bytes to move, or else an empty one.
+class Parts {
+public:
+    // Copies of `pattern`, without buffers, for the first `most` bytes of the targets. Throws Failure.
+    Parts(const spindrift_op& pattern, std::size_t most, std::span<const fi_rma_iov> targets);
+
+    std::size_t length() const { return length_; }
+    std::span<spindrift_op> all() { return {parts_.data(), count_}; }
+
+private:
+    std::array<spindrift_op, kMostPieces> parts_;
+    std::size_t count_ = 0;
+    std::size_t length_ = 0;
 };
 
 // The buffer that Spindrift is lent in place of the program's.

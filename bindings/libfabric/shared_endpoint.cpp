@@ -35,6 +35,7 @@ int error_of(spindrift_status status) {
         case SPINDRIFT_OK: return FI_SUCCESS;
         case SPINDRIFT_TRY_AGAIN: return FI_EAGAIN;
         case SPINDRIFT_INVALID_ARGUMENT:
+        case SPINDRIFT_RANKS_DISAGREE:
         case SPINDRIFT_MISALIGNED: return FI_EINVAL;
         case SPINDRIFT_LIMIT_REACHED: return FI_ENOSPC;
         case SPINDRIFT_NOT_FOUND: return FI_ENOMSG;
@@ -102,10 +103,10 @@ bool SharedEndpoint::seize() {
 void SharedEndpoint::close_at_exit() noexcept {
     const std::unique_lock seated{seating, std::try_to_lock};
     if (!seated || seats == 0 || instance->process_ != getpid() || !instance->seize()) return;
-    if (instance->lives_.held() != 0) {
+    if (instance->unsent() != 0) {
         instance->polling_.unlock();
         instance->state_.unlock();
-        instance->finish_held();
+        instance->finish_unsent();
         if (!instance->seize()) return;
     }
     spindrift_endpoint_close(instance->transport_);
@@ -122,6 +123,7 @@ SharedEndpoint::SharedEndpoint(const fi_info& info) {
 
     spindrift_node_info about{.size = sizeof about};
     check(spindrift_node_query(node, &about));
+    largest_datagram_ = std::min<std::size_t>(kLargestDatagram, about.payload_mtu);
     placement_.settle(spindrift_endpoint_address(transport_), about);
     if (placement_.has_lost_service(info)) {
         tell_user(
@@ -137,7 +139,7 @@ SharedEndpoint::SharedEndpoint(const fi_info& info) {
 
 // The address stays ours until no peer trusts it any more. Closing the node alone would not wait for injected messages.
 SharedEndpoint::~SharedEndpoint() {
-    finish_held();
+    finish_unsent();
     if (courier_.request_stop()) {
         wake_courier();
         courier_.join();
@@ -151,10 +153,10 @@ SharedEndpoint::~SharedEndpoint() {
     if (still_sends) std::this_thread::sleep_for(kLease);
 }
 
-// Spindrift's own close waits only for what it has been given.
-void SharedEndpoint::finish_held() {
-    for (std::size_t left = lives_.held(); left != 0; left = lives_.held()) {
-        if (!await(kLongestStallMs, [&] { return lives_.held() != left; })) return;
+// Spindrift's own close waits only for what it has been given as injected.
+void SharedEndpoint::finish_unsent() {
+    for (std::size_t left = unsent(); left != 0; left = unsent()) {
+        if (!await(kLongestStallMs, [&] { return unsent() != left; })) return;
     }
 }
 
@@ -178,7 +180,7 @@ void SharedEndpoint::run_courier(const std::stop_token& stop) {
     using namespace std::chrono_literals;
     pthread_setname_np(pthread_self(), "spindrift-names");
     for (std::uint32_t calls = courier_calls_; !stop.stop_requested(); calls = courier_calls_) {
-        for (auto nap = 50us; lives_.held() != 0 && !stop.stop_requested(); nap = std::min(2 * nap, 1000us)) {
+        for (auto nap = 50us; lives_.held() + joins_ != 0 && !stop.stop_requested(); nap = std::min(2 * nap, 1000us)) {
             std::this_thread::sleep_for(nap);
             poll();
             const auto locked = lock();
@@ -192,9 +194,21 @@ void SharedEndpoint::run_courier(const std::stop_token& stop) {
 std::uint16_t SharedEndpoint::free_port() {
     for (unsigned tried = 0; tried < SPINDRIFT_QUEUES; ++tried) {
         const auto queue = static_cast<std::uint16_t>(next_queue_++ % SPINDRIFT_QUEUES);
-        if (endpoint_at(queue) == nullptr) return Name::kFirstAutomaticPort + queue;
+        if (queue < kFirstGroupQueue && endpoint_at(queue) == nullptr) return Name::kFirstAutomaticPort + queue;
     }
-    throw Failure{FI_ENOSPC, "this process has {} endpoints open, which is the most", unsigned{SPINDRIFT_QUEUES}};
+    throw Failure{FI_ENOSPC, "this process has {} endpoints open, which is the most", kFirstGroupQueue};
+}
+
+spindrift_group* SharedEndpoint::open_group(spindrift_group_options options, std::uint32_t roster) {
+    if (endpoint_at(kFirstGroupQueue) != nullptr || endpoint_at(kFirstGroupQueue + 1) != nullptr) {
+        throw Failure{FI_EADDRINUSE, "groups need the ports that are {} and {} modulo {}, and an endpoint has one",
+                      kFirstGroupQueue, kFirstGroupQueue + 1, unsigned{SPINDRIFT_QUEUES}};
+    }
+    options.id = roster + (groups_formed_.contains(roster) ? groups_formed_[roster] : 0);
+    spindrift_group* group = nullptr;
+    check(spindrift_group_open(transport_, &options, &group));
+    ++groups_formed_[roster];
+    return group;
 }
 
 void SharedEndpoint::poll() {

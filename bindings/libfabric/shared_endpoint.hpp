@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -14,6 +15,7 @@
 #include "lives.hpp"
 #include "object.hpp"
 #include "placement.hpp"
+#include "spindrift/collective.h"
 #include "spindrift/messages.h"
 
 namespace spindrift::libfabric {
@@ -56,6 +58,7 @@ public:
     spindrift_endpoint* transport() const { return transport_; }
     const Placement& placement() const { return placement_; }
     const Name& name() const { return placement_.name(); }
+    std::size_t largest_datagram() const { return largest_datagram_; }
 
     // Guards the state of every object in every domain. Polling and waiting are done without it.
     [[nodiscard]] std::unique_lock<BriefLock> lock() { return std::unique_lock{state_}; }
@@ -65,8 +68,18 @@ public:
     void cancel_receives_from(const Life& life);
     // Keeps a closed endpoint until what it injected has ended.
     void adopt(Endpoint* closed);
+    Shared& debts() { return debts_; }  // closing waits for its users
 
-    // A thread sends what was held for an answer, since the program may make no further call.
+    // The members agree on its id by `roster`, a hash of their names, and how many groups they have formed before.
+    spindrift_group* open_group(spindrift_group_options options, std::uint32_t roster);  // throws Failure
+    bool is_kept_for_groups(std::uint16_t queue) const { return queue >= kFirstGroupQueue && !groups_formed_.empty(); }
+
+    // A thread sends what was held for an answer, and sees joins through, since the program may make no further call.
+    void begin_join() {
+        ++joins_;
+        wake_courier();
+    }
+    void end_join() { --joins_; }
     void start_courier();
     void wake_courier() {
         ++courier_calls_;
@@ -97,12 +110,15 @@ public:
     void wake_waiters();  // needs the lock
 
 private:
+    static constexpr std::uint16_t kFirstGroupQueue = SPINDRIFT_QUEUES - 2;
+
     explicit SharedEndpoint(const fi_info& info);
     void wait(std::chrono::nanoseconds longest, std::uint32_t seen);
     void count_news() { news_.store(news_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
     void deliver(std::size_t count);
     void run_courier(const std::stop_token& stop);
-    void finish_held();
+    std::size_t unsent() const { return lives_.held() + debts_.users(); }
+    void finish_unsent();
     bool seize();
 
     BriefLock polling_;  // guards the next two, and keeps completions in order
@@ -117,10 +133,14 @@ private:
     pid_t process_ = getpid();
     Placement placement_;
     std::unique_ptr<spindrift_node, decltype(&spindrift_node_close)> node_{nullptr, spindrift_node_close};
+    std::size_t largest_datagram_ = 0;
     std::uint16_t next_queue_ = 0;
     std::array<Endpoint*, SPINDRIFT_QUEUES> endpoints_{};
     Lives lives_{*this};
+    Shared debts_;
     std::vector<std::unique_ptr<Endpoint>> closed_;
+    std::map<std::uint32_t, std::uint32_t> groups_formed_;  // by roster
+    std::atomic<std::size_t> joins_{0};
     std::atomic<std::uint32_t> courier_calls_{0};
     std::jthread courier_;
 };

@@ -23,7 +23,7 @@ TEST(Info, GivesOnlyTheKindsOfTransferThatAreAskedFor) {
         EXPECT_EQ(info->rx_attr->caps & kPrimary, caps);
         EXPECT_EQ((info->tx_attr->caps | info->rx_attr->caps) & ~info->caps, 0U);
         EXPECT_EQ(info->mode, 0U);
-        EXPECT_EQ(info->next, nullptr);
+        EXPECT_EQ(info->next != nullptr, caps == FI_MSG);  // for datagrams
     }
     EXPECT_EQ(ask(hints_for(0))->caps & kPrimary, kPrimary);
     EXPECT_EQ(ask(hints_for(FI_MSG | FI_SEND))->caps & FI_RECV, 0U);
@@ -34,7 +34,7 @@ TEST(Info, RefusesEachHintThatItCannotMeet) {
         [](fi_info& hints) { hints.caps |= FI_HMEM; },
         [](fi_info& hints) { hints.addr_format = FI_SOCKADDR_IB; },
         [](fi_info& hints) { hints.ep_attr->type = FI_EP_MSG; },
-        [](fi_info& hints) { hints.ep_attr->type = FI_EP_DGRAM; },
+        [](fi_info& hints) { hints.ep_attr->type = FI_EP_DGRAM; },  // with FI_RMA
         [](fi_info& hints) { hints.ep_attr->max_msg_size = 1ULL << 32; },
         [](fi_info& hints) { hints.ep_attr->tx_ctx_cnt = FI_SHARED_CONTEXT; },
         [](fi_info& hints) { hints.tx_attr->msg_order = FI_ORDER_RAW; },

@@ -207,12 +207,13 @@ TEST_F(Memory, EveryAtomicThatIsCalledValidWorksAndNoOther) {
                                 as_operation, nullptr),
                       verdict);
             if (verdict != 0) continue;
-            EXPECT_EQ(std::tuple(alice.next().err, count, attributes.count), std::tuple(0, 1U, 1U));
+            EXPECT_EQ(std::tuple(alice.next().err, count), std::tuple(0, attributes.count));
             ++valid;
         }
     }
-    EXPECT_EQ(valid, 4 * 7 + 2 * 4);
-    EXPECT_EQ(fi_atomic(alice.endpoint.get(), &operand, 2, nullptr, to_bob, 0, region->key, FI_UINT64, FI_SUM, nullptr),
+    EXPECT_EQ(valid, 8 * 11 + 3 * 8 + 3 * 6);
+    EXPECT_EQ(fi_atomic(alice.endpoint.get(), &operand, 1U << 28, nullptr, to_bob, 0, region->key, FI_UINT64, FI_SUM,
+                        nullptr),
               -FI_EMSGSIZE);
 }
 

@@ -3,12 +3,14 @@ rank_dep = declare_dependency(include_directories: internal_includes, dependenci
     cpp_args: '-DPROVIDER_FOLDER="@0@"'.format(meson.project_build_root()),
     include_directories: internal_includes, dependencies: libfabric_dep, override_options: test_options))
 peer_program = executable('peer', 'peer.cpp', dependencies: rank_dep, override_options: test_options)
+member_program = executable('member', 'member.cpp', dependencies: rank_dep, override_options: test_options)
 
 libfabric_test = executable('libfabric_test',
-  'info_test.cpp', 'memory_test.cpp', 'messages_test.cpp', 'names_test.cpp', 'objects_test.cpp', 'pieces_test.cpp',
-  'processes_test.cpp', 'versions_test.cpp',
+  'atomics_test.cpp', 'collectives_test.cpp', 'datagrams_test.cpp', 'info_test.cpp', 'memory_test.cpp',
+  'messages_test.cpp', 'names_test.cpp', 'objects_test.cpp', 'pieces_test.cpp', 'processes_test.cpp', 'versions_test.cpp',
   dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options)
-test('libfabric', libfabric_test, env: untouched_pools, protocol: 'gtest', depends: [provider_link, peer_program], timeout: 300)
+test('libfabric', libfabric_test, env: untouched_pools, protocol: 'gtest',
+  depends: [provider_link, peer_program, member_program], timeout: 300)
 
 test('libfabric_threads', executable('libfabric_threads_test', 'threads_test.cpp',
     dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options),

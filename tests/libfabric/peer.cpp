@@ -1,4 +1,5 @@
 // The other process of a test: `peer SERVICE` does what messages to that service on this host tell it.
+#include <array>
 #include <cstdio>
 #include <thread>
 
@@ -31,6 +32,8 @@ int main(int count, char** arguments) {
     const Rank self{ask(hints, nullptr, arguments[1], FI_SOURCE)};
     char byte = 0;
     const Owned<fid_mr> region = self.expose(&byte, 1, FI_REMOTE_READ | FI_REMOTE_WRITE, kPeerKey);
+    std::array<std::uint64_t, 2048> words{};
+    const Owned<fid_mr> second = self.expose(&words, sizeof words, FI_REMOTE_READ | FI_REMOTE_WRITE, kPeerWordsKey);
     for (const char each : self.name()) std::printf("%d ", each);
     std::puts("ready");
     std::string buffer(1 << 20, 0);

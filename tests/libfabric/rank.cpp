@@ -83,6 +83,12 @@ bool Rank::is_quiet() const {
     return fi_cq_sread(queue.get(), &entry, 1, nullptr, 10) == -FI_EAGAIN;
 }
 
+void Rank::bind_events() {
+    fi_eq_attr attributes{.wait_obj = FI_WAIT_UNSPEC};
+    open<fid_eq>(events, [&](auto out) { return fi_eq_open(fabric.get(), &attributes, out, nullptr); });
+    must(fi_ep_bind(endpoint.get(), &events->fid, 0));
+}
+
 fid_cntr* Rank::open_counter(fi_wait_obj wait) {
     fi_cntr_attr attributes{.wait_obj = wait};
     open<fid_cntr>(counters.emplace_back(),

@@ -57,11 +57,13 @@ struct Rank {
     fi_cq_err_entry next(fi_addr_t* source = nullptr) const;
     bool is_quiet() const;
 
+    void bind_events();
     fid_cntr* open_counter(fi_wait_obj wait = FI_WAIT_UNSPEC);
     Owned<fid_mr> expose(void* memory, std::size_t size, std::uint64_t access, std::uint64_t key = 0) const;
 
     Info info;
     Owned<fid_fabric> fabric;
+    Owned<fid_eq> events;
     Owned<fid_domain> domain;
     Owned<fid_av> addresses;
     Owned<fid_cq> queue;
@@ -85,6 +87,7 @@ enum PeerCommand : std::uint64_t {
     kQuit,
 };
 inline constexpr std::size_t kFloodBytes = 4000;
-inline constexpr std::uint64_t kPeerKey = 1;  // of one byte that every peer exposes
+inline constexpr std::uint64_t kPeerKey = 1;       // of one byte that every peer exposes
+inline constexpr std::uint64_t kPeerWordsKey = 2;  // and of 2,048 words
 
 }  // namespace spindrift::testing
