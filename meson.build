@@ -50,7 +50,13 @@ python = import('python').find_installation(get_option('python_program'), requir
 with_python = python.found()
 if with_python
   python_dep = python.dependency(required: wants_python, include_type: 'system')
-  pybind11_dep = dependency('pybind11', version: '>= 2.10', required: wants_python, include_type: 'system')
+  # The system's pybind11 may be too old for this Python, so its own comes first.
+  own_pybind11 = run_command(python, '-c', 'import pybind11; print(pybind11.get_include())', check: false).stdout().strip()
+  if own_pybind11 in ['', '/usr/include']
+    pybind11_dep = dependency('pybind11', version: '>= 2.10', required: wants_python, include_type: 'system')
+  else
+    pybind11_dep = declare_dependency(compile_args: '-isystem' + own_pybind11)
+  endif
   with_python = python_dep.found() and pybind11_dep.found()
 endif
 
