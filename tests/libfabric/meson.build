@@ -16,12 +16,6 @@ test('libfabric_threads', executable('libfabric_threads_test', 'threads_test.cpp
     dependencies: [rank_dep, process_dep, gtest_dep], override_options: test_options),
   env: untouched_pools, protocol: 'gtest', suite: 'threaded', depends: [provider_link, peer_program], timeout: 120)
 
-# Debian's programs are built without the sanitizer that the provider may need.
-sanitizer_runtime = ''
-if get_option('b_sanitize').contains('address')
-  sanitizer_runtime = run_command(cpp.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
-  sanitizer_runtime += ':libstdc++.so.6'  # the runtime looks for the functions that throw as it starts
-endif
 test('mpi', executable('mpi_test', 'programs_test.cpp',
     cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
     dependencies: [process_dep, gtest_dep], override_options: test_options),

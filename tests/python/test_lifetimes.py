@@ -145,7 +145,7 @@ def test_random_calls_and_drops_in_three_threads(seed):
     checked = []
 
     def pick(chance, kind):
-        return chance.choice([each for each in things if isinstance(each, kind)])
+        return chance.choice([each for each in things if isinstance(each, kind)][-3:])
 
     def pattern(chance):
         array = np.full(chance.choice([8, 3000, 40_000]), 0x5A, "u1")
@@ -187,8 +187,8 @@ def test_random_calls_and_drops_in_three_threads(seed):
         lambda chance: pick(chance, spindrift.Operation).wait(0.0002),
         lambda chance: pick(chance, spindrift.Operation).cancel(),
         lambda chance: pick(chance, spindrift.Operation).add_done_callback(lambda _: step(random.Random(seed))),
-        lambda chance: close(chance) if chance.random() < 0.3 else gc.collect(0),
-    ] + [lambda chance: things.pop(chance.randrange(len(things) + 1)) and None] * 6
+        lambda chance: close(chance) if chance.random() < 0.2 else gc.collect(0),
+    ] + [lambda chance: things.pop(chance.randrange(30)) and None] * 8
 
     def step(chance):
         try:
@@ -199,7 +199,7 @@ def test_random_calls_and_drops_in_three_threads(seed):
 
     def run(number):
         chance = random.Random(seed * 10 + number)
-        for _ in range(600):
+        for _ in range(1000):
             step(chance)
 
     with spindrift.Node(endpoints=2, telemetry=False, linger="100us", max_operations=2048) as node:

@@ -13,7 +13,8 @@ HEADERS = "".join(path.read_text() for path in (ROOT / "include/spindrift").glob
 
 
 def numbers_in(text):
-    found = re.findall(r"\bSPINDRIFT_(\w+)(?: = | \(?)(\d+)(?: << (\d+))?", re.sub(r"/\*.*?\*/", "", text, flags=re.S))
+    code = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
+    found = re.findall(r"\bSPINDRIFT_(\w+)(?: =\s+| \(?)(\d+)(?: << (\d+))?", code)
     return {name: int(value) << int(shift or 0) for name, value, shift in found}
 
 

@@ -130,6 +130,11 @@ def test_pieces_in_several_regions(alice, bob):
         ("int32", -1, "compare_swap", 4, 1, -1),
         ("float32", 1.5, "add", 0.25, 0, 1.75),
         ("float64", -1.5, "max", 0.1, 0, 0.1),
+        ("int8", -3, "multiply", 5, 0, -15),
+        ("uint8", 3, "subtract", 5, 0, 254),
+        ("int16", -3, "swap_if_less", 9, -4, 9),
+        ("uint16", 3, "logical_xor", 5, 0, 0),
+        ("float16", 1.5, "add", 0.25, 0, 1.75),
     ],
 )
 def test_atomics(alice, bob, dtype, before, op, operand, compare, after):
@@ -139,6 +144,40 @@ def test_atomics(alice, bob, dtype, before, op, operand, compare, after):
     assert remote.atomic(op, operand, size, dtype=dtype, compare=compare).wait().value == before
     assert remote.atomic(op, operand, 2 * size, dtype=dtype, compare=compare, fetch=False).wait().value is None
     assert numbers.tolist() == [0, after, after]
+
+
+@pytest.mark.parametrize("dtype", "i1 u2 i4 u8 f2 f4 f8 g F D G".split())
+def test_vectors_of_atomics(alice, bob, dtype):
+    numbers = np.array([9, 1, 2, 3], dtype)
+    remote = alice.import_region(bob.expose(numbers).handle)
+    remote.atomic_vector("add", np.array([10, 20, 30], dtype), numbers.itemsize).wait()
+    operands = np.array([[5, 6, 7], [11, 0, 33]], dtype)
+    remote.atomic_vector("compare_swap", operands, numbers.itemsize, fetch=True).wait()
+    assert (numbers.tolist(), operands[0].tolist()) == ([9, 5, 22, 7], [11, 22, 33])
+
+
+def test_idempotent_and_ordered_transfers(alice, bob, memory, remote):
+    with fails("NO_RIGHT"):
+        remote.write(b"x", idempotent=True).wait()
+    lenient = alice.import_region(bob.expose(memory, Rights.READ | Rights.WRITE | Rights.IDEMPOTENT).handle)
+    back = bytearray(2)
+    lenient.write(b"ab", idempotent=True).wait()
+    lenient.read(back, idempotent=True).wait()
+    assert back == b"ab"
+    remote.write(b"cd", 8, ordered=True)
+    remote.read(back, 8, ordered=True).wait()
+    assert back == b"cd"
+
+
+def test_datagrams_and_unordered_messages(alice, bob, to_bob):
+    into = bytearray(30_000)
+    received = bob.receive(into, queue=1)
+    alice.send_datagram(to_bob, b"once", value=4, peer_queue=1).wait()
+    assert (received.wait().value, into[:4]) == (4, b"once")
+    data = random.randbytes(len(into))
+    alice.send(to_bob, data, tag=1, unordered=True)
+    bob.receive(into, tag=1).wait()
+    assert into == data
 
 
 def test_what_follows_a_failure_is_not_applied(alice, remote, memory):
@@ -183,10 +222,10 @@ def test_large_matched_long_and_discarded_messages(alice, bob, to_bob):
         bob.probe().wait()
 
 
-def test_unordered_messages(alice, bob, to_bob):
+def test_plain_messages(alice, bob, to_bob):
     into = bytearray(5)
-    received = bob.receive_unordered(into)
-    alice.send_unordered(to_bob, b"hello").wait()
+    received = bob.receive_plain(into)
+    alice.send_plain(to_bob, b"hello").wait()
     assert received.wait().length == 5 and into == b"hello"
 
 

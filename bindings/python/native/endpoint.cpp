@@ -3,6 +3,7 @@
 #include <array>
 
 #include "node.hpp"
+#include "spindrift/messages.h"
 
 namespace spindrift::python {
 namespace {
@@ -104,7 +105,9 @@ void Endpoint::post(const RequestPtr& request, spindrift_op op) {
         if (spindrift_post(handle(), &op, 1, &status) == 1) return true;
         if (status == SPINDRIFT_TRY_AGAIN) return false;
         if (status != SPINDRIFT_INVALID_ARGUMENT) fail(status, spindrift_status_text(status));
-        refuse("this endpoint has no peer {}, or the operation's arguments do not go together", op.peer);
+        refuse("this endpoint has no peer {}, or {}", op.peer,
+               op.verb == SPINDRIFT_DATAGRAM_SEND ? "the datagram is too long for payload-mtu"
+                                                  : "the operation's arguments do not go together");
     });
 }
 

@@ -29,12 +29,12 @@ bool holds_objects(std::string_view format) {
 
 dlpack::Code code_of(std::string_view format) {
     if (format.starts_with('@') || format.starts_with('=') || format.starts_with('<')) format.remove_prefix(1);
-    if (format == "Zf" || format == "Zd") return dlpack::kComplex;
+    if (format == "Zf" || format == "Zd" || format == "Zg") return dlpack::kComplex;
     if (format.size() != 1) return dlpack::kOther;
     const auto is_in = [&](std::string_view letters) { return letters.find(format[0]) != letters.npos; };
     if (is_in("BHILQN")) return dlpack::kUnsigned;
     if (is_in("bhilqn")) return dlpack::kInt;
-    if (is_in("efd")) return dlpack::kFloat;
+    if (is_in("efdg")) return dlpack::kFloat;
     return format == "?" ? dlpack::kBool : dlpack::kOther;
 }
 

@@ -23,7 +23,32 @@ constexpr auto kTypes = std::to_array<std::pair<Element, int>>({
     {{dlpack::kUnsigned, 2}, SPINDRIFT_UINT16},
     {{dlpack::kUnsigned, 1}, SPINDRIFT_UINT8},
     {{dlpack::kBool, 1}, SPINDRIFT_BOOL},
+    {{dlpack::kInt, 16}, SPINDRIFT_INT128},
+    {{dlpack::kUnsigned, 16}, SPINDRIFT_UINT128},
+    {{dlpack::kFloat, sizeof(long double)}, SPINDRIFT_LONG_DOUBLE},
+    {{dlpack::kComplex, 8}, SPINDRIFT_FLOAT_COMPLEX},
+    {{dlpack::kComplex, 16}, SPINDRIFT_DOUBLE_COMPLEX},
+    {{dlpack::kComplex, 2 * sizeof(long double)}, SPINDRIFT_LONG_DOUBLE_COMPLEX},
 });
+
+std::optional<std::uint8_t> type_of(Element element) {
+    const auto* const found = std::ranges::find(kTypes, element, &std::pair<Element, int>::first);
+    return found != kTypes.end() ? std::optional{static_cast<std::uint8_t>(found->second)} : std::nullopt;
+}
+
+void take_vector(spindrift_op& op, py::handle operands, Request& request) {
+    const Loan& loan =
+        request.borrow(operands, op.verb == SPINDRIFT_FETCH_ATOMIC ? Use::destination : Use::source, "operands");
+    const std::optional<std::uint8_t> type = type_of(loan.element());
+    if (loan.size() == 0) refuse("operands is empty");
+    if (!type || type == SPINDRIFT_BOOL) refuse("atomics do not take {}", loan.element().name());
+    const bool compares = op.atomic == SPINDRIFT_COMPARE_SWAP || op.atomic >= SPINDRIFT_SWAP_IF_NOT_EQUAL;
+    if (compares && loan.size() / loan.element().bytes % 2 != 0)
+        refuse("this operation needs its operands and then as many compare values, and there is an odd number");
+    op.type = *type;
+    op.buffer = loan.data();
+    op.length = compares ? loan.size() / 2 : loan.size();
+}
 
 // How many blocks of `count` elements one rank's buffers hold. It has no use for a buffer of none.
 struct Blocks {
@@ -67,7 +92,7 @@ spindrift_op op_of(const OpArguments& given, Request& request) {
     op.verb = number<std::uint8_t>(given.verb, "verb");
     op.flags = number<std::uint16_t>(given.flags, "flags");
     op.peer = number<spindrift_peer>(given.peer, "peer");
-    const bool is_message = op.verb == SPINDRIFT_MESSAGE_SEND || op.verb == SPINDRIFT_MESSAGE_RECEIVE;
+    const bool is_message = op.verb >= SPINDRIFT_MESSAGE_SEND;
     op.key = number<std::uint64_t>(given.key, is_message ? "tag" : "key");
     op.offset = number<std::uint64_t>(given.offset, "offset");
     op.value = number<std::uint64_t>(given.value, is_message ? "value" : "notify");
@@ -79,6 +104,10 @@ spindrift_op op_of(const OpArguments& given, Request& request) {
     if (given.atomic) op.atomic = number<std::uint8_t>(given.atomic, "atomic");
     if (given.type) op.type = number<std::uint8_t>(given.type, "type");
 
+    if ((op.flags & SPINDRIFT_VECTOR) != 0 && (op.verb == SPINDRIFT_ATOMIC || op.verb == SPINDRIFT_FETCH_ATOMIC)) {
+        take_vector(op, given.buffer, request);
+        return op;
+    }
     const bool fills =
         op.verb == SPINDRIFT_READ || op.verb == SPINDRIFT_RECEIVE || op.verb == SPINDRIFT_MESSAGE_RECEIVE;
     std::uint64_t bytes = 0;
@@ -138,8 +167,8 @@ spindrift_collective collective_of(const CollectiveArguments& given, Request& re
     collective.input = data != nullptr ? data->data() : nullptr;
     collective.output = out != nullptr ? out->data() : nullptr;
 
-    if (const auto* type = std::ranges::find(kTypes, element, &std::pair<Element, int>::first); type != kTypes.end()) {
-        collective.type = static_cast<std::uint8_t>(type->second);
+    if (const auto type = type_of(element); type && element.bytes <= 8 && element.code != dlpack::kComplex) {
+        collective.type = *type;
         return collective;
     }
     if (given.kind == SPINDRIFT_ALL_REDUCE || given.kind == SPINDRIFT_REDUCE_SCATTER || given.kind == SPINDRIFT_REDUCE)

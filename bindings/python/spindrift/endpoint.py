@@ -118,22 +118,39 @@ class Endpoint(Closing):
         queue: int = 0,
         peer_queue: int = 0,
         matched: bool = False,
+        unordered: bool = False,
         timeout: float | None = None,
         traffic_class: int = 0,
     ) -> Operation:
         """Sends a message, which keeps its order and waits at the peer for a receive.
 
-        With `matched`, even a small one ends only once it is in a receive's buffer.
+        With `matched`, even a small one ends only once it is in a receive's buffer. With `unordered`, it is sprayed
+        and may overtake others.
         """
         flags = (
             (0 if tag is None else _codes.TAGGED)
             | (0 if value is None else _codes.HAS_VALUE)
             | (_codes.MATCHED if matched else 0)
+            | (_codes.UNORDERED if unordered else 0)
         )
         verb = _codes.MESSAGE_SEND
         return self._post(
             verb, flags, peer, data, tag or 0, 0, value or 0, timeout, traffic_class, 0, queue, peer_queue
         )
+
+    def send_datagram(
+        self,
+        peer: int,
+        data: Memory,
+        *,
+        value: int | None = None,
+        queue: int = 0,
+        peer_queue: int = 0,
+        traffic_class: int = 0,
+    ) -> Operation:
+        """Sends one packet, once. It may be lost, and is dropped unless a receive without a tag is waiting."""
+        verb, flags = _codes.DATAGRAM_SEND, 0 if value is None else _codes.HAS_VALUE
+        return self._post(verb, flags, peer, data, 0, 0, value or 0, None, traffic_class, 0, queue, peer_queue)
 
     def receive(
         self,
@@ -186,13 +203,11 @@ class Endpoint(Closing):
             _codes.MESSAGE_RECEIVE, flags, peer or 0, into, tag or 0, 0, 0, timeout, 0, ignore, queue, peer_queue
         )
 
-    def send_unordered(
-        self, peer: int, data: Memory, *, timeout: float | None = None, traffic_class: int = 0
-    ) -> Operation:
-        """Sends to the peer's oldest receive_unordered, and tries again until there is one."""
+    def send_plain(self, peer: int, data: Memory, *, timeout: float | None = None, traffic_class: int = 0) -> Operation:
+        """Sends to the peer's oldest receive_plain, and tries again until there is one."""
         return self._post(_codes.SEND, 0, peer, data, 0, 0, 0, timeout, traffic_class)
 
-    def receive_unordered(self, into: Memory, *, timeout: float | None = None) -> Operation:
+    def receive_plain(self, into: Memory, *, timeout: float | None = None) -> Operation:
         return self._post(_codes.RECEIVE, 0, 0, into, 0, 0, 0, timeout, 0)
 
     def open_group(

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _atomics, _native
 from ._closing import Closing
-from ._codes import ATOMIC, FETCH_ATOMIC, NOTIFY, ORDERED, PIECES, READ, WRITE, WRITE_NOTIFY
+from ._codes import ATOMIC, FETCH_ATOMIC, IDEMPOTENT, NOTIFY, ORDERED, PIECES, READ, VECTOR, WRITE, WRITE_NOTIFY
 from ._native import Operation
 from .errors import _choose
 
@@ -19,6 +19,7 @@ class Rights(IntFlag):
     READ = 1
     WRITE = 2
     NOTIFY = 4
+    IDEMPOTENT = 8  # the owner accepts that a write may land twice, or late
 
 
 class Region(Closing):
@@ -52,11 +53,12 @@ class Remote:
         *,
         notify: int | None = None,
         ordered: bool = False,
+        idempotent: bool = False,
         timeout: float | None = None,
         traffic_class: int = 0,
     ) -> Operation:
         """With `notify`, the owner gets a notification of that value once every byte is in place."""
-        flags = ORDERED if ordered else 0
+        flags = (ORDERED if ordered else 0) | (IDEMPOTENT if idempotent else 0)
         if notify is None:
             return self._post(WRITE, flags, self.peer, data, self.key, offset, 0, timeout, traffic_class)
         return self._post(WRITE_NOTIFY, flags, self.peer, data, self.key, offset, notify, timeout, traffic_class)
@@ -67,14 +69,18 @@ class Remote:
         offset: int = 0,
         *,
         notify: int | None = None,
+        ordered: bool = False,
+        idempotent: bool = False,
         timeout: float | None = None,
         traffic_class: int = 0,
     ) -> Operation:
         """Fills `into`. With `notify`, the owner gets a notification of that value once every byte has come."""
+        flags = (ORDERED if ordered else 0) | (IDEMPOTENT if idempotent else 0)
         if notify is None:
-            return self._post(READ, 0, self.peer, into, self.key, offset, 0, timeout, traffic_class)
+            return self._post(READ, flags, self.peer, into, self.key, offset, 0, timeout, traffic_class)
         pieces = [(into, self.key, offset)]
-        return self._post(READ, PIECES | NOTIFY, self.peer, pieces, self.key, 0, notify, timeout, traffic_class)
+        flags |= PIECES | NOTIFY
+        return self._post(READ, flags, self.peer, pieces, self.key, 0, notify, timeout, traffic_class)
 
     def atomic(
         self,
@@ -108,3 +114,23 @@ class Remote:
             kind.code,
             *([kind.number_of] if fetch else []),
         )
+
+    def atomic_vector(
+        self,
+        op: str,
+        operands: Memory,
+        offset: int = 0,
+        *,
+        fetch: bool = False,
+        ordered: bool = False,
+        timeout: float | None = None,
+        traffic_class: int = 0,
+    ) -> Operation:
+        """Updates consecutive numbers of the operands' type, each atomically. With `fetch`, the old ones replace them.
+
+        For an operation that compares, the second half of `operands` holds the compare values.
+        """
+        verb = FETCH_ATOMIC if fetch else ATOMIC
+        flags = VECTOR | (ORDERED if ordered else 0)
+        code = _choose(_atomics.OPERATIONS, op, "op")
+        return self._post(verb, flags, self.peer, operands, self.key, offset, 0, timeout, traffic_class, 0, 0, 0, code)
