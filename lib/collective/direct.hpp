@@ -83,14 +83,15 @@ private:
             work_.operands[channel.rank()] = &task.input[own_input() + chunk.offset];
             reduce(task.reduction, work_.operands, result);
         } else if (task.output.empty()) {
-            return work_.write(task.root, place, task.input.subspan(chunk.offset, chunk.length), lane);
+            return work_.write(task.root, Workspace::Side::output, place,
+                               task.input.subspan(chunk.offset, chunk.length), lane);
         } else if (!task.input.empty()) {
             copy(result, &task.input[own_input() + chunk.offset]);
         }
         if (task.kind == SPINDRIFT_REDUCE_SCATTER || task.kind == SPINDRIFT_SCATTER) return;
         channel.for_each_other([&](std::uint32_t rank) {
             if (!has_root(task.kind) || (rank == task.root) == output_is_rooted(task.kind))
-                work_.write(rank, place, result, lane);
+                work_.write(rank, Workspace::Side::output, place, result, lane);
         });
     }
 
@@ -108,7 +109,7 @@ private:
             if (rank == channel.rank()) {
                 copy(task.output.subspan(place, data.size()), data.data());
             } else {
-                work_.write(rank, place, data, lane);
+                work_.write(rank, Workspace::Side::output, place, data, lane);
             }
         }
     }

@@ -87,7 +87,7 @@ private:
             if (seat != seat_)
                 work_.read(local_[seat], Workspace::Side::input, chunk.range.offset, staged(chunk, seat), chunk.lane);
         }
-        if (host_ != 0) await(server(host_ - 1, chunk), Topic::partial, chunk);
+        if (host_ != 0) work_.await(server(host_ - 1, chunk), Topic::partial, chunk.lane);
     }
 
     void fetch_partial(const Chunk& chunk) {
@@ -103,7 +103,7 @@ private:
         const MutableBytes partial = staged(chunk, seat_);
         std::size_t count = 0;
         if (host_ != 0) {
-            tell(server(host_ - 1, chunk), Topic::partial);
+            work_.tell(server(host_ - 1, chunk), Topic::partial);
             work_.operands[count++] = partial.data();
         }
         for (std::uint32_t seat = 0; seat < local_.size(); ++seat)
@@ -112,8 +112,8 @@ private:
 
         if (host_ != last_host_) {
             reduce(task.reduction.partial(), operands, partial);
-            tell(server(host_ + 1, chunk), Topic::partial);
-            return await(server(host_ + 1, chunk), Topic::partial, chunk);
+            work_.tell(server(host_ + 1, chunk), Topic::partial);
+            return work_.await(server(host_ + 1, chunk), Topic::partial, chunk.lane);
         }
         if (task.kind == SPINDRIFT_ALL_REDUCE) {
             reduce(task.reduction, operands, output(chunk));
@@ -123,7 +123,7 @@ private:
         const std::uint64_t place = chunk.range.offset - chunk.block * task.block;
         const bool is_ours = owner == work_.channel.rank();
         reduce(task.reduction, operands, is_ours ? task.output.subspan(place, partial.size()) : partial);
-        if (!is_ours) work_.write(owner, place, partial, chunk.lane);
+        if (!is_ours) work_.write(owner, Workspace::Side::output, place, partial, chunk.lane);
     }
 
     // ---- The second lap ----
@@ -144,7 +144,7 @@ private:
     }
 
     void await_result(const Chunk& chunk) {
-        if (follows_another(host_, chunk)) await(supplier(chunk), Topic::piece, chunk);
+        if (follows_another(host_, chunk)) work_.await(supplier(chunk), Topic::piece, chunk.lane);
     }
 
     void fetch_result(const Chunk& chunk) {
@@ -154,10 +154,10 @@ private:
 
     void spread(const Chunk& chunk) {
         const std::uint32_t next = host_ == last_host_ ? 0 : host_ + 1;
-        if (follows_another(next, chunk)) tell(server(next, chunk), Topic::piece);
+        if (follows_another(next, chunk)) work_.tell(server(next, chunk), Topic::piece);
         for (const std::uint32_t rank : local_) {
             if (rank != work_.channel.rank() && rank != source(chunk))
-                work_.write(rank, chunk.range.offset, output(chunk), chunk.lane);
+                work_.write(rank, Workspace::Side::output, chunk.range.offset, output(chunk), chunk.lane);
         }
     }
 
@@ -192,14 +192,6 @@ private:
     }
     MutableBytes output(const Chunk& chunk) const {
         return work_.task.output.subspan(chunk.range.offset, chunk.range.length);
-    }
-
-    void tell(std::uint32_t rank, Topic topic) {
-        work_.channel.post(Role::send, send_to(work_.channel.members.peers[rank], work_.tag(topic)));
-    }
-    void await(std::uint32_t rank, Topic topic, const Chunk& chunk) {
-        work_.channel.post(Role::piece, receive_from(work_.channel.members.peers[rank], work_.tag(topic), {}, 0),
-                           chunk.lane);
     }
 
     Workspace& work_;

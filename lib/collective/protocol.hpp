@@ -51,7 +51,7 @@ enum class Topic : std::uint8_t {
     meet,         // Meeting
     vote,         // the Seat that the reducer gave
     hello,        // Hello, and the data if there is little
-    piece,        // one more piece is ready in the sender's output
+    piece,        // one more piece is ready: in the sender's output, or in the receiver's staging
     done,         // the sender no longer needs the receiver's buffers
     partial = 6,  // to the next host: one more is ready in the sender's staging; to the one before: it has been read
     // A rank's last word to each other is one of these two.

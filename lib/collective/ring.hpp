@@ -34,7 +34,7 @@ public:
     bool advance() {
         Channel& channel = work_.channel;
         for (; allowed_ < total_ && channel.pending(Role::piece) < kLanes; ++allowed_) {
-            channel.post(Role::piece, receive_from(channel.members.peers[previous_], work_.tag(Topic::piece), {}, 0));
+            work_.await(previous_, Topic::piece);
         }
         while (finish_piece() || start_piece()) {
         }
@@ -79,8 +79,7 @@ private:
             reduce(is_last ? task.reduction : task.reduction.partial(), operands,
                    task.output.subspan(range.offset, range.length));
         }
-        if (index < announced_)
-            channel.post(Role::send, send_to(channel.members.peers[next_], work_.tag(Topic::piece)));
+        if (index < announced_) work_.tell(next_, Topic::piece);
         return true;
     }
 

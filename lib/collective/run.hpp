@@ -6,6 +6,7 @@
 
 #include "collective/direct.hpp"
 #include "collective/hosts_first.hpp"
+#include "collective/pushing.hpp"
 #include "collective/relay.hpp"
 #include "collective/ring.hpp"
 
@@ -70,6 +71,8 @@ public:
                 algorithm_.emplace(std::in_place_type<Ring>, work_);
             } else if (work_.task.algorithm == SPINDRIFT_HOSTS_FIRST) {
                 algorithm_.emplace(std::in_place_type<HostsFirst>, work_);
+            } else if (Pushing::suits(work_.task, channel.ranks())) {
+                algorithm_.emplace(std::in_place_type<Pushing>, work_);
             } else {
                 algorithm_.emplace(std::in_place_type<Direct>, work_);
             }
@@ -77,9 +80,7 @@ public:
         }
         if (phase_ != Phase::moving) return std::nullopt;
         if (std::visit([](auto& algorithm) { return algorithm.advance(); }, *algorithm_)) {
-            channel.for_each_other([&](std::uint32_t rank) {
-                channel.post(Role::send, send_to(channel.members.peers[rank], work_.tag(Topic::done)));
-            });
+            channel.for_each_other([&](std::uint32_t rank) { work_.tell(rank, Topic::done); });
             phase_ = Phase::ending;
         }
         return std::nullopt;
@@ -143,8 +144,11 @@ private:
         const unsigned reads = task.algorithm != SPINDRIFT_DIRECT ? SPINDRIFT_REMOTE_READ : 0;
         const unsigned writes = task.algorithm != SPINDRIFT_RING ? SPINDRIFT_REMOTE_WRITE : 0;
         keys_[1] = verbs.expose(task.output, reads | writes);
-        const bool stages = task.algorithm == SPINDRIFT_HOSTS_FIRST && task.reduces();
-        if (stages) keys_[2] = verbs.expose({work_.staging.get(), work_.staging_bytes}, SPINDRIFT_REMOTE_READ);
+        const bool pushes = Pushing::suits(task, work_.channel.ranks());
+        const bool stages = pushes || (task.algorithm == SPINDRIFT_HOSTS_FIRST && task.reduces());
+        if (stages)
+            keys_[2] = verbs.expose({work_.staging.get(), work_.staging_bytes},
+                                    pushes ? SPINDRIFT_REMOTE_WRITE : SPINDRIFT_REMOTE_READ);
         if (keys_[0] && keys_[1] && (keys_[2] || !stages)) return std::nullopt;
         return Failure{SPINDRIFT_LIMIT_REACHED, "there is no room for a collective's regions: raise max-regions"};
     }
@@ -205,7 +209,7 @@ private:
     Phase phase_ = Phase::ending;
     Hello hello_{};
     std::array<std::optional<std::uint64_t>, 3> keys_;
-    std::optional<std::variant<Direct, Ring, HostsFirst>> algorithm_;
+    std::optional<std::variant<Direct, Pushing, Ring, HostsFirst>> algorithm_;
     std::uint64_t chunks_ = 0;
     std::uint64_t chunks_sent_ = 0;
     std::uint64_t unanswered_bytes_ = 0;

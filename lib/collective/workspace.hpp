@@ -20,8 +20,8 @@ struct Workspace {
     void read(std::uint32_t rank, Side side, std::uint64_t offset, MutableBytes into, std::uint32_t lane) {
         channel.post(Role::read, transfer(SPINDRIFT_READ, rank, side, offset, into), lane);
     }
-    void write(std::uint32_t rank, std::uint64_t offset, Bytes data, std::uint32_t lane) {
-        channel.post(Role::write, transfer(SPINDRIFT_WRITE, rank, Side::output, offset, data), lane);
+    void write(std::uint32_t rank, Side side, std::uint64_t offset, Bytes data, std::uint32_t lane) {
+        channel.post(Role::write, transfer(SPINDRIFT_WRITE, rank, side, offset, data), lane);
     }
     spindrift_op transfer(std::uint8_t verb, std::uint32_t rank, Side side, std::uint64_t offset, Bytes local) const {
         const Hello& hello = hellos[rank];
@@ -33,6 +33,12 @@ struct Workspace {
                        : side == Side::output ? hello.output_key
                                               : hello.staging_key,
                 .offset = offset};
+    }
+    void tell(std::uint32_t rank, Topic topic) {
+        channel.post(Role::send, send_to(channel.members.peers[rank], tag(topic)));
+    }
+    void await(std::uint32_t rank, Topic topic, std::uint32_t lane = 0) {
+        channel.post(Role::piece, receive_from(channel.members.peers[rank], tag(topic), {}, 0), lane);
     }
     // Before the hellos, where others pass on what is not reduced: puts this rank's own where they will look for it.
     void publish_input() const {

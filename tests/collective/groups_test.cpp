@@ -115,6 +115,27 @@ TEST(Collectives, VectorsLongerThanThePipelineAndEmptyOnes) {
     }
 }
 
+TEST(Collectives, FewRanksWriteTheirOperandsIntoNoSlotThatIsInUse) {
+    constexpr std::uint32_t kRanks = 8;
+    Pod pod{kRanks};
+    pod.open();
+    pod.network.faults = {.loss = 0.005};
+    // Rank 0 is slow to hear that rank 3's operands have come, so the others get as far ahead of it as they may.
+    pod.network.filter = [](Frame& frame) {
+        EXPECT_FALSE(frame.packet().next_header == wire::NextHeader::response_data);
+        const bool to_first = frame.envelope().destination() == Network::address_of(0);
+        if (frame.from == 3 && to_first && wire::is_ordered(frame.packet().type)) frame.delay = 5ms;
+        return true;
+    };
+    Random random{1};
+    for (const std::uint8_t kind : {SPINDRIFT_ALL_REDUCE, SPINDRIFT_REDUCE_SCATTER, SPINDRIFT_REDUCE}) {
+        // Nine full rounds, and a last one in which only rank 0 has an element.
+        Workload workload = any_workload(random, kind, SPINDRIFT_DIRECT, kRanks);
+        workload.bytes = kRanks * 9 * (36 << 10) + collective::element_size(workload.reduction.type);
+        expect_success(pod, workload, SPINDRIFT_DIRECT);
+    }
+}
+
 TEST(Collectives, SmallOnesTakeThreeMessagesForEachFourfoldOfRanks) {
     engine::Config config = Pod::usual_config();
     config.limits.peers = 128;
