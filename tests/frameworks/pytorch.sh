@@ -19,10 +19,9 @@ install() {
         micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
             'pytorch=2.14.*=cpu_*' numpy pytest pip pybind11 meson-python
     fi
-    # The environment has its own Python, and Debian's pybind11 is too old for that.
-    PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$("$python" -m pybind11 --pkgconfigdir) \
-        "$python" -m pip install --quiet --root-user-action ignore --no-index --no-build-isolation --force-reinstall \
-        --config-settings "build-dir=$folder/pytorch-wheel" --config-settings "compile-args=-j${JOBS:-$(nproc)}" "$here/../.."
+    PATH=$prefix/bin:$PATH "$python" -m pip install --quiet --root-user-action ignore --force-reinstall \
+        --no-index --no-build-isolation --config-settings "build-dir=$folder/pytorch-wheel" \
+        --config-settings "compile-args=-j${JOBS:-$(nproc)}" "$here/../.."
 }
 
 on_hosts() {
