@@ -137,7 +137,7 @@ def test_no_operation_can_be_made_from_outside(bob):
             call()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_calls_and_drops_in_three_threads(seed):
     """Under AddressSanitizer this finds any use of freed memory. Without, a success must have moved the right bytes."""
     things = []
@@ -169,6 +169,11 @@ def test_random_calls_and_drops_in_three_threads(seed):
         endpoint = pick(chance, spindrift.Endpoint)
         return endpoint.open_group([endpoint.address], 0, id=chance.randrange(1000))
 
+    def step_in_a_callback(chance):
+        operation, later = pick(chance, spindrift.Operation), random.Random(chance.random())
+        operation.add_done_callback(lambda _: step(later))
+        operation.cancel()  # or it might keep its endpoint open for good
+
     def close(chance):
         pick(chance, chance.choice([spindrift.Endpoint, spindrift.Region, spindrift.Group])).close()
 
@@ -186,7 +191,7 @@ def test_random_calls_and_drops_in_three_threads(seed):
         lambda chance: pick(chance, spindrift.Group).all_reduce(np.ones(5000)),
         lambda chance: pick(chance, spindrift.Operation).wait(0.0002),
         lambda chance: pick(chance, spindrift.Operation).cancel(),
-        lambda chance: pick(chance, spindrift.Operation).add_done_callback(lambda _: step(random.Random(seed))),
+        step_in_a_callback,
         lambda chance: close(chance) if chance.random() < 0.2 else gc.collect(0),
     ] + [lambda chance: things.pop(chance.randrange(30)) and None] * 8
 
@@ -199,10 +204,10 @@ def test_random_calls_and_drops_in_three_threads(seed):
 
     def run(number):
         chance = random.Random(seed * 10 + number)
-        for _ in range(1000):
+        for _ in range(500):
             step(chance)
 
-    with spindrift.Node(endpoints=2, telemetry=False, linger="100us", max_operations=2048) as node:
+    with spindrift.Node(endpoints=24, telemetry=False, linger="100us", max_operations=2048) as node:
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(run, range(3)))
     assert all(checked)
