@@ -11,6 +11,6 @@ if [[ -f $scratch/log ]]; then cp "$scratch/log" "$log"; else rm "$log"; fi
 
 prefix=$scratch/root$2
 libraries=$(cd "$prefix" && realpath "$3")
-packages=$(find "$scratch/root" -name spindrift.dist-info -printf %h)
+packages=$(find "$scratch/root" -type d -name spindrift.dist-info -printf %h)
 PYTHONPATH=$packages PATH=$prefix/bin:$PATH LD_LIBRARY_PATH=$libraries FI_PROVIDER_PATH=$libraries/libfabric \
     PKG_CONFIG_PATH=$libraries/pkgconfig PKG_CONFIG_SYSROOT_DIR=$scratch/root "$here/use.sh" "${@:4}"
