@@ -111,7 +111,7 @@ typedef enum spindrift_type {
     SPINDRIFT_FLOAT16 = 17,
 } spindrift_type;
 
-/* What peers may do to a region. Atomics need both rights. */
+/* What peers may do to a region. Atomics need both rights, but for SPINDRIFT_LOAD. */
 enum {
     SPINDRIFT_REMOTE_READ = 1,
     SPINDRIFT_REMOTE_WRITE = 2,
@@ -131,7 +131,8 @@ enum {
  * this flag. The region of `key` must have SPINDRIFT_REMOTE_NOTIFY. */
 #define SPINDRIFT_NOTIFY (1 << 5)
 /* For an atomic: `buffer` has `length` bytes of operands, and then as many compare values if the operation has those.
- * A fetch overwrites the operands with the old values. Types of more than 8 bytes need this flag. */
+ * A fetch overwrites the operands with the old values. Types of more than 8 bytes need this flag.
+ * Only a vector that neither fetches nor compares can be injected. */
 #define SPINDRIFT_VECTOR (1 << 6)
 /* For a write or a read, without pieces, on a region with SPINDRIFT_REMOTE_IDEMPOTENT. It goes by RUDI, for which the
  * target keeps no state. A copy of a write may land after its completion. */

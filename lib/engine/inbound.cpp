@@ -117,8 +117,8 @@ bool Inbound::execute_now(Pdc& pdc, const wire::Packet& packet, const pds::Trigg
     return true;
 }
 
-// A request, or read data, on its own PDC. `Common` promises that it is not marked, resent or opening, which lets the
-// compiler drop those tests. Gives whether it was accepted.
+// A request, or read data, on its own PDC. `Common` promises that it is not marked, resent or opening, and that the PDC
+// takes fast paths, which lets the compiler drop those tests. Gives whether it was accepted.
 template <bool Common>
 [[gnu::always_inline]] inline bool Inbound::take_request(Pdc& pdc, const wire::Envelope& envelope,
                                                          const wire::Packet& packet, Time arrived, Time now) {
@@ -144,11 +144,11 @@ template <bool Common>
         const bool asked_for = packet.next_header == NextHeader::response_data &&
                                ses.initiator.place(state, packet.data_response(), packet.payload, now);
         asked_for ? pdc.note_progress(now) : pdc.note_stray_data();
-        if (pdc.is_standard() && packet.next_header == NextHeader::response_data) [[unlikely]] {
+        if (!Common && pdc.is_standard() && packet.next_header == NextHeader::response_data) {
             pdc.accept_read_data(trigger.copy(), envelope.nominal_size(), packet.data_response(), now);
             return true;
         }
-    } else if (!standard || !pdc.takes_fast_paths() || !(Common || fast_paths_)) {
+    } else if (!standard || !(Common || (fast_paths_ && pdc.takes_fast_paths()))) {
         return execute(pdc, packet.copy(), trigger.copy(), envelope.nominal_size(), now);
     } else if (is_ordered(packet.type) && ses.messages.try_fast_path(state.target, packet)) {
         if (!packet.ses_request().delivery_complete()) pdc.note_unawaited(trigger.psn);

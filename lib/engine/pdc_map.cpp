@@ -36,6 +36,7 @@ void PdcMap::follow_peer(Pdc& pdc) const {
     state.target_endpoint = address.endpoint;
     state.target_index = address.has_index() ? address.index : 0;
     if (pdc.is_connectionless()) state.paused |= ses::SendQueue::kConnectionless;
+    if (pdc.is_standard()) state.paused |= ses::SendQueue::kStandard;
     if (pdc.is_standard() && pdc.mode() == pds::Mode::rod) state.paused |= ses::SendQueue::kOneAtATime;
     // A standard peer has one set of group numbers for each IP address. And a full packet has no room for both
     // a group and a credit target.

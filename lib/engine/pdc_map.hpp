@@ -88,8 +88,10 @@ private:
     }
     [[gnu::always_inline]] pds::Kind kind_of(const Peer& peer, const spindrift_op& request, std::uint32_t size) const {
         if (ses::keeps_order(request)) return pds::kOrdered;
-        if ((request.flags & SPINDRIFT_IDEMPOTENT) != 0) return pds::kRudi;
-        if (request.verb == SPINDRIFT_DATAGRAM_SEND) return pds::kUud;
+        if ((request.flags & SPINDRIFT_IDEMPOTENT) != 0) [[unlikely]]
+            return pds::kRudi;
+        if (request.verb == SPINDRIFT_DATAGRAM_SEND) [[unlikely]]
+            return pds::kUud;
         if (is_small(request, size)) return pds::kSmall;
         // A standard peer may take a value only from the first packet of a message to arrive.
         const bool has_value = request.verb == SPINDRIFT_WRITE_NOTIFY || (request.flags & SPINDRIFT_HAS_VALUE) != 0;

@@ -37,8 +37,9 @@ Bits atomic_add(std::byte* element, Bits operand) {
 template <typename Bits, typename Update>
 Bits atomic(std::byte* element, Update update) {
     const std::atomic_ref<Bits> target{*reinterpret_cast<Bits*>(element)};
-    Bits old = target.load(std::memory_order_relaxed);
-    while (!target.compare_exchange_weak(old, update(old))) {
+    Bits old = target.load();
+    // What changes nothing stores nothing, since the memory may be read-only.
+    for (Bits updated{}; (updated = update(old)) != old && !target.compare_exchange_weak(old, updated);) {
     }
     return old;
 }

@@ -109,7 +109,7 @@ public:
     bool can_store(Psn psn) const { return in_.can_store(psn); }
     bool is_oldest(Psn psn) const { return psn == in_.cack() + 1; }
     bool is_throttled() const { return throttled_; }
-    bool takes_fast_paths() const { return (unsigned{throttled_} | unsigned{standard_} | early_) == 0; }
+    bool takes_fast_paths() const { return fast_paths_; }
     bool may_try_key(Time now) const;
     void note_bad_key(Time now);
     void note_progress(Time now) { last_progress_ = now; }  // read data has come
@@ -190,6 +190,7 @@ private:
     }
     void hear(std::uint16_t peer_id, Time now);  // a valid packet came; `peer_id` may be zero
 
+    void choose_paths() { fast_paths_ = !throttled_ && !standard_ && early_ == 0; }
     void end_turn(std::size_t packets, std::uint32_t bytes, Time now);
     Time last_request() const { return mode_ == Mode::rodl ? last_request_ : last_sent_; }
 
@@ -300,8 +301,9 @@ private:
     const Mode mode_;
     bool throttled_ = false;  // it has named a bad key, or was opened by an address that tries many
     bool standard_;
-    std::uint8_t early_ = 0;  // packets that it holds
-    bool retiring_ = false;   // it takes no more operations, and closes once it has none
+    bool fast_paths_ = !standard_;  // none of those two, and it holds no packet
+    std::uint8_t early_ = 0;        // packets that it holds
+    bool retiring_ = false;         // it takes no more operations, and closes once it has none
     bool had_stray_data_ = false;
     std::uint8_t probes_ = 0;         // since the peer last reported an arrival
     std::uint8_t pauses_ = 0;         // in a row

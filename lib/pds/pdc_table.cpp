@@ -186,6 +186,7 @@ Pdc* PdcTable::accept(const PeerAddress& address, Mode mode, std::uint8_t dscp, 
     Pdc& pdc = add(*peer, traffic_class, mode, Role::target, start, now);
     pdc.peer_id_ = peer_id;
     pdc.throttled_ = !shared_.admission.may_try_key(address.ip, now);
+    pdc.choose_paths();
     ++pdc.ccc_.inbound;
     shared_.admission.opened(address.ip);
     if (shared_.shut_at != kNever) shared_.idle_timers.arm_by(pdc, now + kFirstReminder);

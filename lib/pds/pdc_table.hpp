@@ -70,7 +70,8 @@ public:
                                           Pdc::Role role) const {
         Pdc* pdc = shared_.by_id[header.dpdcid()];
         const bool open = pdc != nullptr && pdc->peer_ip_ == source && pdc->peer_id_ == header.spdcid() &&
-                          pdc->state_ == Pdc::State::open && pdc->role_ == role && pdc->mode_ == mode;
+                          pdc->state_ == Pdc::State::open && pdc->role_ == role && pdc->mode_ == mode &&
+                          pdc->fast_paths_;
         return open ? pdc : nullptr;
     }
     // Until the target's id is known, any will do, and the PSNs alone vouch for the packet.

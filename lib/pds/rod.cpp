@@ -49,6 +49,7 @@ bool Pdc::hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t
     if (held == nullptr) {
         if (early_ == UINT8_MAX || (held = shared_.early.add(*this, trigger)) == nullptr) return false;
         ++early_;
+        choose_paths();
         ++shared_.counters.packets_held;
     }
     held->trigger = trigger;
@@ -69,6 +70,7 @@ bool Pdc::release_held(const std::function<void(const wire::Packet&, const Trigg
         execute(packet, held->trigger, held->nominal_size);
     shared_.early.remove(*held);
     --early_;
+    choose_paths();
     return true;
 }
 

@@ -85,6 +85,7 @@ bool Pdc::may_try_key(Time now) const {
 
 void Pdc::note_bad_key(Time now) {
     throttled_ = true;
+    choose_paths();
     shared_.admission.note_bad_key(peer_ip_, now);
 }
 

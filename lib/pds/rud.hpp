@@ -107,7 +107,8 @@ public:
         if (is_connectionless()) return pdc_.write_connectionless(at, sent, psn_);
         const bool resent = !Steady && sent.resent;
         // A standard peer may have no SACKs, and then tells of a packet behind a gap only in an ACK of its own.
-        const bool ask = last || resent || pdc_.standard_ || pdc_.unasked_bytes_ > ccc_.congestion.ack_interval() - 1;
+        const bool ask =
+            last || resent || (!Steady && pdc_.standard_) || pdc_.unasked_bytes_ > ccc_.congestion.ack_interval() - 1;
         if (ask) {
             pdc_.unasked_bytes_ = 0;
             sent.asked = true;

@@ -15,6 +15,7 @@ void Pdc::learn_extensions(const wire::Packet& ack, Time now) {
 
 void Pdc::keep_to_standard(Time now) {
     standard_ = ccc_.peer.standard = true;
+    choose_paths();
     for (Demand* demand : demands_) demand->standard = true;
     out_.set_default_range(shared_.settings.peer_window);
     ccc_.do_without_credit(now);

@@ -86,6 +86,15 @@ void convert_any(Towards towards, wire::Datatype datatype, const void* from, voi
     store_be(static_cast<std::byte*>(to), bits);
 }
 
+// The same for an operation on one element, whose size is known.
+[[gnu::always_inline]] inline void convert(Towards towards, const spindrift_op& request, std::size_t size,
+                                           const void* from, void* to) {
+    convert(
+        towards,
+        size == 8 && request.type != SPINDRIFT_FLOAT_COMPLEX ? wire::Datatype::uint64 : atomic_header(request).datatype,
+        from, to);
+}
+
 // Updates one aligned element. The operands and `old` are in the wire's form.
 void apply_any_atomic(wire::AtomicOpcode opcode, wire::Datatype datatype, std::byte* element, const std::byte* operand,
                       const std::byte* compare, std::byte* old);

@@ -441,8 +441,8 @@ template <ReadData Data, std::uint8_t Verb>
     const auto length = static_cast<std::uint32_t>(message.length);
     const std::uint32_t size = std::min<std::uint32_t>(length - operation.offset, operation.payload_mtu);
     const bool ends_message = operation.offset + size == length;
-    const bool checks_range = !kPlain && operation.piece == Operation::kRangeCheck && verb != SPINDRIFT_READ;
-    PacketKind kind = awaits_answer(verb) && !checks_range ? kAnswered : kDefaultResponse;
+    const bool checks_range = !kPlain && operation.piece == Operation::kRangeCheck && is_atomic(verb);
+    PacketKind kind = awaits_answer(verb) || checks_range ? kAnswered : kDefaultResponse;
     if (Data == ReadData::in_packets && verb == SPINDRIFT_READ && length > pds::kMaxAckData) {
         if (operation.offset == 0) {
             const Read& read = *reads_.acquire(&operation, static_cast<std::byte*>(message.buffer), length);

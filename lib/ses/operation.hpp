@@ -163,9 +163,10 @@ struct SendQueue : pds::Demand {
     enum Pause : std::uint8_t {
         kDraining = 1,  // an ordered operation has halted, and the target refuses whatever is sent beside it
         kRenewing = 2,  // the PDC has used its share of PSNs, or has reached the wrong endpoint
-        // These two last for as long as the PDC, and keep it off the fast paths.
-        kOneAtATime = 4,  // a standard ROD target goes on after a refusal, so only messages may be under way together
-        kConnectionless = 8,
+        // These last for as long as the PDC, and keep it off the fast paths.
+        kStandard = 4,
+        kOneAtATime = 8,  // a standard ROD target goes on after a refusal, so only messages may be under way together
+        kConnectionless = 16,
     };
 
     OperationList unsent;

@@ -18,7 +18,7 @@ struct Selected {
 struct PdcState : SendQueue {
     // For a PDC that has opened again, or on which all that followed a failure is settled.
     void start_afresh() {
-        paused &= kOneAtATime | kConnectionless;
+        paused &= kStandard | kOneAtATime | kConnectionless;
         generations = next_generations;
         for (Operation* each = unsent.front(); each != nullptr && (each->requeued || each == unsent.front());
              each = each->link.next)

@@ -47,7 +47,7 @@ inline bool is_void(const Operation& operation) {
         return {write_any_operands(at, header, &request.value, &request.compare, operation.size, voided),
                 {},
                 operation.size};
-    convert(Towards::wire, header.datatype, &request.value, at);
+    convert(Towards::wire, request, operation.size, &request.value, at);
     return {at + operation.size, {}, operation.size};
 }
 
@@ -143,7 +143,7 @@ template <bool Eager>
 // Builds a packet of an operation, the first time or again. Once the operation has halted, its packets go out void,
 // with `ses.ie` and no payload: that settles their PSNs, so that no earlier copy can land, and reads no user memory.
 // The template's arguments promise a first transmission, of a single-packet operation or of one that is_plain() with
-// that verb. They let the compiler drop most of this.
+// that verb, to a peer with our extensions. They let the compiler drop most of this.
 template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
 [[gnu::always_inline]] inline Body write_request(std::byte* at, const pds::PacketDescriptor& descriptor,
                                                  const Settings& settings) {
@@ -156,7 +156,7 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
     const SendQueue& send_queue = *operation.send_queue;
     const bool ends_early = !kPlain && descriptor.kind == kMessageEnd;
     const bool voided = !kPlain && (ends_early || detail::is_void(operation));
-    // That is an empty write, also for a vector of atomics.
+    // For a vector of atomics, that is an empty read.
     const bool checks_range = !kPlain && descriptor.piece == Operation::kRangeCheck && is_atomic(verb);
     const bool updates = is_atomic(verb) && !checks_range && !ends_early;
     const bool synchronised = !kPlain && operation.is_synchronised() && !ends_early;
@@ -170,11 +170,12 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
                          : operation.message(descriptor.piece);
     const bool notifies = kPlain ? verb == SPINDRIFT_WRITE_NOTIFY && offset == 0
                                  : !voided && offset == 0 && operation.notifies_with(descriptor.piece);
-    const bool tells_size = verb == SPINDRIFT_READ && size != length && !send_queue.standard;
+    const std::uint16_t queue = notifies ? request.peer_queue : 0;
+    const bool tells_size = verb == SPINDRIFT_READ && size != length && (kPlain || !send_queue.standard);
 
     at = write(at, wire::StandardRequest{
                        .opcode = ends_early     ? wire::Opcode::message_error
-                                 : checks_range ? wire::Opcode::write
+                                 : checks_range ? wire::Opcode::read
                                                 : detail::opcode_of(verb, synchronised),
                        .delivery_complete = true,
                        .initiator_error = voided,
@@ -182,10 +183,10 @@ template <bool SinglePacket = false, std::uint8_t Verb = kAnyVerb>
                        .end_of_message = ends_early || offset + size == length,
                        .start_of_message = offset == 0,
                        .message_id = descriptor.message_id,
-                       .generation = send_queue.generations[0],
+                       .generation = kPlain ? std::uint8_t{0} : send_queue.generations[0],
                        .job_id = settings.job,
                        .pid_on_fep = send_queue.target_endpoint,
-                       .resource_index = detail::index_for(send_queue, notifies ? request.peer_queue : 0),
+                       .resource_index = kPlain ? queue : detail::index_for(send_queue, queue),
                        .buffer_offset = verb == SPINDRIFT_SEND ? 0 : message.offset,
                        .initiator = initiator_of(settings.endpoint, notifies ? request.queue : 0),
                        .match_bits = verb == SPINDRIFT_SEND ? 0 : message.key,

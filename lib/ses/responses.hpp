@@ -18,8 +18,8 @@ void place_data(const pds::PacketDescriptor& descriptor, Bytes data);
 inline wire::ReturnCode take_data(const pds::PacketDescriptor& descriptor, Bytes data, std::uint32_t size) {
     Operation& operation = *static_cast<Operation*>(descriptor.owner);
     if (data.size() != size) return wire::ReturnCode::undeliverable;
-    if (!operation.is_read() && !is_vector(operation.request)) {
-        convert(Towards::host, atomic_header(operation.request).datatype, data.data(), &operation.fetched);
+    if (!operation.is_read() && (operation.request.flags & SPINDRIFT_VECTOR) == 0) {
+        convert(Towards::host, operation.request, size, data.data(), &operation.fetched);
     } else if (!operation.reported && !data.empty()) {
         place_data(descriptor, data);
     }

@@ -129,6 +129,17 @@ Target::Code Target::apply(TargetState& state, Message& message, const Request& 
     }
 }
 
+[[gnu::noinline]] Target::Code Target::update_any(const Request& request, wire::AtomicView header, Bytes operands,
+                                                  std::byte* old) const {
+    return update(request, {header.opcode(), header.datatype()}, operands, old);
+}
+
+[[gnu::noinline]] Target::Code Target::update_packet(const Request& request, const wire::Packet& packet,
+                                                     std::byte* old) const {
+    Operands joined;
+    return update_any(request, packet.atomic(), operands_of(packet, joined), old);
+}
+
 Target::Code Target::write_nothing(const Request& request, Bytes payload, pds::Response& response) const {
     const bool tells_length = request.notifies() && payload.size() == kScatteredLengthSize;
     const Code code = write(request, tells_length ? Bytes{} : payload);

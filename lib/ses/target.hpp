@@ -203,7 +203,9 @@ private:
     }
     Code update(const Request& request, const wire::Packet& packet, pds::Response& response) const;
     // Without `old`, it only checks. That gets the last element's value, in the wire's form.
-    Code update(const Request& request, wire::AtomicView header, Bytes operands, std::byte* old) const;
+    Code update(const Request& request, wire::Atomic header, Bytes operands, std::byte* old) const;
+    Code update_packet(const Request& request, const wire::Packet& packet, std::byte* old) const;
+    Code update_any(const Request& request, wire::AtomicView header, Bytes operands, std::byte* old) const;
     std::uint32_t within_region(std::uint64_t key, std::uint64_t offset, std::uint32_t length) const;
     Code deliver(TargetState& state, Message& message, const Request& request, const wire::Packet& packet);
     Code count(TargetState& state, Message& message, const Request& request, const wire::Packet& packet, Code code);
@@ -327,17 +329,20 @@ using Operands = std::array<std::byte, 2 * pds::kLargestElement>;
 
 [[gnu::always_inline]] inline Target::Code Target::update(const Request& request, const wire::Packet& packet,
                                                           pds::Response& response) const {
-    Operands joined;
-    const Code code = update(request, packet.atomic(), operands_of(packet, joined), response.data.data());
+    constexpr wire::Atomic kCommonest{};
+    const wire::AtomicView header = packet.atomic();
+    const bool is_commonest = header.opcode() == kCommonest.opcode && header.datatype() == kCommonest.datatype;
+    const Code code = is_commonest ? update(request, kCommonest, packet.payload, response.data.data())
+                                   : update_packet(Request{request}, packet.copy(), response.data.data());
     if (code == Code::ok && request.opcode == wire::Opcode::fetching_atomic)
-        answer_with(response, request, size_of(packet.atomic().datatype()));
+        answer_with(response, request, is_commonest ? 8 : size_of(header.datatype()));
     return code;
 }
 
-[[gnu::always_inline]] inline Target::Code Target::update(const Request& request, wire::AtomicView header,
-                                                          Bytes operands, std::byte* old) const {
-    const wire::AtomicOpcode opcode = header.opcode();
-    const wire::Datatype datatype = header.datatype();
+[[gnu::always_inline]] inline Target::Code Target::update(const Request& request, wire::Atomic header, Bytes operands,
+                                                          std::byte* old) const {
+    const wire::AtomicOpcode opcode = header.opcode;
+    const wire::Datatype datatype = header.datatype;
     const std::uint32_t size = size_of(datatype);
     const bool swaps = wire::has_two_operands(opcode);
     if (size == 0) return Code::atomic_unsupported_datatype;
@@ -349,8 +354,8 @@ using Operands = std::array<std::byte, 2 * pds::kLargestElement>;
     }
 
     std::byte* at = nullptr;
-    const Code code =
-        locate(request, swaps ? size : request.length, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE, at);
+    const unsigned rights = SPINDRIFT_REMOTE_READ | (opcode != wire::AtomicOpcode::read ? SPINDRIFT_REMOTE_WRITE : 0);
+    const Code code = locate(request, swaps ? size : request.length, rights, at);
     if (code != Code::ok) return code;
     if (!swaps && !request.holds(operands.size())) return Code::bad_address;
     const auto address = reinterpret_cast<std::uintptr_t>(at);

@@ -35,7 +35,7 @@ Target::Code Target::withhold(const TargetState& state, Message& message, const 
     Operands joined;
     const Bytes operands = operands_of(packet, joined);
     if (!request.alone() || operands.size() > sizeof joined) return Code::atomic_unsupported_size;
-    if (const Code code = update(request, packet.atomic(), operands, nullptr); code != Code::ok) return code;
+    if (const Code code = update_any(request, packet.atomic(), operands, nullptr); code != Code::ok) return code;
     SyncGroups::Group* const group = groups_.find(state.peer, *message.group);
     if (group == nullptr) return Code::cancelled;
     SyncGroups::WithheldAtomic& atomic = group->atomic.emplace();
@@ -64,7 +64,7 @@ void Target::count_member(const TargetState& state, Message& message) {
     if (const std::optional<SyncGroups::WithheldAtomic>& atomic = group->atomic; atomic && !group->failed) {
         std::array<std::byte, pds::kLargestElement> old{};
         const Bytes operands{atomic->operands.data(), atomic->size};
-        if (update(atomic->request, wire::AtomicView{atomic->header.data()}, operands, old.data()) == Code::ok)
+        if (update_any(atomic->request, wire::AtomicView{atomic->header.data()}, operands, old.data()) == Code::ok)
             count_access(atomic->request);
     }
     if (group->notification && !group->failed) {

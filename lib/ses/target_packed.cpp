@@ -96,8 +96,9 @@ Target::Code Target::apply(const Request& request, const PackedRequest& packed, 
         if (packed.opcode == Opcode::fetching_atomic) answer = {.kind = Answer::Kind::element, .length = size};
         if (!take_room(room, answer.length)) return Code::unsupported_size;
         std::array<std::byte, pds::kLargestElement> old{};
-        const Code code = answer.length <= sizeof answer.value ? update(request, packed.atomic(), payload, old.data())
-                                                               : Code::atomic_unsupported_datatype;
+        const Code code = answer.length <= sizeof answer.value
+                              ? update_any(request, packed.atomic(), payload, old.data())
+                              : Code::atomic_unsupported_datatype;
         answer.value = load_be<std::uint64_t>(old.data());
         return code;
     }

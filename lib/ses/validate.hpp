@@ -24,6 +24,7 @@ constexpr bool is_receive(const spindrift_op& request) {
 constexpr bool is_vector(const spindrift_op& request) {
     return (request.flags & SPINDRIFT_VECTOR) != 0 && is_atomic(request);
 }
+constexpr bool has_buffer(const spindrift_op& request) { return !is_atomic(request) || is_vector(request); }
 constexpr bool notifies(const spindrift_op& request) {
     return request.verb == SPINDRIFT_WRITE_NOTIFY ||
            (request.verb == SPINDRIFT_READ && (request.flags & SPINDRIFT_NOTIFY) != 0);
@@ -69,11 +70,10 @@ inline bool flags_fit(const spindrift_op& request) {
     if (has(~kFlagsOfVerb[request.verb]) || request.queue >= SPINDRIFT_QUEUES || request.peer_queue >= SPINDRIFT_QUEUES)
         return false;
     if (has(SPINDRIFT_PIECES) && has(SPINDRIFT_INJECT | SPINDRIFT_ORDERED)) return false;
-    if (has(SPINDRIFT_INJECT) && !is_atomic(request) && request.length > SPINDRIFT_INJECT_LIMIT) return false;
+    if (has(SPINDRIFT_INJECT) && has_buffer(request) && request.length > SPINDRIFT_INJECT_LIMIT) return false;
     if (request.verb <= SPINDRIFT_READ && has(SPINDRIFT_KEYED | SPINDRIFT_NOTIFY) && !has(SPINDRIFT_PIECES))
         return false;
     if (request.verb <= SPINDRIFT_READ) return !has(SPINDRIFT_IDEMPOTENT) || !has(SPINDRIFT_PIECES | SPINDRIFT_ORDERED);
-    if (is_vector(request)) return !has(SPINDRIFT_INJECT);
     if (request.verb == SPINDRIFT_MESSAGE_SEND) return !has(SPINDRIFT_UNORDERED) || !has(SPINDRIFT_ORDERED);
     if (has(SPINDRIFT_WATCH) && !has(SPINDRIFT_FROM_PEER)) return false;
     if (has(SPINDRIFT_DISCARD) && !has(SPINDRIFT_PEEK | SPINDRIFT_CLAIM)) return false;
@@ -89,7 +89,7 @@ constexpr bool names_peer(const spindrift_op& receive) {
 
 // Whether the operation's bytes are to be copied as it is posted.
 constexpr bool injects_bytes(const spindrift_op& request) {
-    return (request.flags & SPINDRIFT_INJECT) != 0 && !is_atomic(request) && request.length != 0;
+    return (request.flags & SPINDRIFT_INJECT) != 0 && has_buffer(request) && request.length != 0;
 }
 using InjectedBytes = std::array<std::byte, SPINDRIFT_INJECT_LIMIT>;
 
@@ -111,6 +111,8 @@ inline std::optional<std::uint32_t> validated_size(const spindrift_op& request) 
     if (!is_vector(request)) return element <= sizeof request.value ? std::optional{element} : std::nullopt;
     if (request.length - 1 >= kMaxBytes || request.length % element != 0 || request.buffer == nullptr)
         return std::nullopt;
+    const bool has_only_operands = request.verb == SPINDRIFT_ATOMIC && !wire::has_two_operands(header.opcode);
+    if ((request.flags & SPINDRIFT_INJECT) != 0 && !has_only_operands) return std::nullopt;
     return static_cast<std::uint32_t>(request.length);
 }
 

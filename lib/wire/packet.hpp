@@ -73,7 +73,8 @@ constexpr bool has_extension(Opcode opcode) {
                      rendezvous_tagged_send, sync_write, sync_atomic>(opcode);
 }
 
-// All that follows the PDS header of a whole packet.
+// All that follows the PDS header of a whole packet. Without `Groups`, it refuses a member of a synchronised group.
+template <bool Groups = true>
 [[gnu::always_inline]] inline Reject parse_ses(Bytes body, const Layout& layout, Packet& out) {
     std::size_t size = layout.size;
     if (body.size() < size) [[unlikely]]
@@ -84,8 +85,10 @@ constexpr bool has_extension(Opcode opcode) {
     if (is_ses_request(out.next_header)) {
         const Opcode opcode = out.ses_request().opcode();
         if (opcode != Opcode::write && has_extension(opcode) && out.ses_request().version() == 0) {
-            if (is_synchronised(opcode)) [[unlikely]]
+            if (is_synchronised(opcode)) [[unlikely]] {
+                if (!Groups) return Reject::bad_next_header;
                 out.extension = body.data() + (size += SyncGroup::kSize);
+            }
             size += is_atomic(opcode) ? Atomic::kSize : is_rendezvous(opcode) ? Rendezvous::kSize : 0;
             if (body.size() < size) [[unlikely]]
                 return Reject::truncated;
@@ -144,7 +147,7 @@ inline constexpr unsigned kAckRequestedBit = 1U << (16 - pds_field::kAckRequeste
 inline constexpr unsigned kClearRequestedBit = static_cast<unsigned>(AckRequest::clear)
                                                << (16 - pds_field::kAckRequest.kEnd);
 
-// parse_body() for a packet whose lead is known.
+// parse_body() for a packet whose lead is known, and that belongs to no group.
 template <PdsType Type, NextHeader Next>
 [[gnu::always_inline]] inline bool parse_as(Bytes body, Packet& out) {
     constexpr std::size_t kPds = Type == PdsType::ack_cc ? Ack::kSize + Sack::kSize + NsccState::kSize : Request::kSize;
@@ -153,7 +156,7 @@ template <PdsType Type, NextHeader Next>
                                                                       : DataResponse::kSize;
     out.type = Type;
     out.pds = body.data();
-    return detail::parse_ses(body, {Reject::none, Next, kPds, kPds + kSes}, out) == Reject::none;
+    return detail::parse_ses<false>(body, {Reject::none, Next, kPds, kPds + kSes}, out) == Reject::none;
 }
 
 // Not for a CNP.

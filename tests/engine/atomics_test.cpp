@@ -213,6 +213,32 @@ TEST_F(AtomicTypes, AVectorThatOverrunsItsRegionChangesNothing) {
     EXPECT_EQ(std::ranges::count(memory, 0U), 2000);
 }
 
+TEST_F(AtomicTypes, AnInjectedVectorIsCopiedAtItsPost) {
+    std::vector<std::uint16_t> memory(128);
+    std::vector<std::uint16_t> operands(128, 7);
+    spindrift_op add = vector_of(SPINDRIFT_ATOMIC, SPINDRIFT_ADD, SPINDRIFT_UINT16, operands, 128, expose(memory));
+    add.flags |= SPINDRIFT_INJECT;
+    net.post(add);
+    std::ranges::fill(operands, 9);
+    EXPECT_EQ(net.await().status, SPINDRIFT_OK);
+    EXPECT_EQ(std::ranges::count(memory, 7), 128);
+}
+
+TEST_F(AtomicTypes, ALoadNeedsOnlyTheRightToReadAndStoresNothing) {
+    alignas(16) static constexpr std::array<std::uint64_t, 4> kReadOnly{1, 2, 3, 4};
+    const MutableBytes memory{reinterpret_cast<std::byte*>(const_cast<std::uint64_t*>(kReadOnly.data())),
+                              sizeof kReadOnly};
+    const std::uint64_t key = net[1].engine.add_region(memory, SPINDRIFT_REMOTE_READ).value();
+    for (const spindrift_type type : {SPINDRIFT_UINT8, SPINDRIFT_UINT64, SPINDRIFT_UINT128}) {
+        std::vector<std::uint64_t> loaded(4);
+        EXPECT_EQ(net.perform(vector_of(SPINDRIFT_FETCH_ATOMIC, SPINDRIFT_LOAD, type, loaded, 4, key)).status,
+                  SPINDRIFT_OK);
+        EXPECT_TRUE(std::ranges::equal(loaded, kReadOnly));
+        EXPECT_EQ(net.perform(vector_of(SPINDRIFT_FETCH_ATOMIC, SPINDRIFT_OR, type, loaded, 4, key)).status,
+                  SPINDRIFT_NO_RIGHT);
+    }
+}
+
 TEST_F(AtomicTypes, BadVectorsAreRefused) {
     std::vector<std::uint64_t> words(2);
     const spindrift_op good = vector_of(SPINDRIFT_ATOMIC, SPINDRIFT_ADD, SPINDRIFT_UINT64, words, 2, 1);
@@ -221,7 +247,7 @@ TEST_F(AtomicTypes, BadVectorsAreRefused) {
         [](spindrift_op& op) { op.length = 12; },
         [](spindrift_op& op) { op.length = std::uint64_t{1} << 32; },
         [](spindrift_op& op) { op.buffer = nullptr; },
-        [](spindrift_op& op) { op.flags |= SPINDRIFT_INJECT; },
+        [](spindrift_op& op) { op.flags |= SPINDRIFT_INJECT, op.verb = SPINDRIFT_FETCH_ATOMIC; },
         [](spindrift_op& op) { op.flags = 0, op.type = SPINDRIFT_INT128; }};
     EXPECT_EQ(engine::check(good), SPINDRIFT_OK);
     for (const auto& fault : faults) {

@@ -42,6 +42,7 @@ engine::Config choose_config(Script& script) {
     config.address = test::Network::address_of(0, (choice & 4) != 0);
     config.trimming = (choice & 8) != 0;
     config.payload_mtu = kPayload;
+    config.sync_groups = true;
     config.peer_timeout = 400us;
     config.idle_timeout = 200us;
     config.cancel_grace = 50us;
@@ -85,6 +86,7 @@ public:
             network_[host].stalled_until = {};
             network_[host].engine.shut_down(network_.now());
         }
+        network_.run_for(61s);  // for groups that peers began after that
         require(network_.drains(), "every pool fills again");
         reap();
         require(sides_[0].lent.empty() && sides_[1].lent.empty(), "every operation completes");
@@ -107,7 +109,10 @@ private:
         network_[host].engine.revoke(side.key);
         side.region = Buffer(kRegionSize);
         side.key =
-            network_[host].engine.add_region(side.region, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE).value_or(0);
+            network_[host]
+                .engine
+                .add_region(side.region, SPINDRIFT_REMOTE_READ | SPINDRIFT_REMOTE_WRITE | SPINDRIFT_REMOTE_IDEMPOTENT)
+                .value_or(0);
     }
 
     void act(std::size_t host) {
@@ -128,6 +133,7 @@ private:
             case 7: disturb_route(host); break;
             case 8:
             case 9: network_.run_for(script_.byte() * 50ns); break;
+            case 10: post_unusual(host); break;
             default: post(host);
         }
         reap();
@@ -184,6 +190,46 @@ private:
         if (network_[host].engine.post({&operation, 1}, network_.now()).accepted == 1) {
             sides_.at(host).lent.emplace(operation.context, std::move(lent));
         }
+    }
+
+    // RUDI, UUD, vectors, unordered messages and synchronised groups, perhaps as if to a standard peer.
+    void post_unusual(std::size_t host) {
+        engine::Engine& engine = network_[host].engine;
+        const std::uint8_t shape = script_.byte();
+        const pds::PeerAddress address{.ip = network_[1 - host].engine.config().address,
+                                       .index = (shape & 1) != 0 ? std::uint16_t{0} : pds::PeerAddress::kNoIndex};
+        const std::array<spindrift_op, 8> kinds{
+            {{.verb = SPINDRIFT_WRITE, .flags = SPINDRIFT_IDEMPOTENT},
+             {.verb = SPINDRIFT_READ, .flags = SPINDRIFT_IDEMPOTENT},
+             {.verb = SPINDRIFT_READ, .flags = SPINDRIFT_ORDERED},
+             {.verb = SPINDRIFT_DATAGRAM_SEND},
+             {.verb = SPINDRIFT_MESSAGE_SEND,
+              .flags = (shape & 2) != 0 ? std::uint16_t{SPINDRIFT_UNORDERED} : std::uint16_t{SPINDRIFT_DEFERRABLE}},
+             {.verb = SPINDRIFT_ATOMIC, .flags = SPINDRIFT_VECTOR},
+             {.verb = SPINDRIFT_FETCH_ATOMIC, .flags = SPINDRIFT_VECTOR},
+             {.verb = SPINDRIFT_WRITE}}};
+        std::vector<spindrift_op> batch{kinds.at(shape / 32)};
+        if (batch[0].flags == SPINDRIFT_VECTOR && (shape & 2) != 0) batch[0].flags |= SPINDRIFT_ORDERED;
+        if (shape / 32 == 7)
+            batch.insert(batch.end(), {{.verb = SPINDRIFT_FENCE},
+                                       {.verb = (shape & 2) != 0 ? std::uint8_t{SPINDRIFT_ATOMIC}
+                                                                 : std::uint8_t{SPINDRIFT_WRITE_NOTIFY}}});
+        std::vector<Lent> lent(batch.size());
+        for (std::size_t index = 0; index < batch.size(); ++index) {
+            spindrift_op& each = batch[index];
+            each.atomic = script_.below(SPINDRIFT_MASKED_SWAP + 1);
+            each.type = script_.below(SPINDRIFT_FLOAT16 + 1);
+            each.peer = engine.add_peer(address).value_or(0);
+            each.length = index == 0 ? 32 * std::size_t{script_.byte()} >> (shape & 4) : shape & 8;
+            lent[index].buffer.resize(2 * each.length);
+            each.buffer = lent[index].buffer.data();
+            each.key = each.verb < SPINDRIFT_MESSAGE_SEND ? sides_.at(1 - host).key : 0;
+            each.timeout_ns = (shape & 16) != 0 ? 10'000 : 0;
+            each.context = ++contexts_;
+        }
+        const std::size_t accepted = engine.post(batch, network_.now()).accepted;
+        for (std::size_t index = 0; index < accepted; ++index)
+            sides_.at(host).lent.emplace(batch[index].context, std::move(lent[index]));
     }
 
     static void make_message(spindrift_op& operation, Lent& lent, std::uint8_t shape) {

@@ -202,8 +202,9 @@ Op& draft_early_receive(Model& model, const Host& host, const Mix& mix) {
 }
 
 // Operations from equal `shape`s are alike, which is what a batch's fast path needs.
-Op& draft_any(Model& model, const Host& host, Random shape, const Mix& mix) {
-    const int verb = draw_verb(shape, mix);
+Op& draft_any(Model& model, const Host& host, Random shape, const Mix& mix, std::optional<int> wanted = {}) {
+    const int drawn = draw_verb(shape, mix);
+    const int verb = wanted.value_or(drawn);
     if (verb == SPINDRIFT_RECEIVE) return draft_plain_receive(model, host, mix);
     if (verb == SPINDRIFT_MESSAGE_RECEIVE) return draft_early_receive(model, host, mix);
     Op& op = draft(model, host, verb, draw_target(host, shape, mix));
@@ -280,8 +281,14 @@ void post_some(Model& model, Host& host, const Mix& mix) {
     std::array<Op*, 16> batch{};
     const bool alike = model.random.chance(0.3);
     const Random shape{model.random.next()};
-    for (Op*& op : std::span{batch}.first(count))
-        op = &draft_any(model, host, alike ? shape : Random{model.random.next()}, mix);
+    // Data, fence and flag for one target, which may go as a synchronised group.
+    const bool grouped = alike && count >= 3 && mix.verbs[SPINDRIFT_FENCE] != 0 && model.random.chance(0.5);
+    for (std::size_t index = 0; index < count; ++index) {
+        const int last = Random{shape}.next() % 2 == 0 ? SPINDRIFT_ATOMIC : SPINDRIFT_WRITE_NOTIFY;
+        const int verb = index + 1 == count ? last : index + 2 == count ? SPINDRIFT_FENCE : SPINDRIFT_WRITE;
+        batch.at(index) = &draft_any(model, host, alike ? shape : Random{model.random.next()}, mix,
+                                     grouped && model.random.chance(0.95) ? std::optional{verb} : std::nullopt);
+    }
     for (Op* op : std::span{batch}.first(count)) {
         if (op->is(SPINDRIFT_MESSAGE_SEND) && op->request.queue == kPaired) pair_up(model, *op);
     }

@@ -70,6 +70,7 @@ struct Op {
     std::uint32_t fences = 0;  // posted on its path so far, itself included
     Op* next_on_path = nullptr;
     bool unfenced = false;
+    bool follows_fence = false;
 
     int status = kNotPosted;
     const Op* failed_root = nullptr;  // it depends on this one, so nothing of it may be applied
@@ -113,6 +114,7 @@ struct Key {
 
 // From one endpoint to one peer.
 struct Path {
+    bool ends_with_fence = false;
     spindrift_peer peer = 0;
     std::vector<Op*> live;
     Op* newest = nullptr;

@@ -16,9 +16,16 @@ bool met_restart(const Model& model, const Op& op) {
     return op.to < kHosts && op.target_life != model.hosts[op.to].life;
 }
 
+// A flag that has left with its data shares the data's unknown outcome. That it never lands alone is check_flags()'s to
+// see.
+bool is_flag_in_doubt(const Op& op) {
+    return (op.is(SPINDRIFT_ATOMIC) || op.is(SPINDRIFT_WRITE_NOTIFY)) && op.follows_fence && op.unconfirmed();
+}
+
 // Whether the operation has a cause for its failure. Dependencies are judged when their roots are known.
 bool has_cause(const Model& model, const Op& op) {
     const bool matched = op.is(SPINDRIFT_MESSAGE_RECEIVE) && !op.hopeless;  // then its send is judged instead
+    if (is_flag_in_doubt(op) && op.failed_root != nullptr) return true;
     switch (op.status) {
         case SPINDRIFT_OK: return true;
         case SPINDRIFT_DEPENDENCY_FAILED: return !op.is_receive();
@@ -54,6 +61,7 @@ bool has_cause(const Model& model, const Op& op) {
 
 // For an operation that has ended, and whose root has failed.
 void check_not_applied(Model& model, const Op& op) {
+    if (is_flag_in_doubt(op) && op.failed_root->unconfirmed()) return;
     if (op.touched || op.status == SPINDRIFT_OK) return violate(model, "ran_after_failure", &op, op.failed_root);
     if (op.status < SPINDRIFT_CANCELLED && op.status != SPINDRIFT_NO_ENDPOINT)
         violate(model, "sent_after_failure", &op, op.failed_root);
@@ -150,6 +158,7 @@ void note_post(Model& model, Op& op) {
     if (op.is_receive()) return note_receive(model, op);
 
     Path& path = host.paths[op.to];
+    op.follows_fence = std::exchange(path.ends_with_fence, op.is(SPINDRIFT_FENCE));
     op.fences = path.fences += op.is(SPINDRIFT_FENCE) ? 1 : 0;
     if (path.live.empty()) path.oldest_since = op.posted;
     path.live.push_back(&op);

@@ -283,6 +283,17 @@ TEST_F(Runtime, TheOnlyEndpointAtAnAddressReachesItselfPastTheFaultsOfTheLink) {
     EXPECT_TRUE(pair.round_trip(300000));
 }
 
+TEST_F(Runtime, APeersAddressMayHaveAResourceIndex) {
+    Endpoint& endpoint = open().initiator;
+    for (const std::string address : {"198.18.0.9#0.15", "198.18.0.9#4095.4095", "198.18.0.9#7.0"}) {
+        std::array<char, SPINDRIFT_ADDRESS_SIZE> text{};
+        ASSERT_EQ(spindrift_peer_address(endpoint.get(), endpoint.add_peer(address), text.data()), SPINDRIFT_OK);
+        EXPECT_EQ(text.data(), address);
+    }
+    EXPECT_REFUSED(endpoint.add_peer("198.18.0.9#0.4096"), "4095");
+    EXPECT_REFUSED(endpoint.add_peer("198.18.0.9#0.15@3fa9c1"), "cannot have a life");
+}
+
 TEST(HandoffRing, KeepsFramesWholeAndInOrderAcrossItsEndAndRefusesWhenFull) {
     const auto ring = std::make_unique<port::HandoffRing>();
     const std::vector<std::byte> bytes = pattern(9000, 1);

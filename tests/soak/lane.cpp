@@ -38,9 +38,8 @@ std::uint64_t outcome_of(spindrift_atomic kind, std::uint64_t old, std::uint64_t
         case SPINDRIFT_OR: return old | operand;
         case SPINDRIFT_XOR: return old ^ operand;
         case SPINDRIFT_SWAP: return operand;
-        case SPINDRIFT_COMPARE_SWAP: break;
+        default: return old == compare ? operand : old;  // the soak draws no later kind
     }
-    return old == compare ? operand : old;
 }
 
 }  // namespace

@@ -77,6 +77,21 @@ TEST_F(Keys, TwoCapturedRunsWithFaultsAreAllTssAndShareNoNonce) {
     EXPECT_TRUE(blind.prints("valid: 0") && blind.prints("--key-file")) << blind;
 }
 
+TEST_F(Keys, RunsWithAFixedEpochTakeNewCountersFromTheCounterFile) {
+    folder_.write("keys", folder_.read("keys") + "source-ids = false\nepoch = 0\n");
+    const std::string command = "loopback --seconds 0.02 --key-file " + file_;
+    ASSERT_EQ(run_tool(command).status, 0);
+    const std::uint64_t first = std::stoull(folder_.read("keys.counter"));
+    ASSERT_EQ(run_tool(command).status, 0);
+    EXPECT_GE(std::stoull(folder_.read("keys.counter")), first + (std::uint64_t{2} << 28));
+
+    const Outcome unwritable = run_tool(command + " --counter-file " + folder_.path("no/such/folder"));
+    EXPECT_TRUE(unwritable.status == 2 && unwritable.says("cannot record nonces")) << unwritable;
+    folder_.write("keys.counter", "many");
+    const Outcome damaged = run_tool(command);
+    EXPECT_TRUE(damaged.status == 2 && damaged.says("damaged")) << damaged;
+}
+
 TEST_F(Keys, TheModelRunsWithAKeyRepeatablyAndTrimsStillGetNacks) {
     const std::string command =
         "sim --json --hosts 16 --hosts-per-leaf 8 --spines 4 --pattern incast --size 256K --key-file " + file_;

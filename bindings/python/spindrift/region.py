@@ -14,7 +14,7 @@ Memory = Any
 
 
 class Rights(IntFlag):
-    """What peers may do to a region. Atomics need READ and WRITE, and reads that notify need NOTIFY."""
+    """What peers may do to a region. Atomics other than loads need READ and WRITE. Notifying reads need NOTIFY."""
 
     READ = 1
     WRITE = 2
