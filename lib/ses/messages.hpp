@@ -81,7 +81,7 @@ public:
     // The common case in few steps: a message of one packet whose receive is waiting. For any other it does nothing.
     [[gnu::always_inline]] bool try_fast_path(TargetState& state, const wire::Packet& packet) {
         using enum wire::Opcode;
-        const Request request = request_of(packet);
+        const Request request = request_of<false>(packet);
         if (!wire::is_one_of<send, tagged_send, deferrable_send, deferrable_tagged_send>(request.opcode) ||
             !request.alone() || state.in_message || state.failed || admit(packet, settings_) != Code::ok ||
             !request.holds(packet.payload.size())) {

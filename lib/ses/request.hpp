@@ -33,6 +33,8 @@ struct Request {
     }
 };
 
+// Without `Groups`, a member of a synchronised group keeps its own opcode.
+template <bool Groups = true>
 [[gnu::always_inline]] inline Request request_of(const wire::Packet& packet) {
     Request request{.opcode = packet.ses_request().opcode(),
                     .standard = packet.next_header == wire::NextHeader::request_standard,
@@ -61,7 +63,7 @@ struct Request {
     } else {
         request.length = packet.small_request().request_length();
     }
-    if (wire::is_synchronised(request.opcode) && packet.ses_request().version() == 0) [[unlikely]] {
+    if (Groups && wire::is_synchronised(request.opcode) && packet.ses_request().version() == 0) [[unlikely]] {
         request.synchronised = true;
         request.opcode = request.opcode == wire::Opcode::sync_write ? wire::Opcode::write : wire::Opcode::atomic;
     }
