@@ -11,6 +11,13 @@ using wire::NextHeader;
 using wire::PdsType;
 using wire::Reject;
 
+// A void copy of the end has only its count left to show that.
+bool ends_group(const wire::Packet& packet) {
+    if (!wire::is_synchronised(packet.ses_request().opcode())) return false;
+    const ses::Request request = ses::request_of(packet);
+    return request.ends_group() || (request.synchronised && packet.sync_group().count() != 0);
+}
+
 }  // namespace
 
 // Counts a frame that is dropped, and notes what points at a key.
@@ -61,12 +68,11 @@ void Inbound::note_deferral(const Pdc& pdc, std::uint64_t key) {
 // Any request whose PSN is new. Gives whether it was accepted.
 [[gnu::noinline]] bool Inbound::execute(Pdc& pdc, const wire::Packet& packet, const pds::Trigger& trigger,
                                         std::uint32_t size, Time now) {
-    const bool keeps_order = pdc.is_standard() ? pdc.mode() == pds::Mode::rod
-                                               : wire::is_synchronised(packet.ses_request().opcode()) &&
-                                                     ses::request_of(packet).ends_group();
-    // Without room, the end of a group is refused, and comes again by itself.
-    if (keeps_order && pdc.is_early(trigger.psn) && (pdc.hold(packet, trigger, size) || pdc.is_standard()))
+    const bool keeps_order = pdc.is_standard() ? pdc.mode() == pds::Mode::rod : ends_group(packet);
+    if (keeps_order && pdc.is_early(trigger.psn)) {
+        pdc.hold(packet, trigger, size);
         return false;
+    }
     const bool accepted = execute_now(pdc, packet, trigger, size, now);
     if (pdc.holds_any()) execute_held(pdc, now);
     return accepted;

@@ -55,8 +55,7 @@ struct ReadData {
     }
 };
 
-struct NoOp {
-    static pds::Mode mode_of(const Pdc& pdc) { return pdc.mode(); }
+struct NoOp : Requests<> {
     static bool has_next(const ses::Sublayer& /*ses*/, const ses::PdcState& /*state*/) { return false; }
     static void take(ses::Sublayer& /*ses*/, ses::PdcState& /*state*/, pds::Sent& sent) {
         sent.descriptor = Initiator::no_op();
@@ -124,19 +123,15 @@ template <typename Source, Shape Known, bool Steady>
             Source::take(ses, state, sent);
             if (!Steady && !std::is_same_v<Source, NoOp> && ses.timelines && pdc.initiates())
                 ses.timelines->sent(ses.initiator.index_of(sent.descriptor), ccc.time_held(now), now);
-        } else if (state.failed_message) {
+        } else if (state.failed_message && sent.descriptor.kind != pds::kOpeningNoOp) {
             Initiator::void_if_dependent(sent.descriptor);
         }
 
         // The PDS header is written last, because what it says depends on the size of the rest.
-        const ses::Body body = [&]() __attribute__((always_inline)) {
-            if constexpr (std::is_same_v<Source, NoOp>) {
-                return ses::write_no_op(header + run.header_size(), state, ses.settings);
-            } else {
-                return Source::write(ses, sent, header + run.header_size());
-            }
-        }
-        ();
+        // A no-op may be sent again after its PDC has opened.
+        const ses::Body body = !Steady && sent.descriptor.kind == pds::kOpeningNoOp
+                                   ? ses::write_no_op(header + run.header_size(), state, ses.settings)
+                                   : Source::write(ses, sent, header + run.header_size());
         auto length = static_cast<std::size_t>(body.end - header) + body.payload.size();
         // No window of the target's governs the data that answers a RUDI read, so ours does.
         if (run.is_connectionless() && sent.descriptor.kind == ses::kAnswered)

@@ -131,7 +131,7 @@ public:
     // ---- Requests that must wait for all before them: rod.cpp.
 
     bool is_early(Psn psn) const { return psn != in_.first_missing(); }
-    bool hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t size);  // false if there is no room
+    void hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t size);  // or drops it
     // Gives false unless one is due. `execute` gets it as hold() did.
     bool holds_any() const { return early_ != 0; }
     bool release_held(const std::function<void(const wire::Packet&, const Trigger&, std::uint32_t)>& execute);

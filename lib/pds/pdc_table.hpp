@@ -40,7 +40,7 @@ public:
     const Pool<Pdc>& pdcs() const { return pdcs_; }
     std::size_t pages() const {
         return std::size_t{shared_.sent_pages.pages.size()} + shared_.response_pages.pages.size() +
-               shared_.answers.size() + shared_.early.size();
+               shared_.response_pages.elements.size() + shared_.answers.size() + shared_.early.size();
     }
 
     // ---- For our operations.

@@ -42,32 +42,26 @@ void Pdc::go_back(Psn lost) {
 
 // A standard sender would count each NACK against its few retries, so its early packets are held instead. So is the
 // packet that ends a synchronised group of Spindrift's. A later copy replaces an earlier one, since it may be void.
-bool Pdc::hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t size) {
-    const Bytes headers = wire::headers_of(packet);
-    if (headers.size() + packet.payload.size() > kLargestFrame) return false;
-    EarlyPackets::Packet* held = shared_.early.find(*this, trigger.psn);
-    if (held == nullptr) {
-        if (early_ == UINT8_MAX || (held = shared_.early.add(*this, trigger)) == nullptr) return false;
-        ++early_;
-        choose_paths();
-        ++shared_.counters.packets_held;
+void Pdc::hold(const wire::Packet& packet, const Trigger& trigger, std::uint32_t size) {
+    EarlyPackets::Packet* const earlier = shared_.early.find(*this, trigger.psn);
+    if (earlier != nullptr) {
+        shared_.early.remove(*earlier);
+        --early_;
     }
-    held->trigger = trigger;
-    held->nominal_size = size;
-    held->length = static_cast<std::uint32_t>(headers.size() + packet.payload.size());
-    copy_bytes(held->body.data(), headers);
-    copy_bytes(held->body.data() + headers.size(), packet.payload);
+    const bool held =
+        early_ != UINT8_MAX && shared_.early.add(*this, trigger, size, wire::headers_of(packet), packet.payload);
+    if (held) ++early_;
+    if (held && earlier == nullptr) ++shared_.counters.packets_held;
+    choose_paths();
     // It may be the packet that asked for the ACK of those before it.
     if (!unreported_.empty()) shared_.ack_pending.ensure(*this);
-    return true;
 }
 
 bool Pdc::release_held(const std::function<void(const wire::Packet&, const Trigger&, std::uint32_t)>& execute) {
     EarlyPackets::Packet* const held = shared_.early.find(*this, in_.first_missing());
     if (held == nullptr) return false;
     wire::Packet packet;
-    if (parse_body({held->body.data(), held->length}, false, packet) == wire::Reject::none)
-        execute(packet, held->trigger, held->nominal_size);
+    if (parse_body(held->body, false, packet) == wire::Reject::none) execute(packet, held->trigger, held->nominal_size);
     shared_.early.remove(*held);
     --early_;
     choose_paths();

@@ -186,7 +186,8 @@ void Pdc::queue_ack(Time now, const Response* response) {
 void Pdc::repeat_ack(const Trigger& trigger, Time now) {
     if (!unreported_.empty()) queue_ack(now);
     unreported_.add(trigger, 0, true, in_);
-    queue_ack(now, in_.stored(trigger.psn));
+    const std::optional<Response> stored = in_.stored(trigger.psn);
+    queue_ack(now, stored ? &*stored : nullptr);
 }
 
 void Pdc::queue_state(const wire::Ack& ack, Psn sack_psn, std::uint16_t entropy) {

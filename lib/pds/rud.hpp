@@ -204,10 +204,10 @@ inline void Pdc::note_unawaited(Psn psn) const {
 // For a response that must be kept until the sender has it. Only an ACK of its own can settle the packet.
 [[gnu::always_inline]] inline void Pdc::answer(const Trigger& trigger, std::uint32_t size, bool asked,
                                                const Response& response, Time now) {
-    const Response& stored = in_.accept(trigger.psn, response);
+    in_.accept(trigger.psn, response);
     received_bytes_ += size;
     unreported_.add(trigger, size, asked, in_);
-    queue_ack(now, &stored);
+    queue_ack(now, &response);
 }
 
 [[gnu::always_inline]] inline void Pdc::follow_ack(bool queued, Time now) {

@@ -183,6 +183,10 @@ void Initiator::start_scattered(Operation& operation) {
         operation.phase = Phase::draining;
         return finish(operation, SPINDRIFT_UNSUPPORTED);
     }
+    if (is_vector(request) && request.offset > UINT64_MAX - request.length) {
+        operation.phase = Phase::draining;
+        return finish(operation, SPINDRIFT_BAD_RANGE);
+    }
     if (is_vector(request)) {
         const wire::Atomic header = atomic_header(request);
         const bool one_by_one = awaits_answer(request.verb) || wire::has_two_operands(header.opcode);
@@ -199,8 +203,7 @@ void Initiator::start_scattered(Operation& operation) {
          ++index) {
         const spindrift_keyed_piece piece = operation.message(index);
         const std::uint64_t end = piece.offset + std::min(piece.length, UINT64_MAX - piece.offset);
-        operation.extent =
-            std::max(operation.extent, is_vector(request) && piece.offset < request.offset ? UINT64_MAX : end);
+        operation.extent = std::max(operation.extent, end);
     }
     operation.piece = Operation::kRangeCheck;
     enqueue(operation, 0);

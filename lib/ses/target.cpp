@@ -56,7 +56,7 @@ RudiResult Target::execute_idempotent(const wire::Packet& packet, bool standard,
     if (size > payload_mtu) return {Code::unsupported_size};
     return {Code::ok, ReadReply{memory::with_generation(request.key, region->generation),
                                 request.buffer_offset + request.message_offset, request.message_offset, request.length,
-                                static_cast<std::uint16_t>(size), request.message_id, true}};
+                                request.message_id, static_cast<std::uint16_t>(size), true}};
 }
 
 // `message` is null for the first of its packets to arrive.
@@ -131,6 +131,7 @@ Target::Code Target::apply(TargetState& state, Message& message, const Request& 
 
 [[gnu::noinline]] Target::Code Target::update_any(const Request& request, wire::AtomicView header, Bytes operands,
                                                   std::byte* old) const {
+    if (memory::is_deferred_key(request.key)) return Code::bad_key;  // a load would pass by may_read()
     return update(request, {header.opcode(), header.datatype()}, operands, old);
 }
 
@@ -236,15 +237,16 @@ Target::Code Target::count(TargetState& state, Message& message, const Request& 
 
     const bool has_gaps = !request.alone() && request.opcode != Opcode::read && message.placed != message.length;
     if (message.error == Code::ok && has_gaps) message.error = code = Code::bad_address;
-    if (regions_.any_counted() && message.error == Code::ok && !message.withheld) count_access(request);
+    if (regions_.any_counted() && message.error == Code::ok && !message.withheld)
+        count_access(request, wire::is_atomic(request.opcode) && is_load(packet.atomic()));
     conclude(state, message);
     return code;
 }
 
-void Target::count_access(const Request& request) const {
+void Target::count_access(const Request& request, bool loads) const {
     const memory::Region* region = regions_.find(request.key);
     if (region == nullptr || request.opcode == Opcode::no_op || request.opcode > Opcode::fetching_atomic) return;
-    completions_.count(request.opcode == Opcode::read ? region->read_counter : region->write_counter, true);
+    completions_.count(request.opcode == Opcode::read || loads ? region->read_counter : region->write_counter, true);
 }
 
 void Target::conclude(TargetState& state, Message& message) {

@@ -45,10 +45,9 @@ struct ReadReply {
     std::uint64_t offset;  // in the region
     std::uint32_t message_offset;
     std::uint32_t message_length;
+    std::uint32_t request;  // its message id if it has the standard header, and otherwise its PSN
     std::uint16_t size;
-    std::uint16_t message_id;
     bool standard;
-    wire::Psn request_psn;
     Link<ReadReply> link;
 };
 
@@ -197,7 +196,7 @@ private:
                                           wire::Psn psn) {
         state.unsent.push_back(*replies_.acquire(
             request.key, request.buffer_offset + request.message_offset, request.message_offset, request.length,
-            static_cast<std::uint16_t>(size), request.message_id, request.standard, psn));
+            request.standard ? request.message_id : psn.raw, static_cast<std::uint16_t>(size), request.standard));
         state.unsent_bytes += size;
         ++state.reply_count;
     }
@@ -210,7 +209,8 @@ private:
     Code deliver(TargetState& state, Message& message, const Request& request, const wire::Packet& packet);
     Code count(TargetState& state, Message& message, const Request& request, const wire::Packet& packet, Code code);
     void note_value(Message& message, const Request& request, const wire::Packet& packet);
-    void count_access(const Request& request) const;
+    static bool is_load(wire::AtomicView header) { return header.opcode() == wire::AtomicOpcode::read; }
+    void count_access(const Request& request, bool loads) const;
     void conclude(TargetState& state, Message& message);
     void undo(Message& message);
     void close(TargetState& state, Message& message);
@@ -295,16 +295,17 @@ private:
     const std::uint16_t size = readable ? reply.size : 0;
     const Bytes payload = readable ? memory::view(region->memory.data(), reply.offset, size) : Bytes{};
     if (!reply.standard) [[unlikely]] {
-        at = wire::write(at, wire::SmallDataResponse{.return_code = code,
-                                                     .payload_length = size,
-                                                     .job_id = settings_.job,
-                                                     .request_psn = reply.request_psn});
+        at = wire::write(
+            at,
+            wire::SmallDataResponse{
+                .return_code = code, .payload_length = size, .job_id = settings_.job, .request_psn = {reply.request}});
         return {at, payload, size, wire::NextHeader::response_data_small};
     }
+    const auto message_id = static_cast<std::uint16_t>(reply.request);
     at = wire::write(at, wire::DataResponse{.return_code = code,
-                                            .response_message_id = reply.message_id,
+                                            .response_message_id = message_id,
                                             .job_id = settings_.job,
-                                            .request_message_id = reply.message_id,
+                                            .request_message_id = message_id,
                                             .payload_length = size,
                                             .modified_length = readable ? reply.message_length : 0,
                                             .message_offset = reply.message_offset});

@@ -65,7 +65,7 @@ void Target::count_member(const TargetState& state, Message& message) {
         std::array<std::byte, pds::kLargestElement> old{};
         const Bytes operands{atomic->operands.data(), atomic->size};
         if (update_any(atomic->request, wire::AtomicView{atomic->header.data()}, operands, old.data()) == Code::ok)
-            count_access(atomic->request);
+            count_access(atomic->request, is_load(wire::AtomicView{atomic->header.data()}));
     }
     if (group->notification && !group->failed) {
         group->notification->verb = SPINDRIFT_NOTIFICATION;

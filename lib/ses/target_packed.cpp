@@ -135,7 +135,7 @@ Target::Code Target::conclude(TargetState& state, const Request& request, const 
         state.parts_generation = goes_on && code == Code::ok ? regions_.find(request.key)->generation : 0;
     }
     if (code != Code::ok || goes_on) return code;
-    count_access(request);
+    count_access(request, wire::is_atomic(packed.opcode) && is_load(packed.atomic()));
     if (!wire::has_notice(packed)) return code;
 
     const wire::Notice notice = notice_of(packed);

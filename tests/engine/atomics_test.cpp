@@ -239,6 +239,45 @@ TEST_F(AtomicTypes, ALoadNeedsOnlyTheRightToReadAndStoresNothing) {
     }
 }
 
+TEST_F(AtomicTypes, AnOrderedVectorWhoseOffsetWrapsChangesNothing) {
+    std::vector<std::uint64_t> memory(2);
+    std::vector<std::uint64_t> operands(2, 1);
+    spindrift_op add = vector_of(SPINDRIFT_FETCH_ATOMIC, SPINDRIFT_ADD, SPINDRIFT_UINT64, operands, 2, expose(memory));
+    add.flags |= SPINDRIFT_ORDERED;
+    add.offset = UINT64_MAX - 7;
+    EXPECT_EQ(net.perform(add).status, SPINDRIFT_BAD_RANGE);
+    EXPECT_EQ(std::ranges::count(memory, 0U), 2);
+}
+
+// Their old values do not fit a kept response, and there are more of them than the target has shared room for.
+TEST_F(AtomicTypes, TheWidestElementsAreFetchedOnceUnderFaults) {
+    using Widest = std::complex<long double>;
+    net.faults = {.loss = 0.05, .duplicate = 0.05, .reorder = 0.1};
+    std::vector<Widest> memory(6000);
+    for (std::size_t index = 0; index < memory.size(); ++index) memory[index] = {1.0L / 3, 0.5L * index};
+    const std::vector<Widest> before = memory;
+    std::vector<Widest> operands(memory.size(), {0, 1});
+    ASSERT_EQ(net.perform(vector_of(SPINDRIFT_FETCH_ATOMIC, SPINDRIFT_ADD, SPINDRIFT_LONG_DOUBLE_COMPLEX, operands,
+                                    operands.size(), expose(memory)))
+                  .status,
+              SPINDRIFT_OK);
+    EXPECT_EQ(operands, before);
+    EXPECT_EQ(memory.back(), before.back() + Widest(0, 1));
+    EXPECT_TRUE(net.drains());
+}
+
+TEST_F(AtomicTypes, ALoadCountsAsARead) {
+    std::vector<std::uint64_t> memory(1);
+    const std::uint64_t key = expose(memory);
+    engine::Engine& target = net[1].engine;
+    for (const unsigned access : {SPINDRIFT_REMOTE_READ, SPINDRIFT_REMOTE_WRITE}) {
+        const spindrift_op_counter counter = target.open_counter();
+        ASSERT_TRUE(target.count_region(key, access, counter));
+        net.perform({.verb = SPINDRIFT_FETCH_ATOMIC, .atomic = SPINDRIFT_LOAD, .key = key});
+        EXPECT_EQ(target.read_counter(counter).value().successes, access == SPINDRIFT_REMOTE_READ ? 1U : 0U);
+    }
+}
+
 TEST_F(AtomicTypes, BadVectorsAreRefused) {
     std::vector<std::uint64_t> words(2);
     const spindrift_op good = vector_of(SPINDRIFT_ATOMIC, SPINDRIFT_ADD, SPINDRIFT_UINT64, words, 2, 1);

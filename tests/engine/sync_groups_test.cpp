@@ -139,6 +139,25 @@ TEST_F(SyncGroups, AFlagGoesByItselfWhenItsTargetIsFullOfGroupsThatNeverEnd) {
     EXPECT_EQ(receiver().sync_groups_dropped, 256U);
 }
 
+// The data never arrives, so the flag and then its void copy are both early.
+TEST_F(SyncGroups, AVoidFlagTakesThePlaceOfTheOneThatIsHeld) {
+    net.filter = [](Frame& frame) {
+        return !frame.is_request() || frame.packet().next_header != wire::NextHeader::request_standard ||
+               frame.packet().standard_request().request_length() != 8;
+    };
+    spindrift_op notice = transfer(SPINDRIFT_WRITE_NOTIFY, word, flag_key);
+    notice.length = 0, notice.context = 3;
+    post_with_flag(transfer(SPINDRIFT_WRITE, word, key), notice);
+    ASSERT_TRUE(net.run_until([&] { return receiver().packets_held == 1; }));
+    net[0].engine.cancel(3, net.now());
+    net.run_for(Network::small_config().peer_timeout / 4);
+    net.filter = {};
+    for (int each = 0; each < 3; ++each) net.await();
+    net.run_for(1ms);
+    EXPECT_EQ(net[1].engine.usage().window_pages, 0U);
+    EXPECT_TRUE(net[1].completions.empty());
+}
+
 TEST_F(SyncGroups, AScatteredNotificationCostsNoRoundTripOfItsOwn) {
     std::vector<spindrift_piece> pieces{{source.data(), 100, 0}, {&source[100], 100, 5000}};
     net.perform(scattered(SPINDRIFT_WRITE, pieces, key));

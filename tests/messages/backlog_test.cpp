@@ -73,6 +73,8 @@ TEST(Unexpected, OnlyItsReceiverCanReadADeferredMessage) {
     Buffer secret = pattern(SPINDRIFT_EAGER_LIMIT);
     for (int i = 0; i < 10; ++i) scene.post(message(secret));
     scene.run_for(1ms);
+    scene.post({.verb = SPINDRIFT_FETCH_ATOMIC, .atomic = SPINDRIFT_LOAD, .key = key}, 2, 0);
+    EXPECT_EQ(scene.await(2).status, SPINDRIFT_BAD_KEY);
     for (const std::size_t size : {std::size_t{8}, secret.size()}) {
         for (const std::size_t reader : {2, 1}) {
             Buffer got(size);

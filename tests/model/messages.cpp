@@ -52,7 +52,8 @@ void note_delivery(Model& model, Op& op) {
     const bool tries_differ = !op.is(SPINDRIFT_MESSAGE_SEND) && !model.plan.keyed && op.target_life != life;
     if ((earlier == life && !tries_differ) || (earlier != 0 && !op.unconfirmed() && !may_run_again(model, op)))
         violate(model, "ran_twice", &op, op.match);
-    if (op.failed_root != nullptr) violate(model, "ran_after_failure", &op, op.failed_root);
+    if (op.failed_root != nullptr && !has_followed_its_root(op))
+        violate(model, "ran_after_failure", &op, op.failed_root);
     op.touched = true;
 }
 

@@ -15,6 +15,8 @@ void check_refusal(Model& model, const Op& op, spindrift_status status);
 void check_completion(Model& model, Host& host, const spindrift_completion& completion);
 void abandon(Model& model, Op& op);
 void check_fences(Model& model, Host& host);  // when its queue is empty
+// Whether it is a flag that may have landed although its root failed, because the root has landed too.
+bool has_followed_its_root(const Op& op);
 void check_flags(Model& model, Host& target);
 void check_roots(Model& model);  // at the end
 

@@ -16,8 +16,7 @@ bool met_restart(const Model& model, const Op& op) {
     return op.to < kHosts && op.target_life != model.hosts[op.to].life;
 }
 
-// A flag that has left with its data shares the data's unknown outcome. That it never lands alone is check_flags()'s to
-// see.
+// A flag that has left with its data shares the data's unknown outcome.
 bool is_flag_in_doubt(const Op& op) {
     return (op.is(SPINDRIFT_ATOMIC) || op.is(SPINDRIFT_WRITE_NOTIFY)) && op.follows_fence && op.unconfirmed();
 }
@@ -233,6 +232,11 @@ void check_fences(Model& model, Host& host) {
 }
 
 // The target's view of "data, then flag".
+bool has_followed_its_root(const Op& op) {
+    const Op& root = *op.failed_root;
+    return is_flag_in_doubt(op) && root.unconfirmed() && (!root.writes() || in_place(root) || !kept_its_region(root));
+}
+
 void check_flags(Model& model, Host& target) {
     std::erase_if(target.flags, [&](const Op* flag) {
         if (!flag->live() || flag->key->memory.empty()) return !flag->live();

@@ -124,7 +124,8 @@ void check_region(Model& model, Key& key) {
         if (!op->writes()) continue;
         const bool changed = !same(range_of(*op), before(*op, key.exposures.back()));
         if (changed && !op->live() && !may_run_again(model, *op)) {
-            if (op->failed_root != nullptr) violate(model, "ran_after_failure", op, op->failed_root);
+            if (op->failed_root != nullptr && !has_followed_its_root(*op))
+                violate(model, "ran_after_failure", op, op->failed_root);
             if (op->status == SPINDRIFT_OK) violate(model, "ran_twice", op);
             if (op->status != SPINDRIFT_OK && !op->unconfirmed()) violate(model, "landed_after_stop", op);
             if (op->unconfirmed() && op->is_atomic() && op->touched_life == model.hosts[op->to].life)

@@ -53,12 +53,12 @@ TEST(ReceiveWindow, AgreesWithAnOracleAndEachAckCoversAllThatIsNew) {
         if (expected == Arrival::fresh) {
             if (!unreported.can_add(psn, window)) check_ack();
             beyond[index] = random.chance(0.1);
-            beyond[index] ? static_cast<void>(window.accept(psn, {.length = psn.raw})) : window.accept(psn);
+            beyond[index] ? window.accept(psn, {.length = psn.raw}) : window.accept(psn);
             unreported.add({.psn = psn}, 0, false, window);
             fresh.push_back(index);
         } else if (expected == Arrival::duplicate) {
-            const Response* stored = window.stored(psn);
-            ASSERT_EQ(stored != nullptr && stored->length == psn.raw, beyond[index]);
+            const std::optional<Response> stored = window.stored(psn);
+            ASSERT_EQ(stored && stored->length == psn.raw, beyond[index]);
         }
 
         const int clear =

@@ -86,10 +86,10 @@ TEST_F(Keys, RunsWithAFixedEpochTakeNewCountersFromTheCounterFile) {
     EXPECT_GE(std::stoull(folder_.read("keys.counter")), first + (std::uint64_t{2} << 28));
 
     const Outcome unwritable = run_tool(command + " --counter-file " + folder_.path("no/such/folder"));
-    EXPECT_TRUE(unwritable.status == 2 && unwritable.says("cannot record nonces")) << unwritable;
+    EXPECT_TRUE(unwritable.status == 1 && unwritable.says("cannot record nonces")) << unwritable;
     folder_.write("keys.counter", "many");
     const Outcome damaged = run_tool(command);
-    EXPECT_TRUE(damaged.status == 2 && damaged.says("damaged")) << damaged;
+    EXPECT_TRUE(damaged.status == 1 && damaged.says("damaged")) << damaged;
 }
 
 TEST_F(Keys, TheModelRunsWithAKeyRepeatablyAndTrimsStillGetNacks) {
