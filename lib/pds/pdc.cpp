@@ -70,6 +70,8 @@ void Pdc::drop_window(Psn next) {
     paused_until_ = {};
     probes_ = pauses_ = 0;
     ccc_.ready.discard(*this);
+    // A turn with no PDC to take it would keep the worker busy.
+    if (ccc_.ready.empty() && ccc_.turn.linked()) ccc_.reschedule(shared_.scheduler, last_sent_);
     if (rodl_ != nullptr) rodl_->note_window_dropped();
 }
 
