@@ -12,11 +12,11 @@ namespace {
 
 template <typename T>
 constexpr bool kIsInteger = requires(T value) {
-    value& value;
+    ~value;
 };
 template <typename T>
-constexpr bool kIsOrdered = requires(T value) {
-    value < value;
+constexpr bool kIsOrdered = requires(T left, T right) {
+    left < right;
 };
 
 // Nothing if the type lacks the operation.

@@ -101,7 +101,7 @@ spindrift_completion StrictLink::perform(const spindrift_op& operation) {
     return await();
 }
 
-strict::Completion StrictLink::perform(const strict::Operation& operation) {
+strict::Completion StrictLink::peer_performs(const strict::Operation& operation) {
     post(operation);
     return await_peer();
 }

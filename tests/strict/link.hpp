@@ -46,7 +46,7 @@ public:
     spindrift_completion await();
     strict::Completion await_peer();
     spindrift_completion perform(const spindrift_op& operation);
-    strict::Completion perform(const strict::Operation& operation);
+    strict::Completion peer_performs(const strict::Operation& operation);
 
     bool run_until(const std::function<bool()>& done, Duration limit = 60s);
     void run_for(Duration duration);

@@ -171,7 +171,7 @@ TEST(StrictRules, RefusalsHaveTheirStatus) {
 
     Bytes memory(8);
     const std::uint64_t key = link.expose(memory) | SPINDRIFT_KEY_IDEMPOTENT;
-    EXPECT_EQ(link.perform({.verb = Verb::write, .data = noise(8), .key = key, .mode = strict::Mode::rudi}).code,
+    EXPECT_EQ(link.peer_performs({.verb = Verb::write, .data = noise(8), .key = key, .mode = strict::Mode::rudi}).code,
               Code::op_violation);
     EXPECT_EQ(word_in(memory), 0U);
 }
@@ -334,7 +334,7 @@ TEST_F(StrictGroups, TheirEndHasNoEffectAfterAFailedMemberOrARevoke) {
 
 TEST_F(StrictGroups, OneThatNeverEndsIsDroppedAfterAMinute) {
     Bytes memory(5000);
-    link.perform({.verb = Verb::write, .data = source, .key = link.expose(memory), .grouped = true});
+    link.peer_performs({.verb = Verb::write, .data = source, .key = link.expose(memory), .grouped = true});
     link.run_for(59s);
     EXPECT_EQ(link.engine.usage().messages, 1U);
     link.run_for(2s);

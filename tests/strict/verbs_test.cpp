@@ -53,17 +53,18 @@ TEST_P(Strict, WritesAndReadsOurRegions) {
         const std::uint64_t served = link.counters().rudi_requests;
         for (const strict::Mode mode : {strict::Mode::reliable, strict::Mode::rudi}) {
             const Bytes source = noise(size, static_cast<unsigned>(mode));
-            ASSERT_EQ(link.perform({.verb = Verb::write, .data = source, .key = marked, .mode = mode}).code, Code::ok)
+            ASSERT_EQ(link.peer_performs({.verb = Verb::write, .data = source, .key = marked, .mode = mode}).code,
+                      Code::ok)
                 << size;
             EXPECT_TRUE(memory == source) << size;
-            const strict::Completion read = link.perform(
+            const strict::Completion read = link.peer_performs(
                 {.verb = Verb::read, .length = static_cast<std::uint32_t>(size), .key = marked, .mode = mode});
             ASSERT_EQ(read.code, Code::ok) << size;
             EXPECT_TRUE(read.data == source) << size;
         }
         EXPECT_GT(link.counters().rudi_requests, served);
 
-        ASSERT_EQ(link.perform({.verb = Verb::write, .data = noise(size, 5), .key = key, .immediate = 99}).code,
+        ASSERT_EQ(link.peer_performs({.verb = Verb::write, .data = noise(size, 5), .key = key, .immediate = 99}).code,
                   Code::ok);
         const spindrift_completion notification = link.await();
         EXPECT_EQ(std::tuple(notification.verb, notification.value, notification.length, notification.peer),
@@ -98,12 +99,12 @@ TEST_P(Strict, HasEachOfItsAtomicsAppliedOnce) {
     Bytes memory(8);
     const std::uint64_t key = link.expose(memory);
     for (std::uint64_t round = 0; round < 40; ++round) {
-        ASSERT_EQ(link.perform({.verb = Verb::sum, .key = key, .operand = 1}).code, Code::ok);
-        EXPECT_EQ(link.perform({.verb = Verb::fetch_sum, .key = key, .operand = 1}).fetched, 3 * round + 1);
-        EXPECT_EQ(
-            link.perform({.verb = Verb::fetch_cswap, .key = key, .operand = 3 * round + 3, .compare = 3 * round + 2})
-                .fetched,
-            3 * round + 2);
+        ASSERT_EQ(link.peer_performs({.verb = Verb::sum, .key = key, .operand = 1}).code, Code::ok);
+        EXPECT_EQ(link.peer_performs({.verb = Verb::fetch_sum, .key = key, .operand = 1}).fetched, 3 * round + 1);
+        EXPECT_EQ(link.peer_performs(
+                          {.verb = Verb::fetch_cswap, .key = key, .operand = 3 * round + 3, .compare = 3 * round + 2})
+                      .fetched,
+                  3 * round + 2);
     }
     EXPECT_EQ(word_in(memory), 120U);
 }
@@ -231,8 +232,8 @@ struct StrictPause : Strict {
         ASSERT_EQ(link.perform(transfer(SPINDRIFT_WRITE, source, theirs, order)).status, SPINDRIFT_OK);
         ASSERT_EQ(link.perform(transfer(SPINDRIFT_READ, back, theirs, order)).status, SPINDRIFT_OK);
         EXPECT_TRUE(back == source);
-        ASSERT_EQ(link.perform({.verb = Verb::write, .data = source, .key = ours}).code, Code::ok);
-        EXPECT_TRUE(link.perform({.verb = Verb::read, .length = 5000, .key = ours}).data == source);
+        ASSERT_EQ(link.peer_performs({.verb = Verb::write, .data = source, .key = ours}).code, Code::ok);
+        EXPECT_TRUE(link.peer_performs({.verb = Verb::read, .length = 5000, .key = ours}).data == source);
     }
 
     Bytes memory = Bytes(5000);
@@ -256,7 +257,7 @@ TEST_P(StrictPause, GoesOnAfterAnOutageLongerThanPeerTimeout) {
         expect_both_ways_work();
         const double usual = std::exchange(link.loss, 1);
         Bytes source(5000);
-        EXPECT_EQ(link.perform({.verb = Verb::write, .data = source, .key = ours}).code, Code::undeliverable);
+        EXPECT_EQ(link.peer_performs({.verb = Verb::write, .data = source, .key = ours}).code, Code::undeliverable);
         EXPECT_EQ(link.perform(transfer(SPINDRIFT_WRITE, source, theirs, order)).status, SPINDRIFT_PEER_TIMEOUT);
         link.run_for(3s);
         link.loss = usual;
