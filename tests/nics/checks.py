@@ -69,11 +69,14 @@ def steering(rig: Rig, options: str) -> None:
     pair = rig.bound(PAIRS["igb"])
     rig.serve(pair.server, f"--workers 3 {options}")
     for endpoint in [1, 2]:
-        with rig.guest.trace("e1000e_rx_written_to_guest") as events:  # QEMU's igb uses this one too
+        # QEMU's igb uses these too. A frame that finds its queue full was steered all the same, and is "not_written".
+        with rig.guest.trace("e1000e_rx_*written_to_guest") as events:
             report = rig.client(pair.client, f"{WRITES} {options}", f"{SERVER}#{endpoint}")
         by_queue = Counter(int(event.split()[-1].rstrip(")")) for event in events)
-        sent = report["counters"]["tx_packets"]
-        assert by_queue[endpoint] >= sent > 20 * by_queue[3 - endpoint], f"of {sent} frames, queues got {by_queue}"
+        # An ACK or a NACK has the source port of the request that it answers, and so names no queue of the server.
+        counters = report["counters"]
+        sent = counters["tx_packets"] - counters["acks_sent"] - counters["nacks_sent"]
+        assert by_queue[endpoint] >= sent > 20 * by_queue[3 - endpoint], f"of {sent} requests, queues got {by_queue}"
     rig.finish("server", "TERM")
 
 

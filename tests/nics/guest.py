@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 PATIENCE = 180  # seconds, for any one step
@@ -145,13 +146,13 @@ class Guest:
         self.monitor.sendall(f"set_link {nic} {'on' if up else 'off'}\n".encode())
 
     @contextmanager
-    def trace(self, event: str) -> Iterator[list[str]]:
-        """Gives a list that has QEMU's lines for that event once the block has ended."""
+    def trace(self, events: str) -> Iterator[list[str]]:
+        """Gives a list that has QEMU's lines for the events of that pattern once the block has ended."""
         lines: list[str] = []
         start = self.log.stat().st_size
-        self.monitor.sendall(f"trace-event {event} on\n".encode())
+        self.monitor.sendall(f"trace-event {events} on\n".encode())
         try:
             yield lines
         finally:
-            self.monitor.sendall(f"trace-event {event} off\n".encode())
-        lines += [line for line in self.log.read_text()[start:].splitlines() if event in line]
+            self.monitor.sendall(f"trace-event {events} off\n".encode())
+        lines += [line for line in self.log.read_text()[start:].splitlines() if fnmatchcase(line, f"*{events}*")]
