@@ -37,13 +37,14 @@ tool_deps += traffic_dep
 tool_sources += files('keygen.cpp')
 tool_deps += tss_dep
 
-flow_list_lib = static_library('tool_flow_list', 'flow_list.cpp',
-  dependencies: [fabric_dep, dependency('icu-uc', include_type: 'system'),
-                 meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h')],
-  override_options: ['optimization=2'])
-flow_list_dep = declare_dependency(link_with: flow_list_lib, dependencies: fabric_dep)
-tool_sources += files('sim.cpp', 'sim_report.cpp', 'switch.cpp')
-tool_deps += [flow_list_dep, link_dep]
+csv_dep = meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h')
+sim_input_lib = static_library('tool_sim_input',
+  'sim/connection_matrix.cpp', 'sim/flow_list.cpp', 'sim/size_file.cpp', 'sim/text_input.cpp', 'sim/topology_file.cpp',
+  dependencies: [fabric_dep, csv_dep, dependency('icu-uc', include_type: 'system')],
+  override_options: ['optimization=1'])
+sim_input_dep = declare_dependency(link_with: sim_input_lib, dependencies: fabric_dep)
+tool_sources += files('switch.cpp')
+tool_deps += [fabric_dep, link_dep]
 
 tool_sources += files('share.cpp')
 tool_deps += owner_dep
@@ -54,7 +55,8 @@ collective_tool_lib = static_library('tool_collective',
   'collective/reducing.cpp', 'collective/sweep.cpp',
   dependencies: collective_tool_deps,
   override_options: ['optimization=1'])
-tool_deps += declare_dependency(link_with: collective_tool_lib, dependencies: collective_tool_deps)
+collective_tool_dep = declare_dependency(link_with: collective_tool_lib, dependencies: collective_tool_deps)
+tool_deps += collective_tool_dep
 
 subdir('cc')
 
@@ -69,10 +71,20 @@ operating_deps = [traffic_dep, fabric_dep, dependency('libedit', include_type: '
 operating_lib = static_library('tool_operating',
   'monitor/exporter.cpp', 'monitor/metrics.cpp', 'monitor/reading.cpp', 'monitor/top.cpp', 'monitor/top_view.cpp',
   'prompt/generator.cpp', 'prompt/grammar.cpp', 'prompt/line_reader.cpp', 'prompt/session.cpp',
-  'report/chart.cpp', 'report/page.cpp', 'report/perf_page.cpp', 'report/report_file.cpp', 'report/sim_page.cpp',
+  'report/chart.cpp', 'report/page.cpp', 'report/perf_page.cpp', 'report/report_file.cpp',
   cpp_args: '-DSPINDRIFT_TOOL_VERSION="@0@"'.format(meson.project_version()),
   dependencies: operating_deps,
   override_options: ['optimization=1'])
 operating_dep = declare_dependency(link_with: operating_lib, dependencies: operating_deps)
 tool_deps += operating_dep
+
+sim_deps = [sim_input_dep, collective_tool_dep, operating_dep, csv_dep]
+sim_lib = static_library('tool_sim',
+  'sim/csv_output.cpp', 'sim/figures.cpp', 'sim/json_output.cpp', 'sim/page.cpp', 'sim/request.cpp', 'sim/sim.cpp',
+  'sim/text_output.cpp', 'sim/trial.cpp',
+  dependencies: sim_deps,
+  override_options: ['optimization=1'])
+sim_dep = declare_dependency(link_with: sim_lib, dependencies: sim_deps)
+tool_deps += sim_dep
+
 install_data('wireshark/spindrift.lua', '../config/alerts.yml')

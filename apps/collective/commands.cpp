@@ -7,7 +7,7 @@
 
 #include "api/api.hpp"
 #include "apps/traffic/tool_node.hpp"
-#include "fabric/payloads.hpp"
+#include "fabric/memory.hpp"
 #include "settings/cpus.hpp"
 
 namespace spindrift::apps {

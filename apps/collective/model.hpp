@@ -5,7 +5,7 @@
 
 namespace spindrift::apps {
 
-// `spindrift sim --collective`. Gives the exit status.
-int sweep_in_model(const fabric::Scenario& scenario, std::span<const collective::Workload> workloads, bool json);
+// Runs each workload in place of the scenario's, and prints as nccl-tests do. Gives the exit status.
+int sweep_in_model(fabric::Scenario scenario, std::span<const collective::Workload> workloads, bool json);
 
 }  // namespace spindrift::apps

@@ -2,7 +2,7 @@
 
 #include "apps/frame/interrupt.hpp"
 #include "apps/traffic/tool_node.hpp"
-#include "fabric/payloads.hpp"
+#include "fabric/memory.hpp"
 
 namespace spindrift::apps {
 namespace {

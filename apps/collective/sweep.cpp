@@ -64,7 +64,7 @@ void WorkloadFlags::declare(Flags& flags, const std::string& kind_flag, const st
         workload_.root = static_cast<std::uint32_t>(parse_count(text, 0, SPINDRIFT_MAX_RANKS - 1));
     });
     add("--in-place", "", "", "Use one buffer for input and output",
-        [this](const std::string&) { workload_.in_place = true; });
+        [this](const std::string& text) { workload_.in_place = text.empty() || parse_switch(text); });
 }
 
 std::vector<collective::Workload> WorkloadFlags::at(const Sizes& sizes) const {

@@ -22,7 +22,7 @@ inline constexpr int kExitBadInput = 2;   // what throwing InputError leads to
 // positional argument. Each target keeps its value as the default, and must live as long as the command.
 class Flags {
 public:
-    // Throws InputError on a bad value; the frame adds the flag's name to the text.
+    // Throws InputError on a bad value; the frame adds the flag's name to the text. A switch gets none, unless swept.
     using Reader = std::function<void(const std::string&)>;
 
     struct Flag {

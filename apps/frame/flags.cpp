@@ -19,7 +19,7 @@ Flags::Flag& Flags::custom(std::string name, std::string value_name, Reader read
 }
 
 Flags::Flag& Flags::toggle(std::string name, bool& target, std::string help) {
-    const auto read = [&target](const std::string&) { target = true; };
+    const auto read = [&target](const std::string& text) { target = text.empty() || parse_switch(text); };
     return custom(std::move(name), "", read, std::move(help));
 }
 

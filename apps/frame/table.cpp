@@ -19,15 +19,20 @@ bool is_figure(const std::string& cell) {
     return cell.empty() || cell == "-" || (cell[0] >= '0' && cell[0] <= '9' && letters <= 4);
 }
 
+// In UTF-8, only a character's first byte takes a place.
+std::size_t width_of(const std::string& cell) {
+    return std::ranges::count_if(cell, [](unsigned char byte) { return byte >> 6 != 2; });
+}
+
 void measure(const Table::Row& row, std::vector<Column>& columns) {
     columns.resize(std::max(columns.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) columns[i].width = std::max(columns[i].width, row[i].size());
+    for (std::size_t i = 0; i < row.size(); ++i) columns[i].width = std::max(columns[i].width, width_of(row[i]));
 }
 
 std::string line_of(const Table::Row& row, const std::vector<Column>& columns) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-        const std::string padding(columns[i].width - row[i].size(), ' ');
+        const std::string padding(columns[i].width - width_of(row[i]), ' ');
         line += columns[i].figures ? padding + row[i] : row[i] + padding;
         line += "  ";
     }

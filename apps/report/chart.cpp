@@ -16,12 +16,27 @@ constexpr double kLeft = 70, kRight = kWidth - 28, kTop = 12, kBottom = kHeight 
 constexpr double kMostTicks = 6;
 constexpr std::size_t kMostMarkedPoints = 24;
 
+// The series' colours are Okabe and Ito's, which stay apart under colour blindness.
+constexpr std::string_view kStyle = R"(
+.c0 { --c: #0072b2 } .c1 { --c: #e69f00 } .c2 { --c: #009e73 } .c3 { --c: #cc79a7 }
+.c4 { --c: #d55e00 } .c5 { --c: #56b4e9 } .c6 { --c: #8c8c8c } .c7 { --c: #c9bd1f }
+svg text { fill: var(--faint); font-size: 11.5px; text-anchor: middle; }
+svg text.y { text-anchor: end; dominant-baseline: middle; }
+.grid { stroke: var(--rule); }
+polyline { fill: none; stroke: var(--c); stroke-width: 2; stroke-linejoin: round; }
+g:hover polyline { stroke-width: 3.5; }
+.dashed { stroke-dasharray: 5 3; }
+polygon, circle { fill: var(--c); }
+.error { stroke: var(--c); stroke-width: 1.2; }
+)";
+
 std::string label(double value, Unit unit) {
     switch (unit) {
         case Unit::nanoseconds: return readable_time(value);
         case Unit::bytes: return readable_bytes(value);
         case Unit::bits_per_second: return readable_bit_rate(value);
         case Unit::share: return fmt::format("{:.7g} %", value * 100);
+        case Unit::ratio: return fmt::format("{:.4g}", value);
         case Unit::count: break;
     }
     return readable_count(value);
@@ -39,7 +54,13 @@ public:
         high_ = std::max(high_, stretch(value));
     }
 
-    // After the last include().
+    void share_with(const Ruler& other) {
+        if (axis_ != other.axis_) return;
+        low_ = std::min(low_, other.low_);
+        high_ = std::max(high_, other.high_);
+    }
+
+    // After all of the above.
     void settle() {
         if (axis_.scale != Scale::logarithmic || low_ > high_) low_ = 0;
         if (high_ <= low_) high_ = low_ + 1;
@@ -51,7 +72,10 @@ public:
         }
     }
 
-    double pixel(double value) const { return from_ + (stretch(value) - low_) / (high_ - low_) * (to_ - from_); }
+    // What is below the axis ends at it.
+    double pixel(double value) const {
+        return from_ + (shows(value) ? std::max(0.0, stretch(value) - low_) / (high_ - low_) * (to_ - from_) : 0);
+    }
 
     std::vector<double> ticks() const {
         std::vector<double> values;
@@ -60,7 +84,7 @@ public:
     }
 
 private:
-    double base() const { return axis_.unit == Unit::bytes ? 2 : 10; }
+    double base() const { return axis_.unit == Unit::bytes || axis_.unit == Unit::ratio ? 2 : 10; }
 
     double stretch(double value) const {
         if (axis_.scale == Scale::tail) return -std::log10(1 - value);
@@ -102,15 +126,22 @@ public:
             for (const Point& point : series.points) {
                 x_.include(point.x);
                 y_.include(point.y);
+                y_.include(point.y + point.margin);
             }
         }
-        x_.settle();
-        y_.settle();
     }
 
-    std::string svg() const {
-        std::string svg = fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="{}">)", kWidth, kHeight,
-                                      escaped(chart_.title));
+    const std::string& title() const { return chart_.title; }
+    void share_axes_with(const Drawing& other) {
+        x_.share_with(other.x_);
+        y_.share_with(other.y_);
+    }
+
+    std::string svg(std::string_view placement) {
+        x_.settle();
+        y_.settle();
+        std::string svg = fmt::format(R"(<svg {}viewBox="0 0 {} {}" role="img" aria-label="{}">)", placement, kWidth,
+                                      kHeight, escaped(chart_.title));
         svg += axes();
         for (std::size_t i = series_.size(); i-- > 0;) {  // the first ends up in front
             if (series_[i].points.empty()) continue;
@@ -138,7 +169,7 @@ private:
 
     std::string corners(const Series& series) const {
         std::string text;
-        for (const auto [x, y] : series.points) text += fmt::format("{:.1f},{:.1f} ", x_.pixel(x), y_.pixel(y));
+        for (const auto [x, y, margin] : series.points) text += fmt::format("{:.1f},{:.1f} ", x_.pixel(x), y_.pixel(y));
         return text;
     }
 
@@ -150,8 +181,12 @@ private:
     std::string line(const Series& series, bool dashed) const {
         std::string svg =
             fmt::format(R"(<polyline {}points="{}"/>)", dashed ? R"(class="dashed" )" : "", corners(series));
-        if (series.points.size() > kMostMarkedPoints) return svg;
-        for (const auto [x, y] : series.points) {
+        for (const auto [x, y, margin] : series.points) {
+            if (margin > 0) {
+                svg += fmt::format(R"(<path class="error" d="M{0:.1f} {1:.1f}h8m-4 0V{2:.1f}m-4 0h8"/>)",
+                                   x_.pixel(x) - 4, y_.pixel(y - margin), y_.pixel(y + margin));
+            }
+            if (series.points.size() > kMostMarkedPoints) continue;
             svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>{}: {} at {}</title></circle>)",
                                x_.pixel(x), y_.pixel(y), escaped(series.name), label(y, chart_.y.unit),
                                label(x, chart_.x.unit));
@@ -165,9 +200,52 @@ private:
     Ruler y_{chart_.y, kBottom, kTop};
 };
 
+std::vector<Drawing> side_by_side(std::span<const Chart> charts) {
+    std::vector<Drawing> drawings{charts.begin(), charts.end()};
+    for (Drawing& drawing : drawings) {
+        for (const Drawing& other : drawings) drawing.share_axes_with(other);
+    }
+    return drawings;
+}
+
 }  // namespace
 
-std::string to_svg(const Chart& chart) { return Drawing{chart}.svg(); }
+std::string_view chart_style() { return kStyle; }
+
+std::vector<std::string> to_svg(std::span<const Chart> charts) {
+    std::vector<std::string> texts;
+    for (Drawing& drawing : side_by_side(charts)) texts.push_back(drawing.svg(""));
+    return texts;
+}
+
+std::string to_svg_file(std::span<const Chart> charts) {
+    constexpr double kLine = 22;
+    std::string body;
+    double left = 0;
+    for (Drawing& drawing : side_by_side(charts)) {
+        body += fmt::format(R"(<text x="{}" y="16" style="font-size: 13px">{}</text>)", left + (kLeft + kRight) / 2,
+                            escaped(drawing.title()));
+        body += drawing.svg(fmt::format(R"(x="{}" y="{}" width="{}" height="{}" )", left, kLine, kWidth, kHeight));
+        left += kWidth;
+    }
+    const std::vector<Series>& series = charts.front().series;
+    double x = kLeft, y = kHeight + 1.5 * kLine;
+    for (std::size_t i = 0; i < series.size(); ++i) {
+        const double width = 50 + 7 * static_cast<double>(series[i].name.size());
+        if (x > kLeft && x + width > left) x = kLeft, y += kLine;
+        body += fmt::format(
+            R"svg(<g class="c{}" transform="translate({} {})"><polyline {}points="0,0 22,0"/><text x="28" y="4" style="text-anchor: start">{}</text></g>)svg",
+            i % kColours, x, y, i >= kColours ? R"(class="dashed" )" : "", escaped(series[i].name));
+        x += width;
+    }
+    return fmt::format(
+        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" font-family="sans-serif">
+<style>svg {{ --faint: #222; --rule: #ddd }}{2}</style><rect width="100%" height="100%" fill="#fff"/>
+{3}
+</svg>
+)",
+        left, y + kLine, kStyle, body);
+}
 
 std::string escaped(std::string_view text) {
     std::string safe;

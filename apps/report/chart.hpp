@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Plain data in, inline SVG out. Colours and fonts come from the page's style sheet.
+// Plain data in, SVG out.
 namespace spindrift::apps::report {
 
-enum class Unit : std::uint8_t { count, nanoseconds, bytes, bits_per_second, share };
+enum class Unit : std::uint8_t { count, nanoseconds, bytes, bits_per_second, share, ratio };
 
 enum class Scale : std::uint8_t {
     linear,       // from zero
@@ -19,11 +20,14 @@ enum class Scale : std::uint8_t {
 struct Axis {
     Unit unit = Unit::count;
     Scale scale = Scale::linear;
-    std::string title;  // of x; the chart's title says what y is
+    std::string title;  // shown for x; the chart's title says what y is
+
+    friend bool operator==(const Axis&, const Axis&) = default;
 };
 
 struct Point {
     double x, y;
+    double margin = 0;  // of an error bar, above and below
 };
 
 struct Series {
@@ -40,7 +44,11 @@ struct Chart {
 
 inline constexpr std::size_t kColours = 8;
 
-std::string to_svg(const Chart& chart);
+// For charts that stand side by side: equal axes get the same range.
+std::vector<std::string> to_svg(std::span<const Chart> charts);
+// The same in one row, as a file that needs no page. The legend is the first chart's.
+std::string to_svg_file(std::span<const Chart> charts);
+std::string_view chart_style();              // takes the colours --faint and --rule
 std::string escaped(std::string_view text);  // for an element's content or a quoted attribute
 
 }  // namespace spindrift::apps::report

@@ -11,14 +11,11 @@ namespace {
 
 constexpr std::size_t kLongestLegend = 16;
 
-// The series' colours are Okabe and Ito's, which stay apart under colour blindness.
 constexpr std::string_view kStyle = R"(
 :root { color-scheme: light dark; --page: #f4f6f8; --card: #fff; --ink: #17232e; --faint: #5b6b79; --rule: #dde3e9; }
 @media (prefers-color-scheme: dark) {
   :root { --page: #10161c; --card: #19222b; --ink: #e4ebf1; --faint: #97a7b5; --rule: #2c3945; }
 }
-.c0 { --c: #0072b2 } .c1 { --c: #e69f00 } .c2 { --c: #009e73 } .c3 { --c: #cc79a7 }
-.c4 { --c: #d55e00 } .c5 { --c: #56b4e9 } .c6 { --c: #8c8c8c } .c7 { --c: #c9bd1f }
 body { margin: 0 auto; padding: 28px 24px 48px; max-width: 1180px; background: var(--page); color: var(--ink);
   font: 15px/1.45 system-ui, sans-serif; font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
 h1 { margin: 0; font-size: 26px; letter-spacing: -.01em; }
@@ -32,13 +29,6 @@ p { margin: 4px 0 14px; color: var(--faint); }
 .charts { grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); }
 figcaption { margin-bottom: 6px; font-weight: 600; }
 svg { display: block; width: 100%; }
-svg text { fill: var(--faint); font-size: 11.5px; text-anchor: middle; }
-svg text.y { text-anchor: end; dominant-baseline: middle; }
-.grid { stroke: var(--rule); }
-polyline { fill: none; stroke: var(--c); stroke-width: 2; stroke-linejoin: round; }
-g:hover polyline { stroke-width: 3.5; }
-.dashed { stroke-dasharray: 5 3; }
-polygon, circle { fill: var(--c); }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 16px; margin-top: 6px; font-size: 13px; }
 .legend span::before { content: ""; display: inline-block; width: 10px; height: 10px; margin-right: 6px;
   border-radius: 3px; background: var(--c); }
@@ -94,12 +84,13 @@ void Page::headline(const Facts& figures) {
 
 void Page::charts(const std::vector<Chart>& charts) {
     body_ += R"(<div class="charts">)";
+    const std::vector<std::string> drawings = to_svg(charts);
     for (const Chart& chart : charts) {
         std::vector<std::string_view> names;
         names.reserve(chart.series.size());
         for (const Series& series : chart.series) names.emplace_back(series.name);
         body_ += fmt::format("<figure class=\"card\">{}{}{}</figure>\n", element("figcaption", chart.title),
-                             to_svg(chart), legend(names));
+                             drawings[&chart - charts.data()], legend(names));
     }
     body_ += "</div>\n";
 }
@@ -140,13 +131,13 @@ std::string Page::html() const {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <link rel="icon" href="data:,">
 {}
-<style>{}</style>
+<style>{}{}</style>
 </head>
 <body>
 {}</body>
 </html>
 )",
-                       element("title", title_), kStyle, body_);
+                       element("title", title_), kStyle, chart_style(), body_);
 }
 
 }  // namespace spindrift::apps::report

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <ctime>
+#include <filesystem>
 #include <fstream>
 
 #include "apps/frame/readable.hpp"
@@ -54,12 +55,13 @@ Facts machine() {
 
 }  // namespace
 
-ReportFile::ReportFile(std::string path) : path_{std::move(path)}, remove_{access(path_.c_str(), F_OK) != 0} {
+ReportFile::ReportFile(std::string path, std::string flag)
+    : path_{std::move(path)}, flag_{std::move(flag)}, remove_{access(path_.c_str(), F_OK) != 0} {
     // Without O_NONBLOCK, a pipe that nobody reads would hold up the run for ever.
     const int number = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
     if (number < 0) {
-        throw InputError{fmt::format("--report: cannot write '{}': {}. Name a file in a folder that you may write in.",
-                                     printable(path_), error_text())};
+        throw InputError{"{}: cannot write '{}': {}. Name a file in a folder that you may write in.", flag_,
+                         printable(path_), error_text()};
     }
     file_ = Descriptor{number};
     fcntl(number, F_SETFL, 0);
@@ -76,13 +78,20 @@ void ReportFile::write(Page page, const Facts& settings) {
     page.facts(all);
     page.heading("Machine");
     page.facts(machine());
+    write(page.html());
+}
 
-    const std::string html = page.html();
+bool ReportFile::is_same_file(const std::string& path) const {
+    std::error_code absent;
+    return std::filesystem::is_regular_file(path_, absent) && std::filesystem::equivalent(path_, path, absent);
+}
+
+void ReportFile::write(std::string_view text) {
     const auto fail = [this] {
-        throw std::system_error{errno, std::generic_category(), fmt::format("--report: '{}'", printable(path_))};
+        throw std::system_error{errno, std::generic_category(), fmt::format("{}: '{}'", flag_, printable(path_))};
     };
     if (ftruncate(file_.get(), 0) != 0 && errno != EINVAL) fail();  // a pipe or a device has no length
-    for (std::string_view rest = html; !rest.empty();) {
+    for (std::string_view rest = text; !rest.empty();) {
         const ssize_t written = ::write(file_.get(), rest.data(), rest.size());
         if (written < 0 && errno != EINTR) fail();
         rest.remove_prefix(std::max<ssize_t>(written, 0));

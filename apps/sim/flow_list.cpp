@@ -1,99 +1,40 @@
-#include "apps/flow_list.hpp"
-
-#include <csv.h>
-#include <fmt/core.h>
-#include <unicode/ucnv.h>
-#include <unicode/unistr.h>
+#include "apps/sim/flow_list.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <memory>
-#include <optional>
-#include <string>
+#include <map>
 
-#include "base/error.hpp"
+#include "apps/sim/text_input.hpp"
 #include "base/text.hpp"
+#include "fabric/triggers.hpp"
 
-namespace spindrift::apps {
+namespace spindrift::apps::sim {
 namespace {
 
 using namespace fabric;
-using Row = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 7> kVerbs{"write", "read", "send", "add", "fetch-add", "swap", "cswap"};
 
-constexpr std::size_t kMostCells = 16384;  // the width of a spreadsheet
-
-enum Column : std::uint8_t { kSource, kDestination, kBytes, kStart, kClass, kVerb, kColumns };
-constexpr std::array<std::string_view, kColumns> kColumnNames{"src", "dst", "bytes", "start_us", "class", "verb"};
-constexpr std::array<std::string_view, kColumns> kColumnAliases{"source",   "destination",   "size",
-                                                                "start_µs", "traffic_class", "op"};
+enum Column : std::uint8_t { kSource, kDestination, kBytes, kStart, kClass, kVerb, kId, kAfter, kCc, kColumns };
+constexpr std::array<std::string_view, kColumns> kColumnNames{"src",  "dst", "bytes", "start_us", "class",
+                                                              "verb", "id",  "after", "cc"};
+constexpr std::array<std::string_view, kColumns> kColumnAliases{
+    "source", "destination", "size", "start_µs", "traffic_class", "op", "flow_id", "depends_on", "controller"};
 
 struct Layout {
     char separator = ',';
     std::array<std::optional<std::size_t>, kColumns> place;
     std::size_t width = 0;
-};
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+    std::string cell(const Row& cells, Column column) const { return place[column] ? cells[*place[column]] : ""; }
+};
 
 // "Start (us)", "START_US" and "start-us" are one name.
 std::string letters_of(std::string_view name) {
     std::string letters = lower_case(name);
     std::erase_if(letters, [](char letter) { return std::string_view{" _-()[]#"}.find(letter) != std::string::npos; });
     return letters;
-}
-
-std::string to_utf8(std::string_view file) {
-    const auto size = static_cast<std::int32_t>(file.size());
-    UErrorCode status = U_ZERO_ERROR;
-    std::int32_t mark = 0;
-    const char* const charset = ucnv_detectUnicodeSignature(file.data(), size, &mark, &status);
-    std::string text;
-    icu::UnicodeString{file.data() + mark, size - mark, charset != nullptr ? charset : "UTF-8"}.toUTF8String(text);
-    return text;
-}
-
-std::string tidied(std::string cell) {
-    for (const std::string_view space : {"\xc2\xa0", "\xe2\x80\xaf"}) {  // no-break spaces
-        for (auto at = cell.find(space); at != std::string::npos; at = cell.find(space, at)) {
-            cell.replace(at, space.size(), 1, ' ');
-        }
-    }
-    return std::string{trimmed(cell)};
-}
-
-struct Record {
-    Row cells;  // without the empty ones at the end
-    std::string_view text;
-    bool ended = false;
-};
-
-// The record that starts the text. It has not `ended` if a quoted cell is left open, or text follows its closing mark.
-Record first_record(std::string_view text, char separator) {
-    csv_parser parser{};
-    csv_init(&parser, 0);
-    const std::unique_ptr<csv_parser, decltype(&csv_free)> owner{&parser, csv_free};
-    csv_set_delim(&parser, separator);
-    const auto on_cell = [](void* cell, std::size_t size, void* record) {
-        static_cast<Record*>(record)->cells.push_back(tidied({static_cast<const char*>(cell), size}));
-    };
-    const auto on_end = [](int, void* record) { static_cast<Record*>(record)->ended = true; };
-
-    Record record;
-    std::size_t at = 0;
-    for (; at <= text.size() && !record.ended; ++at) {
-        // A lenient parser would run a badly quoted cell on over the rows below, and a strict one refuses 5" disk.
-        csv_set_opts(&parser, CSV_REPALL_NL | (parser.quoted != 0 ? CSV_STRICT : 0));
-        if (csv_parse(&parser, at < text.size() ? &text[at] : "\n", 1, on_cell, on_end, &record) != 1) break;
-        if (record.cells.size() > kMostCells) throw InputError{fmt::format("it has over {} cells", kMostCells)};
-        // Columns may be lined up with any number of spaces.
-        if (separator == ' ' && !record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
-    }
-    record.text = text.substr(0, at);
-    while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
-    return record;
 }
 
 std::optional<Column> column_named(std::string_view cell) {
@@ -113,9 +54,9 @@ std::optional<Layout> as_header(std::string_view line) {
         std::string complaint;
         for (std::size_t at = 0; at < cells.size(); ++at) {
             if (const std::optional<Column> column = column_named(cells[at])) {
-                if (layout.place[*column])
+                if (layout.place[*column] && *column != kId)
                     complaint = fmt::format("the column {} appears twice", kColumnNames[*column]);
-                layout.place[*column] = at;
+                layout.place[*column] = layout.place[*column].value_or(at);
             } else if (letters_of(cells[at]).starts_with("start")) {
                 // Other columns are the user's own, but passing over this one would start every flow at zero.
                 complaint =
@@ -158,41 +99,6 @@ bool holds_flow(const Record& record, const Layout& layout) {
     return !repeats_header;
 }
 
-// Whether the text is digits in groups of three, as in 2,000,000.
-bool is_grouped(std::string_view text, char mark) {
-    const std::size_t first = text.find(mark);
-    if (first == 0 || first > 3 || text[0] == '0' || (text.size() - first) % 4 != 0) return false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-        if (at >= first && (at - first) % 4 == 0 ? text[at] != mark : !is_digit(text[at])) return false;
-    }
-    return true;
-}
-
-// Rewrites 2,000,000, 2.000.000, 2 000 000, 1.234,5 and 0,5 as C writes them.
-std::string plain_number(std::string cell, bool whole, char separator) {
-    if (cell.starts_with('+')) cell.erase(0, 1);
-    for (const char mark : {',', '.', ' ', '\''}) {
-        const std::size_t fraction = mark == ','   ? cell.find('.')
-                                     : mark == '.' ? cell.find(',')
-                                                   : cell.find_first_of(".,");
-        const std::string_view digits = std::string_view{cell}.substr(0, fraction);
-        if (!is_grouped(digits, mark)) continue;
-        const bool could_be_fraction =
-            (mark == ',' || mark == '.') && fraction == std::string::npos && std::ranges::count(digits, mark) == 1;
-        if (could_be_fraction && mark == '.' && separator != ';') break;
-        if (could_be_fraction && (!whole || digits.ends_with("000")) && (mark == '.' || separator != ',')) {
-            throw InputError{
-                fmt::format("'{}' could hold a decimal mark or a thousands separator; write it without the separator, "
-                            "or with another number of decimals",
-                            cell)};
-        }
-        std::erase(cell, mark);
-        break;
-    }
-    std::ranges::replace(cell, ',', '.');
-    return cell;
-}
-
 std::uint32_t whole_number(const std::string& cell, char separator) {
     const double value = parse_number(plain_number(cell, true, separator), 0, 0xffff'ffff);
     if (value != std::floor(value)) throw InputError{fmt::format("'{}' is not a whole number", cell)};
@@ -225,22 +131,127 @@ void read_cell(Flow& flow, Column column, const std::string& cell, char separato
     }
 }
 
-Flow read_row(Row cells, const Layout& layout) {
-    if (cells.size() > layout.width) {
-        throw InputError{fmt::format("it has {} cells and the header {}; is there a stray '{}'?", cells.size(),
-                                     layout.width, layout.separator)};
+// A column of numbers with gaps is saved as 1.0, 2.0 and so on by some tools.
+std::string id_of(std::string_view cell) {
+    if (cell.ends_with(".0") && is_digit(cell[0])) cell.remove_suffix(2);
+    return std::string{cell};
+}
+
+class Reader {
+public:
+    Reader(const Layout& layout, std::uint32_t hosts) : layout_{layout}, hosts_{hosts} {}
+
+    const Layout& layout() const { return layout_; }
+
+    void add(Row cells, std::size_t line) {
+        if (list_.flows.size() == kMaxFlows) throw InputError{"over the limit of {} flows", kMaxFlows};
+        if (cells.size() > layout_.width) {
+            throw InputError{"it has {} cells and the header {}; is there a stray '{}'?", cells.size(), layout_.width,
+                             layout_.separator};
+        }
+        cells.resize(layout_.width);
+        Flow& flow = list_.flows.emplace_back();
+        for (const Column column : {kSource, kDestination, kBytes, kStart, kClass, kVerb}) {
+            try {
+                read_cell(flow, column, layout_.cell(cells, column), layout_.separator);
+            } catch (const InputError& error) {
+                throw InputError{"{}: {}", kColumnNames[column], error.what()};
+            }
+        }
+        validate(flow, hosts_);
+        lines_.push_back(line);
+        list_.ids.push_back(id_of(layout_.cell(cells, kId)));
+        if (const std::string after = layout_.cell(cells, kAfter); !after.empty() && after != "-")
+            afters_.emplace_back(list_.flows.size() - 1, after);
+        if (layout_.place[kCc]) choose_controller(flow, layout_.cell(cells, kCc));
     }
-    cells.resize(layout.width);
-    Flow flow;
-    for (std::uint8_t column = 0; column < kColumns; ++column) {
-        const std::optional<std::size_t> place = layout.place[column];
-        try {
-            if (place) read_cell(flow, static_cast<Column>(column), cells[*place], layout.separator);
-        } catch (const InputError& error) {
-            throw InputError{fmt::format("{}: {}", kColumnNames[column], error.what())};
+
+    FlowList finish() {
+        if (list_.flows.empty()) throw InputError{"it has a header but no flows; add a row such as 0,1,4096,0"};
+        if (afters_.empty()) return std::move(list_);
+        index_ids();
+        for (const auto& [flow, after] : afters_) {
+            Trigger& trigger = list_.triggers.emplace_back();
+            for (const std::string_view id :
+                 flows_by_id_.contains(after) ? std::vector<std::string_view>{after} : split(after, " ,;|+&"))
+                trigger.causes.push_back({flow_named(id_of(id), lines_[flow])});
+            if (trigger.causes.empty()) throw LineError{lines_[flow], "after: '{}' names no flow", after};
+            trigger.waiters = {{flow, static_cast<std::uint32_t>(trigger.causes.size())}};
+        }
+        if (const std::optional<std::uint32_t> flow = flow_in_cycle(list_.triggers, list_.flows.size()))
+            throw LineError{lines_[*flow], "after: this flow waits for itself, in a cycle, and could never start"};
+        return std::move(list_);
+    }
+
+private:
+    void choose_controller(Flow& flow, const std::string& choice) {
+        if (!choice.empty()) {
+            auto& known = list_.controllers;
+            const auto place =
+                std::ranges::find(known, lower_case(choice), [](auto& each) { return lower_case(each.choice); }) -
+                known.begin();
+            if (place == UINT8_MAX) throw InputError{"cc: over the limit of {} controllers", UINT8_MAX};
+            if (place == std::ssize(known)) known.push_back({choice, lines_.back()});
+            flow.controller = static_cast<std::uint8_t>(place + 1);
+        }
+        const std::size_t first =
+            first_between_.try_emplace({flow.sender(), flow.receiver()}, lines_.size() - 1).first->second;
+        if (list_.flows[first].controller == flow.controller) return;
+        throw InputError{"cc: line {} has another for host {} to host {}, and a host runs one controller for each peer",
+                         lines_[first], flow.sender(), flow.receiver()};
+    }
+
+    void index_ids() {
+        for (std::uint32_t flow = 0; flow < lines_.size(); ++flow) {
+            const std::string id = layout_.place[kId] ? list_.ids[flow] : std::to_string(flow + 1);
+            const auto [entry, is_new] = flows_by_id_.try_emplace(id, flow);
+            if (!is_new && !id.empty())
+                throw LineError{lines_[flow], "id: line {} has '{}' too", lines_[entry->second], id};
         }
     }
-    return flow;
+
+    std::uint32_t flow_named(const std::string& id, std::size_t line) const {
+        if (const auto found = flows_by_id_.find(id); found != flows_by_id_.end()) return found->second;
+        if (layout_.place[kId]) throw LineError{line, "after: no flow has the id '{}'", id};
+        throw LineError{line, "after: there is no flow '{}'; without an id column, the flows count from 1 to {}", id,
+                        lines_.size()};
+    }
+
+    const Layout layout_;
+    const std::uint32_t hosts_;
+    FlowList list_;
+    std::vector<std::size_t> lines_;  // by flow
+    std::vector<std::pair<std::uint32_t, std::string>> afters_;
+    std::map<std::string, std::uint32_t> flows_by_id_;
+    std::map<std::pair<std::uint32_t, std::uint32_t>, std::size_t> first_between_;
+};
+
+std::optional<FlowList> read_rows(std::string_view rest, std::uint32_t hosts) {
+    constexpr std::size_t kMostTitleLines = 1000;
+    std::size_t line = 1;
+    std::optional<Reader> reader;
+    try {
+        while (!rest.empty() && (reader || line <= kMostTitleLines)) {
+            // Titles and comments are free text, so a badly quoted word in one is no error.
+            std::string_view taken = rest.substr(0, rest.find_first_of("\r\n"));
+            if (!reader) {
+                if (const std::optional<Layout> layout = as_header(taken)) reader.emplace(*layout, hosts);
+            } else if (Record record = first_record(rest, reader->layout().separator); record.ended) {
+                taken = record.text.substr(0, record.text.find_last_not_of("\r\n") + 1);
+                if (holds_flow(record, reader->layout())) reader->add(std::move(record.cells), line);
+            } else if (record.text.size() > taken.size() || record.cells.empty() ||
+                       !is_comment(record.cells, reader->layout())) {
+                throw InputError{
+                    R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
+            }
+            line += 1 + std::ranges::count(taken, '\n');
+            rest.remove_prefix(taken.size());
+            rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, rest.size()));
+        }
+    } catch (const InputError& error) {
+        throw LineError{line, "{}", error.what()};
+    }
+    return reader ? std::optional{reader->finish()} : std::nullopt;
 }
 
 }  // namespace
@@ -253,42 +264,8 @@ Verb parse_verb(std::string_view text) {
     throw InputError{fmt::format("'{}' is not write, read, send, add, fetch-add, swap or cswap", text)};
 }
 
-std::vector<Flow> parse_flow_list(std::string_view file, std::string_view name, std::uint32_t hosts) {
-    constexpr std::size_t kMostTitleLines = 1000;
-    const std::string text = to_utf8(file);
-    std::string_view rest = text;
-    std::size_t line = 1;
-    std::optional<Layout> layout;
-    std::vector<Flow> flows;
-    try {
-        while (!rest.empty() && (layout || line <= kMostTitleLines)) {
-            // Titles and comments are free text, so a badly quoted word in one is no error.
-            std::string_view taken = rest.substr(0, rest.find_first_of("\r\n"));
-            if (!layout) {
-                layout = as_header(taken);
-            } else if (Record record = first_record(rest, layout->separator); record.ended) {
-                taken = record.text.substr(0, record.text.find_last_not_of("\r\n") + 1);
-                if (holds_flow(record, *layout)) {
-                    if (flows.size() == kMaxFlows)
-                        throw InputError{fmt::format("over the limit of {} flows", kMaxFlows)};
-                    validate(flows.emplace_back(read_row(std::move(record.cells), *layout)), hosts);
-                }
-            } else if (record.text.size() > taken.size() || record.cells.empty() ||
-                       !is_comment(record.cells, *layout)) {
-                throw InputError{
-                    R"(a quotation mark is not closed at the end of its cell; inside a quoted cell, write "")"};
-            }
-            line += 1 + std::ranges::count(taken, '\n');
-            rest.remove_prefix(taken.size());
-            rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<std::size_t>(1, rest.size()));
-        }
-    } catch (const InputError& error) {
-        throw InputError{fmt::format("{}, line {}: {}", name, line, error.what())};
-    }
-    if (!layout) throw InputError{fmt::format("{} has no header; start it with the line src,dst,bytes,start_us", name)};
-    if (flows.empty())
-        throw InputError{fmt::format("{} has a header but no flows; add a row such as 0,1,4096,0", name)};
-    return flows;
+std::optional<FlowList> parse_flow_list(std::string_view text, std::string_view name, std::uint32_t hosts) {
+    return naming_lines(name, [&] { return read_rows(text, hosts); });
 }
 
-}  // namespace spindrift::apps
+}  // namespace spindrift::apps::sim

@@ -1,267 +1,171 @@
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <chrono>
+#include <thread>
 
 #include "apps/collective/model.hpp"
-#include "apps/flow_list.hpp"
-#include "apps/frame/command.hpp"
+#include "apps/commands.hpp"
 #include "apps/frame/interrupt.hpp"
-#include "apps/report/sim_page.hpp"
-#include "apps/sim_report.hpp"
-#include "base/error.hpp"
-#include "base/file.hpp"
-#include "fabric/options.hpp"
-#include "fabric/simulate_collective.hpp"
-#include "fabric/traffic.hpp"
+#include "apps/sim/output.hpp"
+#include "fabric/memory.hpp"
 
-namespace spindrift::apps {
+namespace spindrift::apps::sim {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Choices = std::vector<std::string>;
+constexpr std::size_t kMostSetups = 1000;
+constexpr std::size_t kMostRuns = 100'000;
 
-constexpr std::size_t kLargestFlowList = 128 << 20;
+struct Dimension {
+    std::string flag;
+    std::vector<std::string> values;
+};
 
-// Each built-in controller with the path policy that it was designed for. Empty is the default.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kUsualPairs{
-    {{"", ""}, {"nscc", "reps"}, {"rccc", "reps"}, {"nscc+rccc", "reps"}, {"swift", "reps"}, {"dcqcn", "ecmp"}}};
-
-// "a,b" names two programs, but in "a:x=1,y=2" the comma divides parameters.
-void add_choices(Choices& choices, std::string_view text) {
-    while (text.find(',') < text.find(':')) {
-        choices.emplace_back(text.substr(0, text.find(',')));
-        text.remove_prefix(text.find(',') + 1);
-    }
-    choices.emplace_back(text);
+Dimension of_sizes(std::string flag, const Sizes& sizes) {
+    Dimension dimension{std::move(flag), std::vector<std::string>(sizes.size())};
+    std::ranges::transform(sizes, dimension.values.begin(), [&](std::uint64_t size) {
+        return dimension.flag.ends_with("size") ? format_size(size) : std::to_string(size);
+    });
+    return dimension;
 }
 
-// On standard error once a run has taken a second: one line that is rewritten on a terminal, a few lines otherwise.
-class ProgressLine {
-public:
-    explicit ProgressLine(const fabric::Scenario& scenario) : flows_{scenario.flows.size()} {
-        for (const fabric::Flow& flow : scenario.flows) bytes_ += flow.bytes;
-    }
-    ProgressLine(const ProgressLine&) = delete;
-    ProgressLine& operator=(const ProgressLine&) = delete;
-    ~ProgressLine() {
-        if (terminal_ && shown_) std::fputs("\r\x1b[K", stderr);
-    }
-
-    void show(const fabric::Progress& progress) {
-        using namespace std::chrono_literals;
-        if (Clock::now() < due_) return;
-        due_ = Clock::now() + (terminal_ ? 250ms : 5s);
-        shown_ = true;
-        fmt::print(stderr, "{}{}% of the bytes, {} of {} flows, {:.0f} us of virtual time{}", terminal_ ? "\r" : "",
-                   std::min<std::uint64_t>(100, progress.bytes_delivered * 100 / std::max<std::uint64_t>(bytes_, 1)),
-                   progress.flows_ended, flows_, fabric::in_microseconds(progress.now), terminal_ ? "" : "\n");
-    }
-
-private:
-    std::size_t flows_;
-    std::uint64_t bytes_ = 0;
-    bool terminal_ = isatty(STDERR_FILENO) != 0;
-    bool shown_ = false;
-    Clock::time_point due_ = Clock::now() + std::chrono::seconds{1};
-};
+Dimension parse_sweep(std::string_view text) {
+    const std::size_t equals = text.find('=');
+    const std::string_view list = text.substr(std::min(equals, text.size() - 1) + 1);
+    const std::vector<std::string_view> values = split(list, list.find(';') != list.npos ? ";" : ",");
+    if (values.empty()) throw InputError{"'{}' is not a flag and its values, such as load=0.3,0.5,0.7", text};
+    const std::size_t start = text.find_first_not_of('-');
+    std::string flag = normal_name(trimmed(text.substr(start, equals - start)));
+    const bool doubles = list.find("..") != list.npos && list.find('/') == list.npos;
+    return doubles ? of_sizes(flag, parse_sizes(list, kLargestCollective))
+                   : Dimension{flag, {values.begin(), values.end()}};
+}
 
 class Sim final : public Command {
 public:
     void declare(Flags& flags) override {
-        flags.text("--flows", flows_file_, "FILE", "A CSV flow list: src,dst,bytes and optionally start_us,class,verb");
-        flags.choice("--pattern", pattern_, {"permutation", "incast", "all-to-all"}, "Built-in traffic");
+        request_.declare(flags);
+        const std::string group = "Results";
+        Flags::Flag& sweep = flags.custom(
+            "--sweep", "FLAG=VALUES", [this](const std::string& text) { add_sweep(parse_sweep(text)); },
+            "Run with each value of a flag, as in load=0.3,0.5 or hosts=16..128; several sweeps run every combination");
+        sweep.repeats = true;
+        sweep.group = group;
+        flags.count("--jobs", jobs_, 1, 4096, "Runs at the same time; by default one for each core, as memory allows")
+            .group = group;
+        flags.toggle("--per-flow", detail_.flows, "Also give each flow's completion time").group = group;
+        const auto add_file = [&](File& file, const std::string& value, const std::string& help) {
+            flags.text(file.flag, file.path, value, help).group = group;
+        };
+        add_file(report_, "FILE.html", "Also write one page with queues, windows and path use over time");
+        add_file(figure_, "FILE.svg", "Also draw slowdown by flow size, with error bars");
+        add_file(summary_, "FILE.csv", "Also write every mean with its confidence interval");
+        add_file(series_, "FILE.csv", "Also write each run's throughput, queues and windows over time");
         flags
             .custom(
-                "--size", "SIZE", [this](const std::string& text) { sizes_ = parse_sizes(text, kLargestCollective); },
-                "Bytes in each flow of a pattern, or in a collective; a collective also takes a list, or a range such "
-                "as 8..1MiB")
-            .default_text = "1MiB";
-        flags.count("--senders", senders_, 1, fabric::kMaxHosts, "The hosts that send in a pattern; by default all");
-        flags.custom(
-            "--verb", "VERB", [this](const std::string& text) { verb_ = parse_verb(text); },
-            "What a pattern's flows do: write, read, send, add, fetch-add, swap or cswap");
-        flags
-            .custom(
-                "--cc", "NAME", [this](const std::string& text) { add_choices(controllers_, text); },
-                "A built-in controller or an eBPF object; give several to compare them")
-            .repeats = true;
-        flags
-            .custom(
-                "--paths", "NAME", [this](const std::string& text) { add_choices(policies_, text); },
-                "A built-in path policy or an eBPF object; give several to compare them")
-            .repeats = true;
-        flags.toggle("--compare", compare_, "Compare with the built-in controllers");
-        flags.count("--seed", scenario_.seed, 0, ~std::uint64_t{0},
-                    "The random seed; the same seed repeats a run exactly");
-        flags.count("--seeds", seeds_, 1, 1000, "Run this many seeds in a row; the table shows means");
-        flags.toggle("--per-flow", per_flow_, "Also give each flow's completion time");
-        flags.text("--report", report_path_, "FILE.html",
-                   "Also write one page with queues, windows and path use over time");
-        flags.time("--peer-timeout", scenario_.peer_timeout,
-                   "A flow fails once its peer has been silent for this long");
-        flags.time("--time-limit", time_limit_, "Stop at this virtual time");
-        flags.text("--fabric,--config", fabric_file_, "FILE",
-                   "A TOML file whose keys are the flags below; flags override it");
-        for (const fabric::Option& option : fabric::options()) declare_option(flags, option);
-        collective_.declare(flags, "--collective", "Collectives");
-        flags.count("--ranks", ranks_, 2, fabric::kMaxRanks, "The hosts of a collective; by default --hosts, or 16")
-            .group = "Collectives";
+                "--series-step", "TIME",
+                [this](const std::string& text) {
+                    detail_.trace_step = std::min<Duration>(parse_duration(text), fabric::kLatestTime);
+                },
+                "The virtual time between samples; by default a run has up to 256")
+            .group = group;
     }
 
     int run(const Invocation& invocation) override {
-        if (collective_.has_kind()) scenario_.fabric = {.hosts = kUsualRanks, .hosts_per_leaf = fabric::kMaxRanks};
-        if (!fabric_file_.empty()) scenario_.fabric = fabric::read_fabric_file(fabric_file_);
-        for (const auto& [option, text] : given_) option->apply(scenario_.fabric, text);
-        scenario_.time_limit = std::min<Duration>(time_limit_, 2 * fabric::kLatestTime);
-        if (collective_.has_kind()) return run_collective(invocation.json);
-        if (collective_.has_others() || ranks_ != 0) {
-            throw InputError{"--ranks, --algorithm, --type, --reduction, --root and --in-place need a --collective"};
-        }
-        validate(scenario_.fabric);
-        scenario_.flows = make_flows();
+        const bool wants_files = std::ranges::any_of(files_, [](const File* file) { return !file->path.empty(); });
+        const Setup first = dimensions_.empty() ? request_.setup() : Setup{};
+        const bool one_run =
+            dimensions_.empty() && !request_.compares() && first.seeds == 1 && request_.programs().size() == 1;
+        if (request_.is_only_a_collective() && (detail_.flows || !figure_.path.empty()))
+            throw InputError{"--per-flow and --figure are about flows, and a --collective alone has none"};
+        if (detail_.trace_step.count() != 0 && series_.path.empty())
+            throw InputError{"--series-step needs --series FILE.csv"};
+        if (one_run && request_.is_only_a_collective() && !wants_files) return run_collective(first, invocation.json);
 
-        std::vector<Trial> trials = make_trials();
-        std::optional<report::ReportFile> report_file;
-        if (!report_path_.empty()) report_file.emplace(report_path_);
-        scenario_.traced = report_file.has_value();
+        if (request_.sizes().size() > 1) add_sweep(of_sizes("size", request_.sizes()));
+        std::vector<Trial> trials = dimensions_.empty() ? trials_of(request_, first) : swept_trials();
+        open_files();
+        detail_.traced_seeds = series_.output ? UINT32_MAX : report_.output ? 1 : 0;
         catch_interrupts();
-        bool succeeded = true;
-        for (Trial& trial : trials) succeeded &= run_seeds(trial);
-        std::erase_if(trials, [](const Trial& trial) { return trial.runs.empty(); });
+        run_trials(trials, detail_, jobs_ != 0 ? jobs_ : std::max(1U, std::thread::hardware_concurrency()));
+        if (trials.empty()) return kExitRunFailed;
 
-        const bool single = !compare_ && trials.size() == 1 && seeds_ == 1;
-        if (invocation.json) {
-            print_json(scenario_.flows, trials, single, per_flow_);
-        } else {
-            print_text(scenario_.flows, trials, single, per_flow_);
-        }
-        if (report_file) report::write_sim_page(*report_file, scenario_, trials);
+        const bool succeeded = report_failures(trials) && !interrupted();
+        (invocation.json ? print_json : print_text)(trials, one_run && dimensions_.empty(), detail_.flows);
+        if (report_.output) write_page(*report_.output, trials);
+        if (figure_.output) figure_.output->write(slowdown_figure(trials));
+        if (summary_.output) summary_.output->write(summary_csv(trials));
+        if (series_.output) series_.output->write(series_csv(trials));
         return succeeded ? kExitSuccess : kExitRunFailed;
     }
 
 private:
-    int run_collective(bool json) {
-        const std::vector<Trial> trials = make_trials();
-        if (!flows_file_.empty() || !pattern_.empty() || senders_ != 0 || verb_ != fabric::Verb::write || per_flow_ ||
-            !report_path_.empty() || seeds_ != 1 || trials.size() != 1) {
-            throw InputError{
-                "a --collective runs by itself, with one --cc, --paths and --seed: remove the flags that describe, "
-                "compare or report flows"};
-        }
-        if (ranks_ != 0) scenario_.fabric.hosts = ranks_;
-        scenario_.controller = trials[0].controller;
-        scenario_.paths = trials[0].paths;
-        return sweep_in_model(scenario_, collective_.at(sizes_), json);
+    struct File {
+        std::string flag, path;
+        std::optional<report::ReportFile> output;
+    };
+
+    void add_sweep(Dimension dimension) {
+        if (std::ranges::count(dimensions_, dimension.flag, &Dimension::flag) != 0)
+            throw InputError{"{} is swept twice; give all its values at once", dimension.flag};
+        setups_ *= dimension.values.size();
+        if (setups_ > kMostSetups) throw InputError{"the sweeps have over {} combinations", kMostSetups};
+        dimensions_.push_back(std::move(dimension));
     }
 
-    void declare_option(Flags& flags, const fabric::Option& option) {
-        const auto read = [this, &option](const std::string& text) {
-            const std::string& value = given_.emplace_back(&option, option.value.empty() ? "true" : text).second;
-            fabric::Fabric scratch;  // so that a bad value is reported under its flag
-            option.apply(scratch, value);
-        };
-        Flags::Flag& flag =
-            flags.custom(fmt::format("--{}", option.name), std::string{option.value}, read, std::string{option.help});
-        flag.default_text = option.fallback;
-        flag.repeats = option.repeats;
+    int run_collective(const Setup& setup, bool json) const {
+        fabric::Scenario scenario = setup.scenario;
+        const Programs programs = request_.programs().front();
+        scenario.controller = programs.controller;
+        scenario.paths = programs.paths;
+        return sweep_in_model(scenario, request_.workloads(), json);
     }
 
-    std::vector<fabric::Flow> make_flows() const {
-        const fabric::Fabric& network = scenario_.fabric;
-        if (flows_file_.empty() == pattern_.empty()) {
-            throw InputError{
-                "give the traffic either as --flows FILE.csv or as --pattern permutation, incast or all-to-all, or "
-                "name a --collective"};
-        }
-        if (!flows_file_.empty()) {
-            if (sizes_ != Sizes{kUsualSize} || senders_ != 0 || verb_ != fabric::Verb::write) {
-                throw InputError{
-                    "--size, --senders and --verb apply only to a --pattern; a flow list has columns for them"};
-            }
-            return parse_flow_list(read_file(flows_file_, kLargestFlowList), flows_file_, network.hosts);
-        }
-        if (sizes_.size() != 1 || sizes_[0] > fabric::kMaxFlowBytes)
-            throw InputError{"--size: a pattern takes one size, under 4GiB"};
-        const std::uint64_t bytes = is_atomic(verb_) ? sizeof(std::uint64_t) : sizes_[0];
-        std::vector<fabric::Flow> flows = pattern_ == "incast"       ? incast(network, bytes, senders_)
-                                          : pattern_ == "all-to-all" ? all_to_all(network, bytes, senders_)
-                                                                     : permutation(network, bytes, senders_);
-        for (fabric::Flow& flow : flows) {
-            flow.verb = verb_;
-            if (verb_ == fabric::Verb::read)
-                std::swap(flow.source, flow.destination);  // the bytes keep their direction
-        }
-        return flows;
-    }
-
-    std::vector<Trial> make_trials() const {
+    static std::vector<Trial> trials_of(const Request& request, Setup setup) {
+        const auto shared = std::make_shared<const Setup>(std::move(setup));
         std::vector<Trial> trials;
-        const auto add = [&](std::string_view controller, std::string_view policy) {
-            Trial trial{cc::controller(controller), cc::path_policy(policy), std::string{controller},
-                        std::string{policy}};
-            if (controller.empty()) trial.controller_name = trial.controller->name;
-            if (policy.empty()) trial.paths_name = trial.paths->name;
-            const auto same = [&](const Trial& other) {
-                return other.controller_name == trial.controller_name && other.paths_name == trial.paths_name;
-            };
-            if (std::ranges::none_of(trials, same)) trials.push_back(std::move(trial));
-        };
-        for (const std::string& controller : controllers_.empty() ? Choices{""} : controllers_) {
-            for (const std::string& policy : policies_.empty() ? Choices{""} : policies_) add(controller, policy);
-        }
-        if (compare_) {
-            for (const auto& [controller, policy] : kUsualPairs) add(controller, policy);
+        for (Programs& programs : request.programs()) trials.push_back({shared, std::move(programs)});
+        return trials;
+    }
+
+    std::vector<Trial> swept_trials() const {
+        std::vector<Trial> trials;
+        std::size_t runs = 0, flows = 0;
+        for (std::size_t index = 0; index < setups_; ++index) {
+            Request request = request_;
+            std::size_t stride = setups_;
+            for (const auto& [flag, values] : dimensions_) {
+                stride /= values.size();
+                request = request.with(flag, values[index / stride % values.size()]);
+            }
+            for (const Trial& trial : trials_of(request, request.setup()))
+                runs += trials.emplace_back(trial).setup->seeds;
+            if (runs > kMostRuns) throw InputError{"the sweeps have over {} runs", kMostRuns};
+            flows += trials.back().setup->scenario.flows.size();
+            fabric::require_memory(flows * (sizeof(fabric::Flow) + sizeof(std::string)));
         }
         return trials;
     }
 
-    bool run_seeds(Trial& trial) const {
-        fabric::Scenario scenario = scenario_;
-        scenario.controller = trial.controller;
-        scenario.paths = trial.paths;
-        bool succeeded = true;
-        for (; trial.runs.size() < seeds_; ++scenario.seed) {
-            if (interrupted()) return false;
-            trial.runs.push_back({scenario.seed, simulate_with_progress(scenario)});
-            succeeded &= report_failures(scenario.flows, trial, trial.runs.back());
+    void open_files() {
+        std::vector<std::pair<std::string, std::string>> in_use = request_.input_files();
+        for (File* file : files_) {
+            if (file->path.empty()) continue;
+            file->output.emplace(file->path, file->flag);
+            for (const auto& [flag, path] : in_use) {
+                if (file->output->is_same_file(path))
+                    throw InputError{"{} would overwrite {}, the file of {}", file->flag, path, flag};
+            }
+            in_use.emplace_back(file->flag, file->path);
         }
-        return succeeded;
     }
 
-    static fabric::Result simulate_with_progress(const fabric::Scenario& scenario) {
-        ProgressLine line{scenario};
-        return simulate(scenario, [&line](const fabric::Progress& progress) {
-            line.show(progress);
-            return !interrupted();
-        });
-    }
-
-    static constexpr std::uint64_t kUsualSize = 1 << 20;
-    static constexpr std::uint32_t kUsualRanks = 16;
-
-    fabric::Scenario scenario_;
-    std::string fabric_file_;
-    std::vector<std::pair<const fabric::Option*, std::string>> given_;
-    std::string flows_file_;
-    std::string pattern_;
-    Sizes sizes_{kUsualSize};
-    WorkloadFlags collective_;
-    std::uint32_t ranks_ = 0;
-    std::uint32_t senders_ = 0;
-    fabric::Verb verb_ = fabric::Verb::write;
-    Choices controllers_;
-    Choices policies_;
-    bool compare_ = false;
-    std::uint32_t seeds_ = 1;
-    bool per_flow_ = false;
-    std::string report_path_;
-    Duration time_limit_ = 2 * fabric::kLatestTime;
+    Request request_;
+    std::vector<Dimension> dimensions_;
+    std::size_t setups_ = 1;
+    std::uint32_t jobs_ = 0;
+    Detail detail_;
+    File report_{"--report"}, figure_{"--figure"}, summary_{"--summary"}, series_{"--series"};
+    const std::array<File*, 4> files_{&report_, &figure_, &summary_, &series_};
 };
 
 }  // namespace
+}  // namespace spindrift::apps::sim
 
-std::unique_ptr<Command> make_sim() { return std::make_unique<Sim>(); }
-
-}  // namespace spindrift::apps
+std::unique_ptr<spindrift::apps::Command> spindrift::apps::make_sim() { return std::make_unique<sim::Sim>(); }

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <span>
-
 #include "fabric/egress.hpp"
-#include "fabric/scenario.hpp"
+#include "fabric/topology.hpp"
 
 namespace spindrift::fabric {
 
@@ -16,24 +14,19 @@ struct Dimensions {
     // The sizes are those of real frames; the fabric's header_bytes replaces both. Throws InputError.
     Dimensions(const Fabric& fabric, std::uint32_t data_header_bytes, std::uint32_t ack_bytes);
 
-    // The rules of a port that runs at this share of the fabric's speed.
-    EgressRules rules_at(double share) const;
+    // Of a frame that turns at that tier, unloaded.
+    Picoseconds one_way(std::uint32_t top_tier, std::uint64_t bytes) const;
+    // The rules of a port that runs at this speed.
+    EgressRules rules_at(double gbps) const;
 
+    std::array<Tier, kTiers> tiers;
     std::uint32_t header_bytes;
     std::uint32_t control_bytes;
     std::uint32_t packet_bytes;
-    Picoseconds base_rtt;  // of the longest path, unloaded
+    Picoseconds base_rtt;        // of the longest path, unloaded
+    std::uint64_t pipe_packets;  // what a host's link carries in that time
     EgressRules rules;
-    std::uint64_t pause_bytes = 0;  // under PFC, what a switch holds of one neighbour and class before it pauses it
+    std::uint64_t pause_bytes;  // under PFC, what a switch holds of one neighbour and class before it pauses it
 };
-
-// The fabric's link changes, with its degraded spines, in order of time.
-std::vector<LinkChange> changes_in_order(const Fabric& fabric);
-bool affects_host_link(const LinkChange& change, std::uint32_t host);
-bool affects_spine_link(const LinkChange& change, std::uint32_t leaf, std::uint32_t spine);
-
-// No transport can end the flows sooner: the time that the busiest link, or a leaf's uplinks together, need for their
-// packets, and then the last packet's way. Each link counts at the best speed that it ever has.
-Picoseconds ideal_makespan(const Fabric& fabric, const Dimensions& dimensions, std::span<const Flow> flows);
 
 }  // namespace spindrift::fabric

@@ -72,6 +72,7 @@ public:
     void set_rules(const EgressRules& rules) { rules_ = rules; }
     const EgressCounters& counters() const { return counters_; }
     bool sending() const { return sending_; }
+    bool is_empty() const { return waiting_ == 0; }
     bool holds(std::uint8_t priority) const { return (waiting_ >> priority & 1) != 0; }
     std::uint64_t queued_bytes(std::uint8_t priority) const { return bytes_[priority]; }
 

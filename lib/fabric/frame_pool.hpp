@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "fabric/payloads.hpp"
+#include "fabric/memory.hpp"
 
 namespace spindrift::fabric {
 

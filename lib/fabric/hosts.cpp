@@ -1,144 +1,72 @@
 #include "fabric/hosts.hpp"
 
-#include <algorithm>
-#include <bit>
-
-#include "tss/keygen.hpp"
-
 namespace spindrift::fabric {
 namespace {
 
-constexpr std::uint32_t kFirstAddress = 0xc612'0001;  // 198.18.0.1, of the range set aside for benchmarks
-// A controller may take a time of zero for "never", as it may on a real clock.
-constexpr Time kEpoch = time_at(1'000'000'000);
-
-engine::Config common_config(const Fabric& fabric) {
-    engine::Config config;
-    config.payload_mtu = fabric.payload_mtu;
-    config.link_gbps = fabric.link_gbps;
-    config.header_bytes = fabric.header_bytes;
-    config.profile = fabric.profile == Profile::ip ? engine::Profile::ip : engine::Profile::local;
-    config.format = {.form = fabric.encapsulation,
-                     .csig = fabric.csig.value_or(wire::CsigForm::off),
-                     .csig_signal = fabric.csig_signal};
-    // Nonces must differ between runs of one seed, since the key may be a real one. They change no outcome.
-    config.security = {.keys = fabric.keys, .draw_secret = tss::draw_secret};
-    return config;
-}
-
-// The fewest prefixes that hold the hosts of one leaf.
-std::vector<IpPrefix> prefixes_of_leaf(const Fabric& fabric, std::uint32_t leaf) {
-    std::vector<IpPrefix> prefixes;
-    std::uint32_t next = kFirstAddress + leaf * fabric.hosts_per_leaf;
-    for (const std::uint32_t end = next + fabric.hosts_per_leaf; next < end;) {
-        const std::uint32_t size = std::min(1U << std::countr_zero(next), std::bit_floor(end - next));
-        prefixes.push_back({IpAddress::v4(next), 32U - static_cast<unsigned>(std::countr_zero(size))});
-        next += size;
-    }
-    return prefixes;
-}
-
-engine::Limits limits_for(std::uint32_t flows, std::uint32_t contexts, std::uint64_t pipe_packets) {
-    constexpr std::uint32_t kSpare = 16;
-    constexpr std::uint32_t kConnectionsPerContext = 8;  // bulk and small, opened by either end, and those closing
-    const engine::Limits usual;
-    return {.operations = flows + kSpare,
-            .notifications = kSpare,
-            .regions = flows + kSpare,
-            .peers = contexts + kSpare,
-            .connections = std::min<std::uint32_t>(kConnectionsPerContext * contexts + kSpare, 2 * usual.connections),
-            .packets = static_cast<std::uint32_t>(
-                std::min<std::uint64_t>(16 * (pipe_packets + kSpare) * (contexts + 1), 16 * usual.packets))};
-}
-
-// A controller may expect its operator to state how oversubscribed the leaves are.
-cc::ProgramPtr told_of_fabric(const cc::ProgramPtr& controller, const Fabric& fabric) {
-    if (!controller || fabric.leaves() == 1) return controller;
-    auto told = std::make_shared<cc::Program>(*controller);
-    for (std::size_t index = 0; index < told->parameter_names.size(); ++index) {
-        if (told->parameter_names[index] == "oversubscription-percent" && told->parameters[index] == 0) {
-            told->parameters[index] = 100 * fabric.hosts_per_leaf / fabric.spines;
-        }
-    }
-    return told;
+Picoseconds patience_of(const Scenario& scenario) {
+    // The ranks themselves find a dead one within two timeouts.
+    if (scenario.collective)
+        return 4 * std::clamp<Duration>(scenario.peer_timeout, std::chrono::seconds{1}, kLatestTime);
+    return 2 * std::min<Duration>(scenario.peer_timeout, kLatestTime);
 }
 
 }  // namespace
 
-Dimensions measure(const Fabric& fabric) {
-    // Two engines exchange a packet, so the sizes are right whatever the wire format becomes.
-    const auto make_engine = [&](std::uint32_t host) {
-        engine::Config config = common_config(fabric);
-        config.address = address_of(host);
-        config.limits = limits_for(1, 1, 1);
-        return engine::Engine{config};
-    };
-    engine::Engine sender = make_engine(0);
-    engine::Engine receiver = make_engine(1);
-    std::vector<std::byte> payload(fabric.payload_mtu);
-    std::vector<std::byte> frame(sender.max_frame());
-    const spindrift_op write{.verb = SPINDRIFT_WRITE,
-                             .peer = granted(sender.add_peer({address_of(1)})),
-                             .buffer = payload.data(),
-                             .length = payload.size(),
-                             .key = granted(receiver.add_region(payload, SPINDRIFT_REMOTE_WRITE))};
-    sender.post({&write, 1}, kEpoch);
-    const auto pass = [&](engine::Engine& from, engine::Engine& to) {
-        engine::TxSlot slot{frame.data(), 0};
-        if (from.transmit({&slot, 1}, kEpoch) == 0) return slot;
-        const engine::RxPacket arrival{{frame.data(), slot.length}, kEpoch};
-        to.receive({&arrival, 1}, kEpoch);
-        return slot;
-    };
-    // Keys and the local profile each need a few packets to open a connection.
-    constexpr int kMostRoundTrips = 8;
-    engine::TxSlot data{};
-    std::uint32_t ack_length = 0;
-    spindrift_completion completion{};
-    for (int trips = 0; trips < kMostRoundTrips && sender.poll({&completion, 1}) == 0; ++trips) {
-        if (const engine::TxSlot sent = pass(sender, receiver); sent.payload >= data.payload) data = sent;
-        if (const engine::TxSlot answer = pass(receiver, sender); answer.length != 0) ack_length = answer.length;
+Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions)
+    : count_{scenario.fabric.hosts},
+      patience_{patience_of(scenario)},
+      engines_{scenario, dimensions},
+      flows_{scenario, engines_} {
+    std::vector<Engines::Needs> needs = flows_.needs();
+    if (scenario.collective) Ranks::add_needs(scenario, needs);
+    for (std::uint32_t host = 0; host < count_; ++host) engines_.add(host, needs[host]);
+    flows_.set_controllers();
+    if (scenario.collective) ranks_.emplace(scenario, dimensions, engines_);
+}
+
+void Hosts::begin(Picoseconds time_zero) {
+    flows_.begin(time_zero);
+    if (ranks_) ranks_->begin(time_zero);
+}
+
+void Hosts::wake(std::uint32_t engine, Picoseconds now) {
+    engines_[engine].expire(engine_time(now));
+    if (engine < count_) flows_.start_due(engine, now);
+}
+
+void Hosts::deliver(std::uint32_t engine, Bytes frame, Picoseconds now) {
+    const engine::RxPacket arrival{frame, engine_time(now)};
+    engines_[engine].receive({&arrival, 1}, arrival.arrived);
+    flows_.note_arrivals(now);
+}
+
+void Hosts::reap(std::uint32_t engine, Picoseconds now) {
+    engine::Engine& own = engines_[engine];
+    const bool was_quiet = ranks_ && !own.wants_transmit();
+    do {
+        for (spindrift_completion completion; own.has_completion() && own.poll({&completion, 1}) == 1;) {
+            const bool of_flow = engine < count_ && flows_.take(engine, completion, now);
+            if (!of_flow && ranks_) ranks_->take(engine, completion, now);
+        }
+        if (!ranks_) return;
+        ranks_->advance(engine, now);
+    } while (own.has_completion());
+    if (was_quiet && own.wants_transmit()) engines_.stir(engine);
+}
+
+Picoseconds Hosts::next_wake(std::uint32_t engine) const {
+    return std::min({model_time(engines_.all()[engine].next_deadline()),
+                     engine < count_ ? flows_.next_start(engine) : Picoseconds::max(),
+                     ranks_ ? ranks_->next_wake(engine) : Picoseconds::max()});
+}
+
+void Hosts::report(std::string_view reason, Result& result) {
+    result.flows = flows_.take_results(reason);
+    if (ranks_) result.collective = ranks_->result(reason);
+    for (const engine::Engine& engine : engines_.all()) {
+        for (const CounterInfo& counter : kCounters) result.hosts.*counter.field += engine.counters().*counter.field;
+        if (const cc::ProgramPtr program = engine.last_faulted_program()) result.fault = program->name;
     }
-    return {fabric, data.length - data.payload, ack_length};
-}
-
-Hosts::Hosts(const Scenario& scenario, const Dimensions& dimensions, const Tally& tally)
-    : scenario_{scenario},
-      tally_{tally},
-      config_{common_config(scenario.fabric)},
-      pipe_packets_{static_cast<std::uint64_t>(dimensions.base_rtt /
-                                               time_to_send(dimensions.packet_bytes, scenario.fabric.link_gbps))} {
-    config_.base_rtt = std::chrono::ceil<Duration>(dimensions.base_rtt);
-    config_.trimming = dimensions.rules.trimming;
-    config_.format.csig = scenario.csig();
-    config_.controller = told_of_fabric(scenario.controller, scenario.fabric);
-    config_.paths = scenario.paths;
-    config_.peer_timeout = scenario.peer_timeout;
-}
-
-void Hosts::add_engine(std::uint32_t operations, std::uint32_t contexts) {
-    const auto index = static_cast<std::uint32_t>(engines_.size());
-    engine::Config config = config_;
-    config.address = address_of(index < scenario_.fabric.hosts ? index : kReducer);
-    config.seed = mix_bits(scenario_.seed) + index;
-    config.limits = limits_for(operations, contexts, pipe_packets_);
-    if (const Fabric& fabric = scenario_.fabric; fabric.profile == Profile::hybrid) {
-        config.pod = prefixes_of_leaf(fabric, fabric.leaf_of(index % fabric.hosts));
-    }
-    engines_.emplace_back(config);
-}
-
-Time engine_time(Picoseconds time) { return kEpoch + std::chrono::duration_cast<Duration>(time); }
-
-IpAddress address_of(std::uint32_t host) { return IpAddress::v4(kFirstAddress + host); }
-
-std::uint32_t host_at(const IpAddress& address) {
-    return load_be<std::uint32_t>(address.bytes().data()) - kFirstAddress;
-}
-
-Picoseconds Hosts::model_time(Time deadline) const {
-    const bool in_reach = deadline <= engine_time(scenario_.time_limit);
-    return in_reach ? Picoseconds{std::max(deadline, kEpoch) - kEpoch} : Picoseconds::max();
 }
 
 }  // namespace spindrift::fabric

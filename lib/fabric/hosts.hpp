@@ -1,82 +1,42 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "base/error.hpp"
-#include "engine/engine.hpp"
-#include "fabric/dimensions.hpp"
-#include "fabric/simulate.hpp"
+#include "fabric/flows.hpp"
+#include "fabric/ranks.hpp"
 
 namespace spindrift::fabric {
 
-// The dimensions of a fabric that carries the engine's frames.
-Dimensions measure(const Fabric& fabric);
-
-Time engine_time(Picoseconds time);
-IpAddress address_of(std::uint32_t host);
-std::uint32_t host_at(const IpAddress& address);
-
-template <typename T>
-T granted(const std::optional<T>& resource) {
-    if (resource) return *resource;
-    throw InputError{"a host has more flows or peers than an engine can hold; spread them over more hosts"};
-}
-
-// How far the application has come, in flows or in ranks.
-struct Tally {
-    std::size_t all;
-    Picoseconds patience;    // for data to arrive anywhere, while some are under way
-    std::string_view stall;  // the reason to give when that has run out
-    std::size_t started = 0, ended = 0;
-    Picoseconds last_start{0};
-};
-
-// The model's hosts: a real engine each. A derived class is the application on top of them.
-// A switch that reduces has an engine on each port too. That of host h's port has the number `hosts + h`.
+// The model's engines with the applications on them, as the network sees them.
 class Hosts {
 public:
-    static constexpr std::uint32_t kReducer = kMaxHosts;  // what host_at() gives for the address that those share
+    Hosts(const Scenario& scenario, const Dimensions& dimensions);
 
-    virtual ~Hosts() = default;
+    Engines& engines() { return engines_; }
+    const Flows& flows() const { return flows_; }
 
-    engine::Engine& engine_of(std::uint32_t host) { return engines_[host]; }
-    const std::vector<engine::Engine>& engines() const { return engines_; }
-
-    // Runs timers and starts what is due.
-    virtual void wake(std::uint32_t host, Picoseconds now) { engines_[host].expire(engine_time(now)); }
-    virtual void reap(std::uint32_t host, Picoseconds now) = 0;  // takes completions
-    virtual Picoseconds next_wake(std::uint32_t host) const = 0;
-    // An engine that was given work by reap(), and so needs serving again.
-    std::optional<std::uint32_t> take_stirred() {
-        if (stirred_.empty()) return std::nullopt;
-        const std::uint32_t host = stirred_.back();
-        stirred_.pop_back();
-        return host;
+    bool ready() const { return !ranks_ || ranks_->ready(); }
+    void begin(Picoseconds time_zero);  // once they are ready
+    bool done() const { return flows_.done() && (!ranks_ || ranks_->done()); }
+    // An engine gives up on a silent peer by itself. This catches a peer that answers while nothing gets through.
+    bool stalled(Picoseconds last_delivery, Picoseconds now) const {
+        const bool under_way = flows_.running() > 0 || (ranks_ && !ranks_->done());
+        return now - last_delivery > patience_ && now - flows_.last_start() > patience_ && under_way;
     }
-    const Tally& tally() const { return tally_; }
 
-protected:
-    Hosts(const Scenario& scenario, const Dimensions& dimensions, const Tally& tally);
+    // Each takes the number of an engine.
+    void wake(std::uint32_t engine, Picoseconds now);  // runs timers and starts what is due
+    void deliver(std::uint32_t engine, Bytes frame, Picoseconds now);
+    void reap(std::uint32_t engine, Picoseconds now);  // takes completions
+    Picoseconds next_wake(std::uint32_t engine) const;
 
-    // For so many operations at once, to so many pairs of a peer and a class.
-    void add_engine(std::uint32_t operations, std::uint32_t contexts);
-    Picoseconds model_time(Time deadline) const;
-
-    const Scenario& scenario_;
-    Tally tally_;
-    std::vector<engine::Engine> engines_;
-    std::vector<std::uint32_t> stirred_;
+    // What has not ended gets `reason` as its failure.
+    void report(std::string_view reason, Result& result);
 
 private:
-    engine::Config config_;
-    std::uint64_t pipe_packets_;
+    const std::uint32_t count_;
+    const Picoseconds patience_;
+    Engines engines_;
+    Flows flows_;
+    std::optional<Ranks> ranks_;
 };
-
-// Runs the network until the application on the hosts has ended, or else gives the reason why it has not. Fills in what
-// the links, switches and engines saw, and a trace if `traced`, for which it needs the result's ideal. `report` is as
-// for simulate().
-std::string_view run_network(const Scenario& scenario, const Dimensions& dimensions, Hosts& hosts, bool traced,
-                             const std::function<bool(const Progress&)>& report, Result& result);
 
 }  // namespace spindrift::fabric

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/toml_file.hpp"
+#include "fabric/topology.hpp"
 #include "tss/key_file.hpp"
 
 namespace spindrift::fabric {
@@ -27,6 +28,8 @@ Enum choice(Text text, std::initializer_list<Text> names) {
     return static_cast<Enum>(parse_choice(text, {names.begin(), names.size()}));
 }
 
+double speed(Text text) { return parse_number(text, 0.1, 6400); }
+
 Picoseconds latency(Text text) { return Picoseconds{std::llround(parse_number(text, 0, 1e7) * 1000)}; }
 
 Picoseconds time(Text text) {
@@ -44,7 +47,7 @@ Picoseconds take_time(Text& text) {
 
 void add_spine_change(Fabric& fabric, Text text, double loss) {
     const Picoseconds at = take_time(text);
-    fabric.changes.push_back({.spine = count(text, 0, kMaxSpines - 1), .loss = loss, .at = at});
+    fabric.changes.push_back({.spine = count(text, 0, kMaxLinks), .loss = loss, .at = at});
 }
 
 void add_storm(Fabric& fabric, Text text) {
@@ -56,9 +59,34 @@ void add_storm(Fabric& fabric, Text text) {
 std::optional<std::uint32_t> take_member(Text& text, Text word) {
     if (!text.starts_with(word)) return std::nullopt;
     const std::size_t dash = std::min(text.find('-'), text.size());
-    const std::uint32_t index = count(text.substr(word.size(), dash - word.size()), 0, kMaxHosts - 1);
+    const std::uint32_t index = count(text.substr(word.size(), dash - word.size()), 0, kMaxLinks);
     text.remove_prefix(std::min(dash + 1, text.size()));
     return index;
+}
+
+// Reads a name such as plane1-leaf0-spine3-link1. False if it is none.
+bool name_links(LinkChange& change, Text name) {
+    if (name == "all") return true;
+    for (Text before; name != before;) {
+        before = name;
+        for (const auto& [word, member] : kLinkWords) {
+            if (!(change.*member)) change.*member = take_member(name, word);
+        }
+    }
+    const bool skips_a_tier = (change.host && (change.spine || change.core)) || (change.leaf && change.core);
+    return name.empty() && !skips_a_tier && !name_of(change).empty();
+}
+
+void add_switch_change(Fabric& fabric, Text given, double loss) {
+    const std::string lower = lower_case(given);
+    Text text = lower;
+    LinkChange change{.loss = loss, .at = take_time(text)};
+    if (!name_links(change, trimmed(text)) || change.host || change.member ||
+        change.leaf.has_value() + change.spine.has_value() + change.core.has_value() != 1) {
+        throw InputError{"'{}' is not a switch such as leaf0@50us, spine3, core1 or plane1-leaf0", given};
+    }
+    fabric.changes.push_back(change);
+    if (change.leaf) fabric.changes.emplace_back(change).tier = 0;
 }
 
 void add_link_change(Fabric& fabric, Text given) {
@@ -70,23 +98,15 @@ void add_link_change(Fabric& fabric, Text given) {
     Text text = lower;
     LinkChange change{.at = take_time(text)};
     const std::size_t equals = text.find('=');
-    if (equals == Text::npos) throw malformed();
+    if (equals == Text::npos || !name_links(change, trimmed(text.substr(0, equals)))) throw malformed();
 
-    Text links = trimmed(text.substr(0, equals));
-    if (links != "all") {
-        if (links.empty()) throw malformed();
-        change.host = take_member(links, "host");
-        if (!change.host) change.leaf = take_member(links, "leaf");
-        if (!change.host) change.spine = take_member(links, "spine");
-        if (!links.empty()) throw malformed();
-    }
     const Text state = trimmed(text.substr(equals + 1));
     if (state == "dead" || state == "up") {
         change.loss = state == "dead" ? 1 : 0;
     } else if (state.ends_with('%')) {
         change.loss = parse_number(state.substr(0, state.size() - 1), 0, 100) / 100;
     } else if (state.ends_with("gbps")) {
-        change.gbps = parse_number(state.substr(0, state.size() - 4), 0.1, 6400);
+        change.gbps = speed(state.substr(0, state.size() - 4));
     } else {
         throw malformed();
     }
@@ -96,11 +116,22 @@ void add_link_change(Fabric& fabric, Text given) {
 constexpr auto kOptions = std::to_array<Option>({
     {"hosts", "N", "128", "Hosts", [](Fabric& f, Text t) { f.hosts = count(t, 2, kMaxHosts); }},
     {"hosts-per-leaf", "N", "16", "Hosts on each leaf switch", [](Fabric& f, Text t) { f.hosts_per_leaf = count(t, 1, kMaxHosts); }},
-    {"spines", "N", "16", "Spine switches; each has one link to every leaf", [](Fabric& f, Text t) { f.spines = count(t, 0, kMaxSpines); }},
+    {"spines", "N", "16", "Spine switches in each pod; each joins every leaf there", [](Fabric& f, Text t) { f.spines = count(t, 0, kMaxSpines); }},
+    {"pods", "N", "1", "Pods, among which the leaves divide evenly; more than one need cores", [](Fabric& f, Text t) { f.pods = count(t, 1, kMaxHosts); }},
+    {"cores", "N", "0", "Core switches, a multiple of --spines; each joins one spine of every pod", [](Fabric& f, Text t) { f.cores = count(t, 0, kMaxCores); }},
+    {"planes", "N", "1", "Copies of the whole network; each host has a link to each", [](Fabric& f, Text t) { f.planes = count(t, 1, kMaxPlanes); }},
     {"degraded-spines", "N", "0", "Spines whose links run at a quarter of the speed", [](Fabric& f, Text t) { f.degraded_spines = count(t, 0, kMaxSpines); }},
-    {"link-gbps", "NUMBER", "100", "The speed of every link", [](Fabric& f, Text t) { f.link_gbps = parse_number(t, 0.1, 6400); }},
+    {"link-gbps", "NUMBER", "100", "The speed of every link, unless its tier has its own", [](Fabric& f, Text t) { f.link_gbps = speed(t); }},
     {"link-latency-ns", "NUMBER", "1000", "The propagation time of every link", [](Fabric& f, Text t) { f.link_latency = latency(t); }},
     {"switch-latency-ns", "NUMBER", "0", "The time that a switch adds", [](Fabric& f, Text t) { f.switch_latency = latency(t); }},
+    {"spine-bundle", "N", "1", "Parallel links between a spine and each of its leaves", [](Fabric& f, Text t) { f.spine_tier.bundle = count(t, 1, kMaxBundle); }},
+    {"spine-link-gbps", "NUMBER", "", "The speed of the links below the spines", [](Fabric& f, Text t) { f.spine_tier.gbps = speed(t); }},
+    {"spine-link-latency-ns", "NUMBER", "", "The propagation time of the links below the spines", [](Fabric& f, Text t) { f.spine_tier.link_latency = latency(t); }},
+    {"spine-switch-latency-ns", "NUMBER", "", "The time that a spine adds", [](Fabric& f, Text t) { f.spine_tier.switch_latency = latency(t); }},
+    {"core-bundle", "N", "1", "Parallel links between a core and each of its spines", [](Fabric& f, Text t) { f.core_tier.bundle = count(t, 1, kMaxBundle); }},
+    {"core-link-gbps", "NUMBER", "", "The speed of the links below the cores", [](Fabric& f, Text t) { f.core_tier.gbps = speed(t); }},
+    {"core-link-latency-ns", "NUMBER", "", "The propagation time of the links below the cores", [](Fabric& f, Text t) { f.core_tier.link_latency = latency(t); }},
+    {"core-switch-latency-ns", "NUMBER", "", "The time that a core adds", [](Fabric& f, Text t) { f.core_tier.switch_latency = latency(t); }},
     {"trimming", "", "", "A full queue trims packets to their headers (the default)", [](Fabric& f, Text t) { f.trimming = parse_switch(t); }},
     {"no-trimming", "", "", "A full queue drops packets, and is five times as deep", [](Fabric& f, Text t) { f.trimming = !parse_switch(t); }},
     {"pfc", "", "", "Switches pause their neighbours instead of trimming or dropping", [](Fabric& f, Text t) { f.pfc = parse_switch(t); }},
@@ -118,7 +149,9 @@ constexpr auto kOptions = std::to_array<Option>({
     {"ecn-max-bytes", "SIZE", "", "The queue above which every packet is marked", [](Fabric& f, Text t) { f.ecn_max_bytes = parse_size(t, kLargestQueue); }},
     {"fail-spine", "N@TIME", "", "From then on, the spine silently drops everything", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_spine_change(f, item, 1); }, true},
     {"repair-spine", "N@TIME", "", "From then on, the spine works again", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_spine_change(f, item, 0); }, true},
-    {"link", "LINKS=STATE@TIME", "", "Change host7, leaf0, spine3, leaf0-spine3 or all to dead, up, 1% or 25gbps", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_link_change(f, item); }, true},
+    {"fail-switch", "NAME@TIME", "", "From then on, leaf0, spine3 or core1 silently drops everything", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_switch_change(f, item, 1); }, true},
+    {"repair-switch", "NAME@TIME", "", "From then on, the switch works again", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_switch_change(f, item, 0); }, true},
+    {"link", "LINKS=STATE@TIME", "", "Change host7, leaf0, spine3, core1, plane1, leaf0-spine3, spine3-core1-link0 or all to dead, up, 1% or 25gbps", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_link_change(f, item); }, true},
     {"pause-storm", "HOST@TIME", "", "From then on, the host's NIC pauses its switch port without end", [](Fabric& f, Text t) { for (const Text item : split(t, ",")) add_storm(f, item); }, true},
 });
 

@@ -1,6 +1,7 @@
 #include "fabric/traffic.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/error.hpp"
@@ -59,6 +60,45 @@ std::vector<Flow> all_to_all(const Fabric& fabric, std::uint64_t bytes, std::uin
         for (std::uint32_t step = 1; step < count; ++step) {
             flows.push_back({from * stride, (from + step) % count * stride, bytes});
         }
+    }
+    return flows;
+}
+
+double SizeDistribution::mean() const {
+    double sum = 0;
+    Point last{points.front().bytes, 0};
+    for (const Point& point : points) {
+        sum += (point.share - last.share) * (point.bytes + last.bytes) / 2;
+        last = point;
+    }
+    return sum;
+}
+
+std::uint64_t SizeDistribution::quantile(double share) const {
+    const auto above = std::ranges::upper_bound(points, share, {}, &Point::share);
+    if (above == points.begin()) return std::llround(above->bytes);
+    const Point& below = above[-1];
+    return std::llround(std::lerp(below.bytes, above->bytes, (share - below.share) / (above->share - below.share)));
+}
+
+std::vector<Flow> poisson(const Fabric& fabric, const Arrivals& arrivals, std::uint32_t count, std::uint64_t seed) {
+    count = senders(count, 2, fabric.hosts);
+    const double gap_us = arrivals.sizes.mean() * 8 / 1000 / (arrivals.load * fabric.link_gbps * fabric.planes * count);
+    const double expected = in_microseconds(arrivals.duration) / gap_us;
+    if (!(expected >= 1 && expected <= 0.99 * kMaxFlows)) {
+        throw InputError{"this load and duration give about {:.3g} flows; the model takes 1 to {}", expected,
+                         kMaxFlows};
+    }
+    const std::uint32_t stride = fabric.hosts / count;
+    Random random{~seed};  // the network draws from the seed itself
+    std::vector<Flow> flows;
+    // The first flow starts the clock, so that no seed has none.
+    for (double at_us = 0; at_us < in_microseconds(arrivals.duration);
+         at_us -= gap_us * std::log1p(-random.fraction())) {
+        const std::uint32_t from = random.below(count);
+        const std::uint32_t to = (from + 1 + random.below(count - 1)) % count;
+        flows.push_back({from * stride, to * stride, arrivals.sizes.quantile(random.fraction()),
+                         std::chrono::nanoseconds{std::llround(at_us * 1000)}});
     }
     return flows;
 }

@@ -13,7 +13,12 @@
 // Each comes after the one before, also as other cores see it, so that a program may poll a flag behind its data.
 namespace spindrift::memory {
 
+// Null, except in the fabric model, which checks the bytes that arrive in place of storing them.
+inline std::atomic<void (*)(std::byte* to, Bytes from)> diverted_copy_in;
+
 [[gnu::always_inline]] inline void copy_in(void* user, std::size_t offset, Bytes from) {
+    if (const auto diverted = diverted_copy_in.load(std::memory_order_relaxed)) [[unlikely]]
+        return diverted(static_cast<std::byte*>(user) + offset, from);
     order_stores();
     copy_bytes(static_cast<std::byte*>(user) + offset, from);
 }

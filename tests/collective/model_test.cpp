@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "fabric/simulate_collective.hpp"
+#include "fabric/simulate.hpp"
 
 namespace spindrift::fabric {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 
 CollectiveResult run(const Fabric& fabric, const collective::Workload& workload) {
-    CollectiveResult result = simulate_collective({.fabric = fabric}, workload);
+    CollectiveResult result = simulate({.fabric = fabric, .collective = {{workload, fabric.hosts}}}).collective.value();
     EXPECT_EQ(result.failed_ranks, 0U) << result.failure;
     EXPECT_EQ(result.mismatches, 0U);
     return result;
@@ -36,7 +36,7 @@ TEST(CollectiveModel, LossyLinksChangeNoBitAndASeedRepeats) {
     const collective::Workload workload{.reduction = {SPINDRIFT_BFLOAT16, SPINDRIFT_ADD}, .bytes = 600'002};
     const CollectiveResult result = run(fabric, workload);
     EXPECT_EQ(result.algorithm, SPINDRIFT_IN_NETWORK);
-    EXPECT_GT(result.network.link_losses, 0U);
+    EXPECT_GT(simulate({.fabric = fabric, .collective = {{workload, 5}}}).link_losses, 0U);
     EXPECT_EQ(run(fabric, workload).time, result.time);
 }
 
@@ -48,8 +48,9 @@ TEST(CollectiveModel, RanksOnSeveralLeavesUseTheHosts) {
 TEST(CollectiveModel, ADeadLinkFailsEveryRank) {
     for (const spindrift_algorithm algorithm : {SPINDRIFT_RING, SPINDRIFT_IN_NETWORK}) {
         const Scenario scenario{.fabric = {.hosts = 4, .changes = {{.host = 2, .loss = 1, .at = 100us}}},
-                                .peer_timeout = 10ms};
-        const CollectiveResult result = simulate_collective(scenario, {.algorithm = algorithm, .bytes = 2 << 20});
+                                .peer_timeout = 10ms,
+                                .collective = {{{.algorithm = algorithm, .bytes = 2 << 20}, 4}}};
+        const CollectiveResult result = simulate(scenario).collective.value();
         EXPECT_EQ(result.failed_ranks, 4U);
         EXPECT_NE(result.failure.find("silent"), std::string::npos) << result.failure;
     }

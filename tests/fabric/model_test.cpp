@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "fabric/payloads.hpp"
 #include "fabric/simulate.hpp"
 #include "fabric/traffic.hpp"
 
@@ -52,17 +51,6 @@ TEST(Model, OneSeedGivesOneRun) {
     };
     EXPECT_EQ(times(7), times(7));
     EXPECT_NE(times(7), times(8));
-}
-
-TEST(Model, PayloadsTellWrongBytesFromRightOnes) {
-    Payloads payloads{std::vector<Flow>{{0, 1, 10'000}}};
-    const Landing landing = payloads.make_landing(10'000);
-    EXPECT_FALSE(payloads.matches(0, landing.bytes.first(1)));
-    std::ranges::copy(payloads.source(0, 10'000), landing.bytes.begin());
-    EXPECT_TRUE(payloads.matches(0, landing.bytes));
-    EXPECT_FALSE(payloads.matches(1, landing.bytes));
-    landing.bytes.back() ^= std::byte{0x10};
-    EXPECT_FALSE(payloads.matches(0, landing.bytes));
 }
 
 TEST(Model, EveryControllerCompletesEveryVerb) {

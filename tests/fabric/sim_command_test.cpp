@@ -23,6 +23,19 @@ TEST(SimCommand, ReadsASpreadsheetsFileLikeAPattern) {
     EXPECT_GE(result["max_fct_us"].number(), result["mean_fct_us"].number());
 }
 
+TEST(SimCommand, ReadsHtsimsFilesLikeFlags) {
+    const TemporaryFolder folder;
+    const std::string tier = "Downlink_speed_Gbps 100\nDownlink_Latency_ns 1000\n";
+    const std::string topology =
+        folder.write("t.topo", "Nodes 8\nTiers 2\nPodsize 8\nTier 0\nRadix_Down 4\nRadix_Up 2\nOversubscribed 2\n" +
+                                   tier + "Tier 1\nRadix_Down 2\n" + tier);
+    const std::string flows =
+        folder.write("m.cm", "Nodes 8\nConnections 2\n4->0 start 0 size 65536\n5->0 start 0 size 65536\n");
+    const Outcome run = run_tool("sim --json --link-gbps 400 --topology " + topology + " --flows " + flows);
+    ASSERT_EQ(run.status, 0) << run;
+    EXPECT_EQ(run.out, run_tool(kSmall + "--json --link-gbps 400 --pattern incast --senders 2 --size 64KiB").out);
+}
+
 TEST(SimCommand, BadInputExitsTwoAndSaysWhere) {
     const TemporaryFolder folder;
     for (const auto& [arguments, message] : std::initializer_list<std::pair<std::string, std::string_view>>{
@@ -31,7 +44,8 @@ TEST(SimCommand, BadInputExitsTwoAndSaysWhere) {
              {"--pattern incast --fabric " + folder.write("a.toml", "\nspine = 4\n"),
               "a.toml:2: a fabric has no 'spine'. Did you mean 'spines'?"},
              {"--pattern incast --hosts 100000", "8192"},
-             {"--pattern all-to-all --hosts 1000 --size 1GiB", "this machine can spare"},
+             {"--collective alltoall --ranks 256 --size 16GiB", "this machine can spare"},
+             {"--flows " + folder.write("b.csv", "0,1,5\n"), "has no header"},
              {"--pattern incast --cc nsc", "nscc"},
              {"", "--flows FILE.csv"},
          }) {

@@ -1,6 +1,6 @@
 fuzz_targets = {
   'capture': [decode_dep, insider_dep],
-  'flow_list': [flow_list_dep],
+  'flow_list': [sim_input_dep],
   'frame': [insider_dep, listing_dep],
   'key_file': [tss_dep],
   'settings': [settings_dep, fabric_dep],

@@ -64,6 +64,27 @@ TEST(Report, OfTheModelSetsControllersSideBySide) {
     EXPECT_EQ(occurrences(page, "<polyline"), 14U);
 }
 
+TEST(Report, OfASweepHasErrorBars) {
+    const TemporaryFolder folder;
+    const std::string command = kSmallFabric + " --collective barrier --sweep spines=1,2 --seeds 2";
+    ASSERT_EQ(run_tool(command + " --report " + folder.path("sim.html")).status, 0);
+    const std::string page = rendered(folder.path("sim.html"));
+    EXPECT_GT(occurrences(page, "<figcaption>Collective"), 0U);
+    EXPECT_GE(occurrences(page, "class=\"error\""), 8U);
+}
+
+TEST(Report, ChartsThatStandSideBySideShareTheirAxes) {
+    using namespace report;
+    const Axis time{Unit::nanoseconds}, bytes{Unit::bytes};
+    const std::vector<std::string> drawn = to_svg(std::vector<Chart>{{"", time, bytes, {{"", {{10, 64}}}}},
+                                                                     {"", time, bytes, {{"", {{500, 4096}}}}},
+                                                                     {"", time, {Unit::count}, {{"", {{20, 3}}}}}});
+    const auto axes = [&](std::size_t chart) { return drawn[chart].substr(0, drawn[chart].find("<g ")); };
+    EXPECT_EQ(axes(0), axes(1));
+    EXPECT_EQ(occurrences(axes(2), ">500 ns<"), 1U);
+    EXPECT_EQ(occurrences(axes(2), ">3<"), 1U) << "another unit has its own range";
+}
+
 TEST(Report, TheBrowserCheckNoticesABrokenDrawing) {
     const TemporaryFolder folder;
     rendered(folder.write("bad.html", R"(<svg><polyline points="nan,1"/></svg>)"), 1);
