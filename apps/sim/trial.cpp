@@ -80,7 +80,7 @@ public:
         try {
             for (std::size_t next = 0; goes_on() && (next = next_++) < queue_.size(); ++ended_) {
                 run(*queue_[next].first, queue_[next].second);
-                line_.show([this] { return runs_ended(); });
+                if (queue_.size() > 1) line_.show([this] { return runs_ended(); });
             }
         } catch (...) {
             failed_ = true;

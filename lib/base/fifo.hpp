@@ -50,7 +50,8 @@ public:
         *this = std::move(larger);
     }
     void push_growing(const T& value) {
-        reserve(size_ + 1);
+        if (full()) [[unlikely]]
+            reserve(size_ + 1);
         push() = value;
     }
 

@@ -83,19 +83,7 @@ public:
         }
     }
 
-    void offer(Packet packet, Frames& frames) {
-        if (!fits(packet)) {
-            if (packet.priority == kControlPriority) return discard(packet, frames);
-            choose_victim(packet);
-            if (!rules_.trimming || !frames.trim(packet, rules_.last_hop)) return discard(packet, frames);
-            ++counters_.trims;
-            packet.priority = kControlPriority;
-            if (!fits(packet)) return discard(packet, frames);
-        }
-        queues_[packet.priority].push_growing(packet);
-        waiting_ |= 1U << packet.priority;
-        count(packet);
-    }
+    void offer(const Packet& packet, Frames& frames) { fits(packet) ? add(packet) : overflow(packet, frames); }
 
     // On an idle port, offer() and start() in one step that touches no queue.
     bool start_if_idle(const Packet& packet) {
@@ -115,8 +103,9 @@ public:
         return &current_;
     }
 
-    // Marks are decided on departure, so that they tell of the queue as it is now.
-    Packet finish(Frames& frames) {
+    // Marks are decided on departure, so that they tell of the queue as it is now. The packet lasts until the next
+    // starts.
+    Packet& finish(Frames& frames) {
         sending_ = false;
         ++counters_.forwarded;
         const std::uint64_t left = bytes_[current_.priority] -= current_.size;
@@ -140,6 +129,21 @@ public:
 private:
     std::uint64_t limit(std::uint8_t priority) const {
         return priority == kControlPriority ? 2 * rules_.queue_bytes : rules_.queue_bytes;
+    }
+
+    void add(const Packet& packet) {
+        queues_[packet.priority].push_growing(packet);
+        waiting_ |= 1U << packet.priority;
+        count(packet);
+    }
+
+    [[gnu::noinline]] void overflow(Packet packet, Frames& frames) {
+        if (packet.priority == kControlPriority) return discard(packet, frames);
+        choose_victim(packet);
+        if (!rules_.trimming || !frames.trim(packet, rules_.last_hop)) return discard(packet, frames);
+        ++counters_.trims;
+        packet.priority = kControlPriority;
+        fits(packet) ? add(packet) : discard(packet, frames);
     }
 
     void count(const Packet& packet) {
@@ -169,8 +173,9 @@ private:
         return random_.next() % (rules_.ecn_max_bytes - rules_.ecn_min_bytes) < left - rules_.ecn_min_bytes;
     }
 
-    Packet take(std::uint8_t priority) {
-        const Packet packet = queues_[priority].front();
+    // It lasts until the next is added.
+    const Packet& take(std::uint8_t priority) {
+        const Packet& packet = queues_[priority].front();
         queues_[priority].pop();
         if (queues_[priority].empty()) waiting_ &= ~(1U << priority);
         return packet;

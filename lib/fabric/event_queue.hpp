@@ -18,42 +18,48 @@ public:
     EventQueue() { due_.fill(kIdle); }
 
     Picoseconds now() const { return now_; }
-    bool empty() const { return size_ == 0; }
+    bool empty() const {
+        return std::ranges::all_of(due_, [](Picoseconds due) { return due == kIdle; });
+    }
 
-    void after(Picoseconds delay, const Event& event) {
-        auto lane = static_cast<std::size_t>(std::ranges::find(delays_, delay) - delays_.begin());
-        if (lane == kLanes) {
-            lane = static_cast<std::size_t>(std::find(due_.begin(), due_.begin() + kLanes, kIdle) - due_.begin());
-            if (lane == kLanes) return at(now_ + delay, event);
-            delays_[lane] = delay;
+    // `make` fills the event in its place: to copy what has just been written in pieces would stall the core.
+    template <typename Make>
+    [[gnu::always_inline]] void after(Picoseconds delay, Make make) {
+        std::size_t lane = hints_[hint_of(delay)];
+        if (delays_[lane] != delay || lanes_[lane].full()) [[unlikely]] {
+            lane = make_room(delay);
+            if (lane == kLanes) {
+                Event event{};
+                make(event);
+                return at(now_ + delay, event);
+            }
         }
-        lanes_[lane].push_growing({now_ + delay, event});
-        due_[lane] = std::min(due_[lane], now_ + delay);
-        ++size_;
+        Timed& slot = lanes_[lane].push();
+        slot.time = now_ + delay;
+        due_[lane] = std::min(due_[lane], slot.time);
+        make(slot.event);
     }
 
     void at(Picoseconds time, const Event& event) {
         heap_.push({{std::max(time, now_), event}, sequence_++});
         due_[kLanes] = heap_.top().time;
-        ++size_;
     }
 
     // Moves the clock to the earliest event and removes it. `foresee` is shown one that is soon due, to prefetch for
     // it.
     template <typename Foresee>
-    Event pop(Foresee foresee) {
-        const auto lane = static_cast<std::size_t>(std::ranges::min_element(due_) - due_.begin());
-        now_ = due_[lane];
-        --size_;
-        if (lane == kLanes) {
-            const Event event = heap_.top().event;
-            heap_.pop();
-            due_[lane] = heap_.empty() ? kIdle : heap_.top().time;
-            return event;
+    [[gnu::always_inline]] Event pop(Foresee foresee) {
+        std::size_t lane = 0;
+        Picoseconds::rep earliest = due_[0].count();
+#pragma GCC unroll 8
+        for (std::size_t other = 1; other <= kLanes; ++other) {
+            lane = due_[other].count() < earliest ? other : lane;
+            earliest = std::min(earliest, due_[other].count());
         }
+        now_ = Picoseconds{earliest};
+        if (lane == kLanes) return pop_heap();
         Fifo<Timed>& events = lanes_[lane];
         if (events.size() > kForesight) foresee(events[kForesight].event);
-        if (events.size() > 4 * kForesight) __builtin_prefetch(&events[4 * kForesight]);
         const Event event = events.front().event;
         events.pop();
         due_[lane] = events.empty() ? kIdle : events.front().time;
@@ -77,8 +83,29 @@ private:
         }
     };
 
+    static std::size_t hint_of(Picoseconds delay) { return delay.count() * 0x9e37'79b9'7f4a'7c15U >> 58; }
+
+    // Gives the delay's lane, or kLanes if all are taken.
+    [[gnu::noinline]] std::size_t make_room(Picoseconds delay) {
+        auto lane = static_cast<std::size_t>(std::ranges::find(delays_, delay) - delays_.begin());
+        if (lane == kLanes)
+            lane = static_cast<std::size_t>(std::find(due_.begin(), due_.begin() + kLanes, kIdle) - due_.begin());
+        if (lane == kLanes) return lane;
+        delays_[lane] = delay;
+        hints_[hint_of(delay)] = static_cast<std::uint8_t>(lane);
+        lanes_[lane].reserve(lanes_[lane].size() + 1);
+        return lane;
+    }
+
+    [[gnu::noinline]] Event pop_heap() {
+        const Event event = heap_.top().event;
+        heap_.pop();
+        due_[kLanes] = heap_.empty() ? kIdle : heap_.top().time;
+        return event;
+    }
+
     Picoseconds now_{0};
-    std::size_t size_ = 0;
+    std::array<std::uint8_t, 64> hints_{};  // the lane that a delay had last, by its hash
     std::uint64_t sequence_ = 0;
     std::array<Picoseconds, kLanes + 1> due_;  // the head of each lane, then of the heap
     std::array<Picoseconds, kLanes> delays_{};

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::uint32_t kNone = ~std::uint32_t{0};
 constexpr std::uint64_t kNicQueuePackets = 64;
-constexpr std::size_t kHotPortLines = 4;
+constexpr std::size_t kHotPortLines = 6;
 constexpr int kWatchdogPolls = 4;       // in one watchdog period
 constexpr int kSettlingRoundTrips = 4;  // for the last ACKs of a group's forming
 
@@ -69,7 +69,7 @@ public:
         FrameStore::Frame* frame;
         std::uint32_t hash;
         std::uint32_t ingress;    // under PFC, the port whose frames it counts among
-        std::uint32_t queued_at;  // in nanoseconds, which wrap
+        std::uint32_t queued_at;  // at a switch, in nanoseconds, which wrap
         std::uint32_t waited;     // at the switches so far
         std::uint16_t size;       // as charged
         std::uint16_t payload;
@@ -156,7 +156,7 @@ private:
             while (const std::optional<std::uint32_t> engine = engines_.take_stirred()) serve(*engine);
             if (reached()) return {};
             if (events_.empty()) return "nothing was left to happen";
-            const Event event = events_.pop([this](const Event& upcoming) { prefetch_for(upcoming); });
+            Event event = events_.pop([this](const Event& upcoming) { prefetch_for(upcoming); });
             // The limit is not for a group's forming, and no trace should go on past it.
             if (trace_ && now() - time_zero_ > scenario_.time_limit) return "the time limit was reached";
             if (hosts_.stalled(last_delivery_, now())) return "no data arrived anywhere any more";
@@ -168,7 +168,7 @@ private:
         }
     }
 
-    void handle(const Event& event) {
+    void handle(Event& event) {
         switch (event.kind) {
             case Event::Kind::sent: on_sent(event.index); break;
             case Event::Kind::arrived: on_arrived(event.index, event.packet); break;
@@ -330,12 +330,14 @@ private:
         ports_[index].busy += time;
         ports_[index].sending_since = now();
         ports_[index].bytes_sent += packet.size;
-        events_.after(time, {Event::Kind::sent, index});
+        events_.after(time, [index](Event& event) {
+            event.kind = Event::Kind::sent;
+            event.index = index;
+        });
     }
 
-    void enqueue(std::uint32_t index, Packet packet) {
+    void enqueue(std::uint32_t index, const Packet& packet) {
         Port& port = ports_[index];
-        packet.queued_at = wrapped_ns(now());
         if (port.paused == 0 && port.egress.start_if_idle(packet)) return time_sending(index, packet);
         port.egress.offer(packet, *this);
         start_sending(index);
@@ -349,38 +351,41 @@ private:
 
     void on_sent(std::uint32_t index) {
         Port& port = ports_[index];
-        Packet packet = port.egress.finish(*this);
-        if (!port.on_host) leave_switch(index, packet);
+        Packet& packet = port.egress.finish(*this);
+        // A packet's own time on the link is no part of its wait.
+        const std::uint32_t waited = port.on_host ? 0 : wrapped_ns(port.sending_since) - packet.queued_at;
+        if (!csig_ports_.empty() && csig_ports_[index]) update_csig(index, packet, Duration{waited});
         count_out(packet);
         if (port.loss > 0 && random_.chance(port.loss)) {
             ++result_.link_losses;
             frames_.release(packet.frame);
-        } else if (packet.destination == kReducer) {
-            events_.after(port.latency, {Event::Kind::delivered, ports_[Topology::opposite(index)].engine, packet});
-        } else if (port.to_host) {
-            events_.after(port.latency, {Event::Kind::delivered, port.far_end, packet});
-        } else {
-            if (fabric_.pfc && packet.priority != kControlPriority) packet.ingress = index;
-            const std::uint32_t next = topology_.route(port.far_end, packet.destination, packet.hash);
-            events_.after(port.latency, {Event::Kind::arrived, next, packet});
+            return keep_sending(index);
         }
+        events_.after(port.latency, [&](Event& event) {
+            event.packet = packet;
+            event.packet.waited += waited;
+            if (port.to_host || packet.destination == kReducer) {
+                event.kind = Event::Kind::delivered;
+                event.index = port.to_host ? port.far_end : ports_[Topology::opposite(index)].engine;
+                return;
+            }
+            event.kind = Event::Kind::arrived;
+            event.index = topology_.route(port.far_end, packet.destination, packet.hash);
+            event.packet.queued_at = wrapped_ns(now() + port.latency);
+            if (fabric_.pfc && packet.priority != kControlPriority) event.packet.ingress = index;
+        });
         keep_sending(index);
     }
 
-    // A packet's own time on the link is no part of its wait.
-    void leave_switch(std::uint32_t index, Packet& packet) {
+    void update_csig(std::uint32_t index, const Packet& packet, Duration waited) {
         const Port& port = ports_[index];
-        const std::uint32_t waited = wrapped_ns(port.sending_since) - packet.queued_at;
-        packet.waited += waited;
-        if (csig_ports_.empty() || !csig_ports_[index]) return;
         CsigPort& csig = *csig_ports_[index];
         csig.count(packet.size, std::chrono::duration_cast<Duration>(now()));
         if (packet.tagged)
-            csig.update(frames_.whole(*packet.frame), Duration{waited}, port.egress.queued_bytes(packet.priority),
-                        port.gbps);
+            csig.update(frames_.whole(*packet.frame), waited, port.egress.queued_bytes(packet.priority), port.gbps);
     }
 
-    void on_arrived(std::uint32_t index, Packet packet) {
+    void on_arrived(std::uint32_t index, Packet& packet) {
         count_in(packet);
         Port& port = ports_[index];
         const bool expired = packet.counts_hops && !FrameEditor::take_hop(frames_.whole(*packet.frame));
@@ -423,8 +428,8 @@ private:
     }
 
     void count_out(Packet& packet) {
+        if (packet.ingress == kNone) return;
         const std::uint32_t ingress = std::exchange(packet.ingress, kNone);
-        if (ingress == kNone) return;
         Pause& pause = pause_of(ingress, packet.priority);
         pause.buffered -= packet.size;
         if (!pause.asked || pause.buffered > dimensions_.pause_bytes / 2) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/zero_pages.hpp"
 #include "pds/admission.hpp"
 #include "pds/early_packets.hpp"
 #include "pds/fresh_starts.hpp"
@@ -43,7 +44,6 @@ struct Shared {
           scheduler{of_scheduler, counters, random},
           replies{settings, counters} {
         renumbering.reserve(SendWindow::kDefaultRange);
-        if (!by_id) throw std::bad_alloc{};
     }
 
     std::uint16_t fresh_id() {
@@ -77,10 +77,7 @@ struct Shared {
 
     wire::PdcIds ids{settings.index(), settings.endpoints, settings.local ? kLastShortId : 0U, random.next()};
     const std::uint16_t ping_id = ids.next();  // only brings the answer back to this endpoint
-    // From calloc, which touches no page.
-    const std::unique_ptr<Pdc* [], void (*)(void*)> by_id {
-        static_cast<Pdc**>(std::calloc(1 << 16, sizeof(Pdc*))), std::free
-    };
+    const ZeroPages<std::array<Pdc*, 1 << 16>> by_id;
     Psn rising_start{static_cast<std::uint32_t>(salt >> 35)};
     std::uint32_t rudi_count = static_cast<std::uint32_t>(salt);
     std::vector<RudiPacket> rudi_packets;  // by the low bits of their ids; empty until there is one

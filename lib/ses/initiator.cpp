@@ -324,7 +324,7 @@ void Initiator::resume_or_fail(Operation& operation, Time now) {
 }
 
 void Initiator::sample_latency(Duration latency) {
-    latency_.record(latency.count());
+    latency_->record(latency.count());
     until_sample_ = 17;  // prime, so that it does not fall into step with batches
 }
 

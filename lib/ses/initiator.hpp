@@ -5,6 +5,7 @@
 #include "base/counters.hpp"
 #include "base/histogram.hpp"
 #include "base/pool.hpp"
+#include "base/zero_pages.hpp"
 #include "memory/regions.hpp"
 #include "pds/packet_descriptor.hpp"
 #include "ses/completions.hpp"
@@ -196,7 +197,7 @@ public:
     Time next_deadline() const { return timers_.next(); }
     void expire(Time now);
 
-    const Histogram& latency() const { return latency_; }
+    const Histogram& latency() const { return *latency_; }
     std::size_t operations() const { return operations_.size(); }
     std::size_t reads() const { return reads_.size(); }
     std::uint32_t unawaited() const { return unawaited_; }  // injected or quiet
@@ -394,7 +395,7 @@ private:
     std::uint32_t internals_ = 0;
     Fifo<EndedInternal> ended_internals_{internal_room(settings_)};
     std::uint32_t until_sample_ = 1;
-    Histogram latency_;
+    ZeroPages<Histogram> latency_;
 };
 
 inline void Initiator::count_sent(Operation& operation, std::uint32_t bytes) {

@@ -22,7 +22,8 @@ TEST(EventQueue, AgreesWithASortedMap) {
         for (int copy = 0; copy < 2 && event < 3000; ++copy) {
             const Picoseconds delay{random.below(12) * 100};
             due[2 * event + copy] = queue.now() + delay;
-            random.chance(0.1) ? queue.at(queue.now() + delay, 2 * event + copy) : queue.after(delay, 2 * event + copy);
+            random.chance(0.1) ? queue.at(queue.now() + delay, 2 * event + copy)
+                               : queue.after(delay, [&](auto& made) { made = 2 * event + copy; });
         }
         const Picoseconds before = queue.now();
         const int popped = queue.pop([](int /*upcoming*/) {});
