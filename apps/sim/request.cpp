@@ -195,6 +195,7 @@ fabric::Fabric Request::make_fabric() const {
     if (!fabric_file_.empty()) network = fabric::read_fabric_file(fabric_file_);
     if (!topology_file_.empty()) parse_topology(text_of(topology_file_), topology_file_, network);
     for (const auto& [option, text] : options_) option->apply(network, text);
+    if (is_only_a_collective() && topology_file_.empty()) network.hosts = std::max(network.hosts, ranks_);
     return network;
 }
 

@@ -53,6 +53,8 @@ OTHERS = {
     "incast in one leaf": "--hosts 16 --pattern incast --size 1M",
     "all-to-all, 2:1": "--hosts 16 --hosts-per-leaf 4 --spines 2 --pattern all-to-all --size 256K",
     "all-to-all, short": f"{SMALL} --spines 8 --pattern all-to-all --size 32K",
+    "all-to-all, 400G, 4:1": f"{SMALL} --spines 2 --link-gbps 400 --pattern all-to-all --size 128K",
+    "three tiers, 2:1": "--hosts 64 --hosts-per-leaf 4 --spines 4 --pods 4 --cores 8 --pattern permutation --size 1M",
 }
 REFERENCES = {
     True: [("nscc", "reps"), ("nscc", "mixed"), ("rccc", "reps"), ("nscc+rccc", "reps")],
@@ -119,11 +121,36 @@ def fidelity(bench: Bench) -> None:
 
 
 def default(bench: Bench) -> None:
-    for mode, flags, most in (("trimming", "", 1.10), ("no trimming", "--no-trimming", 1.25)):
+    for mode, flags, most in (("trimming", "", 1.08), ("no trimming", "--no-trimming", 1.10)):
         for name, arguments in SCENARIOS.items():
             run = bench.sim([*arguments, *flags.split()])
             note = f"{run.mean('makespan_us'):.1f} us"
             bench.row(f"{name}, {mode}: time / ideal", run.mean("ratio_to_ideal"), most=most, note=note)
+
+
+def sharing(bench: Bench) -> None:
+    def times(arguments: list[str], chosen: slice) -> float:
+        runs = bench.sim([*arguments, "--per-flow"]).results
+        return float(statistics.mean(flow["fct_us"] for run in runs for flow in run["per_flow"][chosen]))
+
+    def percent_resent(arguments: list[str]) -> float:
+        run = bench.sim(arguments)
+        return 100 * run.mean("retransmits") / run.mean("data_packets")
+
+    fabric = "--hosts 16 --hosts-per-leaf 4 --spines 4".split()
+    late = [*fabric, *flows("latecomer")]
+    unmarked = "--queue-bytes 2MiB --ecn-min-bytes 2MiB --ecn-max-bytes 2MiB".split()
+    small = [*fabric, *flows("small_beside_bulk"), *unmarked]
+    fast = "--link-gbps 400 --pattern permutation --size 1MiB".split()
+    checks: list[tuple[str, Callable[[list[str]], float], float]] = [
+        ("latecomer: the late flow, us", lambda cc: times([*late, *cc], slice(4, 5)), 200),
+        ("the same into 25 Gb/s: percent resent", lambda cc: percent_resent([*late, "--link", "host0=25gbps", *cc]), 5),
+        ("small_beside_bulk, never marked: the small flows, us", lambda cc: times([*small, *cc], slice(2, None)), 27),
+        ("incast127_1MB: percent resent", lambda cc: percent_resent([*SCENARIOS["incast127_1MB"], *cc]), 15),
+        ("1 MiB permutation at 400 Gb/s: time / ideal", lambda cc: bench.sim([*fast, *cc]).mean("ratio_to_ideal"), 1.08),
+    ]
+    for check, measure, most in checks:
+        bench.row(check, measure([]), most=most, note=f"nscc reps: {measure(['--cc', 'nscc', '--paths', 'reps']):.3f}")
 
 
 def stress(bench: Bench) -> None:
@@ -157,6 +184,8 @@ def speed(bench: Bench) -> None:
     bench.row("128 hosts: million data packets per CPU second", small_rate / 1e6, least=0.4)
     bench.row("1,024 hosts: cost per packet / that at 128", small_rate / large_rate, most=2)
     bench.row("1,024 hosts: peak memory, GiB", large.peak_bytes / 2**30, most=4)
+    tree = bench.sim("--hosts 8192 --pods 32 --cores 256 --pattern permutation --size 1000000".split(), seeds=1)
+    bench.row("8,192 hosts in three tiers: peak memory, GiB", tree.peak_bytes / 2**30, most=8, note=f"{tree.cpu_seconds:.0f} s")
 
 
 def other_scenarios(bench: Bench) -> dict[str, list[str]]:
@@ -184,7 +213,9 @@ def others(bench: Bench) -> None:
             bench.row(check, run.mean("makespan_us") / best, most=1.03, note=note)
 
 
-PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (fidelity, default, stress, speed, others)}
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part for part in (fidelity, default, sharing, stress, speed, others)
+}
 
 
 def main() -> int:

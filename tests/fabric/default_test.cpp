@@ -17,16 +17,28 @@ std::uint64_t pick(Path& path, std::uint32_t flags = 0) {
     return path.entropy;
 }
 
-TEST(Surge, DelayShrinksTheWindowOnlyTogetherWithMarks) {
+// Every twentieth packet finds the hosts ready.
+void acknowledge_with_stalls(Sender& sender, int packets) {
+    for (int packet = 0; packet < packets; ++packet) acknowledge(sender, 1, (packet % 20 == 0 ? 1 : 30) * kBaseRtt);
+}
+
+TEST(Surge, StallsWidenTheWindowAndMarksShrinkIt) {
     Sender surge{"surge"};
     const std::uint64_t first = surge.window;
-    acknowledge(surge, 1, kBaseRtt);
-    acknowledge(surge, 2000, 30 * kBaseRtt);
+    acknowledge_with_stalls(surge, 2000);
     EXPECT_GT(surge.window, 2 * first) << "a host that stalls needs more in flight";
     EXPECT_EQ(surge.ack_interval, 0U);
     acknowledge(surge, 60, 30 * kBaseRtt, SPINDRIFT_CC_MARKED);
     EXPECT_LT(surge.window, first / 2);
     EXPECT_EQ(surge.ack_interval, kMtu);
+}
+
+TEST(Surge, AStandingQueueWithoutMarksLeavesOnePipeInFlight) {
+    Sender surge{"surge"};
+    const std::uint64_t pipe = spindrift_cc_bytes_in(surge.link.rate, kBaseRtt);
+    acknowledge_with_stalls(surge, 2000);
+    acknowledge(surge, 2000, 30 * kBaseRtt);
+    EXPECT_NEAR(static_cast<double>(surge.window), static_cast<double>(pipe), 3.0 * kMtu);
 }
 
 TEST(Surge, OutgrowsRandomLossOnANoisyPort) {

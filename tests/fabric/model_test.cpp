@@ -184,11 +184,34 @@ TEST_P(Default, SharesALinkFairlyEvenBelowOnePacketEach) {
         const Result result = completed({fabric, incast(fabric, 32'000'000 / senders, senders)});
         EXPECT_GT(result.fairness, 0.97) << senders;
         EXPECT_LT(result.ratio_to_ideal(), 1.04) << senders;
-        // With more senders than the pipe holds packets, surge keeps the last queue full, and a switch that trims has a
-        // short one. The trimmed packets cost no time on that link, as the bound above shows.
-        const bool overfull = fabric.trimming && senders == 64;
-        EXPECT_LT(result.hosts.retransmits, result.data_packets / (overfull ? 2 : 3)) << senders;
+        EXPECT_LT(result.hosts.retransmits, result.data_packets / 3) << senders;
     }
+}
+
+TEST_P(Default, LetsALatecomerGoFirstAndResendsLittle) {
+    std::vector<Flow> flows = incast(fabric, 4 << 20, 4);
+    flows.push_back({15, 0, 1 << 20, 600us});
+    EXPECT_LT(completed({fabric, flows}).flows.back().slowdown(), 2.4) << "an equal share would give 4.5";
+    const Result slow = completed({changed(fabric, {{.host = 0, .gbps = 25}}), flows});
+    EXPECT_LT(slow.hosts.retransmits, slow.data_packets / 12);
+}
+
+TEST_P(Default, KeepsADeepQueueShortWithoutMarks) {
+    fabric.queue_bytes = fabric.ecn_min_bytes = fabric.ecn_max_bytes = 2 << 20;
+    const Result result = completed({fabric, incast(fabric, 8 << 20, 2)});
+    EXPECT_LT(result.p99_queue_delay, 2 * result.base_rtt);
+    EXPECT_LT(result.ratio_to_ideal(), 1.01);
+}
+
+TEST_P(Default, IsNotStarvedByNscc) {
+    Scenario scenario{
+        .fabric = fabric, .flows = incast(fabric, 4 << 20, 8), .flow_controllers = {cc::controller("nscc")}};
+    for (std::size_t flow = 0; flow < 8; flow += 2) scenario.flows[flow].controller = 1;
+    const Result result = completed(scenario);
+    std::array<double, 2> times{};
+    for (std::size_t flow = 0; flow < 8; ++flow)
+        times[flow % 2] += in_microseconds(*result.flows[flow].completion_time);
+    EXPECT_LT(times[1] / times[0], 1.5) << "2 would be after all of them";
 }
 
 TEST_P(Default, FillsALinkOfAnySpeedOrLength) {

@@ -9,7 +9,7 @@ enum { SLACK_PERCENT };
 enum { MEAN_RTT, RETIRED };
 
 SPINDRIFT_CC_PROGRAM(.summary = "The default: reuses entropies, and drifts from slower paths to faster ones",
-                     .parameters = {[SLACK_PERCENT] = {"slack-percent", 12, 0, 1000}},
+                     .parameters = {[SLACK_PERCENT] = {"slack-percent", 4, 0, 1000}},
                      .exports = {[MEAN_RTT] = "mean_rtt_ns", [RETIRED] = "entropies_retired"});
 
 #define SLOTS 16
@@ -75,12 +75,14 @@ INLINE void on_ack(struct state* s, struct spindrift_cc_path* cc) {
 
     /* A marked packet always gets an ACK. If the others do not, handing it on would favour the congested paths. */
     s->sparse = pick(marked, s->sparse, below(cc->link.mtu, cc->event.bytes));
-    /* The odds of retiring an entropy are two thirds of the share by which its path is overloaded. */
+    /* The odds of retiring an entropy are the share by which its path is overloaded. */
     const uint64_t allowed = s->mean_rtt + s->mean_rtt * cc->parameters[SLACK_PERCENT] / 100;
-    const uint64_t luck = spindrift_cc_random(&cc->random) % ONE * (rtt + rtt / 2) / ONE;
-    const mask_t retired = below(allowed + luck, rtt) | (marked & s->sparse);
+    mask_t retired = marked & s->sparse;
+    if (rtt > allowed) retired |= below(allowed + spindrift_cc_random(&cc->random) % ONE * rtt / ONE, rtt);
 
     put_if(&s->returned, ~retired, cc->event.entropy);
+    /* A path far faster than the rest is idle, as a repaired one is. */
+    if (rtt + rtt / 3 < s->mean_rtt) put_if(&s->returned, ~marked, cc->event.entropy);
     put_if(&s->fast, ~marked & ~below(s->mean_rtt, rtt), cc->event.entropy);
     cc->exports[MEAN_RTT] = s->mean_rtt;
     cc->exports[RETIRED] += retired & 1;
