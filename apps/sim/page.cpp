@@ -158,7 +158,8 @@ std::vector<Chart> sweep_charts(std::span<const Trial> trials) {
         if (!shown.exists_in(trials[0])) continue;
         const bool is_time = key.ends_with("_us");
         const double factor = is_time ? 1e3 : 1;
-        const Axis y{is_time ? Unit::nanoseconds : shown.decimals > 0 ? Unit::ratio : Unit::count};
+        const Unit unit = shown.decimals > 0 ? Unit::ratio : Unit::count;
+        const Axis y{is_time ? Unit::nanoseconds : unit, Scale::linear, std::string{is_time ? key : ""}};
         Chart& chart = charts.emplace_back(Chart{std::string{split(shown.label, ",")[0]}, x, y});
         for (const auto& [value, trial] : by_value) {
             const std::string name = trial->name(1);
