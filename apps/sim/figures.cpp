@@ -89,6 +89,8 @@ std::string Estimate::to_string(int decimals) const {
 
 bool Figure::exists_in(const Trial& trial) const {
     if (of == flows || of == completed_flows) return trial.setup->has_flows();
+    // An engine does not count the frames of its flows apart.
+    if (key == "bytes_sent_per_rank" && trial.setup->has_flows()) return false;
     return of == any || trial.setup->scenario.collective.has_value();
 }
 

@@ -1,7 +1,5 @@
 #include "apps/sim/request.hpp"
 
-#include <map>
-
 #include "apps/sim/connection_matrix.hpp"
 #include "apps/sim/size_file.hpp"
 #include "apps/sim/text_input.hpp"
@@ -41,11 +39,14 @@ std::vector<fabric::Flow> with_verb(std::vector<fabric::Flow> flows, fabric::Ver
 }
 
 // A sweep asks for each file many times, and a pipe can be read only once.
-const std::string& text_of(const std::string& path) {
-    static std::map<std::string, std::string> texts;
-    const auto known = texts.find(path);
-    return known != texts.end() ? known->second : texts.emplace(path, read_text(path)).first->second;
+template <auto Read>
+const auto& read_once(const std::string& path) {
+    static std::map<std::string, decltype(Read(path))> files;
+    const auto known = files.find(path);
+    return known != files.end() ? known->second : files.emplace(path, Read(path)).first->second;
 }
+
+fabric::Fabric read_fabric(const std::string& path) { return fabric::read_fabric_file(path, {.hosts = 0}); }
 
 }  // namespace
 
@@ -146,6 +147,8 @@ void Request::declare_option(Flags& flags, const fabric::Option& option) {
 
 Request Request::with(const std::string& flag, const std::string& value) const {
     Request changed = *this;
+    if (flag == "cc") changed.controllers_.clear();
+    if (flag == "paths") changed.policies_.clear();
     Flags flags;
     changed.declare(flags);
     std::vector<std::string_view> names;
@@ -158,7 +161,10 @@ Request Request::with(const std::string& flag, const std::string& value) const {
     } catch (const InputError& error) {
         throw InputError{"--sweep {}: {}", flag, error.what()};
     }
-    changed.swept_.emplace_back(flag, value);
+    if (flag == "size" && changed.sizes_.size() > 1)
+        throw InputError{"--sweep size: '{}' is several sizes; give one list", value};
+    // Every result names its programs and its seed anyway.
+    if (flag != "cc" && flag != "paths") changed.swept_.emplace_back(flag == "seed" ? "first-seed" : flag, value);
     return changed;
 }
 
@@ -183,31 +189,25 @@ void Request::refuse_unused_flags() const {
     require(start_unit_.empty() || !flows_file_.empty(), "--start-unit needs --flows FILE.cm");
 }
 
-bool Request::gives_hosts() const {
-    return !fabric_file_.empty() || !topology_file_.empty() ||
-           std::ranges::any_of(options_, [](const auto& given) { return given.first->name == "hosts"; });
-}
-
 fabric::Fabric Request::make_fabric() const {
-    fabric::Fabric network;
-    if (is_only_a_collective())
-        network = {.hosts = ranks_ != 0 ? ranks_ : kUsualRanks, .hosts_per_leaf = fabric::kMaxRanks};
-    if (!fabric_file_.empty()) network = fabric::read_fabric_file(fabric_file_);
-    if (!topology_file_.empty()) parse_topology(text_of(topology_file_), topology_file_, network);
+    fabric::Fabric network{.hosts = 0};
+    if (is_only_a_collective()) network.hosts_per_leaf = fabric::kMaxRanks;
+    if (!fabric_file_.empty()) network = read_once<read_fabric>(fabric_file_);
+    if (!topology_file_.empty()) parse_topology(read_once<read_text>(topology_file_), topology_file_, network);
     for (const auto& [option, text] : options_) option->apply(network, text);
     if (is_only_a_collective() && topology_file_.empty()) network.hosts = std::max(network.hosts, ranks_);
     return network;
 }
 
-void Request::read_flows(Setup& setup) const {
+void Request::read_flows(Setup& setup, bool sets_hosts) const {
     fabric::Scenario& scenario = setup.scenario;
-    const std::string& text = text_of(flows_file_);
+    const std::string& text = read_once<read_text>(flows_file_);
     std::optional<FlowList> list = parse_flow_list(text, flows_file_, scenario.fabric.hosts);
     if (list && !start_unit_.empty()) throw InputError{"--start-unit is for a .cm file; start_us is in microseconds"};
     if (!list && text.find("->") == std::string::npos && !lower_case(flows_file_).ends_with(".cm"))
         throw InputError{"{} has no header; start it with the line src,dst,bytes,start_us", flows_file_};
     if (!list) {
-        MatrixOptions options{.sets_hosts = !gives_hosts()};
+        MatrixOptions options{.sets_hosts = sets_hosts};
         if (!start_unit_.empty()) options.start_unit = start_unit_ == "us" ? 1us : fabric::Picoseconds{1};
         list = parse_connection_matrix(text, flows_file_, options, scenario.fabric);
     }
@@ -237,7 +237,7 @@ void Request::make_pattern(Setup& setup) const {
     }
     if (is_atomic(verb_) && !sizes_file_.empty()) throw InputError{"--sizes: an atomic has 8 bytes"};
     setup.arrivals = {sizes_file_.empty() ? fabric::SizeDistribution{{{static_cast<double>(bytes), 1}}}
-                                          : parse_size_distribution(text_of(sizes_file_), sizes_file_),
+                                          : parse_size_distribution(read_once<read_text>(sizes_file_), sizes_file_),
                       load_ != 0 ? load_ : kUsualLoad, duration_ != 0s ? duration_ : kUsualDuration};
 }
 
@@ -251,13 +251,19 @@ Setup Request::setup() const {
                 .senders = senders_,
                 .verb = verb_,
                 .swept = swept_};
-    if (!flows_file_.empty()) read_flows(setup);
+    setup.input_files = {
+        {"--flows", flows_file_}, {"--sizes", sizes_file_}, {"--topology", topology_file_}, {"--fabric", fabric_file_}};
+    for (const auto& [option, text] : options_) {
+        if (option->value == "FILE") setup.input_files[fmt::format("--{}", option->name)] = text;
+    }
+    std::uint32_t& hosts = setup.scenario.fabric.hosts;
+    const bool has_hosts = hosts != 0;
+    if (!has_hosts) hosts = is_only_a_collective() && fabric_file_.empty() ? kUsualRanks : fabric::Fabric{}.hosts;
+    if (!flows_file_.empty()) read_flows(setup, !has_hosts);
     if (!pattern_.empty()) make_pattern(setup);
     if (collective_.has_kind()) {
-        const std::uint32_t hosts = setup.scenario.fabric.hosts;
-        setup.scenario.collective = {workloads()[0], ranks_ != 0     ? ranks_
-                                                     : gives_hosts() ? hosts
-                                                                     : std::min(hosts, kUsualRanks)};
+        const std::uint32_t usual = has_hosts || is_only_a_collective() ? hosts : std::min(hosts, kUsualRanks);
+        setup.scenario.collective = {workloads()[0], ranks_ != 0 ? ranks_ : usual};
     }
     const fabric::Scenario first = setup.scenario_for(seed_);
     validate(first);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "apps/collective/sweep.hpp"
 #include "apps/sim/flow_list.hpp"
 #include "fabric/options.hpp"
@@ -23,7 +25,8 @@ struct Setup {
     fabric::Verb verb = fabric::Verb::write;
     std::vector<std::string> ids;  // by flow, if a file gave them
     Swept swept;
-    std::uint64_t memory_bytes = 0;  // of one run, roughly
+    std::map<std::string, std::string> input_files;  // by flag
+    std::uint64_t memory_bytes = 0;                  // of one run, roughly
 };
 
 struct Programs {
@@ -41,12 +44,6 @@ public:
     std::vector<collective::Workload> workloads() const {
         return collective_.at(collective_size_ ? Sizes{*collective_size_} : sizes_);
     }
-    std::vector<std::pair<std::string, std::string>> input_files() const {
-        return {{"--flows", flows_file_},
-                {"--sizes", sizes_file_},
-                {"--topology", topology_file_},
-                {"--fabric", fabric_file_}};
-    }
     bool compares() const { return compare_; }
     bool is_only_a_collective() const { return collective_.has_kind() && flows_file_.empty() && pattern_.empty(); }
 
@@ -61,9 +58,8 @@ private:
     void declare_traffic(Flags& flags);
     void declare_option(Flags& flags, const fabric::Option& option);
     void refuse_unused_flags() const;
-    bool gives_hosts() const;
-    fabric::Fabric make_fabric() const;
-    void read_flows(Setup& setup) const;
+    fabric::Fabric make_fabric() const;  // without hosts, unless something gives them
+    void read_flows(Setup& setup, bool sets_hosts) const;
     void make_pattern(Setup& setup) const;
 
     std::string fabric_file_, topology_file_;

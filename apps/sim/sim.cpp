@@ -1,3 +1,4 @@
+#include <set>
 #include <thread>
 
 #include "apps/collective/model.hpp"
@@ -32,9 +33,12 @@ Dimension parse_sweep(std::string_view text) {
     if (values.empty()) throw InputError{"'{}' is not a flag and its values, such as load=0.3,0.5,0.7", text};
     const std::size_t start = text.find_first_not_of('-');
     std::string flag = normal_name(trimmed(text.substr(start, equals - start)));
-    const bool doubles = list.find("..") != list.npos && list.find('/') == list.npos;
-    return doubles ? of_sizes(flag, parse_sizes(list, kLargestCollective))
-                   : Dimension{flag, {values.begin(), values.end()}};
+    if (list.find("..") == list.npos || list.find('/') != list.npos) return {flag, {values.begin(), values.end()}};
+    try {
+        return of_sizes(flag, parse_sizes(list, kLargestCollective));
+    } catch (const InputError& error) {
+        throw InputError{"a range is of whole numbers or sizes, so list other values one by one: {}", error.what()};
+    }
 }
 
 class Sim final : public Command {
@@ -80,7 +84,7 @@ public:
 
         if (request_.sizes().size() > 1) add_sweep(of_sizes("size", request_.sizes()));
         std::vector<Trial> trials = dimensions_.empty() ? trials_of(request_, first) : swept_trials();
-        open_files();
+        open_files(trials);
         detail_.traced_seeds = series_.output ? UINT32_MAX : report_.output ? 1 : 0;
         catch_interrupts();
         run_trials(trials, detail_, jobs_ != 0 ? jobs_ : std::max(1U, std::thread::hardware_concurrency()));
@@ -143,8 +147,10 @@ private:
         return trials;
     }
 
-    void open_files() {
-        std::vector<std::pair<std::string, std::string>> in_use = request_.input_files();
+    void open_files(std::span<const Trial> trials) {
+        std::set<std::pair<std::string, std::string>> in_use;
+        for (const Trial& trial : trials)
+            in_use.insert(trial.setup->input_files.begin(), trial.setup->input_files.end());
         for (File* file : files_) {
             if (file->path.empty()) continue;
             file->output.emplace(file->path, file->flag);
@@ -152,7 +158,7 @@ private:
                 if (file->output->is_same_file(path))
                     throw InputError{"{} would overwrite {}, the file of {}", file->flag, path, flag};
             }
-            in_use.emplace_back(file->flag, file->path);
+            in_use.emplace(file->flag, file->path);
         }
     }
 

@@ -1,6 +1,7 @@
 #include "apps/sim/size_file.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "apps/sim/text_input.hpp"
@@ -15,12 +16,20 @@ bool is_number(const std::string& cell) {
     return !cell.empty() && (is_digit(cell[0]) || cell[0] == '.' || cell[0] == '-');
 }
 
+std::vector<std::string_view> words_of(std::string_view line) { return split(line, ",;|\t \"()[]_<="); }
+
+// Throws InputError if it gives the sizes a unit.
 bool starts_with_shares(std::string_view heading) {
     const std::string lower = lower_case(heading);
-    const std::size_t share =
-        std::min({lower.find("cdf"), lower.find("share"), lower.find("prob"), lower.find("percent")});
-    const std::size_t size = std::min(lower.find("size"), lower.find("bytes"));
-    return share < size && size != std::string::npos && split(lower, ",;|\t ").size() == 2;
+    std::vector<std::string_view> cells = split(lower, ",;|\t");
+    if (cells.size() == 1) cells = split(lower, " ");
+    if (cells.size() != 2) return false;
+    for (const std::string_view unit : {"kb", "kib", "kbytes", "mb", "mib", "gb", "gib", "bits", "packets", "pkts"}) {
+        if (std::ranges::count(words_of(lower), unit) == 0) continue;
+        throw InputError{"the heading gives sizes in {}; give them in bytes, or each with its unit, as in 10KiB", unit};
+    }
+    constexpr std::array kShareWords{"cdf", "share", "prob", "percent"};
+    return std::ranges::any_of(kShareWords, [&](const char* word) { return cells[0].starts_with(word); });
 }
 
 std::optional<Point> point_in(std::string_view line, bool shares_first) {
@@ -42,11 +51,13 @@ std::vector<Point> read_points(std::string_view text) {
     bool shares_first = false;
     std::size_t last_line = 0;
     for_each_line(text, [&](std::size_t number, std::string_view line) {
-        const std::size_t words = split(line, ",;|\t ").size();
+        const std::vector<std::string_view> words = words_of(line);
         const std::optional<Point> point = point_in(line, shares_first);
+        if (words.empty()) return;
         // Some of the field's files start with their mean, alone on a line.
-        if (!point && (words == 0 || (points.empty() && (words == 1 || !is_digit(line[0]))))) {
-            shares_first |= starts_with_shares(line);
+        const auto numbers = std::ranges::count_if(words, [](std::string_view word) { return is_digit(word[0]); });
+        if (!point && points.empty() && (words.size() == 1 || (numbers < 2 && !is_digit(line[0])))) {
+            shares_first = starts_with_shares(line);
             return;
         }
         if (!point)

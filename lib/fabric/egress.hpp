@@ -71,6 +71,7 @@ public:
 
     void set_rules(const EgressRules& rules) { rules_ = rules; }
     const EgressCounters& counters() const { return counters_; }
+    void clear_counters() { counters_ = {}; }
     bool sending() const { return sending_; }
     bool is_empty() const { return waiting_ == 0; }
     bool holds(std::uint8_t priority) const { return (waiting_ >> priority & 1) != 0; }

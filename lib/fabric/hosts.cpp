@@ -60,11 +60,20 @@ Picoseconds Hosts::next_wake(std::uint32_t engine) const {
                      ranks_ ? ranks_->next_wake(engine) : Picoseconds::max()});
 }
 
+Counters Hosts::counters() const {
+    Counters sum;
+    for (const engine::Engine& engine : engines_.all()) {
+        for (const CounterInfo& counter : kCounters) sum.*counter.field += engine.counters().*counter.field;
+    }
+    return sum;
+}
+
 void Hosts::report(std::string_view reason, Result& result) {
     result.flows = flows_.take_results(reason);
     if (ranks_) result.collective = ranks_->result(reason);
+    result.hosts = counters();
+    for (const CounterInfo& counter : kCounters) result.hosts.*counter.field -= cleared_.*counter.field;
     for (const engine::Engine& engine : engines_.all()) {
-        for (const CounterInfo& counter : kCounters) result.hosts.*counter.field += engine.counters().*counter.field;
         if (const cc::ProgramPtr program = engine.last_faulted_program()) result.fault = program->name;
     }
 }

@@ -28,15 +28,19 @@ public:
     void reap(std::uint32_t engine, Picoseconds now);  // takes completions
     Picoseconds next_wake(std::uint32_t engine) const;
 
+    void clear_counters() { cleared_ = counters(); }
     // What has not ended gets `reason` as its failure.
     void report(std::string_view reason, Result& result);
 
 private:
+    Counters counters() const;  // of all engines, from their start
+
     const std::uint32_t count_;
     const Picoseconds patience_;
     Engines engines_;
     Flows flows_;
     std::optional<Ranks> ranks_;
+    Counters cleared_;
 };
 
 }  // namespace spindrift::fabric

@@ -123,7 +123,18 @@ private:
     };
 
     struct Event {
-        enum class Kind : std::uint8_t { sent, arrived, delivered, wake, change, pause, resume, storm, watchdog } kind;
+        enum class Kind : std::uint8_t {
+            sent,
+            arrived,
+            delivered,
+            wake,
+            change,
+            pause,
+            resume,
+            storm,
+            watchdog,
+            time_zero
+        } kind;
         std::uint32_t index;  // a port, an engine or a change; for an arrival, the port by which it will leave
         Packet packet;        // for a pause or a resume, only its priority
     };
@@ -135,6 +146,7 @@ private:
     void begin(Picoseconds time_zero) {
         time_zero_ = last_delivery_ = time_zero;
         trace_.emplace(scenario_, result_);
+        if (time_zero > now()) events_.at(time_zero, {Event::Kind::time_zero});
         hosts_.begin(time_zero);
         for (std::uint32_t index = 0; index < changes_.size(); ++index) {
             if (changes_[index].at.count() > 0)
@@ -146,6 +158,18 @@ private:
                 events_.at(time_zero + storm.at, {Event::Kind::storm, port});
             }
         }
+    }
+
+    // The forming of a group is no part of the results.
+    void clear_counters() {
+        for (Port& port : ports_) {
+            port.busy = {};
+            port.bytes_sent = 0;
+            port.egress.clear_counters();
+        }
+        queue_delays_ = {};
+        bytes_delivered_ = result_.data_packets = result_.link_losses = result_.pauses = result_.watchdog_trips = 0;
+        hosts_.clear_counters();
     }
 
     template <typename Predicate>
@@ -187,6 +211,7 @@ private:
                     set_paused(event.index, priority, true);
                 break;
             case Event::Kind::watchdog: run_watchdog(); break;
+            case Event::Kind::time_zero: clear_counters(); break;
         }
     }
 
@@ -303,6 +328,7 @@ private:
         }
         Packet packet{.hash = static_cast<std::uint32_t>(wire::flow_hash(ip, salt_)),
                       .ingress = kNone,
+                      .queued_at = wrapped_ns(now()),
                       .size = static_cast<std::uint16_t>(fabric_.header_bytes ? slot.payload + *fabric_.header_bytes
                                                                               : slot.length),
                       .payload = slot.payload,

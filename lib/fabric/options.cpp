@@ -159,8 +159,7 @@ constexpr auto kOptions = std::to_array<Option>({
 
 std::span<const Option> options() { return kOptions; }
 
-Fabric read_fabric_file(const std::string& path) {
-    Fabric fabric;
+Fabric read_fabric_file(const std::string& path, Fabric fabric) {
     for (const TomlEntry& entry : read_toml(path)) {
         const auto* option = std::ranges::find(kOptions, entry.key, &Option::name);
         if (option == kOptions.end()) {

@@ -20,7 +20,7 @@ struct Option {
 
 std::span<const Option> options();
 
-// Throws InputError.
-Fabric read_fabric_file(const std::string& path);
+// What the file leaves out stays as in `fabric`. Throws InputError.
+Fabric read_fabric_file(const std::string& path, Fabric fabric = {});
 
 }  // namespace spindrift::fabric

@@ -47,6 +47,8 @@ void validate_shape(const Fabric& fabric) {
     if (fabric.cores != 0 && (fabric.spines == 0 || fabric.cores % fabric.spines != 0)) {
         throw InputError{"{} cores do not divide among the {} spines of a pod", fabric.cores, fabric.spines};
     }
+    if (fabric.cores == 0 && fabric.core_tier != UpperTier{})
+        throw InputError{"the core tier is described, but cores is 0"};
     for (const UpperTier& tier : {fabric.spine_tier, fabric.core_tier}) {
         require_range("a bundle", tier.bundle, 1, kMaxBundle);
         require_speed("a tier's speed in Gb/s", tier.gbps.value_or(1));
@@ -76,7 +78,8 @@ void validate_faults(const Fabric& fabric) {
         require_range("a link's loss", change.loss.value_or(0), 0, 1);
         require_speed("a link's speed in Gb/s", change.gbps.value_or(1));
         require_time("the time of a link change", change.at, kLatestTime);
-        const bool names_a_pair = change.member || (change.spine && (change.leaf || change.core));
+        const bool names_a_pair =
+            change.member || (change.leaf && (change.host || change.spine)) || (change.spine && change.core);
         if (names_a_pair && std::ranges::none_of(topology.links(), [&](auto& link) { return affects(change, link); }))
             throw InputError{"this fabric has no link {}", name_of(change)};
     }

@@ -57,6 +57,8 @@ struct UpperTier {
     std::uint32_t bundle = 1;  // parallel links to each switch below
     std::optional<double> gbps;
     std::optional<Picoseconds> link_latency, switch_latency;
+
+    friend bool operator==(const UpperTier&, const UpperTier&) = default;
 };
 
 // A fat tree, or one for each plane. Host h is on leaf h / hosts_per_leaf, and a leaf joins every spine of its pod.

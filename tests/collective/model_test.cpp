@@ -40,6 +40,18 @@ TEST(CollectiveModel, LossyLinksChangeNoBitAndASeedRepeats) {
     EXPECT_EQ(run(fabric, workload).time, result.time);
 }
 
+TEST(CollectiveModel, CountsNothingOfAGroupsForming) {
+    for (const Fabric& fabric : {Fabric{.hosts = 16}, Fabric{.hosts = 16, .hosts_per_leaf = 8, .spines = 1}}) {
+        Scenario scenario{.fabric = fabric, .collective = {{{.bytes = 4096}, 16}}};
+        const Result whole = simulate(scenario);
+        EXPECT_LT(whole.max_queue_delay, whole.collective.value().time);
+        scenario.time_limit = 1ns;
+        const Result start = simulate(scenario);
+        EXPECT_LE(start.hosts.tx_packets, 16U);
+        EXPECT_EQ(start.hosts.rx_packets + start.switches.forwarded + start.switches.peak_queue_bytes, 0U);
+    }
+}
+
 TEST(CollectiveModel, RanksOnSeveralLeavesUseTheHosts) {
     const Fabric fabric{.hosts = 6, .hosts_per_leaf = 2, .spines = 2};
     EXPECT_EQ(run(fabric, {.algorithm = SPINDRIFT_IN_NETWORK, .bytes = 100'000}).algorithm, SPINDRIFT_DIRECT);

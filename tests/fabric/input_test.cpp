@@ -116,8 +116,8 @@ TEST(FlowList, AfterNamesIdsOrElsePlaces) {
 TEST(SizeFile, ReadsAsPeopleSaveIt) {
     for (const char* text :
          {"1000,0\n2000,0.5\n10000,1\n", "Sizes of run 7\r\nbytes;share\r\n1000;0\r\n;\r\n2000;0,5\r\n10000;1",
-          "3750\n1000 0\n2000  50\n1e4 100\n", "1000\t0%\n2000\t50%\n10000\t100%",
-          "cdf,size\n0,1000\n.5, 2000\n1,\"10,000\"\n"}) {
+          "3750\n1000 0\n2000  50\n1e4 100\n", "Flow sizes\n1000\t0%\n2000\t50%\n10000\t100%",
+          "cdf,flow size\n0,1000\n.5, 2000\n1,\"10,000\"\n"}) {
         const SizeDistribution sizes = parse_size_distribution(text, "sizes");
         EXPECT_EQ(sizes.mean(), 3750) << text;
         EXPECT_EQ(sizes.quantile(0.75), 6000U) << text;
@@ -126,6 +126,8 @@ TEST(SizeFile, ReadsAsPeopleSaveIt) {
     expect_refusal(read("100,0.7\n200,0.3\n"), "sizes, line 2: the size or the share falls");
     expect_refusal(read("100,0.3\n200,0.7\n"), "line 2: the last share is 0.7");
     expect_refusal(read("6 1 0.15\n"), "line 1: a row has two numbers");
+    expect_refusal(read("<1000,0.5\n9000,1\n"), "line 1: a row has two numbers");
+    expect_refusal(read("Size (KB),CDF\n10,1\n"), "line 1: the heading gives sizes in kb");
     expect_refusal(read("size,cdf\n"), "it has no rows");
 }
 
@@ -195,6 +197,9 @@ TEST(Options, NameAnyLinkOrSwitchOfAnyTier) {
     EXPECT_EQ(links("fail-switch", "spine2@1us"), 12);
     EXPECT_EQ(links("fail-switch", "core3"), 8);
     expect_refusal([&] { links("link", "leaf0-spine3=dead"); }, "no link leaf0-spine3");
+    expect_refusal([&] { links("link", "host0-leaf3=dead"); }, "no link host0-leaf3");
+    expect_refusal([&] { links("cores", "0"); }, "need cores");
+    expect_refusal([] { validate(with("core-bundle", "2")); }, "cores is 0");
     expect_refusal([&] { links("fail-switch", "core4"); }, "no core 4");
     expect_refusal([&] { links("pods", "3"); }, "4 leaves do not divide into 3 pods");
 }

@@ -77,6 +77,17 @@ TEST(Study, ASweepGivesWhatSingleRunsGiveOnAnyNumberOfCores) {
     EXPECT_NEAR(mean["ci95"].number(), 12.706 * std::abs(one - other) / 2, 1e-6);
 }
 
+TEST(Study, ASweptValueReplacesTheFlagsAndAFabricFileLeavesOpenWhatItOmits) {
+    const TemporaryFolder folder;
+    const Json result =
+        result_of("sim --cc swift --sweep cc=surge,nscc --fabric " + folder.write("f.toml", "link-gbps = 400\n") +
+                  " --flows " + folder.write("m.cm", "Nodes 4\nConnections 1\n0->3 start 0 size 8\n"));
+    const std::vector<Json> runs = result["runs"].items();
+    ASSERT_EQ(runs.size(), 2U);
+    EXPECT_EQ(runs[1]["cc"].text(), "nscc");
+    EXPECT_LT(runs[1]["base_rtt_us"].number(), 4.2) << "one switch, at 400 Gb/s";
+}
+
 TEST(Study, SlowdownIsByEachFlowsOwnSize) {
     const TemporaryFolder folder;
     const std::string file = folder.write("f.csv", "src,dst,bytes\n1,2,1024\n4,0,1M\n5,0,1M\n");
@@ -115,6 +126,9 @@ TEST(Study, RefusesWhatItCannotDoBeforeItRuns) {
              {"--pattern incast --sweep spines", "is not a flag and its values"},
              {"--pattern incast --sweep seed=1..4M --sweep spines=1..256 --sweep hosts=2..8K",
               "over 1000 combinations"},
+             {"--sweep flows=" + good + " --summary " + good, "would overwrite"},
+             {"--pattern incast --sweep size=1K,2K;4K", "is several sizes"},
+             {"--pattern poisson --sweep load=0.2..0.8", "list other values"},
              {"--pattern incast --load 0.5", "need --pattern poisson"},
              {"--pattern poisson --duration 1h", "the model takes 1 to 1048576"},
              {"--flows " + flows, "f.csv, line 2: cc: "},
