@@ -215,7 +215,7 @@ TEST(CollectiveTool, TheModelGivesTheKeysAndTheColumns) {
 TEST(CollectiveTool, BadFlagsExitWithTwo) {
     for (const char* line :
          {"sim --collective scan", "sim --collective reduce --reduction xor", "sim --collective allreduce --ranks 1",
-          "sim --pattern incast --ranks 4", "sim --collective allreduce --pattern incast",
+          "sim --pattern incast --ranks 4", "sim --collective allreduce --senders 4",
           "sim --collective broadcast --ranks 4 --root 4", "sim --collective allreduce --ranks 256 --size 16GiB",
           "collective", "collective alltoall --in-place", "collective barrier --port ring",
           "collective barrier --peers 127.0.0.2 --port udp"}) {
